@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from measuring import Work, Workloads
 
+from softcount.families.columns import describe
 from softcount.tables.columns import used
 from softcount.tables.decoding import decode
 from softcount.tables.encoding import encode
-from softcount.tables.schema import describe
 from softcount.tables.table import Table
 from softcount.threads import Threads
 

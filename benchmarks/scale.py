@@ -59,11 +59,11 @@ class Timed(NamedTuple):
 
 
 def _fit(X: Any, memory: str | None = None) -> Timed:
-    seconds, moved, expect = [], [], PartPasses.expect
+    seconds, moved, e_step = [], [], PartPasses.e_step
 
     def timed(passes: PartPasses, model: Any) -> Any:
         sent, begun = psutil.net_io_counters().bytes_sent, time.perf_counter()
-        result = expect(passes, model)
+        result = e_step(passes, model)
         seconds.append(time.perf_counter() - begun)
         moved.append(psutil.net_io_counters().bytes_sent - sent)
         return result
@@ -71,7 +71,7 @@ def _fit(X: Any, memory: str | None = None) -> Timed:
     start = Mixture(GROUPS, columns={"visits": "count"}, n_init=1, max_iter=2, tol=0)
     start.fit(_table(5000, 99))
     model = Mixture(GROUPS, max_iter=STEPS, tol=0, accelerate=False, n_jobs=2, memory=memory)
-    with patch.object(PartPasses, "expect", timed):
+    with patch.object(PartPasses, "e_step", timed):
         begun = time.perf_counter()
         model.fit(X, start=start)
         whole = time.perf_counter() - begun

@@ -18,8 +18,13 @@ if TYPE_CHECKING:
     from softcount.estimators.regression.descent import gradient_descent
     from softcount.estimators.regression.linear_gaussian import LinearGaussian
     from softcount.families.distribution import Distribution
-    from softcount.families.normal_inverse_gamma import NormalInverseGamma
-    from softcount.families.priors import Beta, Dirichlet, Gamma, NormalInverseWishart
+    from softcount.families.priors import (
+        Beta,
+        Dirichlet,
+        Gamma,
+        NormalInverseGamma,
+        NormalInverseWishart,
+    )
     from softcount.report.results import capacity_curve, evaluate, learning_curve, select
     from softcount.tables.reading import read
 
@@ -68,7 +73,7 @@ _HOMES = {
     "Mixture": "softcount.estimators.mixture",
     "NaiveBayes": "softcount.estimators.naive_bayes",
     "NeighborDensity": "softcount.estimators.density.neighbor",
-    "NormalInverseGamma": "softcount.families.normal_inverse_gamma",
+    "NormalInverseGamma": "softcount.families.priors",
     "NormalInverseWishart": "softcount.families.priors",
     "capacity_curve": "softcount.report.results",
     "evaluate": "softcount.report.results",

@@ -9,7 +9,7 @@ from scipy.special import entr
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.identification import n_identified
 from softcount.families.base import weighted_logs
-from softcount.models.fitted import Fitted
+from softcount.models.fit import StateFit
 from softcount.models.hmm.inference import smooth
 from softcount.models.hmm.pieces import Sequences
 from softcount.models.inference import infer
@@ -31,7 +31,7 @@ def criteria_of(model: Any, data: Dataset) -> dict[str, Any]:
         given = [data.X] if data.y is None else [data.X, data.y]
         for name in (name for name in ("aic", "bic") if hasattr(model, name)):
             found[name] = float(getattr(model, name)(*given, **data.weighting))
-    if record and isinstance(fitted, Fitted) and data.task == "likelihood":
+    if record and isinstance(fitted, StateFit) and data.task == "likelihood":
         with model._threads() as threads:
             entropy = _entropy(fitted, model._encoded(data.X, **data.arguments), threads)
         most = weight * math.log(len(fitted.states))

@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.analysis.refits import NetworkSample, RowSample, Sample
 from softcount.arrays import Floats
-from softcount.families.multinomial import Multinomial
+from softcount.families.categorical.multinomial import Multinomial
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
 from softcount.models.mixture import MixtureModel
@@ -48,7 +48,7 @@ def _rank(model: Any, hidden: list[str]) -> int:
         for own in model.families
     )
     plain = (replace(own, prior=None, conjugate=None, counted=None) for own in model.families)
-    model = replace(model, families=tuple(plain)).maximize(Statistics(counts))
+    model = replace(model, families=tuple(plain)).m_step(Statistics(counts))
     values = [blank(group, 8 * size + 200) for group in model.groups]
     for group, codes in zip(model.groups, values, strict=True):
         for place, column in enumerate(group):
@@ -58,7 +58,7 @@ def _rank(model: Any, hidden: list[str]) -> int:
     sample: Sample = NetworkSample(model, rows, MEMORY) if hidden else RowSample(model, rows)
     gradients = []
     for _ in range(size + 5):
-        statistics, _ = sample.passes(random.random(len(sample.weights))).expect(model)
+        statistics, _ = sample.passes(random.random(len(sample.weights))).e_step(model)
         gradients.append(np.hstack(list(map(_gradient, model.families, statistics.parts))))
     sizes = np.linalg.svd(gradients, compute_uv=False)
     return int((sizes > 1e-12 * max(sizes[0], 1)).sum())

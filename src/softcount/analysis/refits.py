@@ -19,7 +19,7 @@ from softcount.learning.chain_source import ChainSource
 from softcount.learning.passes import Passes
 from softcount.learning.row_source import RowSource
 from softcount.learning.stacks import stack_size, unstacked
-from softcount.models.hmm.inference import prior_path
+from softcount.models.hmm.inference import sample_prior_path
 from softcount.models.hmm.pieces import Sequences
 from softcount.models.inference import draw_rows, draw_states
 from softcount.models.network.graph import CATEGORIES
@@ -244,7 +244,7 @@ class ChainSample(StateSample):
 
     def simulated(self, random: np.random.Generator) -> Self:
         steps, bounds = self._steps(self._copies(self.lengths))
-        states = prior_path(self.model, np.diff(bounds), random)
+        states = sample_prior_path(self.model, np.diff(bounds), random)
         return type(self)(self.model, Sequences(self._drawn(states, steps, random), bounds))
 
 
@@ -286,7 +286,7 @@ class NetworkSample(Sample):
             node: self._beliefs(self.model, node)
             for node in graph.hidden
             if node in graph.categories and len(self._probe) and not codes[:, node].any()
-            if graph.leaders.count(graph.leaders[node]) == 1
+            if graph.representatives.count(graph.representatives[node]) == 1
         }
 
     def entries(self, refits: NetworkModel) -> list[list[Entry]]:
@@ -296,7 +296,7 @@ class NetworkSample(Sample):
             for node, reference in self._references.items()
         }
         for node in graph.listed:
-            axes: Sequence[int] = (*graph.switches(node), node)
+            axes: Sequence[int] = (*graph.discrete_parents(node), node)
             for entry in node_entries(refit, node):
                 values = entry.values.reshape(*(graph.sizes[own] for own in axes[:-1]), -1)
                 for axis, own in enumerate(axes):

@@ -11,10 +11,10 @@ import numpy as np
 from softcount.analysis.refits import Sample, StateSample
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.category import Category
+from softcount.families.categorical.category import Categorical
 from softcount.learning.em import EM, Run
 from softcount.learning.passes import Passes
-from softcount.learning.plan import Plan
+from softcount.learning.plan import FitSettings
 from softcount.learning.stacks import repeated, shared_out
 from softcount.learning.starts import search
 from softcount.threads import Threads, one_blas_thread
@@ -32,7 +32,7 @@ class Replicates:
     """Each has its own generator and runs on one thread, so the number of threads never shows."""
 
     count: int
-    plan: Plan
+    plan: FitSettings
     threads: Threads
 
     def run(self, sample: Sample, work: Callable[[np.random.Generator], Result]) -> list[Result]:
@@ -46,11 +46,11 @@ class Replicates:
         def refits(randoms: Sequence[np.random.Generator]) -> list[Result]:
             weights = np.array([sample.resampled(own) for own in randoms])
             em: EM[Any] = EM(
-                sample.stack_passes(weights).expect,
+                sample.stack_passes(weights).e_step,
                 ESTIMATE_GAIN,
                 self.plan.accelerate,
                 stop=given_up,
-                expect_among=lambda some: sample.stack_passes(weights[some]).expect,
+                e_step_among=lambda some: sample.stack_passes(weights[some]).e_step,
             )
             return read(em.runs_from(repeated(start, len(weights)), max(self.plan.max_iter, 1)))
 
@@ -76,16 +76,16 @@ class Replicates:
         return results
 
     def refit(self, start: Any, passes: Passes, least_gain: float = ESTIMATE_GAIN) -> Run[Any]:
-        em: EM[Any] = EM(passes.expect, least_gain, self.plan.accelerate)
+        em: EM[Any] = EM(passes.e_step, least_gain, self.plan.accelerate)
         return em.runs_from(start, max(self.plan.max_iter, 1))[0]
 
 
 def start_of(sample: Sample) -> Any:
     """The model, with its categories a little off 0, which EM could never leave."""
     model = sample.model
-    statistics, _ = sample.passes(sample.weights).expect(model)
+    statistics, _ = sample.passes(sample.weights).e_step(model)
     families = tuple(
-        family.maximize(own + family.pool(own) * 0.01) if isinstance(family, Category) else family
+        family.m_step(own + family.pool(own) * 0.01) if isinstance(family, Categorical) else family
         for family, own in zip(model.families, statistics.parts, strict=True)
     )
     return replace(model, families=families)
@@ -112,7 +112,7 @@ def ratio_test(sample: StateSample, larger: Any, gain: float, replicates: Replic
             field = source.field(larger, plan)
         except SoftcountError:  # too few distinct rows: this table is no evidence for more states
             return math.inf
-        em: EM[Any] = EM(source.passes.expect, TEST_GAIN, plan.accelerate)
+        em: EM[Any] = EM(source.passes.e_step, TEST_GAIN, plan.accelerate)
         more, _ = search(larger, field, em, field.pooled * (1 / field.weight), plan)
         return max(more.point.log_likelihood - fewer.log_likelihood, 0.0)
 

@@ -10,12 +10,12 @@ from softcount.arrays import Floats, log
 from softcount.errors import SoftcountError
 from softcount.families.base import Family
 from softcount.models.hmm.inference import forward
-from softcount.models.hmm.model import ChainModel
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
 from softcount.threads import Threads, spans
 
 
-def forecasts(model: ChainModel, sequences: Sequences, threads: Threads) -> Floats:
+def forecasts(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
     """(steps, states): the probabilities given the earlier steps. After an impossible one, none."""
     filtered = np.nan_to_num(forward(model, sequences, threads, keep=True).filtered)
     result = np.roll(filtered, 1, axis=0) @ model.chain.transitions
@@ -23,7 +23,9 @@ def forecasts(model: ChainModel, sequences: Sequences, threads: Threads) -> Floa
     return result
 
 
-def pseudo_residuals(model: ChainModel, sequences: Sequences, threads: Threads) -> pl.DataFrame:
+def pseudo_residuals(
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads
+) -> pl.DataFrame:
     """By step and numeric column: Φ⁻¹ of the forecast's probability of a lower value."""
     logs, result = log(forecasts(model, sequences, threads)), {}
     for family, values in zip(model.families, sequences.rows.values, strict=True):

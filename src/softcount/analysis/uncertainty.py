@@ -14,7 +14,7 @@ from softcount.errors import SoftcountError, counted, notice
 from softcount.families.entries import Entry, keyed
 from softcount.learning.em import Run
 from softcount.learning.stacks import stacked
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 
 MOST_NUMBERS = 250_000_000  # in all refits together
 # For each part that is bounded by 0, the statistic that holds its soft counts.
@@ -89,11 +89,11 @@ def bootstrap(fitted: Any, sample: Sample, replicates: Replicates, interval: flo
 def _on_boundary(fitted: Any, entries: list[Entry]) -> Flags:
     """Less than half a row keeps the estimate from its bound, or its variance has collapsed."""
     model, record = fitted.model, fitted.record
-    counts, held = keyed(model.entries(fitted.statistics)), keyed(fitted.held_entries())
-    graph = model.graph if isinstance(fitted, Network) else None
+    counts, held = keyed(model.entries(fitted.statistics)), keyed(fitted.fixed_entries())
+    graph = model.graph if isinstance(fitted, NetworkFit) else None
     flags = []
     for part, column, _, values in entries:
-        owner = graph.names[graph.leaders[graph.places[str(column)]]] if graph else column
+        owner = graph.names[graph.representatives[graph.places[str(column)]]] if graph else column
         found = np.zeros(values.shape, bool)
         if entry := counts.get((COUNTED.get(part, ""), owner)):
             axis, own = int(part not in ("weight", "initial")), entry.values

@@ -77,7 +77,7 @@ def _layout(layout: "Layout") -> dict[str, Any]:
 
 def _column(table: "Table", plan: "ColumnPlan") -> dict[str, Any]:
     """A column that a fit would refuse is shown with the reason, beside the others."""
-    from softcount.tables.kinds import infer_kinds
+    from softcount.tables.inference import infer_kinds
     from softcount.tables.labels import Labels
 
     name, kind, remark = plan.name, None, ""

@@ -9,13 +9,13 @@ import polars as pl
 from softcount.arrays import Floats, Integers, log
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.estimators.conditioning import require_given, rows_to_draw
-from softcount.estimators.findings import Findings, column_for, question, together
+from softcount.estimators.findings import QueryRow, column_for, question, together
 from softcount.estimators.inputs import cell_gaps
-from softcount.families.base import Evidence
+from softcount.families.base import CellEvidence
 from softcount.families.distribution import Distribution
 from softcount.families.roles import Conditioned, Roles
 from softcount.models import inference
-from softcount.models.fitted import Fitted, FittedMixture
+from softcount.models.fit import MixtureFit, StateFit
 from softcount.tables.columns import Column, Index, Label, as_label, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import decode, in_library, with_cells
@@ -39,7 +39,7 @@ def predictions(states: Sequence[Label], best: Integers, chances: Floats) -> dic
 
 
 def impute(
-    fitted: Fitted,
+    fitted: StateFit,
     table: Table,
     believe: Callable[[Rows, Integers], Iterable[inference.Inferred]],
     random: np.random.Generator | None,
@@ -87,7 +87,7 @@ def impute(
 
 
 def sample(
-    fitted: Fitted,
+    fitted: StateFit,
     states: Integers,
     random: np.random.Generator,
     state_column: str | None,
@@ -112,7 +112,7 @@ def sample(
     return in_library(pl.DataFrame(cells), fitted.library)
 
 
-def query(fitted: FittedMixture, target: Any, given: Any) -> Distribution:
+def query(fitted: MixtureFit, target: Any, given: Any) -> Distribution:
     model, state = fitted.model, fitted.state_name
     aliases = {"state", "class", "component", "group"} - {c.name for c in fitted.columns}
 
@@ -144,7 +144,7 @@ def _require_conditions(roles: Roles, target: str, given: Mapping[str, Any]) -> 
         raise SoftcountError(f"The answer depends on {listing(absent)}. Give a value for each.")
 
 
-def _evidence(fitted: FittedMixture, given: Mapping[str, Any]) -> Rows:
+def _evidence(fitted: MixtureFit, given: Mapping[str, Any]) -> Rows:
     """One encoded row. A misspelt level is an error here: it would change the question."""
     labels = None
     if (state := fitted.state_name) in given:
@@ -155,14 +155,14 @@ def _evidence(fitted: FittedMixture, given: Mapping[str, Any]) -> Rows:
     if fitted.columns[0].is_matrix:
         return Rows(tuple(blank(group, 1) for group in fitted.model.groups), np.ones(1), labels)
     values, unseen = encode(
-        Findings({name: [given.get(name)] for name in columns}), fitted.model.groups, SERIAL
+        QueryRow({name: [given.get(name)] for name in columns}), fitted.model.groups, SERIAL
     )
     for name in unseen:
         raise unknown(f"level of {name!r} called", given[name], columns[name].levels)
     return Rows(values, np.ones(1), labels)
 
 
-def _cause(fitted: FittedMixture, given: Mapping[str, Any]) -> str:
+def _cause(fitted: MixtureFit, given: Mapping[str, Any]) -> str:
     """A set of findings that is impossible, and from which none can be dropped."""
     needed, conditioned = dict(given), Roles.of(fitted.columns).conditioned
     for name in [name for name in given if name not in conditioned]:
@@ -172,10 +172,10 @@ def _cause(fitted: FittedMixture, given: Mapping[str, Any]) -> str:
     return together(needed)
 
 
-def explain(fitted: FittedMixture, row: Rows) -> pl.DataFrame:
+def explain(fitted: MixtureFit, row: Rows) -> pl.DataFrame:
     """The most probable state first, and within each state the strongest evidence first."""
     model = fitted.model
-    found = [Evidence(None, None, log(model.shares))]
+    found = [CellEvidence(None, None, log(model.shares))]
     for family, values in zip(model.families[1:], row.values[1:], strict=True):
         found += family.explain(values)
     logs = np.array([evidence.log_probability for evidence in found])  # (findings, states)

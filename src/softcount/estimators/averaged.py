@@ -14,7 +14,7 @@ from softcount.errors import SoftcountError
 from softcount.estimators.core import State, Unrecorded
 from softcount.estimators.judged import Judged
 from softcount.estimators.marginals import NEEDS_BAYES, Marginals, key_of
-from softcount.families.bayes.posterior import Marginal
+from softcount.families.posterior import Marginal
 from softcount.families.product import Product
 from softcount.learning import settings
 from softcount.tables.decoding import in_library

@@ -11,12 +11,12 @@ from softcount.estimators import answers
 from softcount.estimators.by_parts import by_parts
 from softcount.estimators.described import Described
 from softcount.estimators.inputs import Inputs
+from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
-from softcount.families.multinomial import pick
 from softcount.formats import model_file
 from softcount.learning import settings
 from softcount.learning.row_source import RowSource
-from softcount.models.fitted import FittedMixture
+from softcount.models.fit import MixtureFit
 from softcount.models.inference import infer, log_posterior, score_rows
 from softcount.models.mixture import MixtureModel
 from softcount.tables.columns import Column, Label
@@ -24,7 +24,7 @@ from softcount.tables.encoding import Rows
 from softcount.threads import Threads
 
 
-class Estimator(Described[FittedMixture]):
+class Estimator(Described[MixtureFit]):
     def _bare_layout(
         self,
         columns: tuple[Column, ...],
@@ -32,15 +32,15 @@ class Estimator(Described[FittedMixture]):
         target: str | None,
         named: bool,
         library: str | None,
-    ) -> FittedMixture:
+    ) -> MixtureFit:
         covariance = self._covariance()
         blank = MixtureModel.blank(columns, len(states), covariance, self._is_classifier)
-        return FittedMixture(
+        return MixtureFit(
             blank, columns, named, library, covariance=covariance, states=states, target=target
         )
 
     def _source(
-        self, layout: FittedMixture, inputs: Inputs, rows: Rows, threads: Threads
+        self, layout: MixtureFit, inputs: Inputs, rows: Rows, threads: Threads
     ) -> RowSource:
         return RowSource(layout.model, rows, threads, inputs.table.row_names)
 

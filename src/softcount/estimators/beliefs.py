@@ -10,7 +10,7 @@ from softcount.errors import unknown
 from softcount.estimators.findings import name_for
 from softcount.estimators.marginals import key_of
 from softcount.estimators.regression import views
-from softcount.models.regression.model import FittedRegression
+from softcount.models.regression.model import RegressionFit
 from softcount.models.regression.solving import Problem
 
 MOST_CURVES = 12
@@ -19,7 +19,7 @@ Curves = dict[str, tuple[Any, Any]]  # by legend, the prior if it is proper, and
 
 def beliefs(model: Any, asked: Any) -> tuple[str, Curves]:
     """The name of the parameter that was `asked` for, or of a telling one, and its curves."""
-    if isinstance(model._fitted, FittedRegression):
+    if isinstance(model._fitted, RegressionFit):
         return _of_regression(model._fitted, asked)
     return _of_families(model, str(asked))
 
@@ -47,7 +47,7 @@ def _of_families(model: Any, asked: str) -> tuple[str, Curves]:
     return found[0], {given: (before.get(key), after[key]) for given, key in keys}
 
 
-def _of_regression(fitted: FittedRegression, asked: Any) -> tuple[str, Curves]:
+def _of_regression(fitted: RegressionFit, asked: Any) -> tuple[str, Curves]:
     """`asked` is a key of `posterior()`, a predictor's term, or None for the clearest slope."""
     after, before = views.marginals(fitted), views.marginals(_before_rows(fitted))
     if asked is None:
@@ -59,7 +59,7 @@ def _of_regression(fitted: FittedRegression, asked: Any) -> tuple[str, Curves]:
     return key, {"Posterior": (before[key], after[key])}
 
 
-def _before_rows(fitted: FittedRegression) -> FittedRegression:
+def _before_rows(fitted: RegressionFit) -> RegressionFit:
     """The regression whose posterior is this one's prior."""
     assert fitted.statistics
     problem = Problem(fitted.statistics, fitted.rule)

@@ -12,9 +12,9 @@ from softcount.arrays import Integers, ranges
 from softcount.estimators import answers
 from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.estimators.summary import Line, percent, printable
-from softcount.models.fitted import FittedMixture
-from softcount.models.hmm.inference import paths, prior_path, smooth
-from softcount.models.hmm.model import FittedChain
+from softcount.models.fit import MixtureFit
+from softcount.models.hmm.inference import paths, sample_prior_path, smooth
+from softcount.models.hmm.model import HMMFit
 from softcount.models.inference import Inferred
 from softcount.tables.encoding import Rows
 from softcount.tables.times import Step, later
@@ -24,7 +24,7 @@ FIRST_DAY = datetime.date(2000, 1, 1)  # of sampled sequences whose times are da
 
 
 def impute(
-    fitted: FittedChain,
+    fitted: HMMFit,
     inputs: SequenceInputs,
     random: np.random.Generator | None,
     threads: Threads,
@@ -48,7 +48,7 @@ def impute(
 
 
 def sample(
-    fitted: FittedChain,
+    fitted: HMMFit,
     lengths: Integers,
     random: np.random.Generator,
     state_column: str | None,
@@ -62,17 +62,17 @@ def sample(
         step, counts = timeline.step or Step(1), ranges(0 * lengths, lengths)
         zero = pl.repeat(FIRST_DAY if step.unit else 0, len(counts), eager=True)
         front[timeline.time] = later(zero, step, counts)
-    states = prior_path(fitted.model, lengths, random)
+    states = sample_prior_path(fitted.model, lengths, random)
     return answers.sample(fitted, states, random, state_column, front, given)
 
 
-def one_step(fitted: FittedChain) -> FittedMixture:
-    shared = {field.name: getattr(fitted, field.name) for field in fields(FittedMixture)}
+def one_step(fitted: HMMFit) -> MixtureFit:
+    shared = {field.name: getattr(fitted, field.name) for field in fields(MixtureFit)}
     shared.update(model=fitted.model.one_step(), target=fitted.state_name)
-    return FittedMixture(**shared)
+    return MixtureFit(**shared)
 
 
-def chain_lines(fitted: FittedChain) -> list[Line]:
+def chain_lines(fitted: HMMFit) -> list[Line]:
     """For the summary, in which each state is a column: its moves read downwards."""
     chain = fitted.model.chain
     stays = [f"{stay:,.1f}" if stay < 1e9 else "for ever" for stay in chain.expected_stay]

@@ -9,14 +9,15 @@ import polars as pl
 from softcount.arrays import Flags, Values
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.estimators.findings import name_for
+from softcount.families.columns import named_kinds
 from softcount.families.roles import Conditioned, Roles
 from softcount.learning import settings
-from softcount.models.fitted import Fitted
+from softcount.models.fit import StateFit
 from softcount.models.states import StateModel
 from softcount.tables.columns import NUMBER
 from softcount.tables.containers import is_dict
 from softcount.tables.encoding import Rows, blank, encode, gaps_in
-from softcount.tables.schema import match, named_kinds
+from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.threads import SERIAL
 
@@ -100,7 +101,7 @@ def _gap(table: Table, name: str, bad: Flags, remedy: str) -> SoftcountError:
     )
 
 
-def rows_to_draw(fitted: Fitted, given: Any, n: int | None) -> Rows:
+def rows_to_draw(fitted: StateFit, given: Any, n: int | None) -> Rows:
     """Encoded rows that show what is given and nothing else. A single one serves for all `n`."""
     n = None if n is None else settings.whole("n", n, 0)
     groups, columns = fitted.model.groups, [c for c in fitted.columns if isinstance(c, Conditioned)]
@@ -130,7 +131,7 @@ def rows_to_draw(fitted: Fitted, given: Any, n: int | None) -> Rows:
     return Rows(tuple(values), np.broadcast_to(1.0, values[0].shape[0]))
 
 
-def _table(fitted: Fitted, columns: Sequence[Conditioned], given: Any) -> Table:
+def _table(fitted: StateFit, columns: Sequence[Conditioned], given: Any) -> Table:
     """A table may have other columns too. In a dict they would be a misunderstanding."""
     names = [column.name for column in columns]
     if is_dict(given):

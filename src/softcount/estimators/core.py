@@ -16,16 +16,16 @@ from softcount.estimators.runs import Counts
 from softcount.estimators.shown import Shown
 from softcount.learning import settings
 from softcount.learning.em import Report, Run
-from softcount.learning.plan import Plan
-from softcount.learning.starts import Tally
-from softcount.models.fitted import Learned, Record
+from softcount.learning.plan import FitSettings
+from softcount.learning.starts import StartCounts
+from softcount.models.fit import Fit, Record
 from softcount.tables.decoding import in_library
 from softcount.threads import Threads
 
 if TYPE_CHECKING:
     from softcount.analysis.dataset import Dataset
 
-State = TypeVar("State", bound=Learned)
+State = TypeVar("State", bound=Fit)
 
 
 class NotFitted(SoftcountError, NotFittedError):  # type: ignore[misc]
@@ -82,9 +82,9 @@ class Core(Shown, BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _generator(self, random_state: Any) -> np.random.Generator:
         return settings.generator(self.random_state if random_state is None else random_state)
 
-    def _plan(self, n_states: int, report: Report | None) -> Plan:
+    def _plan(self, n_states: int, report: Report | None) -> FitSettings:
         n_init = None if self.n_init is None else settings.whole("n_init", self.n_init, 1)
-        return Plan(
+        return FitSettings(
             settings.prior_rule(self.estimate, self.smoothing, self._default_smoothing, n_states),
             n_init or self._default_starts,
             settings.whole("max_iter", self.max_iter, 0),
@@ -209,7 +209,7 @@ class Core(Shown, BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
 
 def record_of(
-    run: Run[Any], tally: Tally, counts: Counts, old: Record | None, left: float
+    run: Run[Any], tally: StartCounts, counts: Counts, old: Record | None, left: float
 ) -> Record:
     """The record of a fit to these rows, after those of the `old` record.
 
@@ -223,6 +223,6 @@ def record_of(
     return Record(n_rows, weight, dict(empties), log_likelihood, run.history, run.converged, *tally)
 
 
-def announce_unconverged(record: Record, plan: Plan) -> None:
+def announce_unconverged(record: Record, plan: FitSettings) -> None:
     if not record.converged and plan.tol and plan.max_iter:
         notice(f"EM did not converge in {counted(plan.max_iter, 'step')}. Raise max_iter or tol.")

@@ -16,13 +16,13 @@ from softcount.estimators.by_parts import summed
 from softcount.estimators.conditioning import require_given
 from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.stating import stated
-from softcount.estimators.summary import Text, summarize
+from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.training import State, Training
 from softcount.families.entries import Entry, keyed
 from softcount.families.roles import Roles
 from softcount.formats import envelope, implied, keywords, model_file, tidy
-from softcount.learning.plan import Plan
-from softcount.models.fitted import Record
+from softcount.learning.plan import FitSettings
+from softcount.models.fit import Record
 from softcount.tables.columns import Column, Label, as_label
 from softcount.tables.containers import by_label
 from softcount.tables.decoding import label_array
@@ -59,7 +59,7 @@ class Described(Averaged[State], Training[State]):
             lambda own: self._bare_layout(own, *others), columns, self.prior, self.estimate
         )
 
-    def _announce(self, record: Record, plan: Plan) -> None:
+    def _announce(self, record: Record, plan: FitSettings) -> None:
         """Variational Bayes is meant to empty the states that it does not need."""
         super()._announce(replace(record, emptied=()) if plan.rule.averages else record, plan)
 
@@ -103,7 +103,7 @@ class Described(Averaged[State], Training[State]):
     def _table_of(self, model: Any) -> Any:
         return tidy.to_table(model.entries(), self._fitted.states)
 
-    def summary(self) -> Text:
+    def summary(self) -> Summary:
         """What was read, how the fit went, and each state's share and profile, as text."""
         return summarize(self._fitted, self._title())
 

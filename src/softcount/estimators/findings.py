@@ -11,7 +11,7 @@ from softcount.tables.containers import by_label
 from softcount.tables.table import Table
 
 
-class Findings(Table):
+class QueryRow(Table):
     """A query's one row, which messages do not call a row."""
 
     def row_name(self, row: Any) -> str:

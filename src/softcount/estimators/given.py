@@ -11,7 +11,7 @@ from softcount.families.entries import Entry
 from softcount.families.roles import Roles
 from softcount.formats.implied import require_roles
 from softcount.formats.keywords import KINDS, Parts, from_keywords
-from softcount.models.fitted import Fitted
+from softcount.models.fit import StateFit
 from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.schema import match
 from softcount.tables.table import Table
@@ -21,7 +21,7 @@ OF_STATES = ("transition", "moves")  # theirs are the positions of states
 
 
 def adopt(
-    start: Fitted, table: Table, kinds: Any, roles: Roles, owner: str
+    start: StateFit, table: Table, kinds: Any, roles: Roles, owner: str
 ) -> tuple[list[Entry], Any]:
     """The start's parameters under the table's column names, and the kinds to read it with."""
     view = match(table, start.columns, start.named, owner)

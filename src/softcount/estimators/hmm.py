@@ -21,7 +21,7 @@ from softcount.estimators.sequence_inputs import (
     require_allowed_labels,
     timeline_of,
 )
-from softcount.estimators.summary import Text, summarize
+from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.tracker import Tracker
 from softcount.families.distribution import Distribution
 from softcount.formats import hmm_file
@@ -29,7 +29,7 @@ from softcount.formats.keywords import CHAIN_PARTS
 from softcount.learning import settings
 from softcount.learning.chain_source import ChainSource
 from softcount.models.hmm import inference
-from softcount.models.hmm.model import ChainModel, FittedChain
+from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
 from softcount.models.hmm.pieces import Sequences
 from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import in_library
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from softcount.analysis.dataset import Dataset
 
 
-class HMM(DensityMixin, Hidden[FittedChain]):  # type: ignore[misc]
+class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
     """A hidden Markov model over real, category, count and text columns, with gaps marginalised.
 
     Rows may come in any order, and results come back in that order. Without a column of sequences,
@@ -168,19 +168,17 @@ class HMM(DensityMixin, Hidden[FittedChain]):  # type: ignore[misc]
         target: str | None,
         named: bool,
         library: str | None,
-    ) -> FittedChain:
+    ) -> HMMFit:
         covariance, timeline = self._covariance(), self._timeline()
-        blank = ChainModel.blank(
+        blank = HiddenMarkovModel.blank(
             columns, len(states), covariance, allowed_of(self.allowed, len(states))
         )
-        return FittedChain(
+        return HMMFit(
             blank, columns, named, library,
             covariance=covariance, states=states, target=target, timeline=timeline,
         )  # fmt: skip
 
-    def _source(
-        self, layout: FittedChain, inputs: Inputs, rows: Rows, threads: Threads
-    ) -> ChainSource:
+    def _source(self, layout: HMMFit, inputs: Inputs, rows: Rows, threads: Threads) -> ChainSource:
         assert isinstance(inputs, SequenceInputs)
         require_allowed_labels(layout, sequences := inputs.sequences(rows), threads)
         return ChainSource(layout.model, sequences, threads)
@@ -388,7 +386,7 @@ class HMM(DensityMixin, Hidden[FittedChain]):  # type: ignore[misc]
         """The mean number of steps in one visit to each state; infinity if it is never left."""
         return self._fitted.model.chain.expected_stay
 
-    def summary(self) -> Text:
+    def summary(self) -> Summary:
         """What was read, how the fit went, and each state's moves and profile, as text."""
         return summarize(self._fitted, self._title(), chain_answers.chain_lines(self._fitted))
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from softcount.arrays import Floats, log
 from softcount.errors import SoftcountError, counted, listing, unknown
-from softcount.families.multinomial import ROUNDING
+from softcount.families.categorical.multinomial import ROUNDING
 from softcount.learning import settings
 from softcount.tables.columns import Index, as_label, is_gap
 from softcount.tables.containers import is_pandas

@@ -8,13 +8,13 @@ import numpy as np
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.entries import Entry
 from softcount.families.roles import Conditioned, Response, Roles, terms_of
-from softcount.models.fitted import Fitted, Record
+from softcount.models.fit import Record, StateFit
 from softcount.models.states import state_weights
 from softcount.tables.columns import Column, Label, Switch, in_order, used
-from softcount.tables.kinds import EMPTY
+from softcount.tables.inference import EMPTY
 
 
-def named_states(one: Fitted, other: Fitted, noun: str) -> list[Label] | None:
+def named_states(one: StateFit, other: StateFit, noun: str) -> list[Label] | None:
     """The labels that gave the states an identity. None if the states agree as they stand."""
     labels: set[Label] = set()
     most_nameless = 0
@@ -34,7 +34,7 @@ def named_states(one: Fitted, other: Fitted, noun: str) -> list[Label] | None:
     return list(in_order(labels))
 
 
-def joined_columns(one: Fitted, other: Fitted) -> tuple[Column, ...]:
+def joined_columns(one: StateFit, other: StateFit) -> tuple[Column, ...]:
     """The first model's columns, with the levels and words of both."""
     roles = Roles.of(one.columns)
     if one.covariance != other.covariance or not roles.agree_with(Roles.of(other.columns)):
@@ -55,7 +55,7 @@ def joined_columns(one: Fitted, other: Fitted) -> tuple[Column, ...]:
     return tuple(_joined(c, theirs.get(c.name, c), one, other) for c in one.columns)
 
 
-def _joined(own: Column, theirs: Column, one: Fitted, other: Fitted) -> Column:
+def _joined(own: Column, theirs: Column, one: StateFit, other: StateFit) -> Column:
     name = own.name
     if EMPTY in (own.reason, theirs.reason):
         column = theirs if own.reason == EMPTY else own
@@ -87,12 +87,12 @@ def _joined(own: Column, theirs: Column, one: Fitted, other: Fitted) -> Column:
     return result
 
 
-def _is_joint(column: Column, fitted: Fitted) -> bool:
+def _is_joint(column: Column, fitted: StateFit) -> bool:
     is_plain = column.kind == "real" and not isinstance(column, Conditioned | Response)
     return is_plain and fitted.covariance in ("full", "tied")
 
 
-def without_late_joint(old: Fitted, columns: Sequence[Column]) -> tuple[Column, ...]:
+def without_late_joint(old: StateFit, columns: Sequence[Column]) -> tuple[Column, ...]:
     """A column that was empty so far cannot join jointly Gaussian ones, whose rows count whole."""
     if not any(_is_joint(column, old) for column in old.columns):
         return tuple(columns)
@@ -105,12 +105,12 @@ def without_late_joint(old: Fitted, columns: Sequence[Column]) -> tuple[Column, 
     return tuple(was if was.name in late else new for was, new in pairs)
 
 
-def constants(fitted: Fitted) -> dict[str, float]:
+def constants(fitted: StateFit) -> dict[str, float]:
     """The values of the columns that have had only one."""
     return {c.name: _value(fitted, c.name) for c in fitted.columns if c.constant}
 
 
-def _value(fitted: Fitted, name: str) -> float:
+def _value(fitted: StateFit, name: str) -> float:
     """That of a constant column, which may be a predictor: its mean where most was counted."""
     counted = {(e.part, e.column): e for e in fitted.model.entries(fitted.statistics)}
     mean: Entry = next(

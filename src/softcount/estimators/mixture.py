@@ -13,7 +13,7 @@ from softcount.estimators.conditioning import rows_to_draw
 from softcount.estimators.hidden import Hidden
 from softcount.formats.keywords import MIXTURE_PARTS
 from softcount.learning import settings
-from softcount.models.fitted import FittedMixture
+from softcount.models.fit import MixtureFit
 from softcount.models.inference import draw_states
 from softcount.tables.columns import used
 from softcount.tables.table import Table
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from softcount.analysis.latent_classes import GoodnessOfFit
 
 
-class Mixture(DensityMixin, Hidden[FittedMixture], Estimator):  # type: ignore[misc]
+class Mixture(DensityMixin, Hidden[MixtureFit], Estimator):  # type: ignore[misc]
     """A mixture over real, category, count and text columns, with empty cells marginalised.
 
     Parameters

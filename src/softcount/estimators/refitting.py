@@ -20,10 +20,10 @@ from softcount.estimators.network.declared import Declared
 from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.families.entries import Entry, keyed
 from softcount.families.roles import Roles
-from softcount.models.fitted import Fitted
+from softcount.models.fit import StateFit
 from softcount.models.hmm.pieces import Sequences
 from softcount.models.network.graph import CATEGORIES
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import Rows
 from softcount.tables.schema import match
@@ -36,7 +36,7 @@ def encoded(
     """As a fit sees them: with their labels, and with no weight on rows that show nothing."""
     fitted = model._fitted
     with model._threads() as threads:
-        if isinstance(fitted, Network):
+        if isinstance(fitted, NetworkFit):
             inputs, graph = Inputs.of(X, labels, sample_weight), fitted.graph
             rows, _ = nodes.encoded(nodes.matched(inputs.table, fitted), graph, threads)
             for node in graph.hidden if labels is not None else ():
@@ -57,7 +57,7 @@ def sample_of(
 ) -> Sample:
     """The rows that the model was fitted to, and the model with its prior, which a file lacks."""
     fitted, record, table = model._fitted, model._record, Table(X)
-    if not isinstance(fitted, Fitted | Network):
+    if not isinstance(fitted, StateFit | NetworkFit):
         raise SoftcountError("A bootstrap is for mixtures, naive Bayes, HMMs and networks.")
     if lengths is not None and not hasattr(model, "_timeline"):
         raise SoftcountError("lengths is for models of sequences.")
@@ -69,7 +69,7 @@ def sample_of(
     X = without(table, [name for name in table.places if is_named and name not in needed])
     with kept_notices():
         rows = encoded(model, X, sample_weight, labels, lengths)
-        if isinstance(fitted, Network):
+        if isinstance(fitted, NetworkFit):
             primed = _primed_network(model, X, sample_weight, labels)
         else:
             primed = clone(model).set_params(max_iter=0, progress=False)
@@ -86,7 +86,7 @@ def sample_of(
         )
     if isinstance(rows, Sequences):
         return ChainSample(primed._fitted.model, rows)
-    if isinstance(fitted, Network):
+    if isinstance(fitted, NetworkFit):
         return NetworkSample(primed._fitted.model, rows, memory.limit(model.memory))
     return RowSample(primed._fitted.model, rows)
 
@@ -99,7 +99,7 @@ def _primed_network(model: Any, X: Any, sample_weight: Any, labels: Any) -> Any:
     layout = replace(fitted, model=NetworkModel.blank(fitted.graph))
     declared = Declared.like(fitted.graph, set())
     primed._learn(
-        layout, declared, inputs, fitted.model.entries(), fitted.held_entries(), None, None
+        layout, declared, inputs, fitted.model.entries(), fitted.fixed_entries(), None, None
     )
     return primed
 

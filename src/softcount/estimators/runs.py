@@ -12,7 +12,7 @@ from softcount.errors import Interrupted, SoftcountError, counted, notice
 from softcount.learning import settings
 from softcount.learning.checkpoints import signature
 from softcount.learning.watch import Watch
-from softcount.models.fitted import Record
+from softcount.models.fit import Record
 from softcount.tables.encoding import Rows
 
 # These change how a fit is run or how long, and not its path.

@@ -12,7 +12,7 @@ from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.estimators.inputs import Inputs
 from softcount.learning import settings
 from softcount.models.hmm.inference import forward
-from softcount.models.hmm.model import ChainModel, FittedChain
+from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
 from softcount.models.hmm.pieces import Sequences
 from softcount.tables.columns import Index, as_label
 from softcount.tables.encoding import Rows
@@ -66,13 +66,13 @@ def allowed_of(allowed: Any, n_states: int) -> Flags | None:
     return np.ascontiguousarray(table, bool)
 
 
-def require_allowed_labels(layout: FittedChain, sequences: Sequences, threads: Threads) -> None:
+def require_allowed_labels(layout: HMMFit, sequences: Sequences, threads: Threads) -> None:
     """Some allowed path must pass through the labels. The chain alone, with no columns, tells."""
     chain, rows = layout.model.chain, sequences.rows
     if chain.allowed is None or rows.labels is None:
         return
     even = {"initial": np.ones((chain.n_states, 1)), "transition": chain.allowed / chain.n_states}
-    bare = ChainModel((replace(chain, parameters=even),))
+    bare = HiddenMarkovModel((replace(chain, parameters=even),))
     labels = sequences._replace(rows=replace(rows, values=rows.values[:1]))
     if (scores := forward(bare, labels, threads).scores).min() == -np.inf:
         raise SoftcountError(

@@ -28,12 +28,12 @@ class Shown:
         X adds rows to the picture, and may come first: `plot(X)`. `columns` chooses what to show,
         and `ax` is the Matplotlib axes to draw on. See docs/reports.md for the kinds.
         """
+        from softcount.report.context import ReportContext
         from softcount.report.results import plot
-        from softcount.report.subject import Subject
 
         if kind is not None and (not isinstance(kind, str) or Path(kind).suffix):
             kind, X, y = None, kind, y if X is None else X
-        subject = Subject.of(self, X, y, sample_weight=sample_weight, lengths=lengths)
+        subject = ReportContext.of(self, X, y, sample_weight=sample_weight, lengths=lengths)
         return plot(subject, kind, ax, columns)
 
     def report(
@@ -70,8 +70,8 @@ class Shown:
     ) -> None:
         from softcount.analysis.evaluation import Evaluation, evaluate
         from softcount.report import page
+        from softcount.report.context import ReportContext
         from softcount.report.results import as_python
-        from softcount.report.subject import Subject
 
         if not isinstance(path, str | os.PathLike):
             raise SoftcountError("The page's path comes first, as in report('page.html', X).")
@@ -89,7 +89,7 @@ class Shown:
             )
             test = evaluate(self, **names | parts)
         named = {name: as_python(name, own) for name, own in arguments.items() if own is not None}
-        subject = replace(Subject.of(self, X, **arguments), test=test, named=named)
+        subject = replace(ReportContext.of(self, X, **arguments), test=test, named=named)
         page.write(subject, path, source, title, refits, command)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -103,10 +103,10 @@ class Shown:
         return self._brief if hasattr(self, "_state") else usual
 
     def _brief(self) -> str:
+        from softcount.report.context import ReportContext
         from softcount.report.page import brief
-        from softcount.report.subject import Subject
 
-        return brief(Subject(self))
+        return brief(ReportContext(self))
 
     def _beliefs(self, asked: Any) -> Any:
         from softcount.estimators.beliefs import beliefs

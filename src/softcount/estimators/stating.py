@@ -7,14 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softcount.errors import SoftcountError, unknown
-from softcount.families.bayes.choosing import TYPED, by_column, with_stated
-from softcount.families.bayes.tables import Tables, concentrations, levels_named
+from softcount.families.categorical.dirichlet import (
+    DirichletPosterior,
+    concentrations,
+    levels_named,
+)
 from softcount.families.roles import Roles
-from softcount.models.fitted import Fitted
-from softcount.models.hmm.chain import Chain
+from softcount.families.user_priors import TYPED, by_column, with_stated
+from softcount.models.fit import StateFit
+from softcount.models.hmm.chain import MarkovChain
 from softcount.tables.columns import Column
 
-State = TypeVar("State", bound=Fitted)
+State = TypeVar("State", bound=StateFit)
 
 KEYWORDS = {"weight": "weights", "initial": "initial", "transition": "transitions"}
 
@@ -78,11 +82,11 @@ def _of_states(
     result = {counts: family.unknown(counts) for counts, _ in family.tables().values()}
     for part, (key, given) in priors.items():
         each = given if isinstance(given, list | tuple) else [given]
-        if not all(isinstance(own, Tables.takes) for own in each):
+        if not all(isinstance(own, DirichletPosterior.takes) for own in each):
             raise SoftcountError(f"The prior of {key!r} must be a Dirichlet or a Beta.")
         counts, sizes = family.tables()[part]
         table = concentrations(given, Column(key, "category", states), len(sizes))
         result[counts] = table.reshape(len(states), -1)
-    if isinstance(family, Chain):
+    if isinstance(family, MarkovChain):
         result["moves"] = np.where(family.open_moves, result["moves"], np.nan)
     return result

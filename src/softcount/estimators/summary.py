@@ -11,7 +11,7 @@ from softcount.arrays import Floats, log
 from softcount.errors import counted, listing
 from softcount.families.entries import Entries, arrange, keyed
 from softcount.families.roles import Conditioned, Response
-from softcount.models.fitted import Fitted, Learned
+from softcount.models.fit import Fit, StateFit
 from softcount.tables.columns import Column, used
 
 PAGE_WIDTH = 100
@@ -22,7 +22,7 @@ MOST_WORDS = 6
 Line = list[str]
 
 
-class Text(str):
+class Summary(str):
     """A string that an interactive prompt shows as it would print."""
 
     def __repr__(self) -> str:
@@ -48,14 +48,14 @@ def grid(lines: Sequence[Line], left: int) -> str:
     )
 
 
-def summarize(fitted: Fitted, title: str, about_states: Sequence[Line] = ()) -> Text:
+def summarize(fitted: StateFit, title: str, about_states: Sequence[Line] = ()) -> Summary:
     """`about_states` are further lines below the shares: two headers, then a cell per state."""
-    return Text(
+    return Summary(
         "\n\n".join([data_account(fitted), _fit(fitted, title), *_profiles(fitted, about_states)])
     )
 
 
-def data_account(fitted: Learned) -> str:
+def data_account(fitted: Fit) -> str:
     record, columns = fitted.record, fitted.columns
     head = f"Written from parameters: {counted(len(columns), 'column')}"
     if record:
@@ -88,7 +88,7 @@ def _kind(column: Column) -> str:
     return f"{column.kind} ({detail})" if detail else column.kind
 
 
-def scores_line(fitted: Learned) -> str:
+def scores_line(fitted: Fit) -> str:
     assert fitted.record
     line = f"Log-likelihood {fitted.record.log_likelihood:,.3f}, BIC {fitted.bic():,.3f}"
     if (evidence := fitted.log_evidence) is None:
@@ -96,7 +96,7 @@ def scores_line(fitted: Learned) -> str:
     return f"{line}, log evidence {evidence:,.3f}. The values below are posterior means."
 
 
-def _fit(fitted: Fitted, title: str) -> str:
+def _fit(fitted: StateFit, title: str) -> str:
     record = fitted.record
     lines = [f"{title}, {counted(fitted.model.n_parameters(), 'free parameter')}."]
     if not record:
@@ -119,7 +119,7 @@ def _fit(fitted: Fitted, title: str) -> str:
     return "\n".join(lines)
 
 
-def _profiles(fitted: Fitted, about_states: Sequence[Line]) -> Iterator[str]:
+def _profiles(fitted: StateFit, about_states: Sequence[Line]) -> Iterator[str]:
     """One column per state, in as many panels as the page's width needs."""
     entries, shares, columns = (
         keyed(fitted.model.entries()),

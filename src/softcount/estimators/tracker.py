@@ -13,7 +13,7 @@ from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.learning import settings
 from softcount.models.hmm.forecasting import column_ahead, states_ahead
 from softcount.models.hmm.inference import forward, require_possible
-from softcount.models.hmm.model import FittedChain
+from softcount.models.hmm.model import HMMFit
 from softcount.tables.columns import Label, as_label, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import in_library
@@ -37,7 +37,7 @@ class Tracker:
     rows of its sequence.
     """
 
-    def __init__(self, fitted: FittedChain, n_jobs: Any) -> None:
+    def __init__(self, fitted: HMMFit, n_jobs: Any) -> None:
         self._fitted, self._n_jobs = fitted, n_jobs
         self._positions: dict[Label, Position] = {}
         self._time_type: Any = None

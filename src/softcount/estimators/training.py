@@ -1,4 +1,4 @@
-"""The learning half of the estimators: from the user's arguments to a `Fitted`."""
+"""The learning half of the estimators: from the user's arguments to a `StateFit`."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -15,24 +15,25 @@ from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.opening import opened
 from softcount.estimators.progress import progress_bar
 from softcount.estimators.runs import Counts, announce_interrupted, remaining, watch_of
+from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
 from softcount.families.roles import Roles
 from softcount.formats.keywords import PARTS, Parts
 from softcount.learning.em import Report
 from softcount.learning.fitting import Source, from_past, learn
 from softcount.learning.past import Past
-from softcount.learning.plan import Plan
+from softcount.learning.plan import FitSettings
 from softcount.learning.points import Point
-from softcount.models.fitted import Fitted, Record
-from softcount.models.logit import LogitShares
+from softcount.models.fit import Record, StateFit
+from softcount.models.logit import LogitWeights
 from softcount.models.states import state_weights
 from softcount.tables.columns import Column, Index, Label
 from softcount.tables.encoding import Rows, encode
-from softcount.tables.schema import announce_lookalikes, describe, extend, match
+from softcount.tables.schema import announce_lookalikes, match
 from softcount.tables.sequences import Timeline
 from softcount.threads import Threads
 
-State = TypeVar("State", bound=Fitted)
+State = TypeVar("State", bound=StateFit)
 
 
 class Training(Core[State]):
@@ -153,7 +154,7 @@ class Training(Core[State]):
             total = float(inputs.weights.sum())
             columns = extend(old.columns, table, self.columns, total, True, merging.constants(old))
             columns = merging.without_late_joint(old, columns)
-            held = given.restated(old.held_entries(), old.states, states)
+            held = given.restated(old.fixed_entries(), old.states, states)
             layout = self._layout(columns, states, old.target, old.named, old.library)
             self._learn(layout, replace(inputs, table=table), [], held, old, report, left)
 
@@ -185,7 +186,7 @@ class Training(Core[State]):
         elif (labels := merging.named_states(old, new, self._noun)) is not None:
             states = self._states(labels, ())
         layout = self._layout(columns, states, old.target, old.named, old.library)
-        held = given.restated(old.held_entries(), old.states, states) + self._given_shares(states)
+        held = given.restated(old.fixed_entries(), old.states, states) + self._given_shares(states)
         plan = replace(self._plan(len(states), None), fixed=keyed(held))
         point = from_past(layout.model, plan, _past(old, layout).joined(_past(new, layout)))
         if point.log_likelihood == -np.inf:
@@ -259,7 +260,7 @@ class Training(Core[State]):
         rows, empty_cells = account(blank.groups, rows, threads)
         return self._source(layout, inputs, rows, threads), Counts.of(rows, empty_cells)
 
-    def _announce(self, record: Record, plan: Plan) -> None:
+    def _announce(self, record: Record, plan: FitSettings) -> None:
         def named(places: Sequence[int]) -> str:
             states = listing(self._state.states[place] for place in places)
             return f"{self._noun.capitalize()} {states}"
@@ -279,7 +280,7 @@ class Training(Core[State]):
             )
         shares, statistics = self._state.model.families[0], self._state.statistics
         if (
-            isinstance(shares, LogitShares)
+            isinstance(shares, LogitWeights)
             and statistics
             and shares.is_separated(statistics.parts[0])
         ):
@@ -292,13 +293,13 @@ class Training(Core[State]):
             announce_unconverged(record, plan)
 
 
-def _past(old: Fitted, layout: Fitted) -> Past:
+def _past(old: StateFit, layout: StateFit) -> Past:
     assert old.statistics
     entries = given.restated(old.model.entries(old.statistics), old.states, layout.states)
     return Past(layout.model.statistics_from(keyed(entries)), old.offset())
 
 
-def _labelled(states: Sequence[Label], *earlier: Fitted) -> tuple[int, ...]:
+def _labelled(states: Sequence[Label], *earlier: StateFit) -> tuple[int, ...]:
     labels = [own.states[place] for own in earlier if own.record for place in own.record.labelled]
     return tuple(sorted(set(map(Index(states).find, labels))))
 
@@ -308,7 +309,7 @@ def _with_troubles(record: Record, point: Point[Any]) -> Record:
     # Under a posterior an unused state keeps a trace of the rows, and a few rows are no trouble.
     fewest, enough = (0.5, 10) if point.model.averages else (0.01, 0.01)
     emptied = rows < fewest
-    collapsed = (point.model.windfall(point.statistics) > 0) & (rows >= enough)
+    collapsed = (point.model.degenerate_log_likelihood(point.statistics) > 0) & (rows >= enough)
     return replace(
         record,
         collapsed=tuple(np.flatnonzero(collapsed).tolist()),

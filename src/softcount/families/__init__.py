@@ -1,8 +1,13 @@
 """Distributions over columns, and their priors. Subclass `Family` to add a column kind."""
 
 from softcount.families.base import Family
-from softcount.families.normal_inverse_gamma import NormalInverseGamma
-from softcount.families.priors import Beta, Dirichlet, Gamma, NormalInverseWishart
+from softcount.families.priors import (
+    Beta,
+    Dirichlet,
+    Gamma,
+    NormalInverseGamma,
+    NormalInverseWishart,
+)
 from softcount.families.statistics import Sums
 
 __all__ = [

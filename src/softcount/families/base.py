@@ -24,7 +24,7 @@ class PriorRule(NamedTuple):
     averages: bool = False  # keep the posterior, of which the pseudo-rows are the prior
 
 
-class Evidence(NamedTuple):
+class CellEvidence(NamedTuple):
     column: str | None
     value: Label | None
     log_probability: Floats  # per state
@@ -43,13 +43,13 @@ class Family(ABC):
     columns: tuple[Column, ...]
     n_states: int
     parameters: Mapping[str, Floats] = field(default_factory=dict)
-    held: Mapping[str, Flags] = field(default_factory=dict)  # what `maximize` leaves alone
+    held: Mapping[str, Flags] = field(default_factory=dict)  # what `m_step` leaves alone
     prior: Sums | None = None  # pseudo-statistics
     stated: Mapping[str, Floats] = field(default_factory=dict)  # typed priors, NaN where none is
-    # Under estimate="bayes", as `families.bayes.posterior` describes:
+    # Under estimate="bayes", as `families.posterior` describes:
     conjugate: Any = None  # the class of the posterior
     counted: Sums | None = None  # the statistics behind it
-    shortfall: Any = 0.0  # by how much E log p lies below log p at the parameters
+    jensen_gap: Any = 0.0  # by how much E log p lies below log p at the parameters
     n_models: int = 1  # in a stack, the states are those of this many models in turn
 
     parameter_parts: ClassVar[tuple[str, ...]] = ()
@@ -114,10 +114,10 @@ class Family(ABC):
         """Note the spread within a state: from statistics of `known` states, else from the rows."""
         return self
 
-    def maximize(self, statistics: Sums) -> Self:
+    def m_step(self, statistics: Sums) -> Self:
         """The M-step."""
         if self.conjugate:
-            return cast(Self, self.conjugate(self, statistics).tilted())
+            return cast(Self, self.conjugate(self, statistics).variational())
         return self._with(self.point_estimates(statistics))
 
     def _with(self, parameters: dict[str, Floats], **changes: Any) -> Self:
@@ -144,14 +144,14 @@ class Family(ABC):
         """For parts made of runs that sum to 1: the statistic that counts them, and their sizes."""
         return {}
 
-    def safer_steps(self, statistics: Sums) -> Iterator[Self]:
-        """If `maximize` can overshoot: ever shorter steps, of which the last cannot."""
+    def damped_steps(self, statistics: Sums) -> Iterator[Self]:
+        """If `m_step` can overshoot: ever shorter steps, of which the last cannot."""
         return iter(())
 
     def log_prior(self) -> Floats | float:
         return self.expected_log_probability(self.prior) if self.prior else 0.0
 
-    def windfall(self, statistics: Sums) -> Floats:
+    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
         """Per state, the log-likelihood that it owes to having collapsed; 0 if it has not."""
         return np.zeros(self.n_states)
 
@@ -193,7 +193,7 @@ class Family(ABC):
         components = self.distribution(place, np.arange(self.n_states))
         return Distribution._mixture(self.columns[place].name, posterior, components)
 
-    def explain(self, values: Values) -> list[Evidence]:
+    def explain(self, values: Values) -> list[CellEvidence]:
         """What each cell that a single row shows adds to its log probability."""
         shown, result = np.flatnonzero(~gaps_in(values)[0]), []
         for span in spans(len(shown), 256):
@@ -206,7 +206,7 @@ class Family(ABC):
             for place, logs in zip(places, out.T, strict=True):
                 column, cell = self.columns[place], values[0, place]
                 value = column.levels[cell - 1] if column.levels else float(cell)
-                result.append(Evidence(column.name, value, logs))
+                result.append(CellEvidence(column.name, value, logs))
         return result
 
     # Labelled values in and out

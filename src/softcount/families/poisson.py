@@ -1,13 +1,16 @@
 """Count columns."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
-from softcount.families.gaussian import moments
+from softcount.families.gaussian.base import moments
+from softcount.families.posterior import LEAST_LOG, Marginal, Posterior, Priors, by_state
+from softcount.families.priors import Gamma
 from softcount.families.statistics import Sums
 from softcount.kernels.independent import add_poisson
 
@@ -25,7 +28,7 @@ class Poisson(Family):
 
     def add_log_probability(self, block: tuple[Floats, Floats], out: Floats) -> None:
         rates = self.parameters["rate"]
-        add_poisson(block[0], rates + self.shortfall, log(rates), out)
+        add_poisson(block[0], rates + self.jensen_gap, log(rates), out)
         out -= block[1]
 
     def statistics(self, block: tuple[Floats, Floats], weights: Floats) -> Sums:
@@ -39,7 +42,7 @@ class Poisson(Family):
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
         rates = self.parameters["rate"]
-        exposure = (statistics["count"] * (rates + self.shortfall)).sum(axis=1)
+        exposure = (statistics["count"] * (rates + self.jensen_gap)).sum(axis=1)
         return np.asarray(weighted_logs(statistics["total"], log(rates)) - exposure)
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
@@ -66,3 +69,76 @@ class Poisson(Family):
 
     def fill(self, values: Values, posterior: Floats) -> Values:
         return np.round(super().fill(values, posterior))
+
+
+MOST_ROWS = 1e14  # beyond this, 1 - p rounds to nothing, and the counts are as good as Poisson
+
+
+class GammaPoisson(Poisson):
+    @cached_property
+    def _rows(self) -> Floats:
+        """The gamma's rate; infinite if the parameter is held."""
+        return np.where(self.free("rate"), self.posterior().total["count"], np.inf)
+
+    def add_log_probability(self, block: tuple[Floats, Floats], out: Floats) -> None:
+        from scipy.special import betaln, gammaln, xlogy
+
+        columns = zip(block[0].T, self.parameters["rate"].T, self._rows.T, strict=True)
+        for cells, rates, rows in columns:
+            x, places = np.unique(cells, return_inverse=True)  # a gap comes last
+            logs = xlogy(x, rates[:, None]) - rates[:, None] - gammaln(x + 1)
+            free = np.isfinite(rows)
+            a, b = (rates[free] * rows[free])[:, None], rows[free, None]
+            logs[free] = -betaln(a, x + 1) - np.log(a + x) - a * np.log1p(1 / b) - x * np.log1p(b)
+            out += np.where(np.isnan(x), 0.0, logs).take(places, axis=1)
+
+    def distribution(self, place: int, states: Integers) -> Any:
+        from scipy.stats import nbinom
+
+        chance = 1 / (1 + 1 / np.minimum(self._rows[states, place], MOST_ROWS))
+        rates = np.maximum(self.parameters["rate"][states, place], 1e-200)
+        return nbinom(rates * chance / (1 - chance), chance)  # the mean survives any rounding
+
+
+class GammaPosterior(Posterior[Poisson]):
+    """The shape is the `total` of events, and the rate the `count` of rows."""
+
+    takes = (Gamma,)
+    flat = {"total": 1.0}  # noqa: RUF012
+    averaging = GammaPoisson
+
+    @classmethod
+    def stated(cls, family: Poisson, priors: Priors) -> dict[str, Floats]:
+        parts = {part: family.unknown(part).copy() for part in family.statistic_parts}
+        for place, column in enumerate(family.columns):
+            if column.name in priors:
+                own = by_state(priors[column.name], family.n_states, column.name)
+                parts["total"][:, place] = [prior.shape for prior in own]
+                parts["count"][:, place] = [prior.rate for prior in own]
+        return parts
+
+    def log_evidence(self) -> float:
+        from scipy.special import gammaln
+
+        before, after = (
+            gammaln(own["total"]) - own["total"] * np.log(own["count"])
+            for own in (self.prior, self.total)
+        )
+        held, rates = self.is_held("rate"), self.mean()["rate"]
+        events, rows = self.counted["total"] * held, self.counted["count"] * held
+        certain = weighted_logs(events, log(rates)).sum() - (rows * rates).sum()
+        return float((after - before)[~held].sum() + certain)
+
+    def mean(self) -> dict[str, Floats]:
+        return {"rate": self.held_or("rate", self.total["total"] / self.total["count"])}
+
+    def expected_logs(self) -> dict[str, Any]:
+        from scipy.special import digamma
+
+        logs = digamma(self.total["total"]) - np.log(self.total["count"])
+        rates = self.held_or("rate", np.exp(np.maximum(logs, LEAST_LOG)))
+        return {"parameters": {"rate": rates}, "jensen_gap": self.mean()["rate"] - rates}
+
+    def marginals(self, part: str) -> list[Marginal]:
+        arguments = {"a": self.total["total"], "scale": 1 / self.total["count"]}
+        return [Marginal(~self.is_held(part), "gamma", arguments)]

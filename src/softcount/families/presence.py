@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Floats, Integers, Values, log, ratio
 from softcount.errors import SoftcountError
-from softcount.families.base import Evidence, Family, PriorRule, weighted_logs
+from softcount.families.base import CellEvidence, Family, PriorRule, weighted_logs
+from softcount.families.categorical.dirichlet import DirichletTable
+from softcount.families.categorical.words import Bags, bags_of, word_coordinates, word_totals
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Slot
+from softcount.families.posterior import Marginal, Posterior, Priors, by_state
+from softcount.families.priors import Beta
 from softcount.families.statistics import Sums
-from softcount.families.words import Bags, bags_of, word_coordinates, word_totals
 from softcount.kernels.lookups import add_words
 from softcount.kernels.tiles import states_last
 from softcount.threads import spans
@@ -32,7 +35,7 @@ class Presence(Family):
     @cached_property
     def _logs(self) -> tuple[Floats, Floats]:
         chances = self.parameters["presence"]
-        return log(chances) - self.shortfall, log(1 - chances) - self.shortfall
+        return log(chances) - self.jensen_gap, log(1 - chances) - self.jensen_gap
 
     @cached_property
     def _terms(self) -> tuple[Floats, Floats, Floats | None]:
@@ -93,7 +96,48 @@ class Presence(Family):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         raise SoftcountError("Each on/off word has its own probability: see parameters().")
 
-    def explain(self, values: Values) -> list[Evidence]:
+    def explain(self, values: Values) -> list[CellEvidence]:
         (column,), (on, off) = self.columns, self._logs
-        present = [Evidence(column.name, int(word), on[:, word]) for word in values.indices]
-        return [*present, Evidence(column.name, "absent", np.delete(off, values.indices, 1).sum(1))]
+        present = [CellEvidence(column.name, int(word), on[:, word]) for word in values.indices]
+        return [
+            *present,
+            CellEvidence(column.name, "absent", np.delete(off, values.indices, 1).sum(1)),
+        ]
+
+
+def _on_and_off(sums: Sums) -> Floats:
+    return np.stack([sums["count"], np.maximum(sums["texts"] - sums["count"], 0)], axis=-1)
+
+
+class BetaPosterior(Posterior[Presence]):
+    takes = (Beta,)
+    flat = {"count": 1.0, "texts": 2.0}  # noqa: RUF012
+
+    @classmethod
+    def stated(cls, family: Presence, priors: Priors) -> dict[str, Floats]:
+        ((name, given),) = priors.items()
+        on, off = np.array([[(x.a, x.b)] for x in by_state(given, family.n_states, name)]).T
+        return {"count": on.T * np.ones(family.width("count")), "texts": (on + off).T}
+
+    @cached_property
+    def _table(self) -> DirichletTable:
+        held, chances = self.is_held("presence"), self.held_or("presence", self.prior["count"])
+        return DirichletTable(
+            _on_and_off(self.prior), _on_and_off(self.counted), np.full(held.size, 2),
+            np.stack([held, held], axis=-1), np.stack([chances, 1 - chances], axis=-1),
+        )  # fmt: skip
+
+    def log_evidence(self) -> float:
+        return self._table.log_evidence()
+
+    def mean(self) -> dict[str, Floats]:
+        return {"presence": self._table.mean()[..., 0].copy()}
+
+    def expected_logs(self) -> dict[str, Any]:
+        on, off = np.moveaxis(self._table.variational(), -1, 0)
+        chances = self.held_or("presence", np.minimum(on / (on + off), 1 - 2.0**-53))
+        return {"parameters": {"presence": chances}, "jensen_gap": -np.log(on + off)}
+
+    def marginals(self, part: str) -> list[Marginal]:
+        where, name, arguments = self._table.marginal()
+        return [Marginal(where[..., 0], name, {key: x[..., 0] for key, x in arguments.items()})]

@@ -9,22 +9,22 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Totals, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
-from softcount.families.bayes.choosing import primed, under
-from softcount.families.category import Category
+from softcount.families.categorical.category import Categorical
+from softcount.families.categorical.words import Words
 from softcount.families.entries import Entries, Entry
-from softcount.families.gaussian import IndependentGaussian
-from softcount.families.joint_gaussian import JointGaussian
-from softcount.families.kernel import Kernel
+from softcount.families.gaussian.independent import IndependentGaussian
+from softcount.families.gaussian.joint import JointGaussian
+from softcount.families.gaussian.regression import RegressionFamily, Unmodelled
+from softcount.families.kernel.family import KernelFamily
 from softcount.families.poisson import Poisson
 from softcount.families.presence import Presence
-from softcount.families.regression import Regression, Unmodelled
 from softcount.families.roles import Conditioned, Design, Response
 from softcount.families.statistics import Sums
-from softcount.families.words import Words
+from softcount.families.user_priors import primed, under
 from softcount.tables.columns import Column, used
 from softcount.threads import Threads
 
-BY_KIND = {"category": Category, "count": Poisson, "kernel": Kernel}
+BY_KIND = {"category": Categorical, "count": Poisson, "kernel": KernelFamily}
 COVARIANCES = ("full", "diag", "tied", "spherical")
 MOST_PARAMETERS = 200_000_000
 
@@ -52,7 +52,7 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
         for (kind, _), members in groups.items()
     ]
     families += [
-        Regression(
+        RegressionFamily(
             (c,), n_states, shared=covariance == "tied", predictors=Design(columns, c.predictors)
         )
         for c in columns
@@ -158,13 +158,13 @@ class Product:
         pairs = zip(self.families, blocks, strict=True)
         return Statistics(tuple(family.statistics(block, weights) for family, block in pairs))
 
-    def maximize(self, statistics: Statistics) -> Self:
-        return self._each(lambda family, own: family.maximize(own), statistics.parts)
+    def m_step(self, statistics: Statistics) -> Self:
+        return self._each(lambda family, own: family.m_step(own), statistics.parts)
 
-    def safer_steps(self, statistics: Statistics) -> Iterator[Self]:
+    def damped_steps(self, statistics: Statistics) -> Iterator[Self]:
         """Only the first family, which gives the states, can overshoot."""
-        for first in self.families[0].safer_steps(statistics.parts[0]):
-            yield replace(self, families=(first, *self.maximize(statistics).families[1:]))
+        for first in self.families[0].damped_steps(statistics.parts[0]):
+            yield replace(self, families=(first, *self.m_step(statistics).families[1:]))
 
     def expected_log_probability(self, statistics: Statistics) -> Totals:
         pairs = zip(self.families, statistics.parts, strict=True)
@@ -228,9 +228,11 @@ class Product:
             lambda f, own: f.conjugate(f, own).predictive() if f.conjugate else f, statistics.parts
         )
 
-    def windfall(self, statistics: Statistics) -> Floats:
+    def degenerate_log_likelihood(self, statistics: Statistics) -> Floats:
         pairs = zip(self.families, statistics.parts, strict=True)
-        return np.asarray(np.sum([family.windfall(own) for family, own in pairs], axis=0))
+        return np.asarray(
+            np.sum([family.degenerate_log_likelihood(own) for family, own in pairs], axis=0)
+        )
 
     def n_parameters(self) -> int:
         return sum(family.n_parameters() for family in self.families)

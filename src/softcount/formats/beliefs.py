@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softcount.families.base import Family
-from softcount.families.bayes.choosing import conjugate_of
-from softcount.families.gaussian import Gaussian
+from softcount.families.gaussian.base import Gaussian
 from softcount.families.product import Product, Statistics
+from softcount.families.user_priors import conjugate_of
 from softcount.formats.document import PseudoRowsDocument
 from softcount.formats.envelope import SIGNED, require
 

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from softcount.arrays import Floats
-from softcount.families.bumps import SHAPES
+from softcount.families.kernel.smoothing import SHAPES
 from softcount.formats import envelope
 from softcount.formats.document import Document, Strict
 from softcount.formats.envelope import require
-from softcount.models.density.fitted import FittedDensity
+from softcount.models.density.fitted import DensityFit
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.points import Points
@@ -81,11 +81,11 @@ def _points_in(document: PointsDocument, kinds: tuple[str, ...]) -> Points:
     return Points.of(columns, values.T, weights)
 
 
-def _around(model: Any, document: Document) -> FittedDensity[Any]:
-    return FittedDensity(model, envelope.columns_in(document), document.named, document.library)
+def _around(model: Any, document: Document) -> DensityFit[Any]:
+    return DensityFit(model, envelope.columns_in(document), document.named, document.library)
 
 
-def read_kernel(text: str) -> FittedDensity[KernelModel]:
+def read_kernel(text: str) -> DensityFit[KernelModel]:
     document = KernelDocument.model_validate_json(text)
     points = _points_in(document, ("real", "category"))
     require(document.kernel in SHAPES, f"The kernel {document.kernel!r} is unknown.")
@@ -97,7 +97,7 @@ def read_kernel(text: str) -> FittedDensity[KernelModel]:
     return _around(model.checked(), document)
 
 
-def read_neighbor(text: str) -> FittedDensity[NeighborModel]:
+def read_neighbor(text: str) -> DensityFit[NeighborModel]:
     document = NeighborDocument.model_validate_json(text)
     points = _points_in(document, ("real",))
     return _around(NeighborModel(points, document.n_neighbors, document.standardize), document)

@@ -18,7 +18,7 @@ from softcount.files import replacing
 from softcount.formats.document import VERSION, ColumnDocument, Day, Document, Moment
 from softcount.formats.networks import is_network_file
 from softcount.formats.values import plain, restored
-from softcount.models.fitted import Learned, Record
+from softcount.models.fit import Fit, Record
 from softcount.tables.columns import Column, Label, Switch, used
 
 FilePath = str | os.PathLike[str]
@@ -26,7 +26,7 @@ SIGNED = ("mean", "scatter", "origin", "products", "slope", "curvature")  # amon
 
 
 def wrapped(
-    kind: str, settings: Mapping[str, Any], learned: Learned, body: Mapping[str, Any]
+    kind: str, settings: Mapping[str, Any], learned: Fit, body: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The whole document, around the `body` that is particular to the kind of model."""
     if custom := [column.name for column in learned.columns if column.family]:

@@ -9,12 +9,12 @@ from softcount.formats import model_file
 from softcount.formats.document import ChainDocument
 from softcount.formats.envelope import require
 from softcount.formats.values import plain
-from softcount.models.hmm.model import ChainModel, FittedChain
+from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
 from softcount.tables.sequences import Timeline
 from softcount.tables.times import Step
 
 
-def body(fitted: FittedChain) -> dict[str, Any]:
+def body(fitted: HMMFit) -> dict[str, Any]:
     timeline = fitted.timeline
     return {
         "allowed": plain(fitted.model.chain.allowed),
@@ -26,7 +26,7 @@ def body(fitted: FittedChain) -> dict[str, Any]:
     }
 
 
-def read(text: str) -> FittedChain:
+def read(text: str) -> HMMFit:
     document = ChainDocument.model_validate_json(text)
     rows, size = document.allowed, len(document.states)
     is_sound = rows is None or (len(rows) == size and all(len(r) == size and any(r) for r in rows))
@@ -36,8 +36,8 @@ def read(text: str) -> FittedChain:
     names = [name for name in (document.sequence, document.time) if name is not None]
     names += [column.name for column in document.columns]
     require(len(set(names)) == len(names), "Column names repeat.")
-    blank = partial(ChainModel.blank, allowed=None if rows is None else np.array(rows))
-    return FittedChain(
+    blank = partial(HiddenMarkovModel.blank, allowed=None if rows is None else np.array(rows))
+    return HMMFit(
         **model_file.fields_in(document, blank),
         timeline=Timeline(document.sequence, document.time, step, document.fills),
     )

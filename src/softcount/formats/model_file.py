@@ -8,13 +8,13 @@ from softcount.formats import envelope
 from softcount.formats.document import StatesDocument
 from softcount.formats.numbers import numbers_in, numbers_out
 from softcount.formats.values import plain
-from softcount.models.fitted import Fitted, FittedMixture
+from softcount.models.fit import MixtureFit, StateFit
 from softcount.models.mixture import MixtureModel
 from softcount.models.states import StateModel
 from softcount.tables.columns import Column
 
 
-def body(fitted: Fitted) -> dict[str, Any]:
+def body(fitted: StateFit) -> dict[str, Any]:
     return {
         "covariance": fitted.covariance,
         "target": fitted.target,
@@ -23,14 +23,14 @@ def body(fitted: Fitted) -> dict[str, Any]:
     }
 
 
-def read(text: str) -> FittedMixture:
-    return FittedMixture(**fields_in(StatesDocument.model_validate_json(text), MixtureModel.blank))
+def read(text: str) -> MixtureFit:
+    return MixtureFit(**fields_in(StatesDocument.model_validate_json(text), MixtureModel.blank))
 
 
 def fields_in(
     document: StatesDocument, blank: Callable[[Sequence[Column], int, str], StateModel]
 ) -> dict[str, Any]:
-    """The fields of a `Fitted`, whose model has the layout that `blank` gives."""
+    """The fields of a `StateFit`, whose model has the layout that `blank` gives."""
     columns, states = envelope.columns_in(document), envelope.labels_in(document.states, "states")
     layout = blank(columns, len(states), document.covariance)
     roles = Roles.of(columns)

@@ -11,7 +11,7 @@ from softcount.formats.envelope import require
 from softcount.formats.numbers import numbers_in, numbers_out
 from softcount.formats.values import plain
 from softcount.models.network.graph import Graph
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.models.network.model import NetworkModel
 from softcount.tables.columns import Column, used
 
@@ -38,12 +38,12 @@ def _node_out(graph: Graph, node: int) -> dict[str, Any]:
     details = {
         "parents": graph.named(graph.parents[node]),
         "hidden": node in graph.hidden and plain(graph.nodes[node].levels),
-        "tied": graph.leaders[node] != node and graph.names[graph.leaders[node]],
+        "tied": graph.representatives[node] != node and graph.names[graph.representatives[node]],
     }
     return {"name": graph.names[node]} | {key: own for key, own in details.items() if own}
 
 
-def body(network: Network) -> dict[str, Any]:
+def body(network: NetworkFit) -> dict[str, Any]:
     graph = network.graph
     return {"nodes": [_node_out(graph, node) for node in graph.listed], **numbers_out(network)}
 
@@ -68,8 +68,8 @@ def _graph_in(nodes: Sequence[NodeDocument], columns: Sequence[Column]) -> Graph
     )
 
 
-def network_in(document: NetworkDocument) -> Network:
+def network_in(document: NetworkDocument) -> NetworkFit:
     columns = envelope.columns_in(document)
     blank = NetworkModel.blank(_graph_in(document.nodes, columns))
     model, statistics, record = numbers_in(document, blank, len(document.nodes))
-    return Network(model, columns, document.named, document.library, statistics, record)
+    return NetworkFit(model, columns, document.named, document.library, statistics, record)

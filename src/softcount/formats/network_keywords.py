@@ -76,7 +76,7 @@ def _by_setting(
     graph: Graph, node: int, table: Any, width: int, row: Callable[[Any], Any]
 ) -> Floats:
     """(settings, width), from an array, or from a dict by the setting of the category parents."""
-    switches, what = graph.switches(node), f"The parameters of {graph.names[node]!r}"
+    switches, what = graph.discrete_parents(node), f"The parameters of {graph.names[node]!r}"
     result = np.full((graph.n_settings(node), width), np.nan)
     if not isinstance(table, Mapping):
         array = as_numbers(table, what)
@@ -132,9 +132,11 @@ def from_keywords(given: Mapping[str, Any], graph: Graph, complete: bool = False
         if names:
             values = np.hstack([_by_setting(graph, node, own, 1, row) for own in table.values()])
             entries.append(Entry(part, name, tuple(map(str, table)), values))
-    has_one = {graph.leaders[graph.places[str(e.column)]] for e in entries if e.part == "intercept"}
+    has_one = {
+        graph.representatives[graph.places[str(e.column)]] for e in entries if e.part == "intercept"
+    }
     for node in graph.reals if complete else ():
-        if graph.leaders[node] not in has_one:
+        if graph.representatives[node] not in has_one:
             entries.append(
                 Entry("intercept", graph.names[node], None, np.zeros((graph.n_settings(node), 1)))
             )

@@ -28,7 +28,7 @@ def _quoted(label: object) -> str:
 
 
 def setting_names(graph: Graph, node: int) -> list[str]:
-    switches = graph.switches(node)
+    switches = graph.discrete_parents(node)
     names = [_quoted(name) for name in graph.named(switches)]
     return [
         ", ".join(f"{name}={_quoted(level)}" for name, level in zip(names, levels, strict=True))
@@ -77,7 +77,7 @@ def from_table(data: Any) -> tuple[Graph, list[Entry]]:
 
 def _entry(graph: Graph, part: str, name: str, levels: Sequence[Label] | None, lines: Any) -> Entry:
     node = graph.places[name]
-    strides = graph.strides(graph.switches(node))
+    strides = graph.strides(graph.discrete_parents(node))
     values = np.full((graph.n_settings(node), len(lines)), np.nan)
     for place, line in enumerate(lines):
         for setting, value in line:

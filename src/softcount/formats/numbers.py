@@ -11,13 +11,13 @@ from softcount.families.product import Product, Statistics
 from softcount.formats import beliefs, envelope
 from softcount.formats.document import CountedDocument, EntryDocument
 from softcount.formats.envelope import require
-from softcount.models.fitted import Learned, Record
+from softcount.models.fit import Fit, Record
 
 Model = TypeVar("Model", bound=Product)
 
 
-def numbers_out(learned: Learned) -> dict[str, Any]:
-    model, held = learned.model, keyed(learned.held_entries())
+def numbers_out(learned: Fit) -> dict[str, Any]:
+    model, held = learned.model, keyed(learned.fixed_entries())
     result = {"parameters": [_entry_out(e, held.get((e.part, e.column))) for e in model.entries()]}
     if learned.statistics:
         result["statistics"] = [_entry_out(e, None) for e in model.entries(learned.statistics)]

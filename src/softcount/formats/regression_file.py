@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from softcount.arrays import Floats
-from softcount.families.normal_inverse_gamma import NormalInverseGamma
+from softcount.families.priors import NormalInverseGamma
 from softcount.formats import envelope
 from softcount.formats.document import Count, Document, Strict
 from softcount.formats.envelope import require
 from softcount.formats.values import plain
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.model import FittedRegression, Regression
+from softcount.models.regression.model import RegressionFit, RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
 from softcount.tables.columns import LARGEST
@@ -68,7 +68,7 @@ class RegressionDocument(Document):
     statistics: FactorsDocument | None = None
 
 
-def body(fitted: FittedRegression) -> dict[str, Any]:
+def body(fitted: RegressionFit) -> dict[str, Any]:
     terms, rule, factors = fitted.model.terms, fitted.rule, fitted.statistics
     result = {
         "target": fitted.target,
@@ -88,7 +88,7 @@ def body(fitted: FittedRegression) -> dict[str, Any]:
     return result
 
 
-def read(text: str) -> FittedRegression:
+def read(text: str) -> RegressionFit:
     document = RegressionDocument.model_validate_json(text)
     columns, given = envelope.columns_in(document), document.parameters
     is_plain = all(c.kind in ("real", "category", "ignore") and not c.switch for c in columns)
@@ -118,8 +118,8 @@ def read(text: str) -> FittedRegression:
         require(factors.joined("complete", "expected")[0, 0], "The statistics hold no rows.")
     rule = document.rule
     prior = NormalInverseGamma(**rule.prior.model_dump()) if rule.prior else None
-    return FittedRegression(
-        Regression(terms, solution, factors), columns, document.named, document.library,
+    return RegressionFit(
+        RegressionModel(terms, solution, factors), columns, document.named, document.library,
         record=record, statistics=factors, target=document.target, solver=document.solver,
         rule=Rule(rule.estimate, rule.intercept, rule.penalty, prior),
     )  # fmt: skip

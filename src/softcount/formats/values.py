@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from softcount.errors import SoftcountError
-from softcount.families.bayes.choosing import TYPED
+from softcount.families.user_priors import TYPED
 from softcount.tables.columns import unboxed
 from softcount.tables.containers import is_pandas, polars_frame, to_polars
 

@@ -81,7 +81,7 @@ def log_backward(
     """Turn log filtered probabilities into weight × smoothed, and add the expected moves.
 
     The next row's posterior flows back along p(i | j) ∝ filtered[i] × transition[i, j].
-    `following` and `weights` are as in `scaled_sweep`.
+    `following` and `weights` are as in `forward_backward`.
     """
     states, size = len(into), np.uintp(len(into))
     table, spans = scratch(lengths[0] * states, WIDTH), scratch(3, WIDTH)
@@ -132,7 +132,7 @@ def log_backward(
 
 
 @kernel
-def walk_back(table: Floats, into: Floats, is_last: Flags, state: int, path: Integers) -> None:
+def backtrack(table: Floats, into: Floats, is_last: Flags, state: int, path: Integers) -> None:
     """path[row] = the i that maximises table[i, row] + into[path[row + 1], i]; the first, if tied.
 
     A sequence's last row has no transition to add. `state` is that of the row after all of these.
@@ -148,7 +148,7 @@ def walk_back(table: Floats, into: Floats, is_last: Flags, state: int, path: Int
 
 
 @kernel
-def walk_on(ends: Floats, is_first: Flags, chances: Floats, path: Integers) -> None:
+def sample_forward(ends: Floats, is_first: Flags, chances: Floats, path: Integers) -> None:
     """Draw a path by uniform `chances`. Line i of `ends` is the running sum of state i's
     transitions, and the last line is that of the initial probabilities.
     """

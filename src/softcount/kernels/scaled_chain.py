@@ -102,7 +102,7 @@ def _add_moves(moves: Floats, sources: Floats, gains: Floats, base: np.uintp, st
 
 
 @kernel
-def scaled_sweep(
+def forward_backward(
     logs: Floats,
     starts: Integers,
     lengths: Integers,

@@ -7,7 +7,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, ranges
 from softcount.learning.seeding import Seeder, points_of
-from softcount.models.hmm.model import ChainModel
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
 from softcount.threads import spans
 
@@ -42,7 +42,7 @@ class Guesser:
     """
 
     def __init__(
-        self, model: ChainModel, sequences: Sequences, random: np.random.Generator
+        self, model: HiddenMarkovModel, sequences: Sequences, random: np.random.Generator
     ) -> None:
         self.sequences, self.allowed = sequences, model.chain.allowed
         rows, lengths = sequences.rows, np.diff(sequences.bounds)

@@ -13,12 +13,12 @@ from softcount.learning.excerpts import excerpts
 from softcount.learning.fewer_rows import subsample_size
 from softcount.learning.overview import joined
 from softcount.learning.passes import Passes
-from softcount.learning.plan import Plan
+from softcount.learning.plan import FitSettings
 from softcount.learning.row_source import count_blocks
 from softcount.learning.stacks import stack_size
-from softcount.learning.starts import Field
-from softcount.models.hmm.inference import expect, forward
-from softcount.models.hmm.model import ChainModel, with_chain
+from softcount.learning.starts import InitializationSample
+from softcount.models.hmm.inference import e_step, forward
+from softcount.models.hmm.model import HiddenMarkovModel, with_chain
 from softcount.models.hmm.pieces import Pieces, Sequences
 from softcount.tables.encoding import Rows
 from softcount.threads import SERIAL, Threads
@@ -31,13 +31,13 @@ class ChainPasses(Passes):
     pieces: Pieces
 
     def visits(self, model: Any) -> Iterator[tuple[Statistics, float]]:
-        yield expect(model, self.pieces, self.threads)
+        yield e_step(model, self.pieces, self.threads)
 
 
 class ChainSource:
     """See `fitting.Source`."""
 
-    def __init__(self, blank: ChainModel, sequences: Sequences, threads: Threads) -> None:
+    def __init__(self, blank: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> None:
         self.sequences, self.rows = sequences, sequences.rows
         self.pieces = pieces = Pieces(blank, sequences, threads)
         self.passes: Passes = ChainPasses([b.block for b in pieces.batches], threads, pieces)
@@ -49,7 +49,7 @@ class ChainSource:
         return replace(self.rows, values=(*self.rows.values, opens))
 
     def sample(
-        self, model: ChainModel, size: int, share: float, random: np.random.Generator
+        self, model: HiddenMarkovModel, size: int, share: float, random: np.random.Generator
     ) -> Sequences:
         if not size:
             return Sequences(self.rows, self.sequences.bounds)
@@ -60,7 +60,9 @@ class ChainSource:
         return some._replace(rows=replace(some.rows, weights=weights))
 
     @classmethod
-    def of_samples(cls, model: ChainModel, samples: Sequence[Sequences], threads: Threads) -> Self:
+    def of_samples(
+        cls, model: HiddenMarkovModel, samples: Sequence[Sequences], threads: Threads
+    ) -> Self:
         lengths = np.concatenate([np.diff(own.bounds) for own in samples])
         openings = [own.opening for own in samples if own.opening is not None]
         sequences = Sequences(
@@ -71,14 +73,14 @@ class ChainSource:
         return cls(model, sequences, threads)
 
     def count(
-        self, model: ChainModel, labels: Integers | None, threads: Threads | None = None
+        self, model: HiddenMarkovModel, labels: Integers | None, threads: Threads | None = None
     ) -> Statistics:
         columns = count_blocks(model, self.passes.on(threads or self.passes.threads), labels)
         lines = [None] if labels is None else np.atleast_2d(labels)
         counts = [hard_counts(self.sequences, own, model.n_states // len(lines)) for own in lines]
         return with_chain(columns, *map(np.concatenate, zip(*counts, strict=True)))
 
-    def field(self, model: ChainModel, plan: Plan) -> Field:
+    def field(self, model: HiddenMarkovModel, plan: FitSettings) -> InitializationSample:
         size = subsample_size(self.rows.cells_per_row, model.n_parameters(), model.n_states)
         source = self
         if is_sample := len(self.rows) > 2 * size:
@@ -87,7 +89,7 @@ class ChainSource:
         guesser, rows = Guesser(model, source.sequences, plan.random), source.rows
         work = len(rows) * (rows.cells_per_row + model.n_states) * model.n_states
         is_uncut = source.pieces.is_last.all() and source.sequences.opening is None
-        return Field(
+        return InitializationSample(
             source.passes,
             lambda stack, *how: source.count(stack, guesser.states(*how), SERIAL),
             model.pool(source.count(model, np.zeros(len(rows), np.intp))),
@@ -97,10 +99,10 @@ class ChainSource:
             stack_size(model, len(rows), work) if is_uncut else 1,
         )
 
-    def log_likelihood(self, model: ChainModel) -> float:
+    def log_likelihood(self, model: HiddenMarkovModel) -> float:
         scores = forward(model, self.sequences, self.passes.threads).scores
         return float((scores * self.rows.weights).sum())
 
-    def first_impossible(self, model: ChainModel) -> str | None:
+    def first_impossible(self, model: HiddenMarkovModel) -> str | None:
         scores = forward(model, self.sequences, self.passes.threads).scores
         return self.sequences.step_name(int(scores.argmin())) if scores.min() == -np.inf else None

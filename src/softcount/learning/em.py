@@ -1,4 +1,4 @@
-"""The EM loop. It knows only `expect`, `maximize` and that statistics add.
+"""The EM loop. It knows only `e_step`, `m_step` and that statistics add.
 
 The runs of a stack go through it in step, each by the path that it would take alone.
 """
@@ -21,14 +21,14 @@ from softcount.learning.stacks import by_state, either, picked, stacked
 class Bold(Protocol):
     """A learner whose M-step can overshoot, as Newton's does. Its last safer step cannot."""
 
-    def safer_steps(self, statistics: Any) -> Iterable[Any]: ...
+    def damped_steps(self, statistics: Any) -> Iterable[Any]: ...
 
 
 ROUNDING = 1e-13  # of the objective
 
 Note = TypeVar("Note")
 Report = Callable[[str, int, int | None], None]  # the stage, how much of it is done, out of what
-Expect = Callable[[Model], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
+EStep = Callable[[Model], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Run(Generic[Model]):
 
 
 @dataclass
-class Course:
+class RunState:
     """One run's way so far."""
 
     history: list[float]
@@ -68,26 +68,26 @@ class Stage(NamedTuple, Generic[Model]):
     """All that the loop remembers between two steps."""
 
     recent: list[Point[Model]]
-    courses: list[Course]
+    courses: list[RunState]
 
     @classmethod
     def of(cls, runs: Sequence[Run[Model]]) -> "Stage[Model]":
-        courses = [Course(list(run.history), run.converged) for run in runs]
+        courses = [RunState(list(run.history), run.converged) for run in runs]
         return cls([stacked([run.point for run in runs])], courses)
 
 
 @dataclass(frozen=True)
 class EM(Generic[Model]):
-    expect: Expect[Model]
+    e_step: EStep[Model]
     least_gain: float  # a plain step that gains less ends the run; 0 never does
     accelerate: bool
     report: Report | None = None
     stop: threading.Event = field(default_factory=threading.Event)  # ends a run after its step
     # The pass for some of a stack's models, where each has rows of its own.
-    expect_among: Callable[[list[int]], Expect[Model]] | None = None
+    e_step_among: Callable[[list[int]], EStep[Model]] | None = None
 
     def at(self, model: Model) -> Point[Model]:
-        return point_at(model, *self.expect(model))
+        return point_at(model, *self.e_step(model))
 
     def begin(self, model: Model) -> Run[Model]:
         point = self.at(model)
@@ -95,9 +95,9 @@ class EM(Generic[Model]):
 
     def step(self, point: Point[Model]) -> Point[Model]:
         model, least = point.model, point.objective - ROUNDING * abs(point.objective)
-        result = self.at(model.maximize(point.statistics))
+        result = self.at(model.m_step(point.statistics))
         if not np.all(result.objective >= least) and isinstance(model, Bold):
-            for safer in model.safer_steps(point.statistics):
+            for safer in model.damped_steps(point.statistics):
                 if (result := self.at(safer)).objective >= least:
                     break
         return result
@@ -105,7 +105,9 @@ class EM(Generic[Model]):
     def runs_from(self, stack: Model, max_iter: int) -> list[Run[Model]]:
         """One for each of its models, until it converges or has taken `max_iter` steps."""
         point = self.at(stack)
-        return self._go_on(Stage([point], [Course([own]) for own in point.objectives()]), max_iter)
+        return self._go_on(
+            Stage([point], [RunState([own]) for own in point.objectives()]), max_iter
+        )
 
     def advance(self, runs: Sequence[Run[Model]], max_iter: int) -> list[Run[Model]]:
         """Go on, as one stack, until each converges or has taken `max_iter` steps in all."""
@@ -153,7 +155,7 @@ class EM(Generic[Model]):
                     return [ended[run] for run in sorted(ended)]
                 stage = Stage([picked(own, rest) for own in recent], [courses[at] for at in rest])
                 going = [going[at] for at in rest]
-                em = replace(em, expect=em.expect_among(going)) if em.expect_among else em
+                em = replace(em, e_step=em.e_step_among(going)) if em.e_step_among else em
             stage = em._leap(stage) if len(stage.recent) == 3 else em._walk(stage)
 
     def _walk(self, stage: Stage[Model]) -> Stage[Model]:
@@ -179,7 +181,7 @@ class EM(Generic[Model]):
         ahead = (
             first * (stride - 1) ** 2 + third * stride**2 + second * (-2 * stride * (stride - 1))
         )
-        landed = self.at(model.maximize(ahead.kept_near(third)))
+        landed = self.at(model.m_step(ahead.kept_near(third)))
         sound = [math.isfinite(own) for own in landed.objectives()]
         settled = self.step(landed) if any(sound) else landed
         results = zip(courses, sound, settled.objectives(), strides, strict=True)

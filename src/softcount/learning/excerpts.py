@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from softcount.arrays import Integers, ranges
 from softcount.learning.fewer_rows import subsample
-from softcount.models.hmm.chain import Chain
+from softcount.models.hmm.chain import MarkovChain
 from softcount.models.hmm.pieces import Sequences
 from softcount.tables.encoding import Rows
 
@@ -16,7 +16,11 @@ FEWEST_WINDOWS = 32
 
 
 def excerpts(
-    sequences: Sequences, chain: Chain, size: int, random: np.random.Generator, share: float = 1.0
+    sequences: Sequences,
+    chain: MarkovChain,
+    size: int,
+    random: np.random.Generator,
+    share: float = 1.0,
 ) -> Sequences:
     """About `size` steps, in windows drawn by weight. One from the middle may open in any state.
 

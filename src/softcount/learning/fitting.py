@@ -15,10 +15,10 @@ from softcount.learning.em import EM, Run
 from softcount.learning.fewer_rows import subsample_size
 from softcount.learning.overview import fingerprint, scale_sample
 from softcount.learning.passes import PartPasses, Passes, pairwise_sum
-from softcount.learning.past import Past, expect_with
-from softcount.learning.plan import Plan
+from softcount.learning.past import Past, e_step_with
+from softcount.learning.plan import FitSettings
 from softcount.learning.points import Point, point_at
-from softcount.learning.starts import Field, Tally, best_start
+from softcount.learning.starts import InitializationSample, StartCounts, best_start
 from softcount.models.states import StateModel, state_weights
 from softcount.tables.encoding import Rows
 from softcount.tables.encoding import blank as empty_cells
@@ -42,7 +42,7 @@ class Source(Protocol[Taken]):
     def count(self, model: Taken, labels: Integers | None) -> Statistics:
         """Hard counts of the labelled rows. With no labels at all, of all rows as one state."""
 
-    def field(self, model: Taken, plan: Plan) -> Field: ...
+    def field(self, model: Taken, plan: FitSettings) -> InitializationSample: ...
 
     def sample(self, model: Taken, size: int, share: float, random: np.random.Generator) -> Any:
         """This part's `share` of a sample of about `size` rows. A `size` of 0 takes them all."""
@@ -73,8 +73,12 @@ class Census(NamedTuple):
 
 
 def learn(
-    blank: Model, sources: Parts[Source[Model]], plan: Plan, past: Past | None, threads: Threads
-) -> tuple[Run[Model], Tally]:
+    blank: Model,
+    sources: Parts[Source[Model]],
+    plan: FitSettings,
+    past: Past | None,
+    threads: Threads,
+) -> tuple[Run[Model], StartCounts]:
     """Either every part has labels, be they all unknown, or none has."""
     census = Census(*sources.total(Census.of, pairwise_sum))
     with one_blas_thread(), plan.watch.listening():
@@ -99,10 +103,10 @@ def _learn(
     blank: Model,
     sources: Parts[Source[Model]],
     census: Census,
-    plan: Plan,
+    plan: FitSettings,
     past: Past | None,
     threads: Threads,
-) -> tuple[Run[Model], Tally]:
+) -> tuple[Run[Model], StartCounts]:
     def count(model: Model, by_label: bool) -> Statistics:
         return sources.total(lambda own: own.count(model, own.rows.labels if by_label else None))
 
@@ -118,25 +122,25 @@ def _learn(
     model = _first_model(blank, plan, pooled, known, values, threads)
 
     if just_count:  # EM would begin at the counts, and its one step would stay there
-        model = model.maximize(known)  # type: ignore[arg-type]
+        model = model.m_step(known)  # type: ignore[arg-type]
         log_likelihood = _log_likelihood(sources, model)
         log_likelihood += past.log_likelihood(model) if past else 0.0
         point = point_at(model, known, log_likelihood)
-        return Run(point, (point.objective,) * 2, converged=True), Tally()
+        return Run(point, (point.objective,) * 2, converged=True), StartCounts()
     weight = float(state_weights(pooled).sum())
-    expect = partial(expect_with, past, PartPasses(sources.map(lambda own: own.passes)))
-    em: EM[Model] = EM(expect, plan.tol * weight, plan.accelerate, plan.report, plan.watch.stop)
+    e_step = partial(e_step_with, past, PartPasses(sources.map(lambda own: own.passes)))
+    em: EM[Model] = EM(e_step, plan.tol * weight, plan.accelerate, plan.report, plan.watch.stop)
 
-    def first() -> tuple[Run[Model], Tally]:
+    def first() -> tuple[Run[Model], StartCounts]:
         if plan.n_init != 0 and model.n_states > 1 and not (plan.start or past or all_known):
             field = _field(model, sources, census, plan, threads)
             return best_start(model, field, em, pooled * (1 / weight), plan)
         if plan.start or not (past or has_labels):
-            return em.begin(model), Tally()
+            return em.begin(model), StartCounts()
         # Begin at what is known. A trace of the pooled statistics keeps every row possible.
         begun = pooled * (0.01 * min(weight, 1) / weight)
         begun = begun + count(model, True) if has_labels else begun
-        return em.begin(model.maximize(begun + past.statistics if past else begun)), Tally()
+        return em.begin(model.m_step(begun + past.statistics if past else begun)), StartCounts()
 
     checkpoint = plan.watch.checkpoint(
         lambda: (blank.groups, fingerprint(sources.map(lambda own: own.identity)))
@@ -145,8 +149,8 @@ def _learn(
 
 
 def _field(
-    model: Model, sources: Parts[Source[Model]], census: Census, plan: Plan, threads: Threads
-) -> Field:
+    model: Model, sources: Parts[Source[Model]], census: Census, plan: FitSettings, threads: Threads
+) -> InitializationSample:
     """Starts compete in this process, on rows that the parts send."""
     if isinstance(sources, Whole):
         whole: Source[Model] = sources.part
@@ -161,7 +165,7 @@ def _field(
 
     seeds = plan.random.integers(2**63, size=len(sources)) if size else [0] * len(sources)
     kinds, samples = zip(*sources.map(draw, seeds).gather(lambda own: own), strict=True)
-    field: Field = kinds[0].of_samples(model, samples, threads).field(model, plan)
+    field: InitializationSample = kinds[0].of_samples(model, samples, threads).field(model, plan)
     return field._replace(is_sample=field.is_sample or bool(size))
 
 
@@ -171,7 +175,7 @@ def _no_cells(blank: StateModel) -> list[Values]:
 
 def _first_model(
     blank: Model,
-    plan: Plan,
+    plan: FitSettings,
     pooled: Statistics,
     known: Statistics | None,
     values: Sequence[Values],
@@ -179,16 +183,16 @@ def _first_model(
 ) -> Model:
     """With its prior, what the user gave, and otherwise the pooled estimates."""
     model = blank.with_prior(plan.rule, pooled).with_scale(pooled, known, values, threads)
-    model = model.maximize(pooled)
+    model = model.m_step(pooled)
     if plan.start:
         model = model.with_entries(plan.start)
     return model.with_entries(plan.fixed, hold=True) if plan.fixed else model
 
 
-def from_past(blank: Model, plan: Plan, past: Past) -> Point[Model]:
+def from_past(blank: Model, plan: FitSettings, past: Past) -> Point[Model]:
     """The best model for rows that are known only by their statistics."""
     known, no_cells = past.statistics, _no_cells(blank)
-    model = _first_model(blank, plan, blank.pool(known), known, no_cells, SERIAL).maximize(known)
+    model = _first_model(blank, plan, blank.pool(known), known, no_cells, SERIAL).m_step(known)
     return concluded(point_at(model, known, past.log_likelihood(model)), None, past)
 
 

@@ -29,9 +29,9 @@ class Passes:
 
     def visits(self, model: Any) -> Iterator[tuple[Statistics, float]]:
         """Each block's E-step."""
-        return self.threads.map(model.expect, self.blocks)
+        return self.threads.map(model.e_step, self.blocks)
 
-    def expect(self, model: Any) -> tuple[Statistics, float]:
+    def e_step(self, model: Any) -> tuple[Statistics, float]:
         return reduce(pairwise_sum, self.visits(model))
 
     def on(self, threads: Threads) -> Self:
@@ -47,5 +47,5 @@ class PartPasses:
     def total(self, visit: Callable[[Any], Total]) -> Total:
         return self.parts.total(lambda passes: passes.total(visit))
 
-    def expect(self, model: Any) -> tuple[Statistics, float]:
-        return self.parts.total(lambda passes: passes.expect(model), pairwise_sum)
+    def e_step(self, model: Any) -> tuple[Statistics, float]:
+        return self.parts.total(lambda passes: passes.e_step(model), pairwise_sum)

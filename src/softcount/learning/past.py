@@ -27,9 +27,9 @@ class Past(NamedTuple):
         return self.offset + float(model.expected_log_probability(self.statistics))
 
 
-def expect_with(past: Past | None, passes: PartPasses, model: Product) -> tuple[Statistics, float]:
+def e_step_with(past: Past | None, passes: PartPasses, model: Product) -> tuple[Statistics, float]:
     """The E-step over the present rows and the past ones."""
-    statistics, log_likelihood = passes.expect(model)
+    statistics, log_likelihood = passes.e_step(model)
     if past is None:
         return statistics, log_likelihood
     return statistics + past.statistics, log_likelihood + past.log_likelihood(model)

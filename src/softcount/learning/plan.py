@@ -11,7 +11,7 @@ from softcount.learning.watch import Watch
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitSettings:
     rule: PriorRule
     n_init: int | None  # None leaves it to the search, and 0 begins at the labelled rows alone
     max_iter: int

@@ -17,10 +17,10 @@ from softcount.learning.fewer_rows import (
 )
 from softcount.learning.overview import joined
 from softcount.learning.passes import Passes
-from softcount.learning.plan import Plan
+from softcount.learning.plan import FitSettings
 from softcount.learning.seeding import Seeder
 from softcount.learning.stacks import stack_size
-from softcount.learning.starts import Field
+from softcount.learning.starts import InitializationSample
 from softcount.models.inference import score_rows
 from softcount.models.mixture import MixtureModel
 from softcount.models.states import StateModel
@@ -54,7 +54,7 @@ class RowSource:
     def count(self, model: MixtureModel, labels: Integers | None) -> Statistics:
         return count_blocks(model, self.passes, labels)
 
-    def field(self, model: MixtureModel, plan: Plan) -> Field:
+    def field(self, model: MixtureModel, plan: FitSettings) -> InitializationSample:
         return _field(model, self.rows, self.passes, plan)
 
     def log_likelihood(self, model: MixtureModel) -> float:
@@ -78,7 +78,9 @@ def count_blocks(model: StateModel, passes: Passes, labels: Integers | None) -> 
     return Passes(blocks, passes.threads).total(model.count)
 
 
-def _field(model: MixtureModel, rows: Rows, passes: Passes, plan: Plan) -> Field:
+def _field(
+    model: MixtureModel, rows: Rows, passes: Passes, plan: FitSettings
+) -> InitializationSample:
     size, all_rows = subsample_size(rows.cells_per_row, model.n_parameters(), model.n_states), rows
     if is_sample := len(rows) > 2 * size:
         rows = subsample(rows, size, plan.random)
@@ -91,7 +93,7 @@ def _field(model: MixtureModel, rows: Rows, passes: Passes, plan: Plan) -> Field
             "Ask for fewer components."
         )
     work = len(rows) * rows.cells_per_row * model.n_states
-    return Field(
+    return InitializationSample(
         passes,
         lambda stack, *how: count_blocks(stack, serial, seeder.states(*how)),
         model.pool(count_blocks(model, serial, np.zeros(len(rows), np.intp))),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Flags, Floats, Integers
-from softcount.families import lines
-from softcount.families.regression import Regression
+from softcount.families.gaussian import rough_lines
+from softcount.families.gaussian.regression import RegressionFamily
 from softcount.learning.fewer_rows import count_distinct
 from softcount.models.states import StateModel
 from softcount.tables.encoding import Rows
@@ -35,9 +35,9 @@ class Seeder:
         self.labels = np.full(len(rows), -1) if rows.labels is None else rows.labels[self.order]
         self.named = np.isin(np.arange(self.n_states), self.labels)
         self.regressions = [
-            lines.standardized(values[self.order], self.weights)[0]
+            rough_lines.standardized(values[self.order], self.weights)[0]
             for family, values in zip(model.families, model.inputs(rows.values), strict=True)
-            if isinstance(family, Regression)
+            if isinstance(family, RegressionFamily)
         ]
 
     def states(self, randoms: Sequence[np.random.Generator], careful: Flags) -> Integers:
@@ -99,7 +99,9 @@ class Seeder:
         """
 
         def misses(weights: Floats) -> Floats:
-            return np.asarray(sum(lines.residuals(own, weights) ** 2 for own in self.regressions))
+            return np.asarray(
+                sum(rough_lines.residuals(own, weights) ** 2 for own in self.regressions)
+            )
 
         size = max(points.shape[1] for points in self.regressions) - 1
         distances = np.full((self.n_states, len(self.weights)), np.inf)

@@ -11,7 +11,7 @@ from softcount.arrays import Flags
 from softcount.families.product import Product, Statistics
 from softcount.learning.em import EM, Run
 from softcount.learning.passes import Passes
-from softcount.learning.plan import Plan
+from softcount.learning.plan import FitSettings
 from softcount.learning.stacks import by_state, repeated, repeated_statistics, shared_out
 from softcount.threads import SERIAL
 
@@ -31,7 +31,7 @@ CHEAP_PASS = 400_000  # cells × states; below this, more rounds of starts are a
 STYLES = ((True, 0.01), (False, 0.6), (False, 0.3))
 
 
-class Field(NamedTuple):
+class InitializationSample(NamedTuple):
     """The rows that starts compete on."""
 
     passes: Passes
@@ -44,7 +44,7 @@ class Field(NamedTuple):
     stack_size: int = 1
 
 
-class Tally(NamedTuple):
+class StartCounts(NamedTuple):
     tried: int = 1
     finished: int = 1
     at_best: int = 1
@@ -58,14 +58,20 @@ class Ranked(NamedTuple):
     run: Run[Any]
 
 
-def _ranked(run: Run[Any], plan: Plan) -> Ranked:
+def _ranked(run: Run[Any], plan: FitSettings) -> Ranked:
     """A collapsed state is credited only with a typical width.
 
     Under maximum likelihood it is no estimate at all, so such runs come last.
     """
     pairs = zip(run.point.model.families, run.point.statistics.parts, strict=True)
-    windfall = sum(family.windfall(own).sum() for family, own in pairs)
-    return Ranked(bool(windfall and not plan.rule.pseudo_rows), windfall - run.point.objective, run)
+    degenerate_log_likelihood = sum(
+        family.degenerate_log_likelihood(own).sum() for family, own in pairs
+    )
+    return Ranked(
+        bool(degenerate_log_likelihood and not plan.rule.pseudo_rows),
+        degenerate_log_likelihood - run.point.objective,
+        run,
+    )
 
 
 def _place(ranked: Ranked) -> tuple[bool, float]:
@@ -73,25 +79,33 @@ def _place(ranked: Ranked) -> tuple[bool, float]:
 
 
 def search(
-    model: Model, field: Field, em: EM[Model], unit_row: Statistics, plan: Plan
-) -> tuple[Run[Model], Tally]:
+    model: Model,
+    field: InitializationSample,
+    em: EM[Model],
+    unit_row: Statistics,
+    plan: FitSettings,
+) -> tuple[Run[Model], StartCounts]:
     """The best start, finished. See `best_start`."""
     best, tally = best_start(model, field, em, unit_row, plan)
     return em.advance([best], plan.max_iter)[0], tally
 
 
 def best_start(
-    model: Model, field: Field, em: EM[Model], unit_row: Statistics, plan: Plan
-) -> tuple[Run[Model], Tally]:
+    model: Model,
+    field: InitializationSample,
+    em: EM[Model],
+    unit_row: Statistics,
+    plan: FitSettings,
+) -> tuple[Run[Model], StartCounts]:
     """`model` has its prior, its held parameters, and otherwise the pooled estimates.
 
     `em` runs on all the rows, and `unit_row` is their pooled statistics per unit of weight.
     """
-    contest = Contest(model, field, plan)
+    contest = MultiStart(model, field, plan)
     runs, tally = contest.optima()
     if field.is_sample:
         trace = unit_row * (1e-6 * field.weight)  # keeps levels that the sample lacks possible
-        begun = [em.begin(r.point.model.maximize(r.point.statistics + trace)) for r in runs[:3]]
+        begun = [em.begin(r.point.model.m_step(r.point.statistics + trace)) for r in runs[:3]]
         best = min((_ranked(run, plan) for run in begun), key=_place).run
     else:
         is_final = contest.em.least_gain <= em.least_gain * (1 + 1e-9)
@@ -99,18 +113,18 @@ def best_start(
     return best, tally
 
 
-class Contest:
+class MultiStart:
     """Starts on one field, in stacks. Each stack runs on one thread, and threads share them out."""
 
-    def __init__(self, model: Product, field: Field, plan: Plan) -> None:
+    def __init__(self, model: Product, field: InitializationSample, plan: FitSettings) -> None:
         self.model, self.field, self.plan = model, field, plan
         self.is_cheap = field.work < CHEAP_PASS
         tol = max(plan.tol, 0 if self.is_cheap or not plan.tol else ROUGH_TOL)
         tol = max(tol, SAMPLE_TOL) if field.is_sample and plan.tol else tol
-        expect = field.passes.on(SERIAL).expect
-        self.em = EM(expect, tol * field.weight, plan.accelerate, stop=plan.watch.stop)
+        e_step = field.passes.on(SERIAL).e_step
+        self.em = EM(e_step, tol * field.weight, plan.accelerate, stop=plan.watch.stop)
 
-    def optima(self) -> tuple[list[Run[Any]], Tally]:
+    def optima(self) -> tuple[list[Run[Any]], StartCounts]:
         """One finished run per distinct optimum, best first.
 
         By default, where passes are cheap, further rounds of longer starts follow unless nearly
@@ -133,7 +147,7 @@ class Contest:
             for at, own in enumerate(finished)
             if not at or not self._alike(finished[at - 1], own)
         ]
-        return runs, Tally(tried, len(finished), at_best)
+        return runs, StartCounts(tried, len(finished), at_best)
 
     def _alike(self, one: Ranked, other: Ranked) -> bool:
         near = (SAME_ON_SAMPLE if self.field.is_sample else SAME_OPTIMUM) * self.field.weight
@@ -147,7 +161,7 @@ class Contest:
         stack = repeated(self.model, len(seeds))
         pooled = repeated_statistics(self.model, self.field.pooled, len(seeds))
         guessed, blur = self.field.guess(stack, randoms, np.array(careful)), by_state(stack, blurs)
-        first = stack.maximize(guessed * (1 - blur) + pooled * blur)
+        first = stack.m_step(guessed * (1 - blur) + pooled * blur)
         return self.em.runs_from(first, min(steps, self.plan.max_iter))
 
     def _finish(self, leaders: Sequence[Ranked]) -> list[Run[Any]]:

@@ -18,7 +18,7 @@ from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Slot
 from softcount.families.roles import Design, or_zeros
 from softcount.families.statistics import Sums
-from softcount.models.shares import Shares
+from softcount.models.weights import MixingWeights
 
 LOGIT_PARTS = ("share_intercept", "share_coefficient")
 MOST_LOGITS = 1_000  # states × terms
@@ -29,7 +29,7 @@ SEPARATED = 1e-7
 PRIOR_ROWS = 0.25
 
 
-class Block(NamedTuple):
+class LogitBlock(NamedTuple):
     terms: Floats  # (1 + terms, rows): 1, then the terms less the origin
     origin: Floats
     void: Integers  # rows that lack a covariate, and so show nothing at all
@@ -119,7 +119,7 @@ class Quadratic(Sums):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LogitShares(Family):
+class LogitWeights(Family):
     """`weight` only describes: it is each state's share of the rows that were counted."""
 
     covariates: Design
@@ -157,25 +157,25 @@ class LogitShares(Family):
         intercepts, coefficients = (self.parameters[part] for part in LOGIT_PARTS)
         return np.hstack([intercepts + coefficients @ origin[:, None], coefficients])
 
-    def _logs(self, block: Block) -> Floats:
+    def _logs(self, block: LogitBlock) -> Floats:
         logits = self._lines(block.origin) @ block.terms
         logits -= logits.max(axis=0)
         logits -= np.log(np.exp(logits).sum(axis=0))
         return logits
 
-    def prepare(self, values: Floats) -> Block:
+    def prepare(self, values: Floats) -> LogitBlock:
         """The origin is a median, which keeps digits at any offset and leaves a constant 0."""
         void = np.isnan(values.sum(axis=1))
         origin = np.zeros(values.shape[1]) if void.all() else np.median(values[~void], axis=0)
         terms = np.vstack([np.ones(len(values)), np.nan_to_num(values - origin).T])
-        return Block(terms, origin, np.flatnonzero(void))
+        return LogitBlock(terms, origin, np.flatnonzero(void))
 
-    def add_log_probability(self, block: Block, out: Floats) -> None:
+    def add_log_probability(self, block: LogitBlock, out: Floats) -> None:
         logs = self._logs(block)
         logs[:, block.void] = log(self.parameters["weight"])
         out += logs
 
-    def statistics(self, block: Block, weights: Floats) -> Quadratic:
+    def statistics(self, block: LogitBlock, weights: Floats) -> Quadratic:
         states, terms, totals = self.n_states, block.terms, weights.sum(axis=0)
         weights = weights if len(weights) == states else np.tile(totals / states, (states, 1))
         shares, roots = np.exp(self._logs(block)), np.sqrt(totals)
@@ -208,9 +208,9 @@ class LogitShares(Family):
             **{part: own - own[0] for part, own in zip(LOGIT_PARTS, logits, strict=True)},
         }
 
-    def safer_steps(self, statistics: Sums) -> Iterator[Self]:
+    def damped_steps(self, statistics: Sums) -> Iterator[Self]:
         for damping in DAMPINGS[1:]:
-            yield replace(replace(self, damping=damping).maximize(statistics), damping=self.damping)
+            yield replace(replace(self, damping=damping).m_step(statistics), damping=self.damping)
 
     def expected_log_probability(self, statistics: Sums) -> float:
         assert isinstance(statistics, Quadratic)
@@ -252,7 +252,7 @@ class LogitShares(Family):
                 "With covariates the weights differ from row to row. To hold them, fix "
                 "'share_intercepts' and 'share_coefficients' together, for all states."
             )
-        shares = Shares((), self.n_states, {"weight": self.parameters["weight"]}).checked()
+        shares = MixingWeights((), self.n_states, {"weight": self.parameters["weight"]}).checked()
         return replace(self, parameters={**self.parameters, **shares.parameters})
 
 

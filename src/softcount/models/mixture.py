@@ -10,9 +10,9 @@ from softcount.families.base import Family
 from softcount.families.product import Statistics, families_for
 from softcount.families.roles import Design, Roles
 from softcount.kernels.posterior import normalize
-from softcount.models.logit import LogitShares
-from softcount.models.shares import Shares
+from softcount.models.logit import LogitWeights
 from softcount.models.states import Block, StateModel
+from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 
@@ -25,9 +25,9 @@ class MixtureModel(StateModel):
         cls, columns: Sequence[Column], n_states: int, covariance: str, plain_shares: bool = False
     ) -> Self:
         """A model with its layout but no parameters."""
-        shares: Family = Shares((), n_states, plain=plain_shares)
+        shares: Family = MixingWeights((), n_states, plain=plain_shares)
         if covariates := Roles.of(columns).covariates:
-            shares = LogitShares((), n_states, covariates=Design(columns, covariates))
+            shares = LogitWeights((), n_states, covariates=Design(columns, covariates))
         return cls((shares, *families_for(columns, n_states, covariance)))
 
     @property
@@ -49,7 +49,7 @@ class MixtureModel(StateModel):
             (joint, scores, totals) if self.n_models > 1 else (joint, scores[0], float(totals[0]))
         )
 
-    def expect(self, block: Block) -> tuple[Statistics, Totals]:
+    def e_step(self, block: Block) -> tuple[Statistics, Totals]:
         """The E-step: soft counts and the log-likelihood."""
         weights, _, log_likelihood = self.posterior(block)
         return self.statistics(block.parts, weights), log_likelihood

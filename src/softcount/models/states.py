@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.families.joint_gaussian import JointGaussian
+from softcount.families.gaussian.joint import JointGaussian
 from softcount.families.product import Product, Statistics
 from softcount.kernels.tiles import TILE
 from softcount.tables.encoding import Rows

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import short
 
 
@@ -27,7 +27,7 @@ class Effect(NamedTuple):
         return abs(self.value) / self.error if self.error > 0 else abs(self.value * self.step)
 
 
-def terms_of(subject: Subject) -> list[Effect]:
+def terms_of(subject: ReportContext) -> list[Effect]:
     """Every line of the table of parameters: the intercept first, and the noise last."""
     terms, found, steps = subject.fitted.model.terms, [], {}
     if subject.record and terms.reals:
@@ -50,7 +50,7 @@ def terms_of(subject: Subject) -> list[Effect]:
     return found
 
 
-def effects_of(subject: Subject) -> list[Effect]:
+def effects_of(subject: ReportContext) -> list[Effect]:
     """The predictors' terms without the reference levels, the clearest first."""
     own = [term for term in terms_of(subject) if term.column and (term.value or term.error)]
     return sorted(own, key=lambda term: -term.clarity)

@@ -15,8 +15,8 @@ from softcount.errors import SoftcountError
 from softcount.families.roles import Roles
 from softcount.files import replacing
 from softcount.report.blocks import Block, Findings, Prose, optional
+from softcount.report.context import ReportContext
 from softcount.report.pages import choice, common, densities, judging, networks, regressions, states
-from softcount.report.subject import Subject
 from softcount.report.wording import short
 
 PAGES = {"network": networks, "regression": regressions, "density": densities}
@@ -36,7 +36,7 @@ def _templates() -> Environment:
 
 
 def write(
-    subject: Subject,
+    subject: ReportContext,
     path: str | os.PathLike[str],
     source: str | None,
     title: str | None,
@@ -77,7 +77,7 @@ def write(
         stream.write(text.encode(errors="backslashreplace"))
 
 
-def _findings(subject: Subject) -> Findings:
+def _findings(subject: ReportContext) -> Findings:
     findings: Findings = PAGES.get(subject.kind, states).findings(subject)
     if account := common.account(subject):
         findings.figures.insert(0, (f"{account[0]:,}", "rows"))
@@ -95,7 +95,7 @@ def _findings(subject: Subject) -> Findings:
     return findings
 
 
-def _refitted(subject: Subject, refits: int | None) -> tuple[Subject, list[Block]]:
+def _refitted(subject: ReportContext, refits: int | None) -> tuple[ReportContext, list[Block]]:
     """With intervals and tests of fit, made on a copy. Also gives the reason if there are none."""
     model, data, is_asked = copy.copy(subject.model), subject.data, bool(refits)
     if data is None or not subject.record or subject.kind == "regression":
@@ -123,7 +123,7 @@ def _refitted(subject: Subject, refits: int | None) -> tuple[Subject, list[Block
     return replace(subject, model=model, goodness=goodness), left_out
 
 
-def _code(subject: Subject, path: Any, source: str | None, refits: int | None) -> str:
+def _code(subject: ReportContext, path: Any, source: str | None, refits: int | None) -> str:
     """Python that gives this page. Values that are no plain text stand as their argument's name."""
     model, data, selection = subject.model, subject.data, subject.selection
     if not subject.record and subject.kind != "density":
@@ -142,7 +142,7 @@ def _code(subject: Subject, path: Any, source: str | None, refits: int | None) -
     return "\n".join([*lines, f"model.report({os.fspath(path)!r}, {rows}{more})"])
 
 
-def brief(subject: Subject) -> str:
+def brief(subject: ReportContext) -> str:
     """The findings and estimates, with no picture and no pass over rows."""
     with kept_notices():
         findings, blocks = _findings(subject), list(PAGES.get(subject.kind, states).tables(subject))

@@ -13,20 +13,21 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.estimators.core import Core
 from softcount.estimators.density import reading
-from softcount.estimators.findings import Findings, column_for, question, together
+from softcount.estimators.findings import QueryRow, column_for, question, together
 from softcount.estimators.inputs import Inputs
-from softcount.estimators.summary import MOST_COLUMNS, Text, data_account, grid, printable
-from softcount.families.bumps import Smoothed
+from softcount.estimators.summary import MOST_COLUMNS, Summary, data_account, grid, printable
+from softcount.families.columns import extend
 from softcount.families.distribution import Distribution
+from softcount.families.kernel.smoothing import SmoothedDistribution
 from softcount.formats import density_file, envelope
 from softcount.learning import settings
-from softcount.models.density.fitted import FittedDensity
+from softcount.models.density.fitted import DensityFit
 from softcount.models.density.points import Points
-from softcount.models.fitted import Record
+from softcount.models.fit import Record
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import in_library, with_cells
 from softcount.tables.encoding import announce_unseen
-from softcount.tables.schema import extend, match
+from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.threads import SERIAL, Threads
 
@@ -39,7 +40,7 @@ class DensityEstimator(Core[Any]):
     _kind: ClassVar[str]
     _kinds: ClassVar[tuple[str, ...]]  # of columns
     _is_unnormalised: ClassVar[bool] = False
-    _state: FittedDensity[Any]
+    _state: DensityFit[Any]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,14 +97,14 @@ class DensityEstimator(Core[Any]):
         table: Table,
         weights: Floats,
         columns: tuple[Column, ...],
-        old: FittedDensity[Any] | None,
+        old: DensityFit[Any] | None,
     ) -> None:
         named, library = (old.named, old.library) if old else (bool(table.library), table.library)
         with self._threads() as threads:
             points = reading.points_of(table, weights, used(columns), threads)
             points = reading.joined(old.model.points, points) if old else points
             model = self._smooth(points, columns, named, threads)
-        self._state = FittedDensity(model, columns, named, library)
+        self._state = DensityFit(model, columns, named, library)
 
     # Scoring
 
@@ -171,7 +172,7 @@ class DensityEstimator(Core[Any]):
         model, columns, layout = fitted.model, used(fitted.columns), (fitted.columns, fitted.named)
         name, known = question(target, given, lambda key: column_for(key, *layout))
         place = reading.place_of(name, *layout)
-        findings = Findings({column.name: [known.get(column.name)] for column in columns})
+        findings = QueryRow({column.name: [known.get(column.name)] for column in columns})
         row, unseen = reading.cells_of(findings, columns, SERIAL)
         for column in (column for column in columns if column.name in unseen):
             raise unknown(f"level of {column.name!r} called", known[column.name], column.levels)
@@ -179,7 +180,7 @@ class DensityEstimator(Core[Any]):
         if found.impossible:
             raise SoftcountError(f"The model gives density 0 to {together(known)}.")
         cells = model.points.distinct.values[found.points[0], place]
-        if isinstance(answer := model.spread(place, cells, found.shares[0]), Smoothed):
+        if isinstance(answer := model.spread(place, cells, found.shares[0]), SmoothedDistribution):
             return Distribution._mixture(name, np.ones(1), answer)
         return Distribution(name, dict(zip(columns[place].levels, answer.tolist(), strict=True)))
 
@@ -197,7 +198,7 @@ class DensityEstimator(Core[Any]):
         return min(max(MOST_PAIRS // size, 1000), size)
 
     def _own_fit(self, most: int) -> tuple[float, float]:
-        fitted: FittedDensity[Any] = self._fitted
+        fitted: DensityFit[Any] = self._fitted
         with self._threads() as threads:
             return fitted.own_fit(most, threads)
 
@@ -249,7 +250,7 @@ class DensityEstimator(Core[Any]):
         }
         return in_library(pl.DataFrame(rows, schema, orient="row"), self._fitted.library)
 
-    def summary(self) -> Text:
+    def summary(self) -> Summary:
         """What was read, how well it is fitted, and how each column is smoothed, as text."""
         facts, record = self._facts(), self._record_from(scored := self._rows_to_score())
         fit = f"{self._title()}, about {counted(self.n_parameters_, 'effective parameter')}.\n"
@@ -264,7 +265,9 @@ class DensityEstimator(Core[Any]):
             ]
             for name in names[:MOST_COLUMNS]
         ]
-        return Text("\n\n".join([data_account(self._fitted.outline(record)), fit, grid(lines, 1)]))
+        return Summary(
+            "\n\n".join([data_account(self._fitted.outline(record)), fit, grid(lines, 1)])
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with all its rows, as JSON for `softcount.load`: whole or not at all."""

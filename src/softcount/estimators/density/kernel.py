@@ -11,8 +11,8 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, gathered_notices, listing, unknown
 from softcount.estimators.density.base import DensityEstimator
 from softcount.estimators.density.reading import place_of
-from softcount.families.bump_sums import Blur
-from softcount.families.bumps import SHAPES
+from softcount.families.kernel.smoothing import SHAPES
+from softcount.families.kernel.sums import CategoricalKernel
 from softcount.formats import density_file
 from softcount.formats.keywords import as_numbers
 from softcount.learning import settings
@@ -165,7 +165,7 @@ class KernelDensity(DensityEstimator):
     def _parameters(self) -> list[tuple[str, str | None, float]]:
         model, found = self._fitted.model, list[tuple[str, str | None, float]]()
         for column, own in zip(model.points.columns, model.factors, strict=True):
-            if isinstance(own, Blur):
+            if isinstance(own, CategoricalKernel):
                 parts = {"blur": own.chance}
             else:
                 parts = {"bandwidth": own.width, "low": own.low, "high": own.high}

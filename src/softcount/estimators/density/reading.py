@@ -10,11 +10,11 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, notice
 from softcount.estimators.findings import column_for
 from softcount.estimators.inputs import Inputs
+from softcount.families.columns import describe, named_kinds
 from softcount.models.density.points import Points, total
 from softcount.tables.columns import LARGEST, Column, used
 from softcount.tables.decoding import decode
 from softcount.tables.encoding import Unseen, encode
-from softcount.tables.schema import describe, named_kinds
 from softcount.tables.table import Table
 from softcount.threads import Threads
 

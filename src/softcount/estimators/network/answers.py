@@ -8,11 +8,11 @@ import numpy as np
 
 from softcount.arrays import Floats, Values
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.estimators.findings import Findings, findings_in, name_for, together
+from softcount.estimators.findings import QueryRow, findings_in, name_for, together
 from softcount.families.distribution import Distribution
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import Engine, rows_of
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.models.network.sampling import Weighted
 from softcount.tables.columns import as_label
 from softcount.tables.decoding import decode
@@ -22,14 +22,16 @@ from softcount.threads import SERIAL, spans
 MOST_JOINT = 1_000_000  # settings in the answer to one query
 
 
-def node_of(network: Network, key: Any) -> int:
+def node_of(network: NetworkFit, key: Any) -> int:
     name, places = name_for(key, network.named), network.graph.places
     if name not in places:
         raise unknown("node", key, places)
     return places[name]
 
 
-def cells_of(network: Network, values: Sequence[Values], node: int, rows: Any = slice(None)) -> Any:
+def cells_of(
+    network: NetworkFit, values: Sequence[Values], node: int, rows: Any = slice(None)
+) -> Any:
     """One node's encoded cells as a Polars series."""
     column, (group, place) = network.graph.nodes[node], network.graph.home(node)
     own = values[group][rows]
@@ -40,12 +42,12 @@ def cells_of(network: Network, values: Sequence[Values], node: int, rows: Any = 
 class Case:
     """Some findings, by node."""
 
-    network: Network
+    network: NetworkFit
     engine: Engine
     findings: Mapping[int, Any]
 
     @classmethod
-    def of(cls, network: Network, engine: Engine, given: Any) -> "Case":
+    def of(cls, network: NetworkFit, engine: Engine, given: Any) -> "Case":
         graph = network.graph
         found = findings_in(given, lambda key: graph.names[node_of(network, key)])
         return cls(network, engine, {graph.places[name]: value for name, value in found.items()})
@@ -60,7 +62,7 @@ class Case:
                     raise unknown(f"level of {column.name!r} called", value, column.levels)
                 values[group][0, place] = code
                 continue
-            ((cell,), _) = encode(Findings({column.name: [value]}), [[column]], SERIAL)
+            ((cell,), _) = encode(QueryRow({column.name: [value]}), [[column]], SERIAL)
             if column.kind == "text":
                 values[group] = cell
             else:

@@ -11,7 +11,7 @@ from softcount.estimators.network import nodes
 from softcount.estimators.network.answers import cells_of
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import Engine, rows_of
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.tables.decoding import with_cells
 from softcount.tables.encoding import Rows, stack
 from softcount.tables.table import Table
@@ -24,13 +24,13 @@ def _announce(count: int) -> None:
     )
 
 
-def _without(network: Network, engine: Engine, table: Table, node: int) -> Rows:
+def _without(network: NetworkFit, engine: Engine, table: Table, node: int) -> Rows:
     graph = network.graph
     others = {name: place for name, place in table.places.items() if name != graph.names[node]}
     return nodes.encoded(table.with_places(others), graph, engine.threads)[0]
 
 
-def means(network: Network, engine: Engine, table: Table, node: int) -> Floats:
+def means(network: NetworkFit, engine: Engine, table: Table, node: int) -> Floats:
     """A real node's posterior mean in each row. Its own column is no evidence."""
     graph, (group, place) = network.graph, network.graph.home(node)
     if not table.n_rows:
@@ -43,7 +43,7 @@ def means(network: Network, engine: Engine, table: Table, node: int) -> Floats:
     return result
 
 
-def posterior(network: Network, engine: Engine, table: Table, node: int) -> Floats:
+def posterior(network: NetworkFit, engine: Engine, table: Table, node: int) -> Floats:
     """(rows, levels). The node's own column is no evidence."""
     graph = network.graph
     if node not in graph.categories:
@@ -60,7 +60,7 @@ def posterior(network: Network, engine: Engine, table: Table, node: int) -> Floa
 
 
 def impute(
-    network: Network, engine: Engine, table: Table, random: np.random.Generator | None
+    network: NetworkFit, engine: Engine, table: Table, random: np.random.Generator | None
 ) -> Any:
     graph, (rows, unseen) = network.graph, nodes.encoded(table, network.graph, engine.threads)
     gaps, empty = graph.gaps(rows.values), {}

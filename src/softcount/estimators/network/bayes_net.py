@@ -19,12 +19,12 @@ from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.network import batches, exchange, nodes, views
 from softcount.estimators.network.answers import Case, cells_of, node_of
 from softcount.estimators.network.training import Training
-from softcount.estimators.summary import Text
+from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.formats import network_tidy
 from softcount.learning import settings
 from softcount.models.network.inference import Engine
-from softcount.models.network.labelled import Network, unseen_settings
+from softcount.models.network.labelled import NetworkFit, unseen_settings
 from softcount.tables.columns import Label
 from softcount.tables.decoding import in_library, label_array
 from softcount.tables.table import Table
@@ -33,7 +33,7 @@ Given = Mapping[Any, Any] | None
 MOST_SAMPLES = 100_000_000
 
 
-class BayesNet(Averaged[Network], Training):
+class BayesNet(Averaged[NetworkFit], Training):
     """A Bayesian network of category, linear-Gaussian and Poisson nodes.
 
     Parameters
@@ -176,7 +176,10 @@ class BayesNet(Averaged[Network], Training):
         """By node, the settings of its parents that the training rows never showed."""
         graph, result = self._fitted.graph, {}
         for node, places in unseen_settings(self._fitted).items():
-            names, every = graph.named(graph.switches(node)), graph.settings(graph.switches(node))
+            names, every = (
+                graph.named(graph.discrete_parents(node)),
+                graph.settings(graph.discrete_parents(node)),
+            )
             levels = list(every)
             result[graph.names[node]] = [dict(zip(names, levels[at], strict=True)) for at in places]
         return result
@@ -189,7 +192,7 @@ class BayesNet(Averaged[Network], Training):
     def _table_of(self, model: Any) -> Any:
         return network_tidy.to_table(model)
 
-    def summary(self) -> Text:
+    def summary(self) -> Summary:
         """What was read, how the fit went, and each node's table, as text."""
         return views.summarize(self._fitted)
 

@@ -16,7 +16,7 @@ from softcount.formats.arrows import Parents
 from softcount.learning import settings
 from softcount.learning.structure import Rules
 from softcount.models.network.graph import Graph
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.tables.columns import MOST_LEVELS, Label, as_label, is_gap
 from softcount.tables.table import Table
 
@@ -35,7 +35,7 @@ class Declared:
     hidden: dict[str, int | None]  # how many states, where only that is said
     states: dict[str, tuple[Label, ...]]
     tied: list[list[str]]
-    source: Network | None  # the network in the file that gave the structure
+    source: NetworkFit | None  # the network in the file that gave the structure
 
     @classmethod
     def of(cls, structure: Any, hidden: Any, states: Any, tied: Any, name: Namer) -> Self:
@@ -70,7 +70,9 @@ class Declared:
         """What would give this graph again. The `closed` nodes take no further level."""
         hidden = dict.fromkeys(graph.named(graph.hidden))
         states = {c.name: tuple(c.levels) for c in graph.nodes if c.name in {*closed, *hidden}}
-        tied = [graph.named(pair) for pair in enumerate(graph.leaders) if pair[0] != pair[1]]
+        tied = [
+            graph.named(pair) for pair in enumerate(graph.representatives) if pair[0] != pair[1]
+        ]
         return cls(graph.parents_by_name(), hidden, states, tied, None)
 
 
@@ -95,7 +97,7 @@ def _ties(tied: Any, name: Namer) -> list[list[str]]:
     return [list(map(name, group)) for group in groups]
 
 
-def _structure(structure: Any, name: Namer) -> tuple[Parents, Network | None]:
+def _structure(structure: Any, name: Namer) -> tuple[Parents, NetworkFit | None]:
     is_text = isinstance(structure, str) and ("->" in structure or "\n" in structure)
     if isinstance(structure, str | os.PathLike) and not is_text:
         path = Path(structure).expanduser()
@@ -122,8 +124,8 @@ def _structure(structure: Any, name: Namer) -> tuple[Parents, Network | None]:
     return parents, None
 
 
-def _from_model_file(path: Path) -> tuple[Parents, Network]:
-    if not isinstance(network := softcount.load(path)._state, Network):
+def _from_model_file(path: Path) -> tuple[Parents, NetworkFit]:
+    if not isinstance(network := softcount.load(path)._state, NetworkFit):
         raise SoftcountError(f"{path} holds a model that is not a network.")
     return network.graph.parents_by_name(), network
 

@@ -21,7 +21,7 @@ from softcount.formats import (
 )
 from softcount.formats.network_file import NetworkDocument
 from softcount.models.network.graph import Graph
-from softcount.models.network.labelled import Network, all_entries, for_leaders
+from softcount.models.network.labelled import NetworkFit, all_entries, for_representatives
 from softcount.models.network.model import NetworkModel
 from softcount.tables.columns import Column
 
@@ -30,9 +30,11 @@ Net = TypeVar("Net", bound=Training)
 
 def _written(estimator: Net, graph: Graph, entries: Sequence[Entry]) -> Net:
     """The estimator with these parameters, and with arguments that would fit the same graph."""
-    model = NetworkModel.blank(graph).with_entries(keyed(for_leaders(entries, graph)))
+    model = NetworkModel.blank(graph).with_entries(keyed(for_representatives(entries, graph)))
     own = keyed(all_entries(model))
-    for entry in (e for e in entries if graph.leaders[n := graph.places[str(e.column)]] != n):
+    for entry in (
+        e for e in entries if graph.representatives[n := graph.places[str(e.column)]] != n
+    ):
         if not np.allclose(np.sort(entry.values), np.sort(own[entry[:2]].values), 0, 1e-3):
             raise SoftcountError(f"{entry.column!r} is tied to a node with another table.")
     columns = tuple(graph.nodes[node] for node in graph.listed if node not in graph.hidden)
@@ -42,7 +44,7 @@ def _written(estimator: Net, graph: Graph, entries: Sequence[Entry]) -> Net:
     estimator.structure, estimator.states = arrows.to_list(graph.parents_by_name()), levels
     if estimator.columns is None:
         estimator.columns = {c.name: c.kind for c in columns if c.name not in levels} or None
-    estimator._state = Network(model, columns, named=True)
+    estimator._state = NetworkFit(model, columns, named=True)
     return estimator
 
 
@@ -99,7 +101,7 @@ def save(estimator: Training, path: str | os.PathLike[str]) -> None:
         states = () if table is None else tuple(map(str, column.levels))
         nodes.append(networks.Node(column.name, states, tuple(graph.named(parents)), table))
     networks.write(path, nodes)
-    if tied := [name for at, name in enumerate(graph.names) if graph.leaders[at] != at]:
+    if tied := [name for at, name in enumerate(graph.names) if graph.representatives[at] != at]:
         notice(f"{path} cannot say that {listing(tied)} share a table. A .json file can.")
 
 

@@ -9,14 +9,15 @@ from typing import Any
 
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.estimators.network.declared import Declared
-from softcount.models.network.graph import Graph, leaders_of
+from softcount.families.columns import named_kinds
+from softcount.models.network.graph import Graph, representatives_of
 from softcount.models.network.inference import rows_of
-from softcount.models.network.labelled import Network
+from softcount.models.network.labelled import NetworkFit
 from softcount.tables.columns import Column, Index, in_order, used
 from softcount.tables.encoding import Rows, announce_unseen, encode
-from softcount.tables.kinds import EMPTY, MOST_CODES, infer_kinds
+from softcount.tables.inference import EMPTY, MOST_CODES, infer_kinds
 from softcount.tables.levels import distinct_numbers
-from softcount.tables.schema import announce_lookalikes, match, named_kinds, survey
+from softcount.tables.schema import announce_lookalikes, match, survey
 from softcount.tables.table import Table
 from softcount.threads import Threads
 
@@ -68,7 +69,7 @@ def describe(
     return graph, table.with_markers(every)
 
 
-def extended(table: Table, declared: Declared, old: Network) -> tuple[Graph, tuple[Column, ...]]:
+def extended(table: Table, declared: Declared, old: NetworkFit) -> tuple[Graph, tuple[Column, ...]]:
     """The old graph and columns, with a further table's levels."""
     nodes = {old.graph.names[node]: old.graph.nodes[node] for node in old.graph.listed}
     shown = [nodes[name] for name in table.places]
@@ -77,7 +78,7 @@ def extended(table: Table, declared: Declared, old: Network) -> tuple[Graph, tup
     return _joined(list(nodes.values()), declared, old.columns)
 
 
-def united(declared: Declared, old: Network, other: Graph) -> tuple[Graph, tuple[Column, ...]]:
+def united(declared: Declared, old: NetworkFit, other: Graph) -> tuple[Graph, tuple[Column, ...]]:
     """The old graph and columns, with another graph's levels."""
     nodes = [old.graph.nodes[node] for node in old.graph.listed]
     nodes = [_with_levels(c, other.nodes[other.places[c.name]], declared, c) for c in nodes]
@@ -177,7 +178,7 @@ def _tied(columns: Sequence[Column], declared: Declared) -> list[Column]:
         groups += map(list, zip(*(declared.parents.get(name, ()) for name in group), strict=False))
     known = ([places[name] for name in group if name in places] for group in groups)
     members = defaultdict(list)
-    for column, leader in zip(columns, leaders_of(len(nodes), known), strict=True):
+    for column, leader in zip(columns, representatives_of(len(nodes), known), strict=True):
         members[leader, column.kind].append(column)
     for alike in (own for own in members.values() if len(own) > 1):
         given = [c for c in alike if c.name in declared.states or c.name in declared.hidden]
@@ -199,7 +200,7 @@ def _announce(columns: Collection[Column]) -> None:
     announce_lookalikes({c.name: c.levels for c in columns if c.kind == "category"})
 
 
-def matched(table: Table, network: Network) -> Table:
+def matched(table: Table, network: NetworkFit) -> Table:
     """The table's columns that are nodes. A node without a column is empty in every row."""
     if table.is_sparse:
         raise SoftcountError("A network takes a dense table, not a sparse matrix.")

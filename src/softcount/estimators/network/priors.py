@@ -6,8 +6,8 @@ from typing import Any
 from softcount.errors import SoftcountError
 from softcount.estimators.stating import is_typed, require_estimate
 from softcount.learning import settings
-from softcount.learning.network.priors import Prior
-from softcount.models.network.labelled import Network
+from softcount.learning.network.priors import NetworkPrior
+from softcount.models.network.labelled import NetworkFit
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Expert:
     sample_size: float = 1.0
 
 
-def checked(prior: Any, estimate: Any, smoothing: Any) -> Prior:
+def checked(prior: Any, estimate: Any, smoothing: Any) -> NetworkPrior:
     if prior is None:
-        return Prior()
+        return NetworkPrior()
     if is_typed(prior):
         require_estimate(estimate)
-        return Prior(typed=prior)
+        return NetworkPrior(typed=prior)
     expert = getattr(prior.network, "_state", None) if isinstance(prior, Expert) else None
-    if not (isinstance(prior, BDeu) or isinstance(expert, Network)):
+    if not (isinstance(prior, BDeu) or isinstance(expert, NetworkFit)):
         raise SoftcountError(
             "prior must be BDeu(sample_size), or Expert(network, sample_size) with a network that "
             "is fitted, loaded or made by from_parameters; or a dict from node to a Dirichlet, "
@@ -44,4 +44,4 @@ def checked(prior: Any, estimate: Any, smoothing: Any) -> Prior:
         )
     if not settings.number("sample_size", prior.sample_size, 0):
         raise SoftcountError("A prior's sample_size must be above 0. For none, use estimate='ml'.")
-    return Prior(float(prior.sample_size), expert.model if expert else None)
+    return NetworkPrior(float(prior.sample_size), expert.model if expert else None)

@@ -1,4 +1,4 @@
-"""The learning half of `BayesNet`: from the user's arguments to a fitted `Network`."""
+"""The learning half of `BayesNet`: from the user's arguments to a fitted `NetworkFit`."""
 
 import os
 from collections.abc import Mapping
@@ -27,12 +27,12 @@ from softcount.learning.network.fitting import Fitter, Named, largest_first
 from softcount.learning.overview import joined
 from softcount.learning.past import Past
 from softcount.learning.points import Point
-from softcount.models.fitted import Record
+from softcount.models.fit import Record
 from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.labelled import (
-    Network,
+    NetworkFit,
     all_entries,
-    for_leaders,
+    for_representatives,
     node_entries,
     restated,
     unseen_settings,
@@ -44,7 +44,7 @@ from softcount.tables.parts.opening import Budget
 from softcount.threads import SERIAL, Threads
 
 
-class Training(Core[Network]):
+class Training(Core[NetworkFit]):
     def _declared(self, named: bool) -> Declared:
         return Declared.of(self.structure, self.hidden, self.states, self.tied, namer(named))
 
@@ -70,7 +70,7 @@ class Training(Core[Network]):
             graph, columns = nodes.describe(
                 table, declared, self.columns, total, before, self.search is not None
             )
-            layout = Network(NetworkModel.blank(graph), columns, named, table.library)
+            layout = NetworkFit(NetworkModel.blank(graph), columns, named, table.library)
             held = _held(self.fixed, begin or declared.source, graph, named)
             self._learn(layout, declared, inputs, _adopted(begin, graph), held, None, report)
 
@@ -101,8 +101,8 @@ class Training(Core[Network]):
                 return
             declared = Declared.like(old.graph, self._closed(old))
             graph, columns = nodes.extended(inputs.table, declared, old)
-            layout = Network(NetworkModel.blank(graph), columns, old.named, old.library)
-            held = restated(old.held_entries(), old.graph, graph, "")
+            layout = NetworkFit(NetworkModel.blank(graph), columns, old.named, old.library)
+            held = restated(old.fixed_entries(), old.graph, graph, "")
             self._learn(layout, declared, inputs, [], held, old, report, left)
 
     def _merge(self, other: Any) -> None:
@@ -122,7 +122,7 @@ class Training(Core[Network]):
                 f"{odd[0][0]!r}."
             )
         graph, columns = nodes.united(Declared.like(old.graph, self._closed(old)), old, new.graph)
-        blank, held = NetworkModel.blank(graph), restated(old.held_entries(), old.graph, graph, "")
+        blank, held = NetworkModel.blank(graph), restated(old.fixed_entries(), old.graph, graph, "")
         (first, offset), (second, more) = _past(old, blank), _past(new, blank)
         plan = replace(self._plan(1, None), fixed=keyed(held))
         prior = priors.checked(self.prior, self.estimate, self.smoothing)
@@ -134,23 +134,23 @@ class Training(Core[Network]):
             old.record.n_rows + new.record.n_rows, old.record.weight + new.record.weight,
             empty_cells, point.log_likelihood, run.history, True, 1, 1, 1, _collapsed(point),
         )  # fmt: skip
-        self._state = Network(
+        self._state = NetworkFit(
             point.model, columns, old.named, old.library, point.statistics, record
         )
 
-    def _closed(self, old: Network) -> set[str]:
+    def _closed(self, old: NetworkFit) -> set[str]:
         """The nodes whose states were declared, and which therefore take no new level."""
         given = self.states if isinstance(self.states, Mapping) else ()
         return set(map(namer(old.named), given))
 
     def _learn(
         self,
-        layout: Network,
+        layout: NetworkFit,
         declared: Declared,
         inputs: Inputs,
         start: list[Entry],
         held: list[Entry],
-        old: Network | None,
+        old: NetworkFit | None,
         report: Report | None,
         left: float = 1.0,
     ) -> None:
@@ -196,7 +196,7 @@ class Training(Core[Network]):
 def _layout(graph: Graph) -> set[tuple[str, ...]]:
     """What two networks' statistics must agree in, to add."""
     return {
-        (node.name, node.kind, graph.names[graph.leaders[at]], *sorted(graph.named(own)))
+        (node.name, node.kind, graph.names[graph.representatives[at]], *sorted(graph.named(own)))
         for at, (node, own) in enumerate(zip(graph.nodes, graph.parents, strict=True))
     }
 
@@ -240,21 +240,21 @@ def _rows(inputs: Inputs, graph: Graph, threads: Threads) -> Rows:
     return replace(rows, weights=inputs.weights)
 
 
-def _adopted(start: Network | None, graph: Graph) -> list[Entry]:
+def _adopted(start: NetworkFit | None, graph: Graph) -> list[Entry]:
     if start is None:
         return []
     if not (entries := restated(all_entries(start.model), start.graph, graph, "the start")):
         raise SoftcountError(f"The start has none of the nodes {listing(graph.names)}.")
-    return for_leaders(entries, graph)
+    return for_representatives(entries, graph)
 
 
-def _held(fixed: Any, start: Network | None, graph: Graph, named: bool) -> list[Entry]:
+def _held(fixed: Any, start: NetworkFit | None, graph: Graph, named: bool) -> list[Entry]:
     """`fixed` as entries: a dict gives the values, and a list names nodes of the start."""
     if fixed is None:
         return []
     if isinstance(fixed, Mapping):
         by_keyword = fixed if fixed.keys() & KEYWORDS.keys() else {"probabilities": fixed}
-        return for_leaders(from_keywords(by_keyword, graph), graph)
+        return for_representatives(from_keywords(by_keyword, graph), graph)
     is_list = np.iterable(fixed) and not isinstance(fixed, str)
     names = list(map(namer(named), fixed if is_list else [fixed]))
     if start is None and names:
@@ -269,10 +269,10 @@ def _held(fixed: Any, start: Network | None, graph: Graph, named: bool) -> list[
             raise unknown("node to hold called", name, graph.places.keys() & start.graph.places)
         own = node_entries(start.model, start.graph.places[name])
         entries += restated(own, start.graph, graph, "the start")
-    return for_leaders(entries, graph)
+    return for_representatives(entries, graph)
 
 
-def _past(old: Network, blank: NetworkModel) -> Past:
+def _past(old: NetworkFit, blank: NetworkModel) -> Past:
     assert old.statistics
     entries = restated(old.model.entries(old.statistics), old.graph, blank.graph, "")
     return Past(blank.statistics_from(keyed(entries)), old.offset())
@@ -281,11 +281,14 @@ def _past(old: Network, blank: NetworkModel) -> Past:
 def _collapsed(point: Point[NetworkModel]) -> tuple[int, ...]:
     """Positions among the nodes, in the user's order."""
     model, parts = point.model, point.statistics.parts
-    flat = [family.windfall(own).any() for family, own in zip(model.families, parts, strict=True)]
+    flat = [
+        family.degenerate_log_likelihood(own).any()
+        for family, own in zip(model.families, parts, strict=True)
+    ]
     return tuple(at for at, node in enumerate(model.graph.listed) if flat[model.place(node)])
 
 
-def _announce(network: Network, has_prior: bool) -> None:
+def _announce(network: NetworkFit, has_prior: bool) -> None:
     assert network.record
     graph = network.graph
     if unseen := unseen_settings(network):

@@ -10,14 +10,14 @@ from softcount.errors import counted, listing
 from softcount.estimators.summary import (
     MOST_COLUMNS,
     MOST_LEVELS,
-    Text,
+    Summary,
     data_account,
     grid,
     printable,
     scores_line,
 )
 from softcount.models.network.labelled import (
-    Network,
+    NetworkFit,
     node_entries,
     setting_weights,
     unseen_settings,
@@ -27,7 +27,7 @@ from softcount.tables.containers import series_of
 MOST_SETTINGS = 12
 
 
-def _numbers(network: Network, node: int) -> list[tuple[str, Floats]]:
+def _numbers(network: NetworkFit, node: int) -> list[tuple[str, Floats]]:
     """A numeric node's parameters, each with a value per setting."""
     return [
         (f"{entry.part}_{entry.levels[at]}" if entry.levels else entry.part, values)
@@ -36,9 +36,9 @@ def _numbers(network: Network, node: int) -> list[tuple[str, Floats]]:
     ]
 
 
-def table(network: Network, node: int) -> pl.DataFrame:
+def table(network: NetworkFit, node: int) -> pl.DataFrame:
     graph, column = network.graph, network.graph.nodes[node]
-    axes = [*graph.switches(node), *[node] * bool(column.levels)]
+    axes = [*graph.discrete_parents(node), *[node] * bool(column.levels)]
     strides, lines = graph.strides(axes), np.arange(graph.size_of(axes))
     cells = {
         graph.names[own]: series_of(graph.nodes[own].levels).gather(
@@ -59,15 +59,15 @@ def table(network: Network, node: int) -> pl.DataFrame:
     return pl.DataFrame(cells)
 
 
-def summarize(network: Network) -> Text:
+def summarize(network: NetworkFit) -> Summary:
     graph = network.graph
     tables = [_table(network, node) for node in graph.listed[:MOST_COLUMNS]]
     if (rest := len(graph.nodes) - len(tables)) > 0:
         tables.append(f"… and {counted(rest, 'more node')}; see the parameters.")
-    return Text("\n\n".join([data_account(network), "\n".join(_fit(network)), *tables]))
+    return Summary("\n\n".join([data_account(network), "\n".join(_fit(network)), *tables]))
 
 
-def _fit(network: Network) -> Iterator[str]:
+def _fit(network: NetworkFit) -> Iterator[str]:
     graph, record = network.graph, network.record
     sizes = (len(graph.nodes), "node"), (sum(map(len, graph.parents)), "arc")
     yield (
@@ -84,13 +84,13 @@ def _fit(network: Network) -> Iterator[str]:
         yield f"Never seen: {count} of the parents of {listing(graph.named(unseen))}."
 
 
-def _table(network: Network, node: int) -> str:
+def _table(network: NetworkFit, node: int) -> str:
     graph, column = network.graph, network.graph.nodes[node]
     head = printable(column.name, 60)
     if graph.parents[node]:
         head += f" given {', '.join(map(printable, graph.named(graph.parents[node])))}"
-    if graph.leaders[node] != node:
-        return f"{head}: tied to {printable(graph.names[graph.leaders[node]], 60)}"
+    if graph.representatives[node] != node:
+        return f"{head}: tied to {printable(graph.names[graph.representatives[node]], 60)}"
     if column.levels:
         chances = node_entries(network.model, node)[0].values
         levels = np.sort(np.argsort(-chances.max(axis=0), kind="stable")[:MOST_LEVELS])
@@ -105,7 +105,7 @@ def _table(network: Network, node: int) -> str:
             for name, own in numbers
         ]
         style, more = ",.5g", 0
-    switches, weights = graph.switches(node), setting_weights(network, node)
+    switches, weights = graph.discrete_parents(node), setting_weights(network, node)
     lines = [[*map(printable, graph.named(switches)), *(printable(name, 20) for name, _ in shown)]]
     for at, setting in zip(range(MOST_SETTINGS), graph.settings(switches), strict=False):
         lines.append([*map(printable, setting), *(format(own[at], style) for _, own in shown)])

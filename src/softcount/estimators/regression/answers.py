@@ -7,33 +7,33 @@ import polars as pl
 from scipy import stats
 
 from softcount.errors import SoftcountError, unknown
-from softcount.estimators.findings import Findings, column_for, question
+from softcount.estimators.findings import QueryRow, column_for, question
 from softcount.estimators.inputs import CELL, Inputs
 from softcount.estimators.regression import reading
 from softcount.estimators.regression.training import block_size
 from softcount.families.distribution import Distribution
 from softcount.models.regression import inference
-from softcount.models.regression.model import FittedRegression, Regression
+from softcount.models.regression.model import RegressionFit, RegressionModel
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import decode, in_library, with_cells
 from softcount.tables.encoding import Rows, announce_unseen, gaps_in, stack
 from softcount.threads import SERIAL, spans
 
 
-def _cells(fitted: FittedRegression) -> list[tuple[Column, int, int]]:
+def _cells(fitted: RegressionFit) -> list[tuple[Column, int, int]]:
     """Each column, with its group in encoded rows and its place in the group."""
     terms = fitted.model.terms
     groups = terms.reals, terms.categories, [Column(fitted.target, "real")]
     return [(c, group, place) for group, own in enumerate(groups) for place, c in enumerate(own)]
 
 
-def _completed(model: Regression, rows: Rows, random: np.random.Generator | None) -> list[Any]:
+def _completed(model: RegressionModel, rows: Rows, random: np.random.Generator | None) -> list[Any]:
     pieces = spans(len(rows), block_size(model.terms)) or [slice(0, 0)]
     filled = [inference.complete(model, rows[span], random).values for span in pieces]
     return [stack(group) for group in zip(*filled, strict=True)]
 
 
-def impute(fitted: FittedRegression, X: Any, random: np.random.Generator | None) -> Any:
+def impute(fitted: RegressionFit, X: Any, random: np.random.Generator | None) -> Any:
     whole = reading.dense(X)
     inputs = reading.later_inputs(fitted, whole)
     rows, unseen = reading.encoded(inputs, fitted.model.terms, fitted.target, SERIAL)
@@ -54,7 +54,7 @@ def impute(fitted: FittedRegression, X: Any, random: np.random.Generator | None)
     return with_cells(table, changes)
 
 
-def sample(fitted: FittedRegression, n_rows: int, random: np.random.Generator) -> Any:
+def sample(fitted: RegressionFit, n_rows: int, random: np.random.Generator) -> Any:
     model, terms = fitted.model, fitted.model.terms
     if not model.factors:
         raise SoftcountError(
@@ -74,12 +74,12 @@ def sample(fitted: FittedRegression, n_rows: int, random: np.random.Generator) -
     return in_library(pl.DataFrame({name: cells[name] for name in names}), fitted.library)
 
 
-def query(fitted: FittedRegression, target: Any, given: Any) -> Distribution:
+def query(fitted: RegressionFit, target: Any, given: Any) -> Distribution:
     model, cells = fitted.model, {own[0].name: own for own in _cells(fitted)}
     target, given = question(
         target, given, lambda key: column_for(key, fitted.columns, fitted.named, fitted.target)
     )
-    table = Findings({name: [given.get(name)] for name in cells})
+    table = QueryRow({name: [given.get(name)] for name in cells})
     answer = table.with_places({CELL: table.place(fitted.target)})
     inputs = Inputs(table, np.ones(1), answer, fitted.target)
     rows, unseen = reading.encoded(inputs, model.terms, fitted.target, SERIAL)

@@ -15,13 +15,13 @@ from softcount.estimators.core import Unrecorded
 from softcount.estimators.marginals import NEEDS_BAYES
 from softcount.estimators.regression import answers, reading, views, written
 from softcount.estimators.regression.training import Training, block_size
-from softcount.estimators.summary import Text
+from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.families.statistics import Moments
 from softcount.formats import envelope, regression_file
 from softcount.learning import settings
 from softcount.models.regression import inference
-from softcount.models.regression.model import Regression
+from softcount.models.regression.model import RegressionModel
 from softcount.tables.containers import by_label
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows, announce_unseen
@@ -105,7 +105,7 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
         return rows
 
     def _each(self, work: Callable[..., Floats], rows: Rows, *arguments: Any) -> Floats:
-        model: Regression = self._fitted.model
+        model: RegressionModel = self._fitted.model
         size = max(block_size(model.terms) // 16, 512)
 
         def visit(span: slice) -> Floats:
@@ -243,7 +243,7 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
         """A tidy table: part, state, column, level, value, standard_error, low and high."""
         return in_library(views.table(self._fitted, interval), self._fitted.library)
 
-    def summary(self) -> Text:
+    def summary(self) -> Summary:
         """What was read, how the fit went, and the coefficients, as text."""
         return views.summarize(self._fitted)
 

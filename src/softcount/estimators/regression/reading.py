@@ -9,12 +9,13 @@ import polars as pl
 
 from softcount.errors import SoftcountError, listing, notice
 from softcount.estimators.inputs import CELL, Inputs
-from softcount.models.regression.model import FittedRegression
+from softcount.families.columns import describe, named_kinds
+from softcount.models.regression.model import RegressionFit
 from softcount.models.regression.terms import MOST_TERMS, Terms
 from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows, Unseen, encode
-from softcount.tables.kinds import CODE, IDENTIFIER, infer_kinds
-from softcount.tables.schema import describe, match, named_kinds
+from softcount.tables.inference import CODE, IDENTIFIER, infer_kinds
+from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.threads import Threads
 
@@ -51,9 +52,7 @@ def with_target(inputs: Inputs) -> Inputs:
     return replace(inputs, target=target)
 
 
-def later_inputs(
-    fitted: FittedRegression, X: Any, y: Any = None, sample_weight: Any = None
-) -> Inputs:
+def later_inputs(fitted: RegressionFit, X: Any, y: Any = None, sample_weight: Any = None) -> Inputs:
     """Without y, the target's own column serves, if X has it."""
     table = dense(X).named_like([fitted.target, *(column.name for column in fitted.columns)])
     if y is None and table.library and fitted.target in table.places:
@@ -64,7 +63,7 @@ def later_inputs(
     )
 
 
-def require_target(fitted: FittedRegression, inputs: Inputs) -> Inputs:
+def require_target(fitted: RegressionFit, inputs: Inputs) -> Inputs:
     if inputs.labels is None:
         raise SoftcountError(
             f"This needs the target, but there is no column {fitted.target!r} and no y."
@@ -111,7 +110,7 @@ def _is_numbers(table: Table, name: str) -> bool:
     return not is_code and not np.isnan(labels.numbers()).any()
 
 
-def constants(fitted: FittedRegression) -> dict[str, float]:
+def constants(fitted: RegressionFit) -> dict[str, float]:
     """The values of the predictors that have had only one."""
     terms = fitted.model.terms
     return {

@@ -1,4 +1,4 @@
-"""The learning half of `LinearGaussian`: from the user's arguments to a `FittedRegression`."""
+"""The learning half of `LinearGaussian`: from the user's arguments to a `RegressionFit`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,23 +16,23 @@ from softcount.estimators.opening import opened
 from softcount.estimators.progress import progress_bar
 from softcount.estimators.regression import reading
 from softcount.estimators.runs import announce_interrupted, remaining, watch_of
-from softcount.families.normal_inverse_gamma import NormalInverseGamma
+from softcount.families.columns import extend
+from softcount.families.priors import NormalInverseGamma
 from softcount.learning import settings
 from softcount.learning.em import Report
 from softcount.learning.overview import fingerprint
 from softcount.learning.passes import PartPasses, Passes, pairwise_sum
 from softcount.learning.regression import exact, gradient
 from softcount.learning.watch import Watch
-from softcount.models.fitted import Record
+from softcount.models.fit import Record
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.model import FittedRegression, Regression
+from softcount.models.regression.model import RegressionFit, RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
-from softcount.tables.kinds import EMPTY
+from softcount.tables.inference import EMPTY
 from softcount.tables.parts.base import Parts
-from softcount.tables.schema import extend
 from softcount.threads import one_blas_thread, spans
 
 # Each solver's default max_iter and tol.
@@ -50,7 +50,7 @@ def block_size(terms: Terms) -> int:
     return max(min(1 << 16, (1 << 21) // terms.size), 16 * terms.size)
 
 
-class Training(Core[FittedRegression]):
+class Training(Core[RegressionFit]):
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, start: Any = None) -> Self:
         """Learn from a table, an array or a file. `y` and `sample_weight` may name columns of X.
 
@@ -123,7 +123,7 @@ class Training(Core[FittedRegression]):
         self._keep(layout, outcome, self._record.n_rows + other._record.n_rows, empty)
         return self
 
-    def _check_alike(self, other: Any, layout: FittedRegression, what: str) -> None:
+    def _check_alike(self, other: Any, layout: RegressionFit, what: str) -> None:
         if not isinstance(other, Training):
             raise SoftcountError(f"{what} must be a fitted LinearGaussian.")
         reading.joined(layout.columns, other._fitted.columns)
@@ -134,14 +134,14 @@ class Training(Core[FittedRegression]):
 
     def _layout(
         self, columns: tuple[Column, ...], target: str, named: bool, library: str | None
-    ) -> FittedRegression:
+    ) -> RegressionFit:
         """What will be learned, with no parameters yet."""
         terms = Terms.blank(columns, settings.whole("degree", self.degree, 1, MOST_DEGREE))
         solver, rule = settings.one_of("solver", self.solver, tuple(SOLVERS)), self._rule(target)
         if solver != "exact" and rule.estimate == "bayes":
             raise SoftcountError("estimate='bayes' has a closed form, so it needs solver='exact'.")
-        blank = Regression(terms, Solution(np.zeros(terms.size), 1.0, 0))
-        return FittedRegression(
+        blank = RegressionModel(terms, Solution(np.zeros(terms.size), 1.0, 0))
+        return RegressionFit(
             blank, columns, named, library, target=target, rule=rule, solver=solver
         )
 
@@ -177,10 +177,10 @@ class Training(Core[FittedRegression]):
 
     def _learn(
         self,
-        layout: FittedRegression,
+        layout: RegressionFit,
         inputs: Inputs,
-        start: Regression | None,
-        old: FittedRegression | None,
+        start: RegressionModel | None,
+        old: RegressionFit | None,
         report: Report | None,
         online: bool = False,
     ) -> None:
@@ -237,10 +237,10 @@ class Training(Core[FittedRegression]):
 
     def _schedule(
         self,
-        layout: FittedRegression,
+        layout: RegressionFit,
         parts: Parts[Rows],
         total: float,
-        old: FittedRegression | None,
+        old: RegressionFit | None,
     ) -> gradient.Schedule:
         rate, batch = self.learning_rate, {"sgd": 1, "gd": None}.get(layout.solver)
         if rate is not None and not settings.number("learning_rate", rate, 0):
@@ -276,7 +276,7 @@ class Training(Core[FittedRegression]):
 
     def _keep(
         self,
-        layout: FittedRegression,
+        layout: RegressionFit,
         outcome: exact.Outcome,
         n_rows: int,
         empty: Mapping[str, int],
@@ -298,7 +298,7 @@ def _answered(rows: Rows) -> tuple[int, float]:
     return int(shown.sum()), float(rows.weights.sum(where=shown))
 
 
-def _announce_collinear(fitted: FittedRegression) -> None:
+def _announce_collinear(fitted: RegressionFit) -> None:
     """A constant column beside an intercept has had its own notice."""
     terms, aliased, rule = fitted.model.terms, set(fitted.model.solution.aliased), fitted.rule
     told = {column.name for column in fitted.columns if column.constant and rule.intercept}

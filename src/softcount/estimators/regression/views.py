@@ -10,10 +10,10 @@ from scipy import stats
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted
 from softcount.estimators.marginals import Marginals, key_of
-from softcount.estimators.summary import Text, data_account, grid, printable
+from softcount.estimators.summary import Summary, data_account, grid, printable
 from softcount.formats.tidy import HEADERS
 from softcount.learning import settings
-from softcount.models.regression.model import FittedRegression
+from softcount.models.regression.model import RegressionFit
 from softcount.models.regression.solving import Solution, errors, squares
 
 MOST_LINES = 60
@@ -27,7 +27,7 @@ class Name(NamedTuple):
     text: str
 
 
-def names(fitted: FittedRegression) -> list[Name]:
+def names(fitted: RegressionFit) -> list[Name]:
     """Of each term's coefficient, and then of σ."""
     terms, found = fitted.model.terms, [Name("intercept", None, None, "intercept")]
     for column in terms.reals:
@@ -40,7 +40,7 @@ def names(fitted: FittedRegression) -> list[Name]:
     return [*found, Name("sigma", fitted.target, None, "sigma")]
 
 
-def _reported(fitted: FittedRegression) -> Floats:
+def _reported(fitted: RegressionFit) -> Floats:
     """Coefficients = this @ weights. Levels are measured from the first, unless a penalty or the
     user's prior gives each a meaning of its own."""
     terms, rule = fitted.model.terms, fitted.rule
@@ -53,7 +53,7 @@ def _reported(fitted: FittedRegression) -> Floats:
     return matrix
 
 
-def coefficients(fitted: FittedRegression) -> Floats:
+def coefficients(fitted: RegressionFit) -> Floats:
     model = fitted.model
     with np.errstate(over="ignore", invalid="ignore"):
         values = _reported(fitted) @ model.solution.weights
@@ -70,7 +70,7 @@ def _finite(values: Floats) -> Floats:
     return values
 
 
-def scales(fitted: FittedRegression) -> Floats:
+def scales(fitted: RegressionFit) -> Floats:
     """Of each coefficient's t distribution; NaN where the rows do not give one."""
     terms, solution = fitted.model.terms, fitted.model.solution
     if solution.root is None or not solution.freedom:
@@ -88,11 +88,11 @@ def noise(solution: Solution) -> Any:
     return stats.invgamma(solution.freedom / 2, scale=solution.freedom * solution.spread / 2)
 
 
-def _shown(fitted: FittedRegression) -> list[int]:
+def _shown(fitted: RegressionFit) -> list[int]:
     return [*[0] * fitted.rule.intercept, *fitted.model.terms.order, fitted.model.terms.size]
 
 
-def table(fitted: FittedRegression, interval: float) -> pl.DataFrame:
+def table(fitted: RegressionFit, interval: float) -> pl.DataFrame:
     solution, tail = fitted.model.solution, (1 - settings.interval(interval)) / 2
     values, widths = coefficients(fitted), scales(fitted)
     numbers = {"value": np.append(values, np.sqrt(solution.variance))}
@@ -115,7 +115,7 @@ def table(fitted: FittedRegression, interval: float) -> pl.DataFrame:
     return pl.DataFrame(cells)[_shown(fitted)]
 
 
-def marginals(fitted: FittedRegression) -> Marginals:
+def marginals(fitted: RegressionFit) -> Marginals:
     solution, every, target = fitted.model.solution, names(fitted), fitted.target
     values, widths, slots = coefficients(fitted), scales(fitted), dict[str, int | None]()
     for slot in _shown(fitted)[:-1]:
@@ -134,7 +134,7 @@ def _marginal(solution: Solution, values: Floats, widths: Floats, slot: int | No
     )
 
 
-def r_squared(fitted: FittedRegression) -> float:
+def r_squared(fitted: RegressionFit) -> float:
     """On the training rows. Without an intercept, the squares are taken about zero."""
     assert fitted.statistics
     terms, triangle = fitted.model.terms, fitted.statistics.joined("complete", "expected")
@@ -147,7 +147,7 @@ def r_squared(fitted: FittedRegression) -> float:
     )
 
 
-def summarize(fitted: FittedRegression) -> Text:
+def summarize(fitted: RegressionFit) -> Summary:
     record, rule, solution = fitted.record, fitted.rule, fitted.model.solution
     kind = "Bayesian" if rule.estimate == "bayes" else "Ridge" if rule.penalty else "Linear"
     about = [
@@ -178,4 +178,4 @@ def summarize(fitted: FittedRegression) -> Text:
         lines.append([printable(every[slot].text, 44), *cells])
     if (more := len(lines) - MOST_LINES - 1) > 1:
         lines[MOST_LINES:-1] = [[f"… and {more:,} more", *[""] * numbers.width]]
-    return Text("\n\n".join([data_account(fitted), "\n".join(about), grid(lines, 1)]))
+    return Summary("\n\n".join([data_account(fitted), "\n".join(about), grid(lines, 1)]))

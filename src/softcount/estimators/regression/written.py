@@ -9,7 +9,7 @@ import numpy as np
 from softcount.errors import SoftcountError, counted
 from softcount.formats.tidy import cells_of, typed_levels
 from softcount.learning import settings
-from softcount.models.regression.model import Regression
+from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Solution
 from softcount.models.regression.terms import Terms
 from softcount.tables.columns import Column, as_label, in_order
@@ -42,7 +42,7 @@ def keywords_of(data: Any) -> dict[str, Any]:
     return found | {"coef": coef}
 
 
-def model_of(coef: Any, intercept: Any, sigma: Any) -> tuple[tuple[Column, ...], Regression]:
+def model_of(coef: Any, intercept: Any, sigma: Any) -> tuple[tuple[Column, ...], RegressionModel]:
     """`coef` maps a column to a slope, a list of its powers' coefficients, or a dict by level."""
     if not isinstance(coef, Mapping) or not coef:
         raise SoftcountError("from_parameters needs a table, or coef and sigma.")
@@ -70,7 +70,7 @@ def model_of(coef: Any, intercept: Any, sigma: Any) -> tuple[tuple[Column, ...],
     if not 1e-150 <= settings.number("sigma", sigma) <= 1e150:
         raise SoftcountError(f"sigma must be positive, from 1e-150 to 1e150, not {sigma!r}.")
     rank = terms.size - len(terms.categories) - (intercept is None and not terms.categories)
-    return tuple(columns), Regression(terms, Solution(weights, float(sigma) ** 2, rank))
+    return tuple(columns), RegressionModel(terms, Solution(weights, float(sigma) ** 2, rank))
 
 
 def by_name(coef: Any, names: Sequence[str] | None, degree: int) -> dict[str, Any]:

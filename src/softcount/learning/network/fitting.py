@@ -14,13 +14,13 @@ from softcount.learning.concluding import concluded
 from softcount.learning.em import EM, Run
 from softcount.learning.fewer_rows import collapsed, part_of_sample, subsample, subsample_size
 from softcount.learning.network.guesses import Guesser, overall_statistics, shown_statistics
-from softcount.learning.network.priors import Prior, primed
+from softcount.learning.network.priors import NetworkPrior, primed
 from softcount.learning.overview import fingerprint, joined, scale_sample
 from softcount.learning.passes import PartPasses, Passes, pairwise_sum
-from softcount.learning.past import Past, expect_with
-from softcount.learning.plan import Plan
+from softcount.learning.past import Past, e_step_with
+from softcount.learning.plan import FitSettings
 from softcount.learning.points import point_at
-from softcount.learning.starts import Field, Tally, best_start
+from softcount.learning.starts import InitializationSample, StartCounts, best_start
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import Engine, rows_of
 from softcount.models.network.labelled import restated
@@ -73,14 +73,14 @@ def _impossible(model: NetworkModel, memory: int, threads: Threads, named: Named
 
 @dataclass(frozen=True)
 class Fitter:
-    plan: Plan
-    prior: Prior
+    plan: FitSettings
+    prior: NetworkPrior
     memory: int
     threads: Threads
 
     def learn(
         self, graph: Graph, parts: Parts[Named], past: Past | None = None
-    ) -> tuple[Run[NetworkModel], Tally]:
+    ) -> tuple[Run[NetworkModel], StartCounts]:
         """Some row of each part has weight."""
         with one_blas_thread():
             run, tally = self._learn(NetworkModel.blank(graph), parts, past)
@@ -99,13 +99,13 @@ class Fitter:
         model, _ = primed(
             blank, none, overall, self.plan.rule, self.prior, counts, counts, self.memory
         )
-        model = model.with_entries(self.plan.fixed, hold=True).maximize(counts)
+        model = model.with_entries(self.plan.fixed, hold=True).m_step(counts)
         point = concluded(point_at(model, counts, past.log_likelihood(model)), None, past)
         return Run(point, (point.objective,) * 2, converged=True)
 
     def _learn(
         self, blank: NetworkModel, parts: Parts[Named], past: Past | None
-    ) -> tuple[Run[NetworkModel], Tally]:
+    ) -> tuple[Run[NetworkModel], StartCounts]:
         plan, graph, threads = self.plan, blank.graph, self.threads
         rows, earlier = parts.map(partial(_condensed, graph)), past.statistics if past else None
         passes = rows.map(partial(_passes, blank, plan.rule.averages, self.memory, threads)).kept()
@@ -123,12 +123,12 @@ class Fitter:
             blank, scale_sample(rows), overall, plan.rule, self.prior, shown, earlier, self.memory
         )
         unknown = passes.total(_unknown, set.union)
-        model = model.maximize(shown + pooled * TRACE if unknown else shown)
+        model = model.m_step(shown + pooled * TRACE if unknown else shown)
         for entries, hold in (plan.start, False), (plan.fixed, True):
             model = model.with_entries(entries, hold) if entries else model
-        expect, weight = partial(expect_with, past, PartPasses(passes)), float(census.weight)
+        e_step, weight = partial(e_step_with, past, PartPasses(passes)), float(census.weight)
         em: EM[NetworkModel] = EM(
-            expect, plan.tol * weight, plan.accelerate, plan.report, plan.watch.stop
+            e_step, plan.tol * weight, plan.accelerate, plan.report, plan.watch.stop
         )
         informed = graph.ancestors(np.flatnonzero(census.shown).tolist())
         latent = [n for n in graph.categories if n in graph.hidden or not census.shown[n]]
@@ -136,10 +136,10 @@ class Fitter:
         # An expert's tables already part the hidden states.
         has_starts = (latent and not self.prior.expert) or (unknown and (plan.n_init or 1) > 1)
 
-        def first() -> tuple[Run[NetworkModel], Tally]:
+        def first() -> tuple[Run[NetworkModel], StartCounts]:
             run = em.begin(model)
             if run.point.log_likelihood == -np.inf or not has_starts or plan.start or past:
-                return run, Tally()
+                return run, StartCounts()
             field = self._field(model, rows, passes, census, latent)
             return best_start(model, field, em, pooled * (1 / weight), plan)
 
@@ -148,7 +148,7 @@ class Fitter:
         )
         with plan.watch.listening():
             run, tally = em.finish(first, plan.max_iter, checkpoint)
-        point = concluded(run.point, lambda own: PartPasses(passes).expect(own)[1], past)
+        point = concluded(run.point, lambda own: PartPasses(passes).e_step(own)[1], past)
         return replace(run, point=point), tally
 
     def _field(
@@ -158,7 +158,7 @@ class Fitter:
         all_passes: Parts[Passes],
         census: Census,
         latent: list[int],
-    ) -> Field:
+    ) -> InitializationSample:
         states = max((model.graph.sizes[node] for node in latent), default=1)
         size = subsample_size(max(census.n_cells // census.n_rows, 1), model.n_parameters(), states)
         size, random = size * (census.n_rows > 2 * size), self.plan.random
@@ -179,8 +179,10 @@ class Fitter:
             passes = _passes(model, self.plan.rule.averages, self.memory, self.threads, rows)
         work = sum(len(block.rows) * block.circuit.entries for block in passes.blocks) // 4
         guess = Guesser(model, rows, latent, random)
-        alike = passes.expect(model)[0]  # the model has yet to tell hidden states apart
-        return Field(passes, guess, alike, float(rows.weights.sum()), work, bool(size))
+        alike = passes.e_step(model)[0]  # the model has yet to tell hidden states apart
+        return InitializationSample(
+            passes, guess, alike, float(rows.weights.sum()), work, bool(size)
+        )
 
 
 def largest_first(run: Run[NetworkModel], nodes: Sequence[int]) -> Run[NetworkModel]:

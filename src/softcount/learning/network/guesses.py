@@ -8,14 +8,14 @@ from functools import reduce
 import numpy as np
 
 from softcount.arrays import Flags, Integers, Values
-from softcount.families.conditional import Cells
+from softcount.families.categorical.cpts import CPTBlock
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
 from softcount.learning.seeding import Seeder
 from softcount.models.mixture import MixtureModel
-from softcount.models.network.circuit import lookups
 from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.model import NetworkModel
+from softcount.models.network.plan import lookups
 from softcount.models.network.sampling import settings_in
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL, Threads, spans
@@ -33,7 +33,7 @@ def as_one_state(model: NetworkModel, node: int, values: Values, weights: Values
 
 def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
     graph, codes = model.graph, rows.values[CATEGORIES]
-    switches, cells = graph.switches(node), graph.cells(rows.values, node)
+    switches, cells = graph.discrete_parents(node), graph.cells(rows.values, node)
     shown = np.flatnonzero(codes[:, switches].all(axis=1))
     settings = settings_in(graph, codes, switches)[shown]
     order = np.argsort(settings, kind="stable")
@@ -51,20 +51,20 @@ def shown_statistics(model: NetworkModel, rows: Rows, threads: Threads = SERIAL)
     graph, tables = model.graph, lookups(model.graph, model.graph.categories)
 
     def count(span: slice) -> Sums:
-        cells = Cells(np.array(rows.values[CATEGORIES][span], np.int32), *tables)
+        cells = CPTBlock(np.array(rows.values[CATEGORIES][span], np.int32), *tables)
         return model.tables.statistics(cells, rows.weights[None, span])
 
     def gather(leader: int) -> Sums:
         return reduce(operator.add, (_by_setting(model, rows, n) for n in graph.sharing[leader]))
 
     counts = reduce(operator.add, threads.map(count, spans(len(rows), 1 << 16)))
-    return Statistics((counts, *threads.map(gather, graph.other_leaders)))
+    return Statistics((counts, *threads.map(gather, graph.other_representatives)))
 
 
 def overall_statistics(model: NetworkModel, rows: Rows) -> Statistics:
     """The rows' weight, and then each numeric table's statistics as if it had one setting."""
     graph, parts = model.graph, [Sums({"count": rows.weights.sum(keepdims=True)})]
-    for node in graph.other_leaders:
+    for node in graph.other_representatives:
         nodes = graph.sharing[node]
         values = stack([graph.cells(rows.values, own) for own in nodes])
         parts.append(as_one_state(model, node, values, np.tile(rows.weights, len(nodes))))

@@ -9,8 +9,8 @@ import numpy as np
 
 from softcount.arrays import LAST_DIGITS, Floats
 from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.families import user_priors
 from softcount.families.base import Family, PriorRule
-from softcount.families.bayes import choosing
 from softcount.families.entries import Entry, keyed
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
@@ -25,7 +25,7 @@ from softcount.threads import SERIAL
 FAINT = 1e-6  # of the weak prior, which keeps an expert's proper where it expects no rows
 
 
-class Prior(NamedTuple):
+class NetworkPrior(NamedTuple):
     """`sample_size` pseudo-rows: spread evenly over each table, or drawn from an expert."""
 
     sample_size: float = 1.0
@@ -38,7 +38,7 @@ def primed(
     rows: Rows,
     overall: Statistics,
     rule: PriorRule,
-    prior: Prior,
+    prior: NetworkPrior,
     shown: Statistics,
     past: Statistics | None,
     memory: int,
@@ -60,8 +60,10 @@ def primed(
             table[:] = np.maximum(own["count"], FAINT * table * rule.averages)
     tables = replace(tables, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
     pooled = [Sums({"count": even * (overall.parts[0]["count"][0] or 1)})]
-    families: list[Family] = [choosing.primed(choosing.under(rule, tables), pooled[0], None, None)]
-    for node in graph.other_leaders:
+    families: list[Family] = [
+        user_priors.primed(user_priors.under(rule, tables), pooled[0], None, None)
+    ]
+    for node in graph.other_representatives:
         place, nodes = blank.place(node), graph.sharing[node]
         family, values = blank.families[place], stack([graph.cells(rows.values, n) for n in nodes])
         own = family.pool(overall.parts[place])
@@ -71,26 +73,29 @@ def primed(
         is_bare = node in graph.reals and _is_constant(own, values[:, -1])
         is_bare = not rule.averages if node in expected else is_bare and not family.stated
         pseudo_rows = 0.0 if is_bare else rule.pseudo_rows / family.n_states
-        family = family if is_bare else choosing.under(rule, family)
+        family = family if is_bare else user_priors.under(rule, family)
         family = family.with_prior(rule._replace(pseudo_rows=pseudo_rows), own)
         seen = own, shown.parts[place] if is_known else None, values
-        family = choosing.primed(family.with_scale(*seen, SERIAL), *seen)
+        family = user_priors.primed(family.with_scale(*seen, SERIAL), *seen)
         families.append(_with_expert(family, expected[node]) if node in expected else family)
         pooled.append(own)
     statistics = Statistics(tuple(pooled))
-    return replace(blank, families=tuple(families)).maximize(statistics), statistics
+    return replace(blank, families=tuple(families)).m_step(statistics), statistics
 
 
 def _with_typed(blank: NetworkModel, typed: Any) -> NetworkModel:
     if typed is None:
         return blank
     graph, priors = blank.graph, dict[str, Any]()
-    for name, own in choosing.by_column(blank.families, typed).items():
+    for name, own in user_priors.by_column(blank.families, typed).items():
         if name not in graph.places:
             raise unknown("node for a prior called", name, graph.places)
-        if priors.setdefault(leader := graph.names[graph.leaders[graph.places[name]]], own) != own:
+        if (
+            priors.setdefault(leader := graph.names[graph.representatives[graph.places[name]]], own)
+            != own
+        ):
             raise SoftcountError(f"{name!r} is tied to {leader!r}, so they take one prior.")
-    return replace(blank, families=choosing.with_stated(blank.families, priors))
+    return replace(blank, families=user_priors.with_stated(blank.families, priors))
 
 
 def _with_expert(family: Family, expected: Sums) -> Family:
@@ -107,7 +112,7 @@ def _is_constant(pooled: Sums, cells: Floats) -> bool:
     return bool(is_flat and len(np.unique(cells[~np.isnan(cells)])) <= 1)
 
 
-def _expected(graph: Graph, prior: Prior, memory: int) -> dict[int, Sums]:
+def _expected(graph: Graph, prior: NetworkPrior, memory: int) -> dict[int, Sums]:
     """By table, the statistics that the expert expects of `sample_size` rows."""
     if (expert := prior.expert) is None:
         return {}
@@ -117,10 +122,12 @@ def _expected(graph: Graph, prior: Prior, memory: int) -> dict[int, Sums]:
     known = expert.graph.places
     lacking = {
         leader
-        for node, leader in enumerate(graph.leaders)
+        for node, leader in enumerate(graph.representatives)
         if not all(name in known for name in _family_names(graph, node))
     }
-    if strangers := graph.named(n for n, leader in enumerate(graph.leaders) if leader in lacking):
+    if strangers := graph.named(
+        n for n, leader in enumerate(graph.representatives) if leader in lacking
+    ):
         if len(strangers) == len(graph.nodes):
             raise SoftcountError(
                 f"The expert's network has none of the nodes {listing(strangers)}."
@@ -160,7 +167,7 @@ def _numeric(engine: Engine, graph: Graph, node: int) -> list[Entry]:
     model, name = engine.model, graph.names[node]
     expert, row = model.graph, rows_of(model.graph.blank(1))
     own = expert.places[name]
-    is_tied = len(graph.sharing[node]) + len(expert.sharing[expert.leaders[own]]) > 2
+    is_tied = len(graph.sharing[node]) + len(expert.sharing[expert.representatives[own]]) > 2
     if is_tied or graph.nodes[node].kind not in ("real", "count"):
         raise SoftcountError(
             f"An expert is a prior for categories, and for real and count nodes that are not tied; "
@@ -169,9 +176,9 @@ def _numeric(engine: Engine, graph: Graph, node: int) -> list[Entry]:
     family = model.family(own)
     if own in expert.reals:
         (piece,) = Divider(expert, expert.gaps(row.values), engine.memory, [own]).pieces()
-        parts = model.expect(model.block(piece, row, True))[0].parts[model.place(own)].parts
+        parts = model.e_step(model.block(piece, row, True))[0].parts[model.place(own)].parts
     else:
-        switches = expert.switches(own)
+        switches = expert.discrete_parents(own)
         shares = engine.joint(row, switches)[1].T if switches else np.ones((1, 1))
         parts = {"count": shares, "total": shares * family.parameters.get("rate", 0.0)}
     return restated(family.entries(parts), expert, graph, "the expert's network")

@@ -14,7 +14,7 @@ from softcount.learning import structure
 from softcount.learning.em import Run
 from softcount.learning.network.fitting import Fitter, Named
 from softcount.learning.points import Point
-from softcount.learning.starts import Tally
+from softcount.learning.starts import StartCounts
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import Engine
 from softcount.models.network.model import NetworkModel
@@ -32,12 +32,12 @@ MOST_NEEDED = 8  # weak arcs that prove needed, before pruning stops
 
 def search(
     fitter: Fitter, first: Graph, rules: structure.Rules, rows: Rows, is_given: bool
-) -> tuple[Run[NetworkModel], Tally]:
+) -> tuple[Run[NetworkModel], StartCounts]:
     """`first` is the graph to begin at: the user's if it `is_given`, or else one without arcs."""
     plan, threads, seed = fitter.plan, fitter.threads, int(fitter.plan.random.integers(2**63))
     rows = rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
 
-    def best(sample: structure.Sample, start: Graph | None) -> Graph:
+    def best(sample: structure.SearchRows, start: Graph | None) -> Graph:
         parents = tuple(tuple(sorted(own)) for own in start.parents) if start else None
         found = structure.search(sample, rules, parents, threads, np.random.default_rng(seed))
         return replace(first, parents=found)
@@ -67,7 +67,7 @@ def search(
     return _learned(_starting(fitter, model), model.graph, rows)
 
 
-def _learned(fitter: Fitter, graph: Graph, rows: Rows) -> tuple[Run[NetworkModel], Tally]:
+def _learned(fitter: Fitter, graph: Graph, rows: Rows) -> tuple[Run[NetworkModel], StartCounts]:
     return fitter.learn(graph, Whole(Named(rows)))
 
 
@@ -112,8 +112,8 @@ def _completed(engine: Engine, rows: Rows, incomplete: Flags, seed: int) -> Rows
     return Rows(values, np.append(whole.weights, gappy.weights.repeat(count) / count))
 
 
-def _sample(graph: Graph, rows: Rows) -> structure.Sample:
+def _sample(graph: Graph, rows: Rows) -> structure.SearchRows:
     by_column = [np.ascontiguousarray(own.T) for own in rows.values]
     cells = (*(by_column[0] - 1), *(line for own in by_column[1:] for line in own))
     kinds = tuple(node.kind for node in graph.nodes)
-    return structure.Sample(graph.names, kinds, graph.sizes, cells, np.array(rows.weights))
+    return structure.SearchRows(graph.names, kinds, graph.sizes, cells, np.array(rows.weights))

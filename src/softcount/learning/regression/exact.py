@@ -13,10 +13,10 @@ from softcount.learning.em import EM, Report, Run
 from softcount.learning.passes import PartPasses
 from softcount.learning.watch import Watch
 from softcount.models.regression.factors import Factors, ranged
-from softcount.models.regression.model import Regression, predictor_gaps
+from softcount.models.regression.model import RegressionModel, predictor_gaps
 from softcount.models.regression.solving import (
-    Prior,
     Problem,
+    RegressionPrior,
     Rule,
     log_likelihood,
     misfit,
@@ -41,7 +41,7 @@ class Survey:
 
 
 class Outcome(NamedTuple):
-    model: Regression
+    model: RegressionModel
     factors: Factors
     history: tuple[float, ...]
     converged: bool = True
@@ -92,13 +92,13 @@ def solved(factors: Factors, rule: Rule) -> Outcome:
     problem = posed(factors, rule)
     prior = problem.prior()
     free = problem.best(prior)
-    step = Step(Regression(factors.terms, problem.mode(prior, free)), rule, prior, free)
+    step = Step(RegressionModel(factors.terms, problem.mode(prior, free)), rule, prior, free)
     objective = total_log_likelihood(step.model, factors) + step.log_prior(factors)
-    model = Regression(factors.terms, problem.solution(prior, free), factors)
+    model = RegressionModel(factors.terms, problem.solution(prior, free), factors)
     return Outcome(model, factors, (objective, objective))
 
 
-def total_log_likelihood(model: Regression, factors: Factors) -> float:
+def total_log_likelihood(model: RegressionModel, factors: Factors) -> float:
     triangle = factors.joined("complete", "expected")
     return log_likelihood(triangle, model.terms, model.solution) + factors.surplus
 
@@ -107,22 +107,24 @@ def total_log_likelihood(model: Regression, factors: Factors) -> float:
 class Step:
     """A model as the EM loop sees it. The prior stays the same through a run."""
 
-    model: Regression
+    model: RegressionModel
     rule: Rule
-    prior: Prior
+    prior: RegressionPrior
     free: Floats
 
     @classmethod
-    def first(cls, factors: Factors, rule: Rule, start: Regression | None = None) -> Self:
+    def first(cls, factors: Factors, rule: Rule, start: RegressionModel | None = None) -> Self:
         problem = posed(factors, rule)
         prior = problem.prior()
         free = problem.nearest(carried(start, factors.terms)) if start else problem.best(prior)
-        return cls(Regression(factors.terms, problem.mode(prior, free), factors), rule, prior, free)
+        return cls(
+            RegressionModel(factors.terms, problem.mode(prior, free), factors), rule, prior, free
+        )
 
-    def maximize(self, statistics: Factors) -> Self:
+    def m_step(self, statistics: Factors) -> Self:
         problem = Problem(statistics, self.rule)
         free = problem.best(self.prior)
-        model = Regression(statistics.terms, problem.mode(self.prior, free), statistics)
+        model = RegressionModel(statistics.terms, problem.mode(self.prior, free), statistics)
         return replace(self, model=model, free=free)
 
     def log_prior(self, statistics: Factors) -> float:
@@ -131,7 +133,7 @@ class Step:
         return -0.5 * (pseudo_rows(self.prior) * math.log(variance) + distance)
 
 
-def carried(model: Regression, terms: Terms) -> Floats:
+def carried(model: RegressionModel, terms: Terms) -> Floats:
     """A model's weights under other terms."""
     own = np.append(model.solution.weights, -model.terms.scales[-1])
     return (terms.transfer(model.terms) @ own)[:-1]
@@ -151,7 +153,7 @@ def marginalised(
     settled: Factors,
     rule: Rule,
     limits: Limits,
-    start: Regression | None,
+    start: RegressionModel | None,
     checkpoint: Checkpoint | None,
 ) -> Outcome:
     """EM over the rows with empty predictors. `settled` holds all others, earlier batches too."""
@@ -159,10 +161,10 @@ def marginalised(
     answered = settled.joined("complete", "expected")
     every = settled.joined("complete", "expected", "unanswered")
 
-    def soft(model: Regression, final: bool = False) -> Soft:
-        return passes.total(lambda rows: Soft(*model.expect(_gappy(rows), final)))
+    def soft(model: RegressionModel, final: bool = False) -> Soft:
+        return passes.total(lambda rows: Soft(*model.e_step(_gappy(rows), final)))
 
-    def expect(step: Step) -> tuple[Factors, float]:
+    def e_step(step: Step) -> tuple[Factors, float]:
         total = log_likelihood(answered, terms, step.model.solution)
         total += step.model.predictors.log_likelihood(every)
         found = soft(step.model)
@@ -170,7 +172,7 @@ def marginalised(
 
     factors = settled + passes.total(lambda rows: _counted(terms, _gappy(rows)))
     least_gain = limits.tol * float(factors.joined(*Factors.PARTS)[0, 0] ** 2)
-    em: EM[Step] = EM(expect, least_gain, False, limits.report, limits.watch.stop)
+    em: EM[Step] = EM(e_step, least_gain, False, limits.report, limits.watch.stop)
 
     def first() -> tuple[Run[Step], None]:
         begun = factors
@@ -184,7 +186,7 @@ def marginalised(
     step = run.point.model
     last = soft(step.model, final=True).factors
     factors = settled + last
-    model = Regression(terms, Problem(factors, rule).solution(step.prior, step.free), factors)
+    model = RegressionModel(terms, Problem(factors, rule).solution(step.prior, step.free), factors)
     # The likelihood belongs to the parameters as they are returned.
     again = soft(model, final=True).factors
     surplus = total_log_likelihood(model, again) - total_log_likelihood(

@@ -14,7 +14,7 @@ from softcount.errors import SoftcountError
 from softcount.kernels.lanes import WIDTH
 from softcount.kernels.regression import descend
 from softcount.learning.regression.exact import Limits, Outcome, carried
-from softcount.models.regression.model import Regression
+from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Problem, floor, squares
 from softcount.tables.encoding import Rows
 
@@ -109,7 +109,9 @@ class Descent:
         return np.asarray(min(last, average, key=self.loss) if is_default and n_rows else last)
 
 
-def fit(problem: Problem, schedule: Schedule, limits: Limits, start: Regression | None) -> Outcome:
+def fit(
+    problem: Problem, schedule: Schedule, limits: Limits, start: RegressionModel | None
+) -> Outcome:
     descent, terms = Descent(problem), problem.terms
     rows, targets, size = descent.rows, descent.targets, schedule.batch_size
     point = np.zeros(rows.shape[1])
@@ -137,5 +139,5 @@ def fit(problem: Problem, schedule: Schedule, limits: Limits, start: Regression 
         if limits.report:
             limits.report("Epochs", len(history) - 1, None)
     solution = problem.solution(descent.prior, descent.units @ point + descent.base)
-    model = Regression(terms, solution, problem.factors)
+    model = RegressionModel(terms, solution, problem.factors)
     return Outcome(model, problem.factors, tuple(history), converged)

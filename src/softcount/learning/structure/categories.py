@@ -17,7 +17,7 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.kernels.contingency import sum_tables
-from softcount.learning.structure.problem import MOST_CELLS, Nodes, Request, Sample
+from softcount.learning.structure.problem import MOST_CELLS, Nodes, Request, SearchRows
 from softcount.learning.structure.rows import settings
 from softcount.threads import SERIAL, Threads
 
@@ -27,7 +27,7 @@ WORTH_THREADS = 200_000  # cells; a shorter pass is over before another thread w
 class CategoryScores:
     """`penalty` is the price of a parameter. `prior` is BDeu's α, or 0 for the likelihood."""
 
-    def __init__(self, sample: Sample, penalty: float, prior: float, threads: Threads) -> None:
+    def __init__(self, sample: SearchRows, penalty: float, prior: float, threads: Threads) -> None:
         self.sample, self.penalty, self.prior = sample, penalty, prior
         self.passes: dict[Nodes, Floats] = {}
         self.totals: dict[Nodes, float] = {}

@@ -8,14 +8,14 @@ import numpy as np
 
 from softcount.arrays import Flags
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.learning.structure.problem import Nodes, Rules, Sample
+from softcount.learning.structure.problem import Nodes, Rules, SearchRows
 
 METHODS = "chow-liu", "tan", "hill-climb"
 CRITERIA = "bic", "bdeu"
 PARENT_KINDS = {"category": ("category",), "real": ("category", "real"), "count": ("category",)}
 
 
-def allowed_arcs(sample: Sample, rules: Rules) -> Flags:
+def allowed_arcs(sample: SearchRows, rules: Rules) -> Flags:
     """allowed[child, parent], by kind and by the forbidden arcs."""
     by_kind = {kind: np.isin(sample.kinds, PARENT_KINDS[kind]) for kind in set(sample.kinds)}
     allowed = np.array([by_kind[kind] for kind in sample.kinds])
@@ -25,7 +25,7 @@ def allowed_arcs(sample: Sample, rules: Rules) -> Flags:
     return allowed
 
 
-def required_parents(sample: Sample, rules: Rules) -> list[Nodes]:
+def required_parents(sample: SearchRows, rules: Rules) -> list[Nodes]:
     """Per node. In TAN the class is one of them, unless that arc is forbidden."""
     parents: list[set[int]] = [set() for _ in sample.names]
     for parent, child in rules.required:
@@ -46,7 +46,7 @@ def descends(parents: Sequence[Nodes], nodes: Iterable[int], ancestor: int) -> b
     return bool(front)
 
 
-def _check_criterion(sample: Sample, rules: Rules) -> None:
+def _check_criterion(sample: SearchRows, rules: Rules) -> None:
     if rules.criterion not in CRITERIA:
         raise unknown("search criterion", rules.criterion, CRITERIA)
     if rules.criterion != "bdeu":
@@ -63,7 +63,7 @@ def _check_criterion(sample: Sample, rules: Rules) -> None:
         )
 
 
-def _check_kinds(sample: Sample, arcs: Iterable[tuple[int, int]]) -> None:
+def _check_kinds(sample: SearchRows, arcs: Iterable[tuple[int, int]]) -> None:
     for parent, child in arcs:
         if sample.kinds[parent] not in PARENT_KINDS[sample.kinds[child]]:
             raise SoftcountError(
@@ -73,7 +73,7 @@ def _check_kinds(sample: Sample, arcs: Iterable[tuple[int, int]]) -> None:
             )
 
 
-def check_rules(sample: Sample, rules: Rules) -> None:
+def check_rules(sample: SearchRows, rules: Rules) -> None:
     """Refuse rules that no graph can satisfy."""
     if rules.method not in METHODS:
         raise unknown("search method", rules.method, METHODS)
@@ -102,7 +102,7 @@ def check_rules(sample: Sample, rules: Rules) -> None:
             )
 
 
-def _check_tree(sample: Sample, rules: Rules) -> None:
+def _check_tree(sample: SearchRows, rules: Rules) -> None:
     target, augmented = rules.target, rules.method == "tan"
     if augmented and target is None:
         raise SoftcountError("Tree-augmented naive Bayes needs a target. Name the class column.")
@@ -124,9 +124,9 @@ def _check_tree(sample: Sample, rules: Rules) -> None:
             )
 
 
-def _names(sample: Sample, nodes: Nodes) -> str:
+def _names(sample: SearchRows, nodes: Nodes) -> str:
     return listing(sample.names[node] for node in sorted(nodes))
 
 
-def _path(sample: Sample, *nodes: int) -> str:
+def _path(sample: SearchRows, *nodes: int) -> str:
     return " -> ".join(repr(sample.names[node]) for node in nodes)

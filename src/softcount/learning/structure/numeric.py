@@ -14,7 +14,7 @@ from scipy.special import gammaln, xlogy
 
 from softcount.arrays import LAST_DIGITS, Floats, Integers, ratio
 from softcount.kernels.contingency import sum_moments
-from softcount.learning.structure.problem import MOST_CELLS, Nodes, Request, Sample
+from softcount.learning.structure.problem import MOST_CELLS, Nodes, Request, SearchRows
 from softcount.learning.structure.rows import settings
 from softcount.threads import SERIAL, Threads, spans
 
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 class NumberScores:
     """`penalty` is the price of a parameter."""
 
-    def __init__(self, sample: Sample, penalty: float, threads: Threads) -> None:
+    def __init__(self, sample: SearchRows, penalty: float, threads: Threads) -> None:
         self.sample, self.penalty = sample, penalty
         self.threads = threads if len(sample.weights) >= WORTH_THREADS else SERIAL
         self.real = np.array([kind == "real" for kind in sample.kinds])

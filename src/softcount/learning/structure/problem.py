@@ -16,7 +16,7 @@ MOST_CELLS = 2**22  # no search proposes a family with a larger table
 
 
 @dataclass(frozen=True)
-class Sample:
+class SearchRows:
     """Complete rows, stored by node."""
 
     names: tuple[str, ...]

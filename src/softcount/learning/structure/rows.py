@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from softcount.arrays import Integers
-from softcount.learning.structure.problem import Sample
+from softcount.learning.structure.problem import SearchRows
 
 LARGEST = 2**64 - 1
 
 
-def condensed(sample: Sample) -> Sample:
+def condensed(sample: SearchRows) -> SearchRows:
     """The same sample with equal rows merged, and each category's commonest level coded 0."""
     cells, weights = list(sample.cells), np.asarray(sample.weights, np.float64)
     categories = [node for node, kind in enumerate(sample.kinds) if kind == "category"]
@@ -35,7 +35,7 @@ def condensed(sample: Sample) -> Sample:
     return replace(sample, cells=tuple(cell.take(order) for cell in cells), weights=weights[order])
 
 
-def settings(sample: Sample, nodes: list[int]) -> tuple[Integers, int]:
+def settings(sample: SearchRows, nodes: list[int]) -> tuple[Integers, int]:
     """Each row's setting of the categories `nodes`, and a bound that is at most the row count."""
     keys, bound = _number(sample, nodes)
     if bound > len(keys):
@@ -43,7 +43,7 @@ def settings(sample: Sample, nodes: list[int]) -> tuple[Integers, int]:
     return keys.astype(np.uint32), bound
 
 
-def _number(sample: Sample, nodes: list[int]) -> tuple[Integers, int]:
+def _number(sample: SearchRows, nodes: list[int]) -> tuple[Integers, int]:
     """The codes as digits of one number, in the narrowest type, and a bound on that number."""
     sizes = [int(sample.sizes[node]) for node in nodes]
     keys = np.zeros(len(sample.weights), np.min_scalar_type(min(math.prod(sizes), LARGEST)))

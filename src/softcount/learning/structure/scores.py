@@ -7,7 +7,7 @@ from functools import cached_property
 from softcount.arrays import Floats
 from softcount.learning.structure.categories import CategoryScores
 from softcount.learning.structure.numeric import NumberScores
-from softcount.learning.structure.problem import Nodes, Request, Sample
+from softcount.learning.structure.problem import Nodes, Request, SearchRows
 from softcount.learning.structure.rows import condensed
 from softcount.threads import Threads
 
@@ -16,7 +16,7 @@ class Scores:
     """`criterion` is "bic", "bdeu" or "likelihood"."""
 
     def __init__(
-        self, sample: Sample, criterion: str, sample_size: float, threads: Threads
+        self, sample: SearchRows, criterion: str, sample_size: float, threads: Threads
     ) -> None:
         self.sample, self.threads = condensed(sample), threads
         total = float(self.sample.weights.sum())

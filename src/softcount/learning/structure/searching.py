@@ -6,14 +6,14 @@ import numpy as np
 
 from softcount.learning.structure.climbing import best_graph
 from softcount.learning.structure.constraints import check_rules
-from softcount.learning.structure.problem import Parents, Rules, Sample
+from softcount.learning.structure.problem import Parents, Rules, SearchRows
 from softcount.learning.structure.scores import Scores
 from softcount.learning.structure.trees import best_tree
 from softcount.threads import SERIAL, Threads
 
 
 def search(
-    sample: Sample,
+    sample: SearchRows,
     rules: Rules,
     start: Parents | None,
     threads: Threads,
@@ -24,7 +24,7 @@ def search(
     # Ties and random choices go by position, so the search sees the nodes in order of name.
     order = sorted(range(len(sample.names)), key=lambda node: str(sample.names[node]))
     rank = {node: place for place, node in enumerate(order)}
-    sample = Sample(
+    sample = SearchRows(
         tuple(sample.names[node] for node in order),
         tuple(sample.kinds[node] for node in order),
         tuple(sample.sizes[node] for node in order),
@@ -48,13 +48,15 @@ def search(
     return tuple(tuple(sorted(order[p] for p in found[rank[node]])) for node in range(len(order)))
 
 
-def score(sample: Sample, rules: Rules, parents: Parents) -> float:
+def score(sample: SearchRows, rules: Rules, parents: Parents) -> float:
     """BDeu's log marginal likelihood, or BIC as log L - p ln(N) / 2. Larger is better."""
     scores = Scores(sample, rules.criterion, rules.sample_size, SERIAL)
     return scores.graph([frozenset(nodes) for nodes in parents])
 
 
-def removals(sample: Sample, rules: Rules, parents: Parents) -> list[tuple[float, float, int, int]]:
+def removals(
+    sample: SearchRows, rules: Rules, parents: Parents
+) -> list[tuple[float, float, int, int]]:
     """Per arc that may go: the likelihood lost per penalty saved, that penalty, and its ends."""
     scorers = [
         Scores(sample, own, rules.sample_size, SERIAL) for own in (rules.criterion, "likelihood")

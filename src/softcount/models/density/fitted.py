@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from softcount.families.product import Product
 from softcount.models.density.points import Density
-from softcount.models.fitted import Learned, Record
+from softcount.models.fit import Fit, Record
 from softcount.tables.columns import Column
 from softcount.threads import Threads
 
@@ -13,7 +13,7 @@ Model = TypeVar("Model", bound=Density)
 
 
 @dataclass(frozen=True, eq=False)
-class FittedDensity(Generic[Model]):
+class DensityFit(Generic[Model]):
     model: Model
     columns: tuple[Column, ...]
     named: bool
@@ -26,6 +26,6 @@ class FittedDensity(Generic[Model]):
             self._own_fits[most] = self.model.own_fit(most, threads)
         return self._own_fits[most]
 
-    def outline(self, record: Record | None = None) -> Learned:
+    def outline(self, record: Record | None = None) -> Fit:
         """What every model has: its columns, and where they came from."""
-        return Learned(Product(()), self.columns, self.named, self.library, None, record)
+        return Fit(Product(()), self.columns, self.named, self.library, None, record)

@@ -13,8 +13,8 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.errors import SoftcountError, counted
-from softcount.families.bump_sums import Blur, BumpSum
-from softcount.families.bumps import SHAPES, Bump, Smoothed
+from softcount.families.kernel.smoothing import SHAPES, SmoothedDistribution, SmoothingKernel
+from softcount.families.kernel.sums import CategoricalKernel, KernelSum
 from softcount.models.density.points import Density, Donors
 from softcount.threads import Threads, spans
 
@@ -29,10 +29,13 @@ class KernelModel(Density):
     bounds: Floats  # (real columns, 2)
 
     @cached_property
-    def bumps(self) -> dict[int, Bump]:
+    def bumps(self) -> dict[int, SmoothingKernel]:
         """By the place of each real column."""
         triples = zip(self.points.reals, self.widths.tolist(), self.bounds.tolist(), strict=True)
-        return {place: Bump(width, SHAPES[self.kernel], *ends) for place, width, ends in triples}
+        return {
+            place: SmoothingKernel(width, SHAPES[self.kernel], *ends)
+            for place, width, ends in triples
+        }
 
     def checked(self) -> Self:
         """Refuse widths and bounds that do not suit each other or the rows."""
@@ -54,29 +57,29 @@ class KernelModel(Density):
         return self
 
     @cached_property
-    def factors(self) -> list[Bump | Blur]:
+    def factors(self) -> list[SmoothingKernel | CategoricalKernel]:
         return [self.bumps.get(at) or self._blur(at) for at in range(len(self.points.columns))]
 
-    def _blur(self, place: int) -> Blur:
+    def _blur(self, place: int) -> CategoricalKernel:
         """As much as one further row for each level."""
         codes, counts = self.points.tallies[place]
         size = len(self.points.columns[place].levels)
         shares = np.bincount(codes.astype(np.intp) - 1, counts, size) / counts.sum()
-        return Blur(size / (counts.sum() + size), shares)
+        return CategoricalKernel(size / (counts.sum() + size), shares)
 
     @cached_property
-    def _sum(self) -> BumpSum:
-        return BumpSum(*self.points.distinct, self.factors)
+    def _sum(self) -> KernelSum:
+        return KernelSum(*self.points.distinct, self.factors)
 
     @cached_property
-    def _margins(self) -> dict[int, tuple[BumpSum, Integers]]:
+    def _margins(self) -> dict[int, tuple[KernelSum, Integers]]:
         """For each real column with gaps, its own sum, and each distinct row's place in that."""
         values, counts = self.points.distinct
-        result: dict[int, tuple[BumpSum, Integers]] = {}
+        result: dict[int, tuple[KernelSum, Integers]] = {}
         for place, bump in self.bumps.items():
             if gaps := int(np.isnan(values[:, place]).sum()):
                 order = np.argsort(values[:, place], kind="stable")
-                own = BumpSum(values[order[:-gaps], place, None], counts[order[:-gaps]], [bump])
+                own = KernelSum(values[order[:-gaps], place, None], counts[order[:-gaps]], [bump])
                 result[place] = own, np.argsort(order)
         return result
 
@@ -117,7 +120,7 @@ class KernelModel(Density):
     ) -> Iterator[tuple[Integers, Donors]]:
         values, counts = self.points.distinct
         able = np.flatnonzero(~np.isnan(values[:, place]))
-        terms = BumpSum(values[able], counts[able], self.factors)
+        terms = KernelSum(values[able], counts[able], self.factors)
         marginals = self._marginals(rows, threads)
 
         def visit(span: slice) -> tuple[Integers, Donors]:
@@ -135,14 +138,14 @@ class KernelModel(Density):
         return self.bumps[place].means(self.points.distinct.values[:, place])
 
     def vary(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
-        if isinstance(factor := self.factors[place], Bump):
+        if isinstance(factor := self.factors[place], SmoothingKernel):
             return factor.draw(cells, random)
         fresh = random.choice(len(factor.shares), len(cells), p=factor.shares) + 1
         return np.where(random.random(len(cells)) < factor.chance, fresh, cells)
 
-    def spread(self, place: int, cells: Floats, shares: Floats) -> Smoothed | Floats:
-        if isinstance(factor := self.factors[place], Bump):
-            return Smoothed(cells[shares > 0], shares[None, shares > 0], [factor])
+    def spread(self, place: int, cells: Floats, shares: Floats) -> SmoothedDistribution | Floats:
+        if isinstance(factor := self.factors[place], SmoothingKernel):
+            return SmoothedDistribution(cells[shares > 0], shares[None, shares > 0], [factor])
         kept = np.bincount(cells.astype(np.intp) - 1, shares, len(factor.shares))
         return (1 - factor.chance) * kept + factor.chance * factor.shares
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from softcount.arrays import Floats, read_only
 from softcount.errors import notice
-from softcount.families.bumps import Bump
+from softcount.families.kernel.smoothing import SmoothingKernel
 from softcount.kernels.smoothing import GAUSSIAN, bin_linearly
 from softcount.models.density.kernel import KernelModel
 from softcount.threads import Threads, spans
@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 1 << 19
 
 
 class Axis(NamedTuple):
-    bump: Bump
+    bump: SmoothingKernel
     origin: float
     spacing: float
     size: int

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
-from softcount.families.bumps import SHAPES, Bump, Smoothed
+from softcount.families.kernel.smoothing import SHAPES, SmoothedDistribution, SmoothingKernel
 from softcount.models.density.points import Density, Donors, patterns
 from softcount.threads import Threads, spans
 
@@ -164,9 +164,9 @@ class NeighborModel(Density):
     def vary(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
         return cells
 
-    def spread(self, place: int, cells: Floats, shares: Floats) -> Smoothed:
-        cell = Bump(self.steps[place] / 2, SHAPES["tophat"])
-        return Smoothed(cells[shares > 0], shares[None, shares > 0], [cell])
+    def spread(self, place: int, cells: Floats, shares: Floats) -> SmoothedDistribution:
+        cell = SmoothingKernel(self.steps[place] / 2, SHAPES["tophat"])
+        return SmoothedDistribution(cells[shares > 0], shares[None, shares > 0], [cell])
 
     def sample(self, n: int, random: np.random.Generator, threads: Threads) -> Floats:
         """Evenly from the ball around a kept row; its gaps are then drawn from its neighbours."""

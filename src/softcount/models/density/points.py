@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
-from softcount.families.bandwidths import Tally
-from softcount.families.bumps import Smoothed
+from softcount.families.kernel.bandwidths import ValueCounts
+from softcount.families.kernel.smoothing import SmoothedDistribution
 from softcount.tables.columns import Column
 from softcount.threads import SERIAL, Threads, spans
 
@@ -76,8 +76,8 @@ class Points:
         return Distinct(self.values[order[starts]], counts / min(counts.mean(), 1))
 
     @cached_property
-    def tallies(self) -> list[Tally]:
-        return [Tally.of(cells, self.distinct.counts) for cells in self.distinct.values.T]
+    def tallies(self) -> list[ValueCounts]:
+        return [ValueCounts.of(cells, self.distinct.counts) for cells in self.distinct.values.T]
 
     @cached_property
     def weight(self) -> float:
@@ -144,7 +144,7 @@ class Density(ABC):
         """A draw around each of the donors' cells."""
 
     @abstractmethod
-    def spread(self, place: int, cells: Floats, shares: Floats) -> Smoothed | Floats:
+    def spread(self, place: int, cells: Floats, shares: Floats) -> SmoothedDistribution | Floats:
         """The distribution around the donors' cells; for a category, the levels' chances."""
 
     @abstractmethod

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from softcount.arrays import Floats, log
-from softcount.families.bandwidths import guarded_sheather_jones, scott, silverman
-from softcount.families.bumps import SHAPES
+from softcount.families.kernel.bandwidths import guarded_sheather_jones, scott, silverman
+from softcount.families.kernel.smoothing import SHAPES
 from softcount.models.density.kernel import WIDEST, KernelModel
 from softcount.models.density.points import Points, evenly
 from softcount.threads import Threads

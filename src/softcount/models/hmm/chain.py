@@ -9,8 +9,8 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers, Values, log, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
+from softcount.families.categorical.multinomial import ROUNDING
 from softcount.families.entries import Entries, Slot
-from softcount.families.multinomial import ROUNDING
 from softcount.families.statistics import Sums
 
 MOST_SQUARINGS = 1200  # 2¹²⁰⁰ steps outlast any probability that a float can hold
@@ -34,7 +34,7 @@ class ChainCounts(Sums):
 
 
 @dataclass(frozen=True, eq=False)
-class Chain(Family):
+class MarkovChain(Family):
     """A transition's level is the position of the state that it leads to."""
 
     allowed: Flags | None = None  # None if every move is

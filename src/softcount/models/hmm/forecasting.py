@@ -9,10 +9,10 @@ import polars as pl
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.base import Family
-from softcount.families.category import Category
+from softcount.families.categorical.category import Categorical
 from softcount.families.distribution import moments_of, quantiles_of
-from softcount.families.regression import NO_FORECAST
-from softcount.models.hmm.model import ChainModel
+from softcount.families.gaussian.regression import NO_FORECAST
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.tables.columns import Column
 from softcount.tables.decoding import decode
 from softcount.threads import Threads, spans
@@ -24,7 +24,7 @@ AT_ONCE = 1 << 18  # numbers
 Cells = Iterator[tuple[str, Any]]
 
 
-def states_ahead(model: ChainModel, log_next: Floats, steps: int) -> Floats:
+def states_ahead(model: HiddenMarkovModel, log_next: Floats, steps: int) -> Floats:
     """(sequences × steps, states), from the (sequences, states) log prediction of the first."""
     result = np.empty((len(log_next), steps, model.n_states))
     result[:, 0] = np.exp(log_next)
@@ -34,14 +34,14 @@ def states_ahead(model: ChainModel, log_next: Floats, steps: int) -> Floats:
 
 
 def column_ahead(
-    model: ChainModel, column: Column, chances: Floats, interval: float, threads: Threads
+    model: HiddenMarkovModel, column: Column, chances: Floats, interval: float, threads: Threads
 ) -> Cells:
     """The forecast's headers and cells for one column. `chances` is (rows, states)."""
     if any(family.design for family in model.families):
         raise SoftcountError(NO_FORECAST)
     family = next(family for family in model.families if column in family.columns)
     place = family.columns.index(column)
-    if isinstance(family, Category):
+    if isinstance(family, Categorical):
         return _levels(column, family.table(place), chances)
     if column.kind == "text":
         return _words(column, family.parameters[family.parameter_parts[0]], chances)

@@ -9,9 +9,9 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Totals, log
 from softcount.errors import SoftcountError
 from softcount.families.product import Statistics
-from softcount.kernels.log_chain import walk_back, walk_on
+from softcount.kernels.log_chain import backtrack, sample_forward
 from softcount.models.hmm.messages import Messages, Recursion, with_messages
-from softcount.models.hmm.model import ChainModel, with_chain
+from softcount.models.hmm.model import HiddenMarkovModel, with_chain
 from softcount.models.hmm.pieces import Batch, Pieces, Sequences
 from softcount.models.hmm.recursions import log_into, log_table, predicted
 from softcount.threads import Threads
@@ -22,7 +22,7 @@ class Forward(NamedTuple):
     scores: Floats
     leaving: Floats  # (states, sequences): the log probabilities at each one's last step
 
-    def ahead(self, model: ChainModel) -> Floats:
+    def ahead(self, model: HiddenMarkovModel) -> Floats:
         """The log prediction for the step after each sequence."""
         return predicted(self.leaving, log(model.chain.transitions))
 
@@ -37,7 +37,7 @@ def require_possible(scores: Floats, sequences: Sequences) -> None:
 
 
 def forward(
-    model: ChainModel, sequences: Sequences, threads: Threads, keep: bool = False
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool = False
 ) -> Forward:
     """Each step's log probability given the earlier ones, and with `keep` its filtered states."""
     pieces, steps = Pieces(model, sequences, threads, steady=True), len(sequences.rows)
@@ -58,7 +58,7 @@ def forward(
     return with_messages(work, model, pieces, threads)
 
 
-def expect(model: ChainModel, pieces: Pieces, threads: Threads) -> tuple[Statistics, Totals]:
+def e_step(model: HiddenMarkovModel, pieces: Pieces, threads: Threads) -> tuple[Statistics, Totals]:
     """The E-step: soft counts and the log-likelihood. A stack needs sequences of one piece each."""
 
     def work(messages: Messages) -> tuple[Statistics, Totals]:
@@ -76,7 +76,7 @@ def expect(model: ChainModel, pieces: Pieces, threads: Threads) -> tuple[Statist
 
 
 def _smoothing(
-    model: ChainModel, sequences: Sequences, threads: Threads, keep: bool
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool
 ) -> tuple[Floats, Floats]:
     """The weighted moves that the posterior expects, and with `keep` weight × the posterior."""
     pieces, steps = Pieces(model, sequences, threads), len(sequences.rows)
@@ -98,19 +98,19 @@ def _smoothing(
     return with_messages(work, model, pieces, threads, smoothing=True)
 
 
-def smooth(model: ChainModel, sequences: Sequences, threads: Threads) -> Floats:
+def smooth(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
     """(steps, states): the posterior given the whole sequence. Weights play no part."""
     rows = replace(sequences.rows, weights=np.broadcast_to(1.0, len(sequences.rows)))
     return _smoothing(model, sequences._replace(rows=rows), threads, keep=True)[1]
 
 
-def expected_moves(model: ChainModel, sequences: Sequences, threads: Threads) -> Floats:
+def expected_moves(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
     """(from, to): the weighted number of moves that the posterior expects."""
     return _smoothing(model, sequences, threads, keep=False)[0]
 
 
 def paths(
-    model: ChainModel,
+    model: HiddenMarkovModel,
     sequences: Sequences,
     threads: Threads,
     random: np.random.Generator | None = None,
@@ -132,7 +132,7 @@ def paths(
             scores[span] = found.scores
             for path in result:
                 noisy = table if random is None else table + random.gumbel(size=table.shape)
-                walk_back(noisy, into, is_last[span], path[span.stop], path[span])
+                backtrack(noisy, into, is_last[span], path[span.stop], path[span])
         require_possible(scores, sequences)
         return result[:, :steps]
 
@@ -141,10 +141,12 @@ def paths(
     return with_messages(work, model, pieces, threads, recursion)
 
 
-def prior_path(model: ChainModel, lengths: Integers, random: np.random.Generator) -> Integers:
+def sample_prior_path(
+    model: HiddenMarkovModel, lengths: Integers, random: np.random.Generator
+) -> Integers:
     """The states of new sequences, end to end."""
     ends = np.vstack([model.chain.transitions, model.chain.initial]).cumsum(axis=1)
     path, is_first = np.empty(lengths.sum(), np.intp), np.zeros(lengths.sum(), bool)
     is_first[lengths.cumsum() - lengths] = True
-    walk_on(ends, is_first, random.random(len(path)), path)
+    sample_forward(ends, is_first, random.random(len(path)), path)
     return path

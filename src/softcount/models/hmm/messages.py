@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, log
-from softcount.models.hmm.model import ChainModel
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Batch, Pieces
 from softcount.models.hmm.recursions import (
     Filtered,
@@ -92,7 +92,7 @@ class Messages:
 
     def __init__(
         self,
-        model: ChainModel,
+        model: HiddenMarkovModel,
         pieces: Pieces,
         threads: Threads,
         recursion: Recursion,
@@ -144,7 +144,7 @@ class Messages:
 
 def with_messages(
     work: Callable[[Messages], Result],
-    model: ChainModel,
+    model: HiddenMarkovModel,
     pieces: Pieces,
     threads: Threads,
     recursion: Recursion | None = None,

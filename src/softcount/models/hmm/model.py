@@ -8,29 +8,31 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats
 from softcount.families.product import Statistics, families_for
-from softcount.models.fitted import Fitted
-from softcount.models.hmm.chain import Chain, ChainCounts
+from softcount.models.fit import StateFit
+from softcount.models.hmm.chain import ChainCounts, MarkovChain
 from softcount.models.mixture import MixtureModel
-from softcount.models.shares import Shares
 from softcount.models.states import StateModel, state_weights
+from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column
 from softcount.tables.sequences import Timeline
 
 SIDE_BY_SIDE = 8  # pieces that the kernels take at once, on the widest machines
 
 
-class ChainModel(StateModel):
+class HiddenMarkovModel(StateModel):
     @classmethod
     def blank(
         cls, columns: Sequence[Column], n_states: int, covariance: str, allowed: Flags | None
     ) -> Self:
         """A model with its layout but no parameters."""
-        chain = Chain((), n_states, allowed=None if allowed is None or allowed.all() else allowed)
+        chain = MarkovChain(
+            (), n_states, allowed=None if allowed is None or allowed.all() else allowed
+        )
         return cls((chain, *families_for(columns, n_states, covariance)))
 
     @property
-    def chain(self) -> Chain:
-        assert isinstance(self.families[0], Chain)
+    def chain(self) -> MarkovChain:
+        assert isinstance(self.families[0], MarkovChain)
         return self.families[0]
 
     @property
@@ -55,7 +57,7 @@ class ChainModel(StateModel):
 
     def one_step(self) -> MixtureModel:
         """The mixture that a single row follows in the long run."""
-        shares = Shares((), self.n_states, {"weight": self.shares[:, None]})
+        shares = MixingWeights((), self.n_states, {"weight": self.shares[:, None]})
         return MixtureModel((shares, *self.families[1:]))
 
 
@@ -65,8 +67,8 @@ def with_chain(statistics: Statistics, first: Floats, moves: Floats) -> Statisti
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedChain(Fitted):
-    model: ChainModel = field(kw_only=False)
+class HMMFit(StateFit):
+    model: HiddenMarkovModel = field(kw_only=False)
     timeline: Timeline
 
     usual_name: ClassVar[str] = "state"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers, ranges
-from softcount.models.hmm.model import SIDE_BY_SIDE, ChainModel
+from softcount.models.hmm.model import SIDE_BY_SIDE, HiddenMarkovModel
 from softcount.models.states import Block
 from softcount.tables.encoding import Rows
 from softcount.threads import Threads
@@ -48,7 +48,7 @@ class Pieces:
     """The cuts and batches depend on the model's layout and the data, and never on threads."""
 
     def __init__(
-        self, model: ChainModel, sequences: Sequences, threads: Threads, steady: bool = False
+        self, model: HiddenMarkovModel, sequences: Sequences, threads: Threads, steady: bool = False
     ) -> None:
         """`steady` cuts where they would be if there were more rows, so no rounding shifts.
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ranges
 from softcount.kernels.log_chain import log_backward, log_forward
-from softcount.kernels.scaled_chain import scaled_sweep
-from softcount.models.hmm.model import ChainModel
+from softcount.kernels.scaled_chain import forward_backward
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Batch
 from softcount.threads import spans
 
@@ -40,7 +40,7 @@ def _scaled(
     following: Floats = NOTHING,
     weights: Floats = NOTHING,
 ) -> tuple[Floats, Floats, Floats, Integers]:
-    """Overwrites `logs`, and gives the scores, moves, onward and reached of `scaled_sweep`.
+    """Overwrites `logs`, and gives the scores, moves, onward and reached of `forward_backward`.
 
     Scores and reached have a line for each model of a stack.
     """
@@ -50,7 +50,7 @@ def _scaled(
     reached = np.empty((len(models), len(starts)), starts.dtype)
     first = np.where(entering > -np.inf, np.exp(np.maximum(entering, LEAST_LOG)), 0.0)
     for at, own in enumerate(models):
-        scaled_sweep(
+        forward_backward(
             logs[own], starts, lengths, transitions[own], first[own], following[own], weights,
             scores[at : at + 1], moves[own], onward[own], reached[at],
         )  # fmt: skip
@@ -75,7 +75,7 @@ def predicted(leaving: Floats, log_transitions: Floats, add: np.ufunc = np.logad
 
 
 def filter_batch(
-    model: ChainModel, batch: Batch, entering: Floats, backward: bool = False
+    model: HiddenMarkovModel, batch: Batch, entering: Floats, backward: bool = False
 ) -> Filtered:
     """p(state | the steps so far). `backward` runs the transposed chain from each piece's end."""
     starts, lengths, transitions = batch.starts, batch.lengths, model.chain.transitions
@@ -102,7 +102,9 @@ def filter_batch(
     return Filtered(chances, scores, leaving)
 
 
-def smooth_batch(model: ChainModel, batch: Batch, entering: Floats, following: Floats) -> Smoothed:
+def smooth_batch(
+    model: HiddenMarkovModel, batch: Batch, entering: Floats, following: Floats
+) -> Smoothed:
     """`following` is the posterior of the step after each piece, or zeros at a sequence's end."""
     chances, transitions = model.log_evidence(batch.block), model.chain.transitions
     scores, moves, onward, reached = _scaled(
@@ -124,7 +126,9 @@ def smooth_batch(model: ChainModel, batch: Batch, entering: Floats, following: F
     return Smoothed(chances, scores, moves, onward)
 
 
-def log_table(model: ChainModel, batch: Batch, entering: Floats, best_only: bool) -> Filtered:
+def log_table(
+    model: HiddenMarkovModel, batch: Batch, entering: Floats, best_only: bool
+) -> Filtered:
     """Log filtered probabilities, or with `best_only` those of the best path into each state."""
     logs, into = model.log_evidence(batch.block), log_into(model.chain.transitions)
     scores = np.empty((1, logs.shape[1]))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from softcount.arrays import Floats, Values, read_only
-from softcount.families.bayes.slopes import StudentLine
-from softcount.families.linear_gaussian import LinearGaussian
+from softcount.families.gaussian.bayesian_regression import StudentLine
+from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.kernels.regions import HALF_LOG_TAU, Equations, integrate
-from softcount.models.network.circuit import Likelihood
 from softcount.models.network.graph import CATEGORIES, REALS
+from softcount.models.network.plan import Likelihood
 from softcount.models.network.tree import whole_numbers
 
 
@@ -50,13 +50,16 @@ class Extended:
         sums[:] = roomy[: len(sums)]
 
 
-def integrate_tilted(
-    families: Sequence[LinearGaussian], region: Likelihood, values: Sequence[Values], *outputs: Any
+def integrate_variational(
+    families: Sequence[LinearGaussianFamily],
+    region: Likelihood,
+    values: Sequence[Values],
+    *outputs: Any,
 ) -> None:
     """Under E log p. Each direction of a line's `Doubt` is a further equation."""
     extended = Extended(region, values, len(outputs[1]))
     for at, family in enumerate(families):
-        doubt, lines = family.shortfall, family.lines.copy()
+        doubt, lines = family.jensen_gap, family.lines.copy()
         lines[:, -1:] += doubt.base if doubt else 0.0
         extended.add(at, lines)
         ones = np.ones((family.n_states, 1))
@@ -67,7 +70,10 @@ def integrate_tilted(
 
 
 def integrate_predictive(
-    families: Sequence[LinearGaussian], region: Likelihood, values: Sequence[Values], *outputs: Any
+    families: Sequence[LinearGaussianFamily],
+    region: Likelihood,
+    values: Sequence[Values],
+    *outputs: Any,
 ) -> None:
     """A node that is shown with its parents scores by its t, and the kernel gets a void line."""
     extended, offsets = Extended(region, values, 0), region.offsets(values[CATEGORIES])

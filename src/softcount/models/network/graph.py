@@ -19,18 +19,18 @@ CATEGORIES, REALS = 0, 1  # the first two groups of encoded rows
 MOST_CELLS = 50_000_000  # in all tables together
 
 
-def leaders_of(count: int, groups: Iterable[Iterable[int]]) -> list[int]:
+def representatives_of(count: int, groups: Iterable[Iterable[int]]) -> list[int]:
     """For each of `count` nodes, the first of those that overlapping groups join it to."""
-    leaders = list(range(count))
+    representatives = list(range(count))
 
     def leader(node: int) -> int:
-        while leaders[node] != node:
-            leaders[node] = node = leaders[leaders[node]]
+        while representatives[node] != node:
+            representatives[node] = node = representatives[representatives[node]]
         return node
 
     for group in groups:
         for first in (found := sorted(map(leader, group))):
-            leaders[first] = found[0]
+            representatives[first] = found[0]
     return list(map(leader, range(count)))
 
 
@@ -51,7 +51,7 @@ class Graph:
     parents: tuple[tuple[int, ...], ...]
     listed: tuple[int, ...]  # the nodes in the user's order
     hidden: frozenset[int]
-    leaders: tuple[int, ...]  # per node, the first node that shares its table
+    representatives: tuple[int, ...]  # per node, the first node that shares its table
 
     @classmethod
     def of(
@@ -70,13 +70,15 @@ class Graph:
                 raise unknown("node", name, places)
             return places[name]
 
-        leaders = leaders_of(len(nodes), ([place(name) for name in group] for group in tied))
+        representatives = representatives_of(
+            len(nodes), ([place(name) for name in group] for group in tied)
+        )
         graph = cls(
             tuple(nodes),
             tuple(tuple(map(place, parents.get(node.name, ()))) for node in nodes),
             tuple(places[column.name] for column in columns),
             frozenset(map(place, hidden)),
-            tuple(leaders),
+            tuple(representatives),
         )
         graph._check()
         return graph
@@ -93,9 +95,10 @@ class Graph:
                         "A category can be any node's parent, and a real node a real node's. "
                         "Reverse the arc, or name the nodes' kinds."
                     )
-            if self._shape(node) != self._shape(self.leaders[node]):
+            if self._shape(node) != self._shape(self.representatives[node]):
                 raise SoftcountError(
-                    f"{name!r} and {self.names[self.leaders[node]]!r} cannot share a table. Tied "
+                    f"{name!r} and {self.names[self.representatives[node]]!r} cannot "
+                    "share a table. Tied "
                     "nodes need the same kind and levels, and so do their parents, in order."
                 )
         cells = {node: self._cells(node) for node in self.sharing}
@@ -161,12 +164,12 @@ class Graph:
     def sharing(self) -> dict[int, list[int]]:
         """By leader, in order, the nodes that have its table."""
         result: dict[int, list[int]] = {}
-        for node, leader in enumerate(self.leaders):
+        for node, leader in enumerate(self.representatives):
             result.setdefault(leader, []).append(node)
         return result
 
     @cached_property
-    def other_leaders(self) -> list[int]:
+    def other_representatives(self) -> list[int]:
         """Those that are not categories, in order. Each has a family of its own."""
         return [leader for leader in self.sharing if leader not in self.categories]
 
@@ -176,7 +179,7 @@ class Graph:
     def parents_by_name(self) -> dict[str, list[str]]:
         return {self.names[node]: self.named(self.parents[node]) for node in self.listed}
 
-    def switches(self, node: int) -> tuple[int, ...]:
+    def discrete_parents(self, node: int) -> tuple[int, ...]:
         """The category parents. Their setting, counted with the last one fastest, is the state."""
         return tuple(parent for parent in self.parents[node] if parent in self.categories)
 
@@ -188,7 +191,7 @@ class Graph:
         return math.prod(self.sizes[node] for node in nodes)
 
     def n_settings(self, node: int) -> int:
-        return self.size_of(self.switches(node))
+        return self.size_of(self.discrete_parents(node))
 
     def settings(self, nodes: Iterable[int]) -> Iterable[tuple[Label, ...]]:
         return itertools.product(*(self.nodes[node].levels for node in nodes))
@@ -214,16 +217,16 @@ class Graph:
     def ranks(self) -> list[int]:
         """The place of each node's table among the distinct tables."""
         places = {leader: place for place, leader in enumerate(self.sharing)}
-        return [places[leader] for leader in self.leaders]
+        return [places[leader] for leader in self.representatives]
 
     def _starts(self, nodes: range, size: Callable[[int], int]) -> list[int]:
         """Per node, the sum of the sizes of the tables of `nodes` before its own; and the total."""
         sizes = [
             self.n_settings(node) * size(node) if node in nodes and node == leader else 0
-            for node, leader in enumerate(self.leaders)
+            for node, leader in enumerate(self.representatives)
         ]
         starts = list(itertools.accumulate(sizes, initial=0))
-        return [starts[leader] for leader in (*self.leaders, -1)]
+        return [starts[leader] for leader in (*self.representatives, -1)]
 
     @cached_property
     def first_cells(self) -> list[int]:

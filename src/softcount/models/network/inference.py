@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.bayes.slopes import StudentLine
 from softcount.families.distribution import Distribution
+from softcount.families.gaussian.bayesian_regression import StudentLine
 from softcount.kernels.junction import choose
-from softcount.models.network.circuit import Likelihood, regions
 from softcount.models.network.cliques import Scope
 from softcount.models.network.graph import CATEGORIES, REALS, shown_in
-from softcount.models.network.model import Beliefs, Block, NetworkModel
+from softcount.models.network.model import NetworkBlock, NetworkModel, NetworkPosterior
 from softcount.models.network.pieces import Divider, within
+from softcount.models.network.plan import Likelihood, regions
 from softcount.models.network.sampling import copies, forward
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL, Threads
@@ -37,7 +37,7 @@ class Engine:
     def _visit(
         self,
         rows: Rows,
-        work: Callable[[Block, Any], Result],
+        work: Callable[[NetworkBlock, Any], Result],
         wanted: Collection[int],
         asked: Scope = (),
         random: np.random.Generator | None = None,
@@ -61,7 +61,7 @@ class Engine:
         """(rows, settings): the joint posterior of categories that no row shows."""
         asked = nodes if len(nodes) > 1 else ()
 
-        def work(block: Block, _: object) -> tuple[Floats, Floats]:
+        def work(block: NetworkBlock, _: object) -> tuple[Floats, Floats]:
             beliefs = self.model.beliefs(block)
             table = beliefs.posteriors[-1] if asked else self._marginal(block, beliefs, *nodes)
             return beliefs.scores, table
@@ -72,7 +72,7 @@ class Engine:
             scores[where], table[where] = own[0], own[1].T
         return scores, table
 
-    def _marginal(self, block: Block, beliefs: Beliefs, node: int) -> Floats:
+    def _marginal(self, block: NetworkBlock, beliefs: NetworkPosterior, node: int) -> Floats:
         first = block.circuit.tree.marginals[node]
         return beliefs.marginals[first : first + self.model.graph.sizes[node]]
 
@@ -89,7 +89,7 @@ class Engine:
         return result
 
     def _marginals(
-        self, block: Block, nodes: Collection[int]
+        self, block: NetworkBlock, nodes: Collection[int]
     ) -> tuple[float, dict[int, Distribution]]:
         graph, values, beliefs = self.model.graph, block.rows.values, self.model.beliefs(block)
         result, chances = {}, beliefs.marginals[:, 0].tolist()
@@ -124,7 +124,7 @@ class Engine:
         return family.given_predictors(cells.repeat(region.size, axis=0), states)
 
     def _filled(
-        self, rows: Rows, work: Callable[[Block, Any], Any], *arguments: Any, count: int = 1
+        self, rows: Rows, work: Callable[[NetworkBlock, Any], Any], *arguments: Any, count: int = 1
     ) -> tuple[Floats, list[Values]]:
         """The pieces' scores and new rows, `count` to a row, put back in order."""
         wheres, results = zip(*self._visit(rows, work, *arguments), strict=True)
@@ -138,7 +138,7 @@ class Engine:
         """The rows with each gap of these nodes at its own best value."""
         return self._filled(rows, self._best, nodes)
 
-    def _best(self, block: Block, _: object) -> tuple[Floats, list[Values]]:
+    def _best(self, block: NetworkBlock, _: object) -> tuple[Floats, list[Values]]:
         graph, beliefs, old = self.model.graph, self.model.beliefs(block), block.rows.values
         values = copies(old, 1)
         for node in block.circuit.tree.marginals:
@@ -153,7 +153,9 @@ class Engine:
                 values[graph.home(node)[0]] = self.model.family(node).fill(cells, states)
         return beliefs.scores, values
 
-    def _choose(self, block: Block, chances: Floats, maximize: bool) -> tuple[Floats, list[Values]]:
+    def _choose(
+        self, block: NetworkBlock, chances: Floats, maximize: bool
+    ) -> tuple[Floats, list[Values]]:
         """Copies of the rows, as many as `chances` has, with the tree's categories filled in."""
         model, codes, count = self.model, block.codes(), chances.shape[1]
         chosen = codes[:, None].repeat(count, axis=1)
@@ -180,7 +182,7 @@ class Engine:
         """`count` joint draws of all the gaps of each row."""
         graph = self.model.graph
 
-        def work(block: Block, random: np.random.Generator) -> tuple[Floats, list[Values]]:
+        def work(block: NetworkBlock, random: np.random.Generator) -> tuple[Floats, list[Values]]:
             chances = random.random((len(block.rows), count, len(block.circuit.tree.cliques)))
             scores, values = self._choose(block, chances, False)
             impossible = np.isinf(scores).repeat(count)  # any levels will do for these

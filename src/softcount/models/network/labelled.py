@@ -8,13 +8,13 @@ import numpy as np
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, listing
 from softcount.families.entries import Entry
-from softcount.models.fitted import Learned
+from softcount.models.fit import Fit
 from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Learned):
+class NetworkFit(Fit):
     model: NetworkModel = field()
 
     @property
@@ -34,7 +34,7 @@ def all_entries(model: NetworkModel) -> list[Entry]:
     return [entry for node in model.graph.listed for entry in node_entries(model, node)]
 
 
-def setting_weights(network: Network, node: int) -> Floats | None:
+def setting_weights(network: NetworkFit, node: int) -> Floats | None:
     """The weight of rows that each setting of a node's parents has met, if that is recorded."""
     if not network.statistics:
         return None
@@ -46,13 +46,13 @@ def setting_weights(network: Network, node: int) -> Floats | None:
     return None if counts is None else counts[:, 0]
 
 
-def unseen_settings(network: Network) -> dict[int, list[int]]:
+def unseen_settings(network: NetworkFit) -> dict[int, list[int]]:
     """By node, the settings that have met less than half a row, soft counts included."""
     graph, record, result = network.graph, network.record, {}
     for node in graph.listed:
         if (
             record
-            and graph.switches(node)
+            and graph.discrete_parents(node)
             and (weights := setting_weights(network, node)) is not None
         ):
             least = 0.5 * min(record.weight / record.n_rows, 1)
@@ -61,11 +61,11 @@ def unseen_settings(network: Network) -> dict[int, list[int]]:
     return {node: places for node, places in result.items() if places}
 
 
-def for_leaders(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
+def for_representatives(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
     """A tied node's entries under the name of the node that holds the table. The first prevails."""
     result: dict[tuple[str, int], Entry] = {}
     for entry in entries:
-        leader = graph.leaders[node := graph.places[str(entry.column)]]
+        leader = graph.representatives[node := graph.places[str(entry.column)]]
         if entry.part == "coefficient":
             pairs = zip(graph.reals_of(node), graph.reals_of(leader), strict=True)
             names = {graph.names[own]: graph.names[other] for own, other in pairs}
@@ -76,8 +76,8 @@ def for_leaders(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
 
 def old_settings(old: Graph, new: Graph, name: str) -> Integers:
     """For each setting of a node's parents in the new graph, that in the old one, or -1."""
-    strides, result = old.strides(old.switches(old.places[name])), np.zeros(1)
-    for parent in new.switches(new.places[name]):
+    strides, result = old.strides(old.discrete_parents(old.places[name])), np.zeros(1)
+    for parent in new.discrete_parents(new.places[name]):
         before = old.places[new.names[parent]]
         places = np.array([old.nodes[before].index.find(x) for x in new.nodes[parent].levels])
         result = (result[:, None] + np.where(places < 0, np.nan, places) * strides[before]).ravel()

@@ -9,17 +9,17 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, read_only
 from softcount.families.base import Family
-from softcount.families.category import Category
-from softcount.families.conditional import Cells, Conditional
-from softcount.families.linear_gaussian import LinearGaussian
+from softcount.families.categorical.category import Categorical
+from softcount.families.categorical.cpts import CPTBlock, CPTs
+from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.families.product import Product, Statistics, families_for
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.junction import propagate
 from softcount.kernels.regions import integrate
 from softcount.models.network import averaging
-from softcount.models.network.circuit import Circuit, Likelihood
 from softcount.models.network.graph import CATEGORIES, REALS, Graph
-from softcount.models.network.pieces import Piece
+from softcount.models.network.pieces import PatternGroup
+from softcount.models.network.plan import InferencePlan, Likelihood
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 
@@ -28,10 +28,10 @@ NO_MARGINALS = np.empty((0, 0))
 NO_MOMENTS = np.empty((0, 0, 0, 0))
 
 
-class Block(NamedTuple):
+class NetworkBlock(NamedTuple):
     """A piece's rows."""
 
-    circuit: Circuit
+    circuit: InferencePlan
     lanes: int
     rows: Rows
     prepared: list[Any]  # per likelihood, its family's block
@@ -41,7 +41,7 @@ class Block(NamedTuple):
         return np.array(self.rows.values[CATEGORIES], np.int32, order="C")
 
 
-class Beliefs(NamedTuple):
+class NetworkPosterior(NamedTuple):
     scores: Floats
     marginals: Floats  # (levels of the unknown categories, rows)
     posteriors: list[Floats]  # per likelihood (settings, rows), and then that of the nodes asked
@@ -59,21 +59,21 @@ class NetworkModel(Product):
         for node in graph.sharing:
             column, states = graph.nodes[node], graph.n_settings(node)
             if node in graph.categories:
-                tables.append(Category((column,), states))
+                tables.append(Categorical((column,), states))
             elif node in graph.reals:
                 columns = tuple(graph.nodes[own] for own in graph.reals_of(node))
-                others.append(LinearGaussian(columns, states))
+                others.append(LinearGaussianFamily(columns, states))
             else:
                 others += families_for([column], states, "diag")
-        return cls((Conditional.of(tables), *others), graph)
+        return cls((CPTs.of(tables), *others), graph)
 
     @property
     def groups(self) -> list[tuple[Column, ...]]:
         return self.graph.groups
 
     @property
-    def tables(self) -> Conditional:
-        assert isinstance(self.families[0], Conditional)
+    def tables(self) -> CPTs:
+        assert isinstance(self.families[0], CPTs)
         return self.families[0]
 
     def place(self, node: int) -> int:
@@ -90,12 +90,12 @@ class NetworkModel(Product):
 
     @cached_property
     def _lines(self) -> Floats:
-        own = [family.lines for family in self.families if isinstance(family, LinearGaussian)]
+        own = [family.lines for family in self.families if isinstance(family, LinearGaussianFamily)]
         return np.concatenate(own, axis=None)
 
     # Passes
 
-    def block(self, piece: Piece, rows: Rows, to_count: bool = False) -> Block:
+    def block(self, piece: PatternGroup, rows: Rows, to_count: bool = False) -> NetworkBlock:
         rows, circuit = rows[piece.rows], piece.circuit
         prepared = [
             None
@@ -103,10 +103,10 @@ class NetworkModel(Product):
             else self.family(own.nodes[0]).prepare(self.graph.cells(rows.values, own.nodes[0]))
             for own in circuit.likelihoods
         ]
-        block = Block(circuit, piece.lanes, rows, prepared)
+        block = NetworkBlock(circuit, piece.lanes, rows, prepared)
         if not to_count:
             return block
-        cells = Cells(block.codes(), *circuit.settled)
+        cells = CPTBlock(block.codes(), *circuit.settled)
         counts = self.tables.statistics(cells, rows.weights[None])["count"][0]
         return block._replace(settled=(used := np.flatnonzero(counts), counts[used]))
 
@@ -121,14 +121,14 @@ class NetworkModel(Product):
         if self.averages:
             families: Any = list(map(self.family, region.nodes))
             outputs = families, region, values, by_setting, sums, moments
-            if any(family.shortfall for family in families):
-                return averaging.integrate_tilted(*outputs)
+            if any(family.jensen_gap for family in families):
+                return averaging.integrate_variational(*outputs)
             if len(by_setting) and any(family.counted for family in families):
                 return averaging.integrate_predictive(*outputs)
         reals, offsets = read_only(values[REALS]), region.offsets(values[CATEGORIES])
         return integrate(region.equations, self._lines, reals, offsets, by_setting, sums, moments)
 
-    def log_likelihoods(self, block: Block, to_count: bool = False) -> Floats:
+    def log_likelihoods(self, block: NetworkBlock, to_count: bool = False) -> Floats:
         """(the likelihoods' settings, rows).
 
         A region with one setting changes no posterior, so its score can wait until it is counted.
@@ -147,31 +147,31 @@ class NetworkModel(Product):
         return result
 
     def _propagate(
-        self, block: Block, weights: Floats, counts: Floats, with_marginals: bool
-    ) -> Beliefs:
+        self, block: NetworkBlock, weights: Floats, counts: Floats, with_marginals: bool
+    ) -> NetworkPosterior:
         """Without the settled tables. Posteriors are times the weights, if there are any."""
         tree, n_rows = block.circuit.tree, len(block.rows)
         if block.circuit.is_settled:
-            return Beliefs(np.zeros(n_rows), np.zeros((0, n_rows)), [])
+            return NetworkPosterior(np.zeros(n_rows), np.zeros((0, n_rows)), [])
         likelihoods = self.log_likelihoods(block, to_count=counts is not NOTHING)
         marginals = np.zeros((tree.n_levels, n_rows)) if with_marginals else NO_MARGINALS
         outputs = weights, counts, marginals, (posteriors := np.zeros_like(likelihoods))
         scores = tree.run(propagate, self.tables, block.codes(), likelihoods, block.lanes, *outputs)
-        return Beliefs(scores, marginals, np.split(posteriors, tree.lines[1:-1]))
+        return NetworkPosterior(scores, marginals, np.split(posteriors, tree.lines[1:-1]))
 
-    def add_settled(self, block: Block, scores: Floats) -> None:
+    def add_settled(self, block: NetworkBlock, scores: Floats) -> None:
         if len(block.circuit.settled[0]):
-            cells = Cells(block.codes(), *block.circuit.settled)
+            cells = CPTBlock(block.codes(), *block.circuit.settled)
             self.tables.add_log_probability(cells, scores[None])
 
-    def beliefs(self, block: Block, scores_only: bool = False) -> Beliefs:
+    def beliefs(self, block: NetworkBlock, scores_only: bool = False) -> NetworkPosterior:
         """Each row's log probability and posteriors, which mean nothing if it is impossible."""
         weights = NOTHING if scores_only else np.ones(len(block.rows))
         beliefs = self._propagate(block, weights, NOTHING, not scores_only)
         self.add_settled(block, beliefs.scores)
         return beliefs
 
-    def expect(self, block: Block) -> tuple[Statistics, float]:
+    def e_step(self, block: NetworkBlock) -> tuple[Statistics, float]:
         """The E-step: soft counts and the log-likelihood."""
         assert block.settled
         (cells, settled), weights = block.settled, np.array(block.rows.weights)
@@ -183,7 +183,7 @@ class NetworkModel(Product):
         return Statistics((Sums({"count": counts}), *others)), float(log_likelihood + rest)
 
     def _other_statistics(
-        self, block: Block, posteriors: Sequence[Floats]
+        self, block: NetworkBlock, posteriors: Sequence[Floats]
     ) -> tuple[list[Sums], float]:
         """Also the log-likelihood of the regions whose scores waited."""
         graph, values, found = self.graph, block.rows.values, dict[int, Sums]()
@@ -199,7 +199,7 @@ class NetworkModel(Product):
             if own.is_region:
                 self.integrate(own, values, posterior, sums)
                 rest += posterior.sum() if own.size == 1 else 0.0
-                integrated.update(graph.leaders[node] for node in own.nodes)
+                integrated.update(graph.representatives[node] for node in own.nodes)
             else:
                 weights = own.by_state(values[CATEGORIES], posterior)
                 add(own.nodes[0], self.family(own.nodes[0]).statistics(prepared, weights))

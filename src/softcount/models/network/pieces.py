@@ -9,9 +9,9 @@ from rich.filesize import decimal
 
 from softcount.arrays import Flags, Integers
 from softcount.errors import SoftcountError, listing
-from softcount.models.network.circuit import Circuit, Pattern, circuit_for
 from softcount.models.network.cliques import Scope
 from softcount.models.network.graph import Graph, shown_in
+from softcount.models.network.plan import InferencePlan, Pattern, plan_for
 from softcount.models.network.tree import LANES
 from softcount.threads import SERIAL, Threads, spans
 
@@ -23,8 +23,8 @@ MOST_PRUNINGS = 256  # each takes a circuit of its own
 ROWS_OF_QUERY = 16  # up to this many rows may use the circuit that serves any pattern
 
 
-class Piece(NamedTuple):
-    circuit: Circuit
+class PatternGroup(NamedTuple):
+    circuit: InferencePlan
     rows: Integers
     lanes: int
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
         return 8 * (circuit.tree.entries * self.lanes + circuit.per_row * len(self.rows))
 
 
-def within(pieces: Sequence[Piece], memory: int, threads: Threads) -> Threads:
+def within(pieces: Sequence[PatternGroup], memory: int, threads: Threads) -> Threads:
     """The threads, unless pieces side by side would pass the limit."""
     peak = max((piece.memory for piece in pieces), default=0)
     return threads if peak * threads.count <= memory else SERIAL
@@ -53,26 +53,28 @@ class Divider:
     wanted: Collection[int] | None = None
     asked: Scope = ()
 
-    def pieces(self, pruned: bool = False) -> list[Piece]:
+    def pieces(self, pruned: bool = False) -> list[PatternGroup]:
         """`pruned` keeps for each row only what it shows and their ancestors, if that is cheap."""
         return [
-            Piece(circuit, rows[span], circuit.tree.lanes(span.stop - span.start, self.memory))
+            PatternGroup(
+                circuit, rows[span], circuit.tree.lanes(span.stop - span.start, self.memory)
+            )
             for circuit, rows in (self._pruned() if pruned else self._groups())
             for span in spans(len(rows), self._size(circuit))
         ]
 
-    def _size(self, circuit: Circuit) -> int:
+    def _size(self, circuit: InferencePlan) -> int:
         most = min(PIECE // 2, self.memory // 32) // circuit.per_row
         size = max(min(PIECE // circuit.entries, 32_768) // LANES, 1) * LANES
         return max(min(size, most), 1)
 
-    def _fits(self, circuit: Circuit) -> bool:
+    def _fits(self, circuit: InferencePlan) -> bool:
         return 8 * circuit.entries <= self.memory
 
-    def _groups(self) -> Iterator[tuple[Circuit, Integers]]:
+    def _groups(self) -> Iterator[tuple[InferencePlan, Integers]]:
         n_rows, every = len(self.gaps), frozenset(range(len(self.graph.nodes)))
         if 0 < n_rows <= ROWS_OF_QUERY and self.wanted is not None and not self.asked:
-            general = circuit_for(self.graph, Pattern(every, every))
+            general = plan_for(self.graph, Pattern(every, every))
             if self._fits(general) and general.entries * n_rows <= 32 * LARGE:
                 yield general, np.arange(n_rows)
                 return
@@ -84,7 +86,7 @@ class Divider:
             if len(rows):
                 yield from self._split(rows)
 
-    def _pruned(self) -> Iterator[tuple[Circuit, Integers]]:
+    def _pruned(self) -> Iterator[tuple[InferencePlan, Integers]]:
         """A posterior would otherwise take the guesses for such gaps as evidence."""
         kept = ~self.gaps
         for node in reversed(self.graph.order):
@@ -97,21 +99,21 @@ class Divider:
         for pattern in range(len(patterns)):
             yield from replace(self, wanted=())._split(np.flatnonzero(owners == pattern))
 
-    def _circuit(self, rows: Integers, wanted: Collection[int] | None) -> Circuit:
+    def _circuit(self, rows: Integers, wanted: Collection[int] | None) -> InferencePlan:
         gaps, kept = self.gaps[rows], frozenset(range(len(self.graph.nodes)))
         if wanted is not None:
             kept = self.graph.ancestors([*shown_in(gaps), *wanted])
         unknown = kept.intersection(np.flatnonzero(gaps.any(axis=0)).tolist())
-        return circuit_for(self.graph, Pattern(unknown, kept, self.asked))
+        return plan_for(self.graph, Pattern(unknown, kept, self.asked))
 
-    def _alone(self, row: Integers) -> Circuit:
+    def _alone(self, row: Integers) -> InferencePlan:
         circuit = self._circuit(row, self.wanted)
         circuit = circuit if self._fits(circuit) else self._circuit(row, self.wanted or ())
         if not self._fits(circuit):
             raise self._refusal(circuit)
         return circuit
 
-    def _split(self, rows: Integers) -> Iterator[tuple[Circuit, Integers]]:
+    def _split(self, rows: Integers) -> Iterator[tuple[InferencePlan, Integers]]:
         """Halve the rows while that pays: fewer rows have fewer nodes that any of them lacks."""
         circuit = self._circuit(rows, self.wanted)
         work, fits = circuit.entries * len(rows), self._fits(circuit)
@@ -128,7 +130,7 @@ class Divider:
             for half in np.array_split(rows[np.lexsort(np.packbits(gaps, axis=1).T)], 2):
                 yield from self._split(half)
 
-    def _refusal(self, circuit: Circuit) -> SoftcountError:
+    def _refusal(self, circuit: InferencePlan) -> SoftcountError:
         graph, clique = self.graph, max(circuit.tree.cliques, key=lambda clique: clique.size)
         members = sorted(clique.separator + clique.own)
         linking = [

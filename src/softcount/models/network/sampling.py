@@ -8,7 +8,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values
 from softcount.errors import SoftcountError, notice
 from softcount.families.distribution import Distribution
-from softcount.families.linear_gaussian import LinearGaussian
+from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.models.network.graph import CATEGORIES, Graph, shown_in
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import stack
@@ -37,7 +37,7 @@ def forward(
     """Fill the gaps of these nodes, in place, each with a draw given its parents."""
     graph, gappy = model.graph, np.asarray(model.graph.gaps(values).any(axis=0))
     for node in (node for node in graph.order if node in nodes and gappy[node]):
-        states = settings_in(graph, values[CATEGORIES], graph.switches(node))
+        states = settings_in(graph, values[CATEGORIES], graph.discrete_parents(node))
         drawn = model.family(node).draw(graph.cells(values, node), states, random)
         group, place = graph.home(node)
         if node < graph.reals.stop:
@@ -46,7 +46,7 @@ def forward(
             values[group] = drawn
 
 
-class Points:
+class PointMasses:
     """Drawn numbers, with the methods of a SciPy distribution that `Distribution` uses."""
 
     def __init__(self, values: Floats) -> None:
@@ -104,8 +104,8 @@ class Weighted:
 
     def _logs(self, row: Sequence[Values], values: Sequence[Values], node: int) -> Floats:
         graph, family = self.model.graph, self.model.family(node)
-        states = settings_in(graph, values[CATEGORIES], graph.switches(node))
-        if isinstance(family, LinearGaussian):
+        states = settings_in(graph, values[CATEGORIES], graph.discrete_parents(node))
+        if isinstance(family, LinearGaussianFamily):
             cells = graph.cells(values, node)
             return np.asarray(family.given_predictors(cells, states).logpdf(cells[:, -1]))
         logs = np.zeros((family.n_states, 1))
@@ -131,10 +131,10 @@ class Weighted:
             raise SoftcountError("A text node can be queried only with method='exact'.")
         if node in graph.reals:
             means = cells[:, -1]
-            answer = Distribution._mixture(graph.names[node], self.weights, Points(means))
+            answer = Distribution._mixture(graph.names[node], self.weights, PointMasses(means))
         else:
-            states = settings_in(graph, self.values[CATEGORIES], graph.switches(node))
+            states = settings_in(graph, self.values[CATEGORIES], graph.discrete_parents(node))
             means = family.distribution(0, states).mean()
-            answer = family.query(cells, 0, self.joint(graph.switches(node))[0])
+            answer = family.query(cells, 0, self.joint(graph.discrete_parents(node))[0])
         answer.standard_error = float(np.linalg.norm(self.weights * (means - answer.mean)))
         return answer

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.families.conditional import Conditional
+from softcount.families.categorical.cpts import CPTs
 from softcount.kernels.junction import LOG_MAX, LOG_SUM, SUM, Evidence, Schedule
 from softcount.kernels.lanes import WIDTH
 from softcount.models.network.cliques import Scope, hosts, triangulate
@@ -111,7 +111,7 @@ class Tree:
     def run(
         self,
         kernel: Callable[..., None],
-        tables: Conditional,
+        tables: CPTs,
         codes: Integers,
         likelihoods: Floats,
         lanes: int,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from softcount.arrays import Floats, Integers
-from softcount.models.regression.model import Regression
+from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.predictors import Completions
 from softcount.tables.encoding import Rows
 
@@ -44,7 +44,7 @@ class Outlook(NamedTuple):
         return np.asarray((low + high) / 2)
 
 
-def outlooks(model: Regression, rows: Rows, uncertain: bool) -> Iterator[Outlook]:
+def outlooks(model: RegressionModel, rows: Rows, uncertain: bool) -> Iterator[Outlook]:
     """If `uncertain`, the coefficients and σ are averaged over, and otherwise taken as known."""
     solution = model.solution
     for places, found in model.pieces(rows):
@@ -58,7 +58,7 @@ def outlooks(model: Regression, rows: Rows, uncertain: bool) -> Iterator[Outlook
         yield Outlook(places, found, found.shares()[0], means, scales, freedom)
 
 
-def predict(model: Regression, rows: Rows) -> Floats:
+def predict(model: RegressionModel, rows: Rows) -> Floats:
     reals, codes, _ = rows.values
     result = model.means(reals, codes) + model.terms.centres[-1]
     if len(gappy := np.flatnonzero(~np.isfinite(result) | ~codes.all(axis=1))):
@@ -67,7 +67,7 @@ def predict(model: Regression, rows: Rows) -> Floats:
     return np.asarray(result)
 
 
-def deviations(model: Regression, rows: Rows) -> Floats:
+def deviations(model: RegressionModel, rows: Rows) -> Floats:
     """A posterior's standard deviation, or else the standard error of a prediction."""
     result, is_bayes = np.full(len(rows), np.inf), model.solution.log_evidence is not None
     for own in outlooks(model, rows, uncertain=True):
@@ -78,7 +78,7 @@ def deviations(model: Regression, rows: Rows) -> Floats:
     return result
 
 
-def intervals(model: Regression, rows: Rows, probability: float) -> Floats:
+def intervals(model: RegressionModel, rows: Rows, probability: float) -> Floats:
     result = np.tile([-np.inf, np.inf], (len(rows), 1))
     for own in outlooks(model, rows, uncertain=True):
         if own.freedom:
@@ -87,7 +87,7 @@ def intervals(model: Regression, rows: Rows, probability: float) -> Floats:
     return result
 
 
-def scores(model: Regression, rows: Rows, uncertain: bool) -> Floats:
+def scores(model: RegressionModel, rows: Rows, uncertain: bool) -> Floats:
     """log p(target | the predictors shown), and 0 where the target is empty."""
     result, answered = np.zeros(len(rows)), np.flatnonzero(~np.isnan(rows.values[2][:, 0]))
     for own in outlooks(model, rows[answered], uncertain):
@@ -99,7 +99,7 @@ def scores(model: Regression, rows: Rows, uncertain: bool) -> Floats:
     return result
 
 
-def complete(model: Regression, rows: Rows, random: np.random.Generator | None) -> Rows:
+def complete(model: RegressionModel, rows: Rows, random: np.random.Generator | None) -> Rows:
     """The rows with each gap's best value, or with `random` one joint draw of a row's gaps."""
     reals, codes, targets = (part.copy() for part in rows.values)
     unanswered = np.isnan(targets[:, 0])

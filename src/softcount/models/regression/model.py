@@ -9,8 +9,8 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, listing
-from softcount.families.gaussian import LOG_TAU
-from softcount.models.fitted import Learned
+from softcount.families.gaussian.base import LOG_TAU
+from softcount.models.fit import Fit
 from softcount.models.regression.factors import Factors, stacked
 from softcount.models.regression.predictors import Completions, Predictors
 from softcount.models.regression.solving import Rule, Solution, log_likelihood
@@ -28,7 +28,7 @@ def predictor_gaps(rows: Rows) -> Flags:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class RegressionModel:
     terms: Terms
     solution: Solution
     factors: Factors | None = None  # they give the predictors' model; None if written by hand
@@ -124,7 +124,7 @@ class Regression:
             roots=found.roots - moves[:, :, None] * (narrowing[:, None] * loadings)[:, None, :],
         )
 
-    def expect(self, rows: Rows, final: bool) -> tuple[Factors, float]:
+    def e_step(self, rows: Rows, final: bool) -> tuple[Factors, float]:
         """The E-step on rows with empty predictors, and the log probability of all they show.
 
         The `final` one adds what standard errors and the target's own likelihood need.
@@ -186,8 +186,8 @@ def _on_grid(found: Completions, nodes: Integers, n_empty: Integers) -> Completi
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedRegression(Learned):
-    model: Regression = field(kw_only=False)  # type: ignore[assignment]
+class RegressionFit(Fit):
+    model: RegressionModel = field(kw_only=False)  # type: ignore[assignment]
     statistics: Factors | None = None  # type: ignore[assignment]
     target: str
     rule: Rule

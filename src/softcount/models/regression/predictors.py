@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ranges
-from softcount.families.gaussian import LOG_TAU
+from softcount.families.gaussian.base import LOG_TAU
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.terms import Terms
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from softcount.arrays import Flags, Floats, ratio
-from softcount.families.gaussian import LOG_TAU
-from softcount.families.normal_inverse_gamma import NormalInverseGamma
+from softcount.families.gaussian.base import LOG_TAU
+from softcount.families.priors import NormalInverseGamma
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.predictors import FLOOR
 from softcount.models.regression.terms import Terms
@@ -29,7 +29,7 @@ class Rule(NamedTuple):
         return self.estimate != "ml" or self.penalty > 0
 
 
-class Prior(NamedTuple):
+class RegressionPrior(NamedTuple):
     """Pseudo-rows: |rows @ u - targets|² + scatter is added to the squared error."""
 
     rows: Floats
@@ -139,26 +139,28 @@ class Problem:
         involved = np.linalg.norm(plain._directions[1], axis=0) > 1e-5
         return tuple(np.flatnonzero(plain.free)[involved].tolist())
 
-    def prior(self) -> Prior:
+    def prior(self) -> RegressionPrior:
         rule, size = self.rule, self.basis.shape[1]
         if not rule.shrinks:
-            return Prior(np.empty((0, size)), np.empty(0))
+            return RegressionPrior(np.empty((0, size)), np.empty(0))
         if rule.prior or rule.penalty:
             raw = (self.terms.raw() @ self.basis)[[0] * rule.intercept + self.terms.order]
         if rule.prior:
             mean, precision = rule.prior._sized(size)
             mean[0] -= self.terms.centres[-1] * rule.intercept
             root = np.linalg.cholesky(precision).T
-            return Prior(root @ raw, root @ mean, 2 * rule.prior.scale, 2 * rule.prior.shape)
+            return RegressionPrior(
+                root @ raw, root @ mean, 2 * rule.prior.scale, 2 * rule.prior.shape
+            )
         weak, first = self._weak_prior(), int(rule.intercept)
         if not rule.penalty:
             return weak
         ridge = math.sqrt(rule.penalty * self.weight) * raw[first:]
         if rule.estimate == "bayes":
             return weak._replace(rows=np.vstack([weak.rows[:first], ridge]))
-        return Prior(ridge, np.zeros(len(ridge)))
+        return RegressionPrior(ridge, np.zeros(len(ridge)))
 
-    def _weak_prior(self) -> Prior:
+    def _weak_prior(self) -> RegressionPrior:
         """One standard deviation of a term moves the target by about one of its own."""
         first, span = int(self.rule.intercept), self._directions[0]
         total = squares(self.response[first:]) / self.weight
@@ -174,10 +176,10 @@ class Problem:
             corner = self.design[0, 0]
             rows[0], targets[0] = self.design[0] / corner, self.response[0] / corner
         strength = math.sqrt(noise / total)
-        return Prior(strength * rows, strength * targets, noise * (self.rank + 2), 2.0)
+        return RegressionPrior(strength * rows, strength * targets, noise * (self.rank + 2), 2.0)
 
     def minimum(
-        self, prior: Prior, design: Floats, response: Floats
+        self, prior: RegressionPrior, design: Floats, response: Floats
     ) -> tuple[Floats, Floats, float]:
         """The best u, a root of the inverse of the curvature, and half its log determinant."""
         span, blind, lengths = (
@@ -186,7 +188,7 @@ class Problem:
         if len(blind):
             design, response = span.T @ design, span.T @ response
             if not len(prior.rows):  # of the equally good u, the shortest in standard units
-                prior = Prior(blind * lengths, np.zeros(len(blind)))
+                prior = RegressionPrior(blind * lengths, np.zeros(len(blind)))
         rows, targets = np.vstack([design, prior.rows]), np.append(response, prior.targets)
         # Long rows first and pivoted columns keep QR accurate however strong the prior is.
         order = np.argsort(-abs(rows).max(axis=1), kind="stable")
@@ -196,21 +198,21 @@ class Problem:
         root = linalg.solve_triangular(upper, np.eye(len(upper)))[back]
         return best, root, float(np.log(abs(upper.diagonal())).sum())
 
-    def best(self, prior: Prior) -> Floats:
+    def best(self, prior: RegressionPrior) -> Floats:
         return self.minimum(prior, self.design, self.response)[0]
 
     def nearest(self, weights: Floats) -> Floats:
         """The u that predicts most like these weights."""
         wanted = self.triangle[:, :-1] @ (weights - self.origin)
-        return self.minimum(Prior(self.design[:0], wanted[:0]), self.design, wanted)[0]
+        return self.minimum(RegressionPrior(self.design[:0], wanted[:0]), self.design, wanted)[0]
 
-    def mode(self, prior: Prior, free: Floats) -> Solution:
+    def mode(self, prior: RegressionPrior, free: Floats) -> Solution:
         """These coefficients, with the variance that is most probable beside them."""
         scatter = squares(self.design @ free - self.response) + misfit(prior, free)
         variance = max(scatter / (self.weight + pseudo_rows(prior)), floor(self.terms))
         return Solution(self.basis @ free + self.origin, variance, self.rank)
 
-    def solution(self, prior: Prior, free: Floats) -> Solution:
+    def solution(self, prior: RegressionPrior, free: Floats) -> Solution:
         design, weight, mode = self.design, self.weight, self.mode(prior, free)
         if self.factors.telling is not None:
             design = self.factors.joined("complete", "telling")[:, :-1] @ self.basis
@@ -255,11 +257,11 @@ def log_likelihood(triangle: Floats | None, terms: Terms, solution: Solution) ->
     return -0.5 * (squares(triangle[:, 0]) * (LOG_TAU + math.log(solution.variance)) + distance)
 
 
-def misfit(prior: Prior, free: Floats) -> float:
+def misfit(prior: RegressionPrior, free: Floats) -> float:
     return squares(prior.rows @ free - prior.targets) + prior.scatter
 
 
-def pseudo_rows(prior: Prior) -> float:
+def pseudo_rows(prior: RegressionPrior) -> float:
     """The prior's density is σ^-this × exp(-misfit / 2σ²)."""
     return prior.rows_seen and prior.rows_seen + 2 + len(prior.rows)
 

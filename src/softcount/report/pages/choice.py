@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softcount.report.blocks import Block, Findings, Grid, Prose, grid_of, picture
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import capital, fixed, joined, number, several, short, term
 
 MOST_LINES = 200
@@ -28,7 +28,7 @@ def _setting(name: str, value: Any) -> str:
     return f"{text} covariance" if name == "covariance" else f"{term(name)} {text}"
 
 
-def tell_choice(subject: Subject, findings: Findings) -> None:
+def tell_choice(subject: ReportContext, findings: Findings) -> None:
     if (selection := subject.selection) is None or len(selection._frame) < 2:
         return
     table, column, best = selection._frame, selection._column, selection.best_index_
@@ -53,7 +53,7 @@ def tell_choice(subject: Subject, findings: Findings) -> None:
         )
 
 
-def choice(subject: Subject) -> Iterator[Block]:
+def choice(subject: ReportContext) -> Iterator[Block]:
     model, selection = subject.model, subject.selection
     if selection is None:
         told = "The model's settings were given, and no others were compared here."
@@ -92,7 +92,7 @@ def candidates(selection: Any) -> Grid:
     return grid_of("Candidates", table, caption, marked=marked)
 
 
-def warn_of_fit(subject: Subject, findings: Findings) -> None:
+def warn_of_fit(subject: ReportContext, findings: Findings) -> None:
     if not (record := subject.record):
         return
     if not record.converged:
@@ -109,7 +109,7 @@ def warn_of_fit(subject: Subject, findings: Findings) -> None:
         )
 
 
-def fitting(subject: Subject) -> Iterator[Block]:
+def fitting(subject: ReportContext) -> Iterator[Block]:
     record = subject.record
     if record and len(record.history) > 2 and np.ptp(record.history) > 0.01:
         told = f"The fit {'converged' if record.converged else 'had not converged'} after "

@@ -9,14 +9,14 @@ import numpy as np
 
 from softcount.families.roles import Conditioned, Response
 from softcount.report.blocks import Block, Cell, Grid, Prose
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import joined, percent, several, short
 from softcount.tables.columns import Column
 
 MOST_LINES = 500
 
 
-def account(subject: Subject) -> tuple[int, float, dict[str, int]] | None:
+def account(subject: ReportContext) -> tuple[int, float, dict[str, int]] | None:
     """The rows of the fit, their weight, and each column's empty cells."""
     if subject.kind == "density":
         points = subject.fitted.model.points
@@ -26,7 +26,7 @@ def account(subject: Subject) -> tuple[int, float, dict[str, int]] | None:
     return record and (record.n_rows, record.weight, dict(record.empty_cells))
 
 
-def data(subject: Subject) -> Iterator[Block]:
+def data(subject: ReportContext) -> Iterator[Block]:
     columns, hidden = subject.fitted.columns, subject.hidden
     n_rows, weight, gaps = account(subject) or (0, 0.0, {})
     gaps = {name: count for name, count in gaps.items() if name not in hidden}
@@ -85,7 +85,7 @@ def _details(column: Column) -> str:
     return "; ".join(told)
 
 
-def intervals_note(subject: Subject) -> str:
+def intervals_note(subject: ReportContext) -> str:
     if errors := getattr(subject.model, "uncertainty_", None):
         source = {"simulation": "simulated tables"}.get(
             errors.method, f"resamples of {errors.method}"
@@ -100,7 +100,7 @@ def intervals_note(subject: Subject) -> str:
     return told * bool(subject.record and subject.is_thorough)
 
 
-def estimate(subject: Subject, key: Any, at: Any, text: Any, tint: float = 0.0) -> Cell:
+def estimate(subject: ReportContext, key: Any, at: Any, text: Any, tint: float = 0.0) -> Cell:
     """A parameter as `text` writes it, over its interval. `at` is its state and slot."""
     value, low, high, is_bound = (own[at] for own in subject.estimates[key])
     note = f"{text(low).rstrip('%')} to {text(high)}" if math.isfinite(low + high) else ""

@@ -6,7 +6,7 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.report.blocks import Block, Findings, grid_of, picture
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import joined, number, percent, several, short
 
 MOST_PICTURES = 8
@@ -14,7 +14,7 @@ TAILS = np.array([0.025, 0.975])
 PROMINENCE = 0.1  # of the highest peak, by which another must rise above its valley
 
 
-def findings(subject: Subject) -> Findings:
+def findings(subject: ReportContext) -> Findings:
     names, title = [short(name) for name in subject.columns], subject.model._title()
     what = joined(names) if len(names) < 3 else several(len(names), "column")
     found = Findings(title, f"The distribution of {what}")
@@ -30,7 +30,7 @@ def findings(subject: Subject) -> Findings:
     return found
 
 
-def _shape(subject: Subject, name: str) -> str:
+def _shape(subject: ReportContext, name: str) -> str:
     from scipy.signal import find_peaks
 
     from softcount.report.plots.densities import on_grid
@@ -54,7 +54,7 @@ def _shape(subject: Subject, name: str) -> str:
     )
 
 
-def _middle(subject: Subject, name: str, line: Floats, heights: Floats) -> Floats:
+def _middle(subject: ReportContext, name: str, line: Floats, heights: Floats) -> Floats:
     """The central 95% of the density, or of the rows if it has no finite integral."""
     if subject.model._is_unnormalised:
         cells, weights = subject.held(name), subject.fitted.model.points.weights
@@ -62,17 +62,17 @@ def _middle(subject: Subject, name: str, line: Floats, heights: Floats) -> Float
     return np.asarray(np.interp(TAILS, (heights.cumsum() - heights / 2) / heights.sum(), line))
 
 
-def overview(subject: Subject) -> Iterator[Block]:
+def overview(subject: ReportContext) -> Iterator[Block]:
     yield from picture(subject, None)
 
 
-def estimates(subject: Subject) -> Iterator[Block]:
+def estimates(subject: ReportContext) -> Iterator[Block]:
     for name in list(subject.columns)[: MOST_PICTURES * (len(subject.columns) > 1)]:
         yield from picture(subject, "density", name, is_half=True)
     yield from tables(subject)
 
 
-def tables(subject: Subject) -> Iterator[Block]:
+def tables(subject: ReportContext) -> Iterator[Block]:
     table = subject.parameters.drop_nulls("column").pivot("part", index="column", values="value")
     captions = {
         "bandwidth": "A bandwidth is the kernel's width, in the column's own units.",
@@ -84,5 +84,5 @@ def tables(subject: Subject) -> Iterator[Block]:
     yield grid_of("Smoothing", table.head(500), caption, fold=15)
 
 
-def checks(subject: Subject) -> Iterator[Block]:
+def checks(subject: ReportContext) -> Iterator[Block]:
     yield from ()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from softcount.analysis.evaluation import Evaluation
 from softcount.report.blocks import Block, Findings, Grid, picture
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import capital, fixed, number, percent, several, short, term
 from softcount.tables.containers import to_polars
 
@@ -26,7 +26,7 @@ def _performance(found: Evaluation) -> str:
     return f"its mean log probability is {number(-found.log_loss)} per row"
 
 
-def tell_performance(subject: Subject, findings: Findings) -> None:
+def tell_performance(subject: ReportContext, findings: Findings) -> None:
     own, test = subject.evaluation, subject.test
     if test:
         rows = several(test.n_rows, "held-out row")
@@ -42,7 +42,7 @@ def tell_performance(subject: Subject, findings: Findings) -> None:
         findings.figures.append((percent(found.accuracy, 1), f"accuracy on {where} rows"))
 
 
-def evaluation(subject: Subject) -> Iterator[Block]:
+def evaluation(subject: ReportContext) -> Iterator[Block]:
     given = "Training rows" if subject.is_training else "Given rows"
     pairs = ("Held-out rows", subject.test), (given, subject.evaluation)
     if not (found := {name: own for name, own in pairs if own}):
@@ -66,7 +66,7 @@ def evaluation(subject: Subject) -> Iterator[Block]:
     yield from picture(first, "predictions")
 
 
-def unusual(subject: Subject) -> Iterator[Block]:
+def unusual(subject: ReportContext) -> Iterator[Block]:
     if subject.data is None or (subject.kind == "regression" and not subject.has_truth):
         return
     data = subject.rows if subject.kind == "density" else subject.data

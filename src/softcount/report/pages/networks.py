@@ -9,8 +9,8 @@ import numpy as np
 from softcount.errors import SoftcountError
 from softcount.models.network.labelled import node_entries, setting_weights, unseen_settings
 from softcount.report.blocks import Block, Cell, Findings, Grid, Prose, optional, picture
+from softcount.report.context import ReportContext
 from softcount.report.pages import common
-from softcount.report.subject import Subject
 from softcount.report.wording import joined, number, percent, several, short
 from softcount.tables.containers import to_polars
 
@@ -19,7 +19,7 @@ MOST_SETTINGS, MOST_FOLDED = 10, 100
 MOST_LEVELS = 6
 
 
-def findings(subject: Subject) -> Findings:
+def findings(subject: ReportContext) -> Findings:
     graph, search = subject.fitted.graph, subject.model.search
     arcs, size = sum(map(len, graph.parents)), len(graph.nodes)
     found = Findings("Bayesian network", f"A network of {several(size, 'variable')}")
@@ -49,7 +49,7 @@ def findings(subject: Subject) -> Findings:
     return found
 
 
-def _most_telling(subject: Subject) -> list[str]:
+def _most_telling(subject: ReportContext) -> list[str]:
     try:
         table = to_polars(subject.model.informative(subject.focus))
     except SoftcountError:  # the section of checks gives the reason
@@ -63,16 +63,16 @@ def _most_telling(subject: Subject) -> list[str]:
     return [f"{told}; then at {rest}." if rest else f"{told}."]
 
 
-def overview(subject: Subject) -> Iterator[Block]:
+def overview(subject: ReportContext) -> Iterator[Block]:
     yield from picture(subject, "graph")
 
 
-def estimates(subject: Subject) -> Iterator[Block]:
+def estimates(subject: ReportContext) -> Iterator[Block]:
     yield from tables(subject)
     yield from optional("The prior and posterior", partial(picture, subject, "posterior"))
 
 
-def tables(subject: Subject) -> Iterator[Block]:
+def tables(subject: ReportContext) -> Iterator[Block]:
     graph, most = subject.fitted.graph, MOST_NODES if subject.is_thorough else 8
     told = "Each node has a line for each setting of its parents."
     told += f" These are the first {most} of {len(graph.nodes):,} nodes." * (
@@ -83,9 +83,9 @@ def tables(subject: Subject) -> Iterator[Block]:
     yield from sorted(grids, key=lambda own: (not own.is_half, len(own.rows)))  # so they pair up
 
 
-def _table(subject: Subject, node: int) -> Grid:
+def _table(subject: ReportContext, node: int) -> Grid:
     network, graph = subject.fitted, subject.fitted.graph
-    column, switches, slots, caption = graph.nodes[node], graph.switches(node), [], ""
+    column, switches, slots, caption = graph.nodes[node], graph.discrete_parents(node), [], ""
     plain = {"variance": "sd", "intercept": "intercept" if graph.reals_of(node) else "mean"}
     for part, name, levels, values in node_entries(network.model, node):
         kept = np.sort(np.argsort(-abs(values).max(axis=0), kind="stable")[:MOST_LEVELS])
@@ -115,5 +115,5 @@ def _table(subject: Subject, node: int) -> Grid:
     )
 
 
-def checks(subject: Subject) -> Iterator[Block]:
+def checks(subject: ReportContext) -> Iterator[Block]:
     yield from optional("The ranking of findings", partial(picture, subject, "informative"))

@@ -7,15 +7,15 @@ from functools import partial
 from scipy.special import ndtri
 
 from softcount.report.blocks import Block, Cell, Findings, Grid, optional, picture
+from softcount.report.context import ReportContext
 from softcount.report.effects import Effect, effects_of, terms_of
-from softcount.report.subject import Subject
 from softcount.report.wording import joined, number, percent, several, short
 
 MOST_LINES = 500
 MANY = 20  # terms
 
 
-def findings(subject: Subject) -> Findings:
+def findings(subject: ReportContext) -> Findings:
     model, fitted, target = subject.model, subject.fitted, short(subject.fitted.target)
     method = "Bayesian" if subject.is_bayesian else "Ridge" if fitted.rule.penalty else "Linear"
     found, degree = (
@@ -64,12 +64,12 @@ def findings(subject: Subject) -> Findings:
     return found
 
 
-def _reference(subject: Subject, effect: Effect) -> str | None:
+def _reference(subject: ReportContext, effect: Effect) -> str | None:
     own = (term for term in terms_of(subject) if term.column == effect.column)
     return next((short(term.level) for term in own if not (term.value or term.error)), None)
 
 
-def _effect(subject: Subject, effect: Effect, lead: str) -> str:
+def _effect(subject: ReportContext, effect: Effect, lead: str) -> str:
     sign = math.copysign(1, effect.value)
     size, *ends = (number(sign * x, effect.error) for x in (effect.value, effect.low, effect.high))
     told = f"{lead} is {size} {'higher' if sign > 0 else 'lower'} "
@@ -81,18 +81,18 @@ def _effect(subject: Subject, effect: Effect, lead: str) -> str:
     return told + f" (95% interval {' to '.join(ends[:: int(sign)])})" * all(ends) + "."
 
 
-def overview(subject: Subject) -> Iterator[Block]:
+def overview(subject: ReportContext) -> Iterator[Block]:
     yield from picture(subject, None)
 
 
-def estimates(subject: Subject) -> Iterator[Block]:
+def estimates(subject: ReportContext) -> Iterator[Block]:
     yield from tables(subject)
     if len(subject.columns) > 1 and subject.has_truth:
         yield from optional("The plot of bands", partial(picture, subject, "bands"))
     yield from optional("The prior and posterior", partial(picture, subject, "posterior"))
 
 
-def tables(subject: Subject) -> Iterator[Block]:
+def tables(subject: ReportContext) -> Iterator[Block]:
     every = terms_of(subject)
     if len(every) > 30:
         every.sort(key=lambda own: -own.clarity if own.column else -math.inf)
@@ -109,6 +109,6 @@ def tables(subject: Subject) -> Iterator[Block]:
     yield Grid("Coefficients", headers[:size], [line[:size] for line in rows], caption)
 
 
-def checks(subject: Subject) -> Iterator[Block]:
+def checks(subject: ReportContext) -> Iterator[Block]:
     if subject.has_truth:
         yield from picture(subject, "residuals")

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from softcount.families.roles import Roles
 from softcount.report.blocks import Block, Findings, Grid, Prose, optional, picture
-from softcount.report.subject import Subject
+from softcount.report.context import ReportContext
 from softcount.report.wording import fixed, joined, percent, short
 from softcount.tables.containers import to_polars
 
@@ -17,7 +17,7 @@ SMALL = 0.02  # a share of the rows
 LEVEL = 0.05  # of tests
 
 
-def tell(subject: Subject, findings: Findings) -> None:
+def tell(subject: ReportContext, findings: Findings) -> None:
     if subject.kind == "classifier":
         return
     noun, record, shares = subject.noun, subject.record, subject.fitted.shares
@@ -62,7 +62,7 @@ def _misfit(tests: pl.DataFrame, pairs: pl.DataFrame) -> list[str]:
     return []
 
 
-def checks(subject: Subject) -> Iterator[Block]:
+def checks(subject: ReportContext) -> Iterator[Block]:
     if subject.goodness is not None:
         yield from _latent_classes(subject)
     if subject.kind == "chain" and subject.data and not Roles.of(subject.fitted.columns).regress:
@@ -73,7 +73,7 @@ def _chance(value: float | None) -> str:
     return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _latent_classes(subject: Subject) -> Iterator[Block]:
+def _latent_classes(subject: ReportContext) -> Iterator[Block]:
     assert subject.goodness
     tests, pairs = (subject.goodness._frames[name] for name in ("tests", "pairs"))
     is_tested, freedom = tests["bootstrap_p"].count() > 0, subject.goodness.degrees_of_freedom
@@ -98,7 +98,7 @@ def _latent_classes(subject: Subject) -> Iterator[Block]:
         yield Grid("The worst fitted pairs", headers, rows, caption, (0, 1))
 
 
-def _residuals(subject: Subject) -> Iterator[Block]:
+def _residuals(subject: ReportContext) -> Iterator[Block]:
     if not (drawn := picture(subject, "residuals")):
         return
     yield from drawn

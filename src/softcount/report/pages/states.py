@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 
 from softcount.families.roles import Roles
-from softcount.report import traits
 from softcount.report.blocks import Block, Cell, Findings, Grid, Portrait, optional, picture
+from softcount.report.context import ReportContext
 from softcount.report.pages import common, state_checks
-from softcount.report.subject import Subject
-from softcount.report.traits import Trait
+from softcount.report.profiles import Profile, leading, strongest, telling_words, traits_of
 from softcount.report.wording import color, joined, number, percent, several, short
 
 MOST_STATES = 24
@@ -21,8 +20,8 @@ NOTABLE = 0.1  # the least contrast that is worth a word
 Line = list[str | Cell]
 
 
-def findings(subject: Subject) -> Findings:
-    fitted, noun, every = subject.fitted, subject.noun, traits.traits_of(subject)
+def findings(subject: ReportContext) -> Findings:
+    fitted, noun, every = subject.fitted, subject.noun, traits_of(subject)
     shares, count = fitted.shares, several(len(fitted.states), noun)
     rows = "the rows"
     if record := subject.record:
@@ -46,7 +45,7 @@ def findings(subject: Subject) -> Findings:
         told = told if len(shares) > 1 else f"The model describes {rows} as a single {noun}."
     found.sentences.append(told)
     found.figures.append((f"{len(shares):,}", count.partition(" ")[2]))
-    best = [name for name in traits.strongest(every)[:3] if _strength(every, name) > 0.02]
+    best = [name for name in strongest(every)[:3] if _strength(every, name) > 0.02]
     if best and len(subject.columns) > len(best):
         found.sentences.append(
             f"{'The classes' if noun == 'class' else 'They'} differ most in "
@@ -61,17 +60,17 @@ def findings(subject: Subject) -> Findings:
     return found
 
 
-def _strength(every: list[Trait], name: str) -> float:
+def _strength(every: list[Profile], name: str) -> float:
     return max(trait.strength for trait in every if trait.column == name)
 
 
-def _portrait(subject: Subject, every: list[Trait], state: int) -> str:
+def _portrait(subject: ReportContext, every: list[Profile], state: int) -> str:
     """A level is named where it is commoner than elsewhere, which reads better than its lack."""
 
-    def contrast(trait: Trait) -> float:
+    def contrast(trait: Profile) -> float:
         return float(abs(trait.contrasts[state]) if trait.level is None else trait.contrasts[state])
 
-    best: dict[str, Trait] = {}
+    best: dict[str, Profile] = {}
     for trait in sorted(every, key=contrast, reverse=True):
         if contrast(trait) >= NOTABLE and len(best) < (4 if len(subject.names) < 7 else 2):
             best.setdefault(trait.column, trait)
@@ -99,7 +98,7 @@ def _portrait(subject: Subject, every: list[Trait], state: int) -> str:
         ]
         told += [f"Likelier with {joined(marks, 3)}."] * bool(marks)
     for column in [own for own in subject.columns.values() if own.kind == "text"][:2]:
-        words, times = (own[state] for own in traits.telling_words(subject, column, 6))
+        words, times = (own[state] for own in telling_words(subject, column, 6))
         if marks := [f"“{short(column.levels[word], 24)}”" for word in words[times > 1.2]]:
             told.append(f"Its most telling words in {short(column.name)} are {joined(marks)}.")
     for response in list(Roles.of(subject.fitted.columns).regress)[:2]:
@@ -118,11 +117,11 @@ def _portrait(subject: Subject, every: list[Trait], state: int) -> str:
     return " ".join(told) or "Nothing sets it apart."
 
 
-def overview(subject: Subject) -> Iterator[Block]:
+def overview(subject: ReportContext) -> Iterator[Block]:
     yield from picture(subject, None)
 
 
-def estimates(subject: Subject) -> Iterator[Block]:
+def estimates(subject: ReportContext) -> Iterator[Block]:
     from softcount.report.plots import plots_of
 
     yield from tables(subject)
@@ -141,9 +140,9 @@ def estimates(subject: Subject) -> Iterator[Block]:
         yield from optional(f"The plot of {kind}", partial(picture, subject, kind))
 
 
-def tables(subject: Subject) -> Iterator[Block]:
-    every, size = traits.traits_of(subject), min(len(subject.names), MOST_STATES)
-    first = traits.leading(every, MOST_TRAITS if size <= PANEL else MOST_TRAITS // 4)
+def tables(subject: ReportContext) -> Iterator[Block]:
+    every, size = traits_of(subject), min(len(subject.names), MOST_STATES)
+    first = leading(every, MOST_TRAITS if size <= PANEL else MOST_TRAITS // 4)
     rest = [trait for trait in every if not trait.is_implied and trait not in first]
     lines = [*_of_states(subject, size), *_of_lines(subject, size)]
     fold = len(lines) + len(first)
@@ -169,12 +168,16 @@ def tables(subject: Subject) -> Iterator[Block]:
 
 
 def _cells(
-    subject: Subject, key: tuple[str, str | None], slot: int, text: object, tints: Sequence[float]
+    subject: ReportContext,
+    key: tuple[str, str | None],
+    slot: int,
+    text: object,
+    tints: Sequence[float],
 ) -> list[Cell]:
     return [common.estimate(subject, key, (at, slot), text, x) for at, x in enumerate(tints)]
 
 
-def _of_states(subject: Subject, size: int) -> Iterator[Line]:
+def _of_states(subject: ReportContext, size: int) -> Iterator[Line]:
     plain, fine = [0.0] * size, partial(percent, decimals=1)
     if subject.kind != "chain":
         yield ["Share", "", *_cells(subject, ("weight", None), 0, fine, plain)]
@@ -186,7 +189,7 @@ def _of_states(subject: Subject, size: int) -> Iterator[Line]:
         yield ["" if place else "Moves to", name, *cells]
 
 
-def _of_lines(subject: Subject, size: int) -> Iterator[Line]:
+def _of_lines(subject: ReportContext, size: int) -> Iterator[Line]:
     """The logit of the shares, and the regressions."""
     roles, plain = Roles.of(subject.fitted.columns), [0.0] * size
     for owner in [*[None] * bool(roles.covariates), *roles.regress]:
@@ -205,7 +208,7 @@ def _of_lines(subject: Subject, size: int) -> Iterator[Line]:
             yield ["", "noise (sd)", *cells]
 
 
-def _of_traits(subject: Subject, shown: list[Trait], size: int) -> Iterator[Line]:
+def _of_traits(subject: ReportContext, shown: list[Profile], size: int) -> Iterator[Line]:
     for trait, before in zip(shown, [None, *shown], strict=False):
         gaps = (
             1.6 * (trait.values - trait.overall) if trait.level is not None else trait.scores / 1.6

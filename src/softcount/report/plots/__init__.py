@@ -8,7 +8,7 @@ from softcount.analysis.evaluation import Evaluation, judge
 from softcount.analysis.selection import Selection
 from softcount.errors import SoftcountError, listing
 from softcount.families.roles import Roles, is_plain
-from softcount.report import traits
+from softcount.report.context import ReportContext
 from softcount.report.plots import (
     beliefs,
     chains,
@@ -19,7 +19,7 @@ from softcount.report.plots import (
     states,
 )
 from softcount.report.plots.canvas import Canvas
-from softcount.report.subject import Subject
+from softcount.report.profiles import traits_of
 
 # Draws a thing on a canvas, for the columns asked for, and returns the caption.
 Plot = Callable[[Any, Canvas, Any], str]
@@ -40,7 +40,7 @@ def draw(thing: Any, kind: Any, canvas: Canvas, columns: Any = None) -> str:
 def plots_of(thing: Any) -> Mapping[str, Plot]:
     """The first is the default."""
     offers: Offers
-    if isinstance(thing, Subject):
+    if isinstance(thing, ReportContext):
         offers = BY_KIND.get(thing.kind, _of_states)(thing) + _of_any_model(thing)
     elif isinstance(thing, Evaluation):
         names = "confusion", "calibration", "predictions", "scores"
@@ -57,7 +57,7 @@ def plots_of(thing: Any) -> Mapping[str, Plot]:
     return {name: plot for name, plot, applies in offers if applies}
 
 
-def _of_states(subject: Subject) -> Offers:
+def _of_states(subject: ReportContext) -> Offers:
     columns, roles = subject.columns, Roles.of(subject.fitted.columns)
     kinds = [column.kind for column in columns.values() if is_plain(column)]
     numbers, is_chain = sum(map(kinds.count, ("real", "count", "kernel"))), subject.kind == "chain"
@@ -69,7 +69,7 @@ def _of_states(subject: Subject) -> Offers:
         ("words", states.words, "text" in kinds),
         ("density", states.density, numbers == len(kinds) == 1),
         ("scatter", states.scatter, kinds == ["real"] * 2),
-        ("profiles", states.profiles, traits.traits_of(subject)),
+        ("profiles", states.profiles, traits_of(subject)),
         ("scatter", states.scatter, kinds.count("real") > 1),
         ("density", states.density, numbers),
         ("trace", states.trace, subject.record),
@@ -80,11 +80,11 @@ def _of_states(subject: Subject) -> Offers:
     ]
 
 
-def _of_network(subject: Subject) -> Offers:
+def _of_network(subject: ReportContext) -> Offers:
     return [("graph", networks.graph, True), ("informative", networks.informative, subject.focus)]
 
 
-def _of_regression(subject: Subject) -> Offers:
+def _of_regression(subject: ReportContext) -> Offers:
     has_bands = subject.fitted.model.terms.reals and subject.record
     return [
         ("bands", regressions.bands, has_bands and len(subject.columns) == 1),
@@ -95,12 +95,12 @@ def _of_regression(subject: Subject) -> Offers:
     ]
 
 
-def _of_density(subject: Subject) -> Offers:
+def _of_density(subject: ReportContext) -> Offers:
     reals = sum(column.kind == "real" for column in subject.columns.values())
     return [("contours", densities.contours, reals > 1), ("density", densities.density, True)]
 
 
-def _of_any_model(subject: Subject) -> Offers:
+def _of_any_model(subject: ReportContext) -> Offers:
     classifies = subject.kind == "classifier" or (
         subject.kind == "network" and subject.model.target is not None
     )
@@ -118,7 +118,7 @@ def _of_any_model(subject: Subject) -> Offers:
 
 
 def _judged(plot: Plot) -> Plot:
-    def judged(subject: Subject, canvas: Canvas, columns: Any) -> str:
+    def judged(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
         subject.require_truth()
         return plot(subject.evaluation or judge(subject.model, subject.rows), canvas, columns)
 

@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from softcount.report.context import ReportContext
 from softcount.report.plots.canvas import MUTED, Canvas, label, legend, rows_axis
-from softcount.report.subject import Subject
-from softcount.report.traits import strongest, traits_of
+from softcount.report.profiles import strongest, traits_of
 from softcount.report.wording import color, short
 
 MOST_HYPOTHESES = 12
 
 
-def posterior(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def posterior(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     """One parameter, in each state that has it."""
     if columns is None and subject.kind != "regression":
         ranked = [subject.focus] if subject.kind == "network" else strongest(traits_of(subject))

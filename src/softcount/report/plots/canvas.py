@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import ScalarFormatter
 
 from softcount.arrays import Floats
-from softcount.report.subject import spread
+from softcount.report.context import spread
 from softcount.report.wording import color, short
 
 INK, MUTED, FAINT = "#1c2733", "#5d6b7a", "#e3e8ee"

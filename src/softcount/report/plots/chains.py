@@ -7,10 +7,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.dates import ConciseDateFormatter
 
 from softcount.families.roles import Conditioned, Roles
-from softcount.report import traits
+from softcount.report.context import ReportContext
 from softcount.report.plots.canvas import INK, MUTED, Canvas, label, legend, matrix
 from softcount.report.plots.regressions import normal_scores
-from softcount.report.subject import Subject
+from softcount.report.profiles import strongest, traits_of
 from softcount.report.wording import color, percent, short
 from softcount.tables.columns import Index, as_label
 from softcount.tables.containers import to_polars
@@ -22,13 +22,13 @@ MOST_STATES = 30
 MOST_LEVELS = 30
 
 
-def series(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def series(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     """The end of the longest sequence."""
     model, fitted, data = subject.model, subject.fitted, subject.whole
     assert data.sequences is not None
     shown = [n for n, c in subject.columns.items() if not isinstance(c, Conditioned)]
     regress = Roles.of(fitted.columns).regress
-    ranked = list(dict.fromkeys([*regress, *traits.strongest(traits.traits_of(subject)), *shown]))
+    ranked = list(dict.fromkeys([*regress, *strongest(traits_of(subject)), *shown]))
     ranked.sort(key=lambda name: subject.columns[name].kind in ("category", "text"))
     column = subject.columns[subject.among(columns, ranked, "column")[0]]
     name, longest = column.name, np.bincount(data.sequences).argmax()
@@ -81,7 +81,7 @@ def series(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return told
 
 
-def _times(subject: Subject, X: Any) -> Any:
+def _times(subject: ReportContext, X: Any) -> Any:
     """As numbers or dates, if the model has a column that holds either."""
     if (name := subject.fitted.timeline.time) not in (table := Table(X)).places:
         return None
@@ -91,7 +91,7 @@ def _times(subject: Subject, X: Any) -> Any:
     return cells.astype(float) if cells.dtype.kind in "iuf" else None
 
 
-def transitions(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def transitions(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     moves = subject.model.transitions_[:MOST_STATES, :MOST_STATES]
     names = [label(name, 18) for name in subject.names[:MOST_STATES]]
     ax = canvas("Moves between states", 1.3 + min(0.45 * len(names), 4.6), None)
@@ -103,7 +103,7 @@ def transitions(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return f"Each row gives the probabilities of the next state.{told}"
 
 
-def residuals(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def residuals(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     found = to_polars(subject.model.pseudo_residuals(subject.rows.X, **subject.rows.order))
     names = subject.among(columns, found.columns, "numeric column")[:6]
     ax = canvas("Pseudo-residuals", 3.2, "both")

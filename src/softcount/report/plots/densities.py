@@ -7,21 +7,21 @@ from matplotlib.ticker import PercentFormatter
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
+from softcount.report.context import ReportContext
 from softcount.report.plots.canvas import BLUES, Canvas, dots, histogram, label, rows_axis
-from softcount.report.subject import Subject
 from softcount.report.wording import color, short
 
 HELD = 0.99, 0.95, 0.8, 0.5, 0.25  # shares of the probability within each contour
 MOST_LEVELS = 20
 
 
-def _cells(subject: Subject, name: str) -> tuple[Floats, Floats]:
+def _cells(subject: ReportContext, name: str) -> tuple[Floats, Floats]:
     if subject.data:
         return subject.numbers(name, subject.table_of(subject.data)), subject.data.row_weights
     return subject.held(name), subject.fitted.model.points.weights
 
 
-def on_grid(subject: Subject, names: list[str], size: int) -> tuple[Floats, ...]:
+def on_grid(subject: ReportContext, names: list[str], size: int) -> tuple[Floats, ...]:
     """Each column's values and then the density, with the other columns marginalised."""
     if hasattr(subject.model, "grid"):
         return tuple(subject.model.grid(size, columns=names))
@@ -35,7 +35,7 @@ def on_grid(subject: Subject, names: list[str], size: int) -> tuple[Floats, ...]
     return (*lines, np.exp(subject.model.score_samples(rows)).reshape([size] * len(names)))
 
 
-def density(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def density(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     ranked = sorted(subject.columns, key=lambda name: subject.columns[name].kind != "real")
     name = subject.among(columns, ranked, "column")[0]
     if subject.columns[name].levels:
@@ -54,7 +54,7 @@ def density(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return "The estimate, with the rows in grey."
 
 
-def contours(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def contours(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     reals = [name for name, column in subject.columns.items() if column.kind == "real"]
     names = subject.among(columns, reals, "real column")
     if len(names) < 2 or (columns is not None and len(names) > 2):

@@ -11,8 +11,8 @@ from matplotlib.path import Path
 from matplotlib.ticker import PercentFormatter
 
 from softcount.arrays import Floats
+from softcount.report.context import ReportContext
 from softcount.report.plots.canvas import INK, Canvas, label, rows_axis
-from softcount.report.subject import Subject
 from softcount.report.wording import color, short
 from softcount.tables.containers import to_polars
 
@@ -65,7 +65,7 @@ def _neighbourhood(graph: Any, first: list[int]) -> set[int]:
     return set(kept[:MOST_NODES])
 
 
-def graph(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def graph(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     net = subject.fitted.graph
     kept = {net.places[name] for name in subject.among(columns, list(net.names), "node")}
     if columns is None and len(kept) > MOST_NODES:
@@ -154,7 +154,7 @@ class _Arc(FancyArrowPatch):
         return float(self.child.figure.dpi / 72)
 
 
-def informative(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def informative(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     target = (
         subject.focus
         if columns is None

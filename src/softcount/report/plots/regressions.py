@@ -6,20 +6,20 @@ import numpy as np
 from scipy.special import ndtri
 
 from softcount.arrays import Floats
+from softcount.report.context import ReportContext
 from softcount.report.effects import effects_of
 from softcount.report.plots.canvas import INK, MUTED, Canvas, dots, label, rows_axis
-from softcount.report.subject import Subject
 from softcount.report.wording import color, short
 from softcount.tables.table import Table
 
 MOST_TERMS = 24
 
 
-def _truth(subject: Subject) -> Floats:
+def _truth(subject: ReportContext) -> Floats:
     return Table(subject.require_truth().alias("y")).floats("y")
 
 
-def bands(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def bands(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     fitted, terms = subject.fitted, subject.fitted.model.terms
     reals = [column.name for column in terms.reals]
     ranked = [own.column for own in effects_of(subject) if own.column in reals]
@@ -42,7 +42,7 @@ def bands(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return f"The prediction, and the band that should hold 95% of new rows{others}.{told}"
 
 
-def coefficients(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def coefficients(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     names = subject.among(columns, list(subject.columns), "predictor")
     every = [own for own in effects_of(subject) if own.column in names]
     shown = every[: None if columns else MOST_TERMS]
@@ -61,7 +61,7 @@ def coefficients(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return told + f" These are the clearest of {len(every):,} terms." * (len(shown) < len(every))
 
 
-def residuals(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def residuals(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     truth, predicted = _truth(subject), subject.model.predict(subject.rows.source)
     ax = canvas("Residuals", 3.2, "both")
     ax.axhline(0, color=INK, linewidth=0.9)

@@ -10,7 +10,7 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.entries import arrange
 from softcount.families.roles import Roles
-from softcount.report import traits
+from softcount.report.context import ReportContext
 from softcount.report.plots.canvas import (
     INK,
     MUTED,
@@ -22,7 +22,7 @@ from softcount.report.plots.canvas import (
     matrix,
     rows_axis,
 )
-from softcount.report.subject import Subject
+from softcount.report.profiles import law_of, leading, strongest, telling_words, traits_of
 from softcount.report.wording import color, number, percent, short
 
 MOST_TRAITS = 24
@@ -31,20 +31,20 @@ MOST_STATES = 40
 REACH = np.sqrt(-2 * np.log(0.05))  # of the ellipse that holds 95% of a Gaussian
 
 
-def _chosen(subject: Subject, asked: Any, kinds: tuple[str, ...], what: str) -> list[str]:
-    ranked = traits.strongest(traits.traits_of(subject))
+def _chosen(subject: ReportContext, asked: Any, kinds: tuple[str, ...], what: str) -> list[str]:
+    ranked = strongest(traits_of(subject))
     return subject.among(asked, [n for n in ranked if subject.columns[n].kind in kinds], what)
 
 
-def _with_shares(subject: Subject) -> list[str]:
+def _with_shares(subject: ReportContext) -> list[str]:
     pairs = zip(subject.names, subject.fitted.shares, strict=True)
     return [f"{short(name, 17)} ({percent(share)})" for name, share in pairs]
 
 
-def profiles(subject: Subject, canvas: Canvas, columns: Any) -> str:
-    every = traits.traits_of(subject)
-    names = subject.among(columns, traits.strongest(every), "column with a profile called")
-    shown = traits.leading([t for t in every if t.column in names], 200 if columns else MOST_TRAITS)
+def profiles(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
+    every = traits_of(subject)
+    names = subject.among(columns, strongest(every), "column with a profile called")
+    shown = leading([t for t in every if t.column in names], 200 if columns else MOST_TRAITS)
     are_shares, size = all(trait.level is not None for trait in shown), len(subject.names)
     values = np.array([trait.values if are_shares else trait.scores for trait in shown])
     labels = [label(trait.label(26), 44) for trait in shown]
@@ -80,12 +80,12 @@ def profiles(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return told
 
 
-def _rows(ax: Any, subject: Subject, x: str, y: str) -> str:
+def _rows(ax: Any, subject: ReportContext, x: str, y: str) -> str:
     states = subject.beliefs.argmax(axis=1)
     return dots(ax, subject.numbers(x), subject.numbers(y), states, subject.rows.weights)
 
 
-def scatter(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def scatter(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     names = _chosen(subject, columns, ("real",), "real column")
     if len(names) < 2 or (columns is not None and len(names) > 2):
         raise SoftcountError("A scatter takes two real columns.")
@@ -109,9 +109,9 @@ def scatter(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return f"Each ellipse holds 95% of its {subject.noun}.{told}"
 
 
-def density(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def density(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     name = _chosen(subject, columns, ("real", "count", "kernel"), "numeric column")[0]
-    law, shares = traits.law_of(subject, name), subject.fitted.shares
+    law, shares = law_of(subject, name), subject.fitted.shares
     low, high, is_count = law.ppf(0.001).min(), law.ppf(0.999).max(), hasattr(law, "pmf")
     edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, 401)
     if is_count:
@@ -130,11 +130,11 @@ def density(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return told + " The rows are in grey." * bool(subject.data)
 
 
-def words(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def words(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     texts = [name for name, column in subject.columns.items() if column.kind == "text"]
     column = subject.columns[subject.among(columns, texts, "text column")[0]]
     size = min(len(subject.names), 24)
-    found, times = traits.telling_words(subject, column, max(min(24 // size, 12), 1))
+    found, times = telling_words(subject, column, max(min(24 // size, 12), 1))
     order = np.argsort(-times, axis=1, kind="stable")
     found = np.take_along_axis(found, order, axis=1)[:size]
     times = np.take_along_axis(times, order, axis=1)[:size]
@@ -150,7 +150,9 @@ def words(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return "Words that are both common and telling. A rare word may have a larger ratio."
 
 
-def _along(subject: Subject, prefix: str, owner: str | None, name: str) -> tuple[Floats, Floats]:
+def _along(
+    subject: ReportContext, prefix: str, owner: str | None, name: str
+) -> tuple[Floats, Floats]:
     """A column's range, and each state's line along it, with other terms at their means."""
     slopes, x = subject.entries[f"{prefix}coefficient", owner], subject.numbers(name)
     line, weights = np.linspace(np.nanmin(x), np.nanmax(x), 100), subject.rows.row_weights
@@ -167,7 +169,7 @@ def _along(subject: Subject, prefix: str, owner: str | None, name: str) -> tuple
     return line, subject.entries[f"{prefix}intercept", owner].values + slopes.values @ terms
 
 
-def bands(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def bands(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     lines = Roles.of(subject.fitted.columns).regress
     pairs = [(x, y) for y, own in lines.items() for x in own if subject.columns[x].kind == "real"]
     asked = set(
@@ -187,7 +189,7 @@ def bands(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return f"Each {subject.noun}'s line, with a band for 95% of its noise.{others}{told}"
 
 
-def shares(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def shares(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     covariates = Roles.of(subject.fitted.columns).covariates
     reals = [name for name in covariates if subject.columns[name].kind == "real"]
     name = subject.among(columns, reals, "real covariate")[0]
@@ -202,7 +204,7 @@ def shares(subject: Subject, canvas: Canvas, columns: Any) -> str:
     return f"Each group's probability before the row's other cells are seen.{others}"
 
 
-def trace(subject: Subject, canvas: Canvas, columns: Any) -> str:
+def trace(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
     history, ax = subject.model.history_, canvas("Progress of the fit", 2.8)
     ax.plot(history, color=color(0), marker="o" if len(history) < 60 else "", ms=3.5)
     ax.set(xlabel="Step", ylabel="Objective")

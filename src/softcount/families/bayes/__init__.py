@@ -1,1 +1,0 @@
-"""Posterior = prior + statistics, for each family that has a conjugate prior."""

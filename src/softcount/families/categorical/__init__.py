@@ -1,0 +1,1 @@
+"""Tables of probabilities over levels or words, and their Dirichlet posterior."""

@@ -1,0 +1,72 @@
+"""Category columns."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from softcount.arrays import Floats, Integers, Values
+from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.distribution import Distribution
+from softcount.families.statistics import Sums
+from softcount.kernels.lookups import add_categories, count_categories
+from softcount.kernels.tiles import zeros_states_last
+from softcount.threads import spans
+
+
+class Categorical(Multinomial):
+    table_part = "probability"
+    parameter_parts = ("probability",)
+    statistic_parts = ("count",)
+    stackable = True
+
+    @cached_property
+    def _layout(self) -> tuple[Integers, Integers]:
+        """In the kernels' table: where each column's slot for gaps lies, and each level's."""
+        gaps_before = np.arange(len(self.columns))
+        levels = np.arange(self.bounds[-1]) + gaps_before.repeat(self.sizes) + 1
+        return self.bounds[:-1] + gaps_before, levels
+
+    @cached_property
+    def _table(self) -> Floats:
+        offsets, levels = self._layout
+        table = zeros_states_last(len(offsets) + len(levels), self.n_states)
+        table[levels, : self.n_states] = self.logs.T
+        return table
+
+    def add_log_probability(self, block: Integers, out: Floats) -> None:
+        add_categories(block, self._layout[0], self._table, out)
+
+    def statistics(self, block: Integers, weights: Floats) -> Sums:
+        offsets, levels = self._layout
+        table = zeros_states_last(len(offsets) + len(levels), len(weights))
+        count_categories(block, offsets, weights, table)
+        return Sums({"count": np.ascontiguousarray(table[levels, : len(weights)].T)})
+
+    def coordinates(self, values: Values, weights: Floats) -> Values:
+        shown = values > 0
+        slots = (values + (self.bounds[:-1] - 1).astype(np.int32))[shown]
+        cells = np.ones(len(slots)), slots, np.append(0, np.cumsum(shown.sum(axis=1)))
+        return sparse.csr_array(cells, shape=(len(values), self.bounds[-1]))
+
+    def table(self, place: int) -> Floats:
+        return self.parameters["probability"][:, self.bounds[place] : self.bounds[place + 1]]
+
+    def fill(self, values: Values, posterior: Floats) -> Values:
+        result = values.copy()
+        for place, gaps in enumerate((values == 0).T):
+            rows = np.flatnonzero(gaps)
+            for span in spans(len(rows), max(1, (1 << 20) // len(self.columns[place].levels))):
+                chances = posterior[:, rows[span]].T @ self.table(place)
+                result[rows[span], place] = chances.argmax(axis=1) + 1
+        return result
+
+    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
+        result = values.copy()
+        for place, gaps in enumerate((values == 0).T):
+            result[gaps, place] = pick(self.table(place), states[gaps], random) + 1
+        return result
+
+    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
+        column, chances = self.columns[place], posterior @ self.table(place)
+        return Distribution(column.name, dict(zip(column.levels, chances.tolist(), strict=True)))

@@ -1,0 +1,99 @@
+"""Tables of category columns given other category columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from softcount.arrays import Floats, Integers
+from softcount.families.categorical.category import Categorical
+from softcount.families.categorical.multinomial import Multinomial
+from softcount.families.entries import Entries, Entry, Slot
+from softcount.families.statistics import Sums
+from softcount.kernels.settled import visit_cells
+
+
+class CPTBlock(NamedTuple):
+    """Rows, and the tables to look them up in, as `kernels.settled.visit_cells` describes."""
+
+    codes: Integers
+    tables: Integers
+    terms: Integers
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CPTs(Multinomial):
+    """Each table is a `Categorical` whose states are the settings of its parents.
+
+    They lie end to end in a single line, so that an M-step costs the same however many there are.
+    """
+
+    members: tuple[Categorical, ...]  # without parameters
+    starts: Integers  # each table's first cell, and the end
+    row_starts: Integers = field(repr=False)
+
+    table_part = "probability"
+    parameter_parts = ("probability",)
+    statistic_parts = ("count",)
+
+    @classmethod
+    def of(cls, members: Sequence[Categorical]) -> Self:
+        levels = np.array([len(own.columns[0].levels) for own in members], np.intp)
+        settings = np.array([own.n_states for own in members], np.intp)
+        return cls(
+            tuple(own.columns[0] for own in members),
+            1,
+            members=tuple(members),
+            starts=np.cumsum([0, *(levels * settings)]),
+            row_starts=np.append(0, np.cumsum(levels.repeat(settings))),
+        )
+
+    @property
+    def bounds(self) -> Integers:
+        return self.row_starts
+
+    def slots(self, part: str) -> list[Slot]:
+        return [(column.name, column.levels) for column in self.columns]
+
+    def width(self, part: str) -> int:
+        return int(self.starts[-1])
+
+    def table(self, place: int, line: Floats) -> Floats:
+        """One table's part of a line, as (settings, levels)."""
+        own = line[0, self.starts[place] : self.starts[place + 1]]
+        return own.reshape(self.members[place].n_states, -1)
+
+    @staticmethod
+    def line(tables: Sequence[Floats]) -> Floats:
+        return np.concatenate([np.empty(0), *tables], axis=None)[None]
+
+    def add_log_probability(self, block: CPTBlock, out: Floats) -> None:
+        visit_cells(*block, self.logs[0], out[0], False)
+
+    def statistics(self, block: CPTBlock, weights: Floats) -> Sums:
+        counts = np.zeros((1, self.starts[-1]))
+        visit_cells(*block, counts[0], weights[0].copy(), True)
+        return Sums({"count": counts})
+
+    def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:
+        return [
+            Entry(part, column.name, column.levels, self.table(place, line))
+            for part, line in parts.items()
+            for place, column in enumerate(self.columns)
+        ]
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        return self.line([own.given(entries, part) for own in self.members])
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        part, tables, held = self.table_part, [], []
+        for place, own in enumerate(self.members):
+            parameters = {key: self.table(place, line) for key, line in self.parameters.items()}
+            own = replace(own, parameters=parameters).with_entries(entries, hold)
+            tables.append(own.parameters[part])
+            held.append((~own.free(part)).astype(float))
+        mask = (self.line(held) > 0) | self.held.get(part, False)
+        return replace(
+            self, parameters={part: self.line(tables)}, held={part: mask} if mask.any() else {}
+        )

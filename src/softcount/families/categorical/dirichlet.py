@@ -1,0 +1,172 @@
+"""Dirichlet posteriors: of categories, words, shares, and initial and transition probabilities."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers, log, ratio
+from softcount.errors import SoftcountError, listing
+from softcount.families.base import Family, weighted_logs
+from softcount.families.categorical.cpts import CPTs
+from softcount.families.entries import Entry, keyed
+from softcount.families.posterior import LEAST_LOG, Marginal, Posterior, Priors, by_state
+from softcount.families.priors import Beta, Dirichlet
+from softcount.tables.columns import Column, Label
+
+
+class DirichletTable:
+    """Dirichlets that lie end to end in an array, in runs of these sizes.
+
+    Free cells divide what held ones leave. A cell without a prior is ruled out.
+    """
+
+    def __init__(
+        self, prior: Floats, counts: Floats, sizes: Integers, held: Flags, values: Any
+    ) -> None:
+        self.counts, self.sizes, self.starts = counts, sizes, np.cumsum(sizes) - sizes
+        self.held, self.values, self.free = held, np.where(held, values, 0.0), ~held & (prior > 0)
+        self.before, self.after = prior * self.free, (prior + counts) * self.free
+        self.left = np.maximum(1 - self._spread(self._sums(self.values)), 0)
+
+    def _sums(self, cells: Floats) -> Floats:
+        return np.add.reduceat(cells.ravel(), self.starts)
+
+    def _spread(self, sums: Floats) -> Floats:
+        return sums.repeat(self.sizes).reshape(self.counts.shape)
+
+    def mean(self) -> Floats:
+        return self.values + self.left * ratio(self.after, self._spread(self._sums(self.after)), 0)
+
+    def variational(self) -> Floats:
+        """exp E log p, which sums to less than 1."""
+        from scipy.special import digamma
+
+        totals = self._sums(self.after)
+        logs = digamma(self.after + ~self.free) - self._spread(digamma(totals + (totals == 0)))
+        return np.asarray(self.values + self.left * self.free * np.exp(np.clip(logs, LEAST_LOG, 0)))
+
+    def log_evidence(self) -> float:
+        from scipy.special import gammaln
+
+        def log_beta(cells: Floats) -> float:
+            totals = self._sums(cells)
+            return float(gammaln(cells[self.free]).sum() - gammaln(totals[totals > 0]).sum())
+
+        certain = float(
+            weighted_logs(self.counts, log(np.where(self.free, self.left, self.values))).sum()
+        )
+        return log_beta(self.after) - log_beta(self.before) + certain
+
+    def marginal(self) -> Marginal:
+        rest = self._spread(self._sums(self.after)) - self.after
+        uncertain = self.free & (rest > 0) & (self.left > 0)
+        return Marginal(uncertain, "beta", {"a": self.after, "b": rest, "scale": self.left})
+
+
+class DirichletPosterior(Posterior[Family]):
+    """For any family that names its `tables`."""
+
+    takes = (Dirichlet, Beta)
+    flat = dict.fromkeys(("count", "rows", "first", "moves"), 1.0)
+
+    @classmethod
+    def stated(cls, family: Family, priors: Priors) -> dict[str, Floats]:
+        members = family.members if isinstance(family, CPTs) else None
+        entries = [
+            Entry("count", own.name, own.levels, concentrations(priors[own.name], own, states))
+            for place, own in enumerate(family.columns)
+            if own.name in priors
+            for states in [(members[place] if members else family).n_states]
+        ]
+        return {"count": family.given(keyed(entries), "count")}
+
+    @cached_property
+    def _tables(self) -> dict[str, DirichletTable]:
+        family = self.family
+        return {
+            part: DirichletTable(
+                self.prior[counts], self.counted[counts], sizes,
+                self.is_held(part), family.parameters.get(part, 0.0),
+            )
+            for part, (counts, sizes) in family.tables().items()
+        }  # fmt: skip
+
+    def _with_others(self, tables: dict[str, Floats]) -> dict[str, Floats]:
+        """A text's length has no posterior."""
+        if len(tables) == len(self.family.parameter_parts):
+            return tables
+        return {**self.family.point_estimates(self.counted), **tables}
+
+    def log_evidence(self) -> float:
+        return sum(table.log_evidence() for table in self._tables.values())
+
+    def mean(self) -> dict[str, Floats]:
+        return self._with_others({part: own.mean() for part, own in self._tables.items()})
+
+    def expected_logs(self) -> dict[str, Any]:
+        variational = {part: own.variational() for part, own in self._tables.items()}
+        return {"parameters": self._with_others(variational)}
+
+    def marginals(self, part: str) -> list[Marginal]:
+        return [self._tables[part].marginal()] if part in self._tables else []
+
+
+def concentrations(given: Any, column: Column, n_states: int) -> Floats:
+    """(states, levels), with NaN for the levels that a dict leaves out."""
+    matrix = getattr(given, "concentration", None)
+    if isinstance(matrix, tuple) and isinstance(matrix[0], tuple):
+        given = list(map(Dirichlet, matrix))
+    priors = by_state(given, n_states, column.name)
+    rows = {id(own): own for own in priors}
+    found = {key: _concentration(own, column) for key, own in rows.items()}
+    return np.array([found[id(own)] for own in priors])
+
+
+def _concentration(prior: Dirichlet | Beta, column: Column) -> Floats:
+    levels = column.levels
+    given = _by_level(prior, column) if isinstance(prior, Beta) else prior.concentration
+    if not isinstance(given, Mapping):
+        if np.shape(given) not in ((), (len(levels),)):
+            raise SoftcountError(
+                f"The prior of {column.name!r} needs one concentration, or one for each of "
+                f"{listing(levels)}."
+            )
+        return np.asarray(given * np.ones(len(levels)))
+    result, places = np.full(len(levels), np.nan), list(map(column.index.find, given))
+    if -1 in places:
+        raise SoftcountError(
+            f"The prior of {column.name!r} names {list(given)[places.index(-1)]!r}, which is not "
+            f"among {listing(levels)}. A network takes further levels in states=."
+        )
+    result[places] = list(given.values())
+    return result
+
+
+def _by_level(prior: Beta, column: Column) -> dict[Label, float]:
+    levels = column.levels
+    if len(levels) != 2:
+        raise SoftcountError(
+            f"A Beta is for two levels, but {column.name!r} has {listing(levels)}. Use a "
+            "Dirichlet with a dict of all the levels."
+        )
+    if prior.level is None and prior.a != prior.b and set(levels) != {0, 1}:
+        raise SoftcountError(
+            f"Say which level of {column.name!r} the prior's a counts for, as in "
+            f"Beta({prior.a:g}, {prior.b:g}, level={levels[0]!r})."
+        )
+    level = levels[1] if prior.level is None else prior.level
+    return {levels[column.index.find(level) == 0]: prior.b, level: prior.a}
+
+
+def levels_named(given: Any, levels: Sequence[Label]) -> list[Label]:
+    """The levels that priors speak of, which a column that shows `levels` may have yet to meet."""
+    named: list[Label] = []
+    for prior in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(prior, Dirichlet) and isinstance(prior.concentration, Mapping):
+            named += prior.concentration
+        elif isinstance(prior, Beta) and len(levels) == 1:
+            named += [] if prior.level is None else [prior.level]
+            named += [type(levels[0])(not levels[0])] if levels[0] in (0, 1) else []  # type: ignore[call-arg]
+    return named

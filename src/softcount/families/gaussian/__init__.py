@@ -1,0 +1,1 @@
+"""Gaussian families, their conjugate posteriors and the t distributions that those predict."""

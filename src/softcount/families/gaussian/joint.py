@@ -1,0 +1,285 @@
+"""Real columns that are jointly Gaussian given the state: `full` and `tied` covariances."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
+from softcount.errors import SoftcountError
+from softcount.families.distribution import Distribution
+from softcount.families.entries import Entries, Slot
+from softcount.families.gaussian.base import COLLAPSED, FLOOR, LOG_TAU, Gaussian, moments
+from softcount.families.statistics import Moments, Sums
+from softcount.kernels.gaps import condition
+from softcount.kernels.joint import add_joint_normal, joint_moments, whiten
+from softcount.kernels.tiles import states_last, zeros_states_last
+
+NO_GAPS = np.empty(0, np.int32)
+NO_FILLS = np.empty((0, 0))
+NO_SPREAD = np.empty((0, 0, 0))
+
+
+class JointBlock(NamedTuple):
+    """Rows with an index of their gaps, as `kernels.gaps.condition` describes it."""
+
+    values: Floats
+    gaps: Integers = NO_GAPS
+    firsts: Integers = NO_GAPS
+    patterns: Integers = NO_GAPS
+    void: Integers = NO_GAPS  # rows that show none of these columns
+
+
+class Whitening(NamedTuple):
+    whiteners: Floats  # (states, columns, columns): W Σ Wᵀ = I
+    padded: Floats  # the same, padded to an even size
+    peaks: Floats  # log density at the mean
+    least_pivot: float
+
+
+class JointGaussian(Gaussian):
+    """Covariances and scatters are stored flat, (states, columns²)."""
+
+    parameter_parts = ("mean", "covariance")
+    stackable = True
+
+    def slots(self, part: str) -> list[Slot]:
+        names = tuple(column.name for column in self.columns)
+        return [(name, names if part in ("covariance", "scatter") else None) for name in names]
+
+    def square(self, flat: Floats) -> Floats:
+        return flat.reshape(len(flat), len(self.columns), len(self.columns))
+
+    @cached_property
+    def factors(self) -> Whitening:
+        size = len(self.columns)
+        padded, logs = np.zeros((self.n_states, *[size + size % 2] * 2)), np.empty(self.n_states)
+        least = whiten(self.square(self.parameters["covariance"]), padded, logs)
+        peaks = -0.5 * (logs + size * LOG_TAU) - np.ravel(self.jensen_gap)
+        return Whitening(padded[:, :size, :size], padded, peaks, least)
+
+    @cached_property
+    def precisions(self) -> Floats:
+        return self.factors.whiteners.mT @ self.factors.whiteners
+
+    @cached_property
+    def _by_lane(self) -> tuple[Floats, Floats, Floats]:
+        means, whiteners = self.parameters["mean"], self.factors.whiteners
+        return states_last(means), states_last(whiteners), states_last(self.precisions)
+
+    def prepare(self, values: Floats) -> JointBlock:
+        values, empty = read_only(values), np.isnan(values)
+        if not len(gaps := np.flatnonzero(empty).astype(np.int32)):
+            return JointBlock(values)
+        per_row = np.bincount(gaps // values.shape[1], minlength=len(values))
+        rows = np.flatnonzero(per_row)
+        masks = np.packbits(empty[rows], axis=1)
+        order = np.lexsort(masks.T)
+        rows, masks = rows[order], masks[order]
+        ends = np.flatnonzero(np.append((masks[1:] != masks[:-1]).any(axis=1), True)) + 1
+        patterns = np.column_stack([ends, per_row[rows[ends - 1]]]).astype(np.int32)
+        firsts = (np.cumsum(per_row) - per_row)[rows].astype(np.int32)
+        return JointBlock(
+            values, gaps, firsts, patterns, np.flatnonzero(per_row == values.shape[1])
+        )
+
+    def _fills(self, block: JointBlock, by_state: Floats, spread: Floats = NO_SPREAD) -> Floats:
+        if not len(block.gaps):
+            return NO_FILLS
+        fills = zeros_states_last(len(block.gaps), self.n_states)
+        condition(*block[:4], *self._by_lane, fills, by_state, spread)
+        return fills
+
+    def _spread(self) -> Floats:
+        size = len(self.columns)
+        return zeros_states_last(size * size, self.n_states).reshape(size, size, -1)
+
+    def add_log_probability(self, block: JointBlock, out: Floats) -> None:
+        before, factors = out[:, block.void], self.factors
+        fills, means = self._fills(block, out), self.parameters["mean"]
+        add_joint_normal(block.values, block.gaps, fills, means, factors.padded, factors.peaks, out)
+        out[:, block.void] = before  # they would gain 0, but for rounding
+
+    def log_peaks(self, block: JointBlock) -> Floats:
+        """(states, rows): the log density of the cells shown, if they lay at the mean."""
+        self._fills(block, peaks := self.factors.peaks[:, None].repeat(len(block.values), axis=1))
+        peaks[:, block.void] = 0
+        return peaks
+
+    def statistics(self, block: JointBlock, weights: Floats) -> Moments:
+        states, size = len(weights), len(self.columns)
+        if not self.parameters:
+            return moments(block.values, weights)  # columns apart, until `pool` widens them
+        if len(block.void):
+            weights = weights.copy()
+            weights[:, block.void] = 0
+        spread = self._spread() if len(block.gaps) else NO_SPREAD
+        fills = self._fills(block, weights, spread)
+        (count, mean), scatter = np.zeros((2, states, size)), np.empty((states, size, size))
+        centres = self.parameters["mean"]
+        joint_moments(block.values, block.gaps, fills, centres, weights, count, mean, scatter)
+        if len(block.gaps):
+            scatter += 0.5 * (spread + spread.swapaxes(0, 1)).T[:states]
+        return Moments({"count": count, "mean": mean, "scatter": scatter.reshape(states, -1)})
+
+    def pool(self, statistics: Sums) -> Sums:
+        return self._widened(super().pool(statistics))
+
+    def _widened(self, statistics: Sums) -> Moments:
+        """Moments of separate columns as uncorrelated joint ones; joint ones as they are."""
+        count, scatter = statistics["count"], statistics["scatter"]
+        most = count.max(axis=1, keepdims=True)
+        if scatter.shape == count.shape and len(self.columns) > 1:
+            diagonal = ratio(scatter, count, 0.0) * most
+            scatter = (diagonal[:, :, None] * np.eye(len(self.columns))).reshape(len(count), -1)
+        return Moments({"count": most + 0 * count, "mean": statistics["mean"], "scatter": scatter})
+
+    def centres(self, statistics: Sums) -> Floats:
+        """A free mean beside held ones is the best at the present covariance."""
+        centres = super().centres(statistics)
+        for state, held in enumerate(self.held.get("mean", ())):
+            if held.any() and not held.all():
+                precision, offsets = (
+                    self.precisions[state],
+                    centres[state] - statistics["mean"][state],
+                )
+                pull = precision[~held] @ offsets
+                centres[state, ~held] -= np.linalg.solve(precision[np.ix_(~held, ~held)], pull)
+        return centres
+
+    def averaged(self, values: Floats) -> Floats:
+        """Under `tied`, the mean over states."""
+        return self.model_totals(values) / (len(values) // self.n_models) if self.shared else values
+
+    @cached_property
+    def _units(self) -> Floats:
+        root = np.sqrt(self.scale)
+        return root[:, None] * root
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        assert isinstance(statistics, Moments)
+        centres, count = self.centres(statistics), self.averaged(statistics["count"][:, :1])
+        scatter = statistics.about(centres) if "mean" in self.held else statistics["scatter"]
+        scatter = self.averaged(scatter) + np.diag(self.pseudo_rows * self.scale).ravel()
+        rows = self.averaged(statistics["count"][:, :1] + self.extra_rows) + self.pseudo_rows
+        covariances = self._floored(self.square(ratio(scatter, rows, 0.0)))
+        return {
+            "mean": np.where(statistics["count"] > 0, centres, np.nan),
+            "covariance": np.where(count > 0, covariances.reshape(len(count), -1), np.nan),
+        }
+
+    def _floored(self, covariances: Floats) -> Floats:
+        """The most likely covariances with no direction narrower than the floor."""
+        work, logs = np.zeros_like(covariances), np.empty(len(covariances))
+        if whiten(covariances - np.diag(FLOOR * self.scale), work, logs) > 0:
+            return covariances
+        sizes, axes = np.linalg.eigh(covariances / self._units)
+        lift = (axes * np.maximum(FLOOR - sizes, 0)[:, None, :]) @ axes.mT
+        return np.asarray(covariances + 0.5 * (lift + lift.mT) * self._units)
+
+    def expected_log_probability(self, statistics: Sums) -> Floats:
+        assert isinstance(statistics, Moments)
+        scatter = self.square(statistics.about(self.parameters["mean"]))
+        distance = (self.precisions * scatter).sum(axis=(1, 2))
+        return np.asarray(statistics["count"][:, 0] * self.factors.peaks - 0.5 * distance)
+
+    def log_prior(self) -> Floats | float:
+        if self.prior:
+            return np.asarray(super().log_prior() + self.extra_rows[:, 0] * self.factors.peaks)
+        if not self.pseudo_rows:
+            return 0.0
+        distance = (self.factors.whiteners**2 * self.scale).sum(axis=(1, 2))
+        return np.asarray(self.pseudo_rows * (self.factors.peaks - 0.5 * distance))
+
+    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
+        assert isinstance(statistics, Moments)
+        scatter = self.square(self.averaged(statistics.about(self.parameters["mean"])))
+        count = statistics["count"][:, :1]
+        spread = np.linalg.eigvalsh(scatter / self._units)
+        flat = spread < np.maximum(COLLAPSED * self.averaged(count), 1e-15 * spread[:, -1:])
+        sizes = np.linalg.eigvalsh(self.square(self.parameters["covariance"]) / self._units)
+        narrowing = np.where(
+            flat & self.free("covariance")[:, :1], np.clip(sizes, FLOOR, 0.99), 1.0
+        )
+        return np.asarray(-0.5 * (count * np.log(narrowing)).sum(axis=1))
+
+    def n_parameters(self) -> int:
+        matrices = self.free("covariance")[: 1 if self.shared else None, 0].sum()
+        return int(
+            self.free("mean").sum() + matrices * len(self.columns) * (len(self.columns) + 1) // 2
+        )
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        """Where both variances are given and their covariance is not, it is 0."""
+        if part != "covariance":
+            return super().given(entries, part)
+        given = self.square(self.given_or(entries, part, "variance", self.slots(part)))
+        given = np.where(np.isnan(given), given.mT, given)
+        known: Flags = ~np.isnan(given.diagonal(axis1=1, axis2=2))
+        given = np.where(known[:, :, None] & known[:, None, :] & np.isnan(given), 0.0, given)
+        return given.reshape(self.n_states, -1)
+
+    def statistics_from(self, entries: Entries) -> Moments:
+        """A column that was constant until now brings a count of its own, which is dropped."""
+        return self._widened(super().statistics_from(entries))
+
+    def checked(self) -> Self:
+        flat, held = self.parameters["covariance"], ~self.free("covariance")
+        whole = held == (held[0, 0] if self.shared else held[:, :1])
+        alike = np.allclose(flat, flat[0], rtol=1e-12, atol=0)
+        if not whole.all() or (self.shared and held.any() and not alike):
+            raise SoftcountError(
+                "A covariance matrix is held whole or not at all, and under 'tied' it is one for "
+                "all states. To hold single variances, use covariance='diag'."
+            )
+        square = self.square(flat if alike else self.averaged(flat))
+        spread = np.sqrt(abs(square.diagonal(axis1=1, axis2=2)))
+        symmetric = abs(square - square.mT) <= 1e-9 * spread[:, :, None] * spread[:, None, :]
+        self.require(symmetric.reshape(flat.shape), "covariance", "must be symmetric")
+        flat = (0.5 * (square + square.mT)).reshape(flat.shape)
+        result = replace(self, parameters={**self.parameters, "covariance": flat})
+        # A fitted matrix may be singular to rounding; one that comes from elsewhere may be far off.
+        if not (result.factors.least_pivot > -1e-9 and (spread > 1e-140).all()):
+            raise SoftcountError("Each covariance matrix must be positive definite.")
+        return result
+
+    def _conditional(
+        self, values: Floats, spread: Floats = NO_SPREAD
+    ) -> tuple[Integers, Integers, Floats]:
+        """Each gap's row and column, and its (gaps, states) mean given the row's other cells."""
+        block = self.prepare(values)
+        rows, places = np.divmod(block.gaps, len(self.columns))
+        fills = self._fills(block, np.ones((self.n_states, len(values))), spread)
+        offsets = fills[:, : self.n_states].reshape(len(rows), self.n_states)
+        return rows, places, self.parameters["mean"].T[places] + offsets
+
+    def distribution(self, place: int, states: Integers) -> Any:
+        from scipy.stats import norm
+
+        variances = self.square(self.parameters["covariance"])[states, place, place]
+        return norm(self.parameters["mean"][states, place], np.sqrt(variances))
+
+    def fill(self, values: Values, posterior: Floats) -> Values:
+        (rows, places, means), result = self._conditional(values), values.copy()
+        result[rows, places] = (posterior.T[rows] * means).sum(axis=1)
+        return result
+
+    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
+        """With noise e ~ N(0, Σ), e + E[gaps | shown cells less e] is an exact conditional draw."""
+        noise = random.standard_normal(values.shape)
+        for state in np.unique(states):
+            members = states == state
+            noise[members] = np.linalg.solve(self.factors.whiteners[state], noise[members].T).T
+        if np.isnan(values).all():
+            return self.parameters["mean"][states] + noise
+        (rows, places, means), result = self._conditional(values - noise), values.copy()
+        result[rows, places] = noise[rows, places] + means[np.arange(len(rows)), states[rows]]
+        return result
+
+    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
+        from scipy.stats import norm
+
+        _, places, means = self._conditional(values, spread := self._spread())
+        components = norm(means[places == place][0], np.sqrt(spread[place, place, : self.n_states]))
+        return Distribution._mixture(self.columns[place].name, posterior, components)

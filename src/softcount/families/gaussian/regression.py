@@ -1,0 +1,187 @@
+"""A response that follows its own line in each state, and the columns that it is given."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers, Values
+from softcount.errors import SoftcountError, listing
+from softcount.families.base import Family
+from softcount.families.distribution import Distribution
+from softcount.families.entries import Entries, Entry, arrange, keyed
+from softcount.families.gaussian import rough_lines
+from softcount.families.gaussian.linear import LinearGaussianFamily
+from softcount.families.roles import Design, or_zeros
+from softcount.families.statistics import Moments, Sums
+from softcount.threads import Threads
+
+NO_FORECAST = (
+    "A model with regress cannot forecast without the predictors to come. Add those rows to the "
+    "table with their responses empty, and use impute and predict_proba."
+)
+
+
+class Unmodelled(Family):
+    """Carries predictors and covariates to the families that read them, and gives no evidence."""
+
+    def prepare(self, values: Values) -> None:
+        return None
+
+    def add_log_probability(self, block: None, out: Floats) -> None:
+        return None
+
+    def statistics(self, block: None, weights: Floats) -> Sums:
+        return Sums({})
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        return {}
+
+    def expected_log_probability(self, statistics: Sums) -> float:
+        return 0.0
+
+    def coordinates(self, values: Values, weights: Floats) -> Values:
+        return np.empty((len(values), 0))
+
+    def distribution(self, place: int, states: Integers) -> Any:
+        raise SoftcountError(NO_FORECAST)
+
+    def fill(self, values: Values, posterior: Floats) -> Values:
+        return values
+
+    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
+        return values
+
+
+class TermMoments(Moments):
+    def kept_near(self, safe: Self) -> Self:
+        """A category's terms sum to 1. Rounding in that flat direction is no loss of spread."""
+        slack = 1e-9 * safe["scatter"] * np.eye(self["mean"].shape[1]).ravel()
+        padded = type(self)({**self.parts, "scatter": self["scatter"] + slack})
+        return Moments.kept_near(padded, safe)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RegressionFamily(LinearGaussianFamily):
+    """Its one column is the response. The rows that it takes have the predictors' terms first."""
+
+    predictors: Design
+
+    statistics_type = TermMoments
+
+    @property
+    def design(self) -> Design:
+        return self.predictors
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.design.terms, self.columns[0].name)
+
+    def prepare(self, values: Floats) -> tuple[Floats, Flags]:
+        block = super().prepare(values)
+        if not np.isnan(values[~block[1], -1]).all():
+            raise SoftcountError(
+                f"A row that shows {self.columns[0].name!r} needs a known value in each of "
+                f"{listing(column.name for column in self.design.columns)}. Fill the empty cells."
+            )
+        return block
+
+    def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
+        return self.design.from_first_levels(*super().least_squares(statistics))
+
+    def best_lines(self, statistics: Sums) -> tuple[Floats, Floats]:
+        """Intercepts and coefficients may be held apart from each other."""
+        assert isinstance(statistics, Moments)
+        intercepts, coefficients = self.least_squares(statistics)
+        means, free = statistics["mean"], np.append(self.design.is_free, True)
+        if "intercept" in self.held:  # least squares about the point (0, intercept)
+            centres = np.hstack([0 * coefficients, self.parameters["intercept"]])
+            scatter = statistics.about(centres) * np.outer(free, free).ravel()
+            about = Moments({"count": statistics["count"], "mean": centres, "scatter": scatter})
+            coefficients = np.where(
+                self.held["intercept"], super().least_squares(about)[1], coefficients
+            )
+        if "coefficient" in self.held:
+            held = self.held["coefficient"]
+            coefficients = np.where(held, self.parameters["coefficient"], coefficients)
+            rest = means[:, -1:] - (coefficients * means[:, :-1]).sum(axis=1, keepdims=True)
+            intercepts = np.where(held[:, :1], rest, intercepts)
+        if "intercept" in self.held:
+            intercepts = np.where(self.held["intercept"], self.parameters["intercept"], intercepts)
+        return intercepts, coefficients
+
+    def with_scale(
+        self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
+    ) -> Self:
+        """Residuals from one line for all would grow with the distance between the lines."""
+        result = super().with_scale(pooled, known, values, threads)
+        if known:
+            return result
+        tightest = rough_lines.tightest_variance(values, self.design.is_number, self.n_states)
+        return replace(result, typical=np.minimum(result.scale, tightest))
+
+    def coordinates(self, values: Values, weights: Floats) -> Values:
+        """Residuals from the common line, which part levels; times each term, they part slopes."""
+        points, complete = rough_lines.standardized(values, weights)
+        residuals = rough_lines.residuals(points, weights * complete)[:, None]
+        spread = super().coordinates(residuals * points[:, :-1], weights)
+        spread[:, 1:] /= np.sqrt(len(self.design.terms))
+        return spread
+
+    def n_parameters(self) -> int:
+        variances = self.free("variance")[: 1 if self.shared else None].sum()
+        coefficients = (self.free("coefficient") & self.design.is_free).sum()
+        return int(self.free("intercept").sum() + coefficients + variances)
+
+    # Using
+
+    def distribution(self, place: int, states: Integers) -> Any:
+        raise SoftcountError(NO_FORECAST)
+
+    def _means(self, values: Floats) -> Floats:
+        """(states, rows)."""
+        return self.parameters["intercept"] + self.parameters["coefficient"] @ values[:, :-1].T
+
+    def fill(self, values: Values, posterior: Floats) -> Values:
+        best = (posterior * self._means(values)).sum(axis=0)
+        return np.where(np.isnan(values[:, -1]), best, values[:, -1])[:, None]
+
+    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
+        return super().draw(values, states, random)[:, -1:]
+
+    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
+        components = self.given_predictors(values, np.arange(self.n_states))
+        return Distribution._mixture(self.columns[0].name, posterior, components)
+
+    # Labelled values in and out
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        given = super().given(entries, part)
+        return or_zeros(given) if part == "coefficient" else given
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        """A start that has means for the response gives level lines."""
+        name = self.columns[0].name
+        if (mean := entries.get(("mean", name))) and not hold:
+            level = [
+                mean._replace(part="intercept"),
+                Entry("coefficient", name, self.design.terms[:1], 0 * mean.values),
+            ]
+            spread = self.given_or(entries, "variance", "covariance", [(name, None)])
+            entries = {**keyed([*level, Entry("variance", name, None, spread)]), **entries}
+        return super().with_entries(entries, hold)
+
+    def statistics_from(self, entries: Entries) -> Sums:
+        """A level that is new was 0 in all the rows counted so far."""
+        found = super().statistics_from(entries)
+        count = np.nan_to_num(arrange(entries, "count", [(self.names[-1], None)], self.n_states))
+        return TermMoments({**found.parts, "count": count + 0 * found["count"]})
+
+    def checked(self) -> Self:
+        variances, free = self.parameters["variance"], self.free("variance")
+        self.require(variances > 1e-280, "variance", "must be positive")
+        if not self.shared or ((free == free[0]).all() and (variances == variances[0]).all()):
+            return self
+        self.require(free, "variance", "is shared by all states under 'tied'")
+        common = np.full_like(variances, variances.mean())
+        return replace(self, parameters={**self.parameters, "variance": common})

@@ -1,0 +1,1 @@
+"""Kernel densities: smoothing kernels, their sums, and rules for their bandwidths."""

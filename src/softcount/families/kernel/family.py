@@ -1,0 +1,167 @@
+"""Numbers that are far from Gaussian: a kernel density for each column and state."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from softcount.arrays import Floats, Integers, Values, ratio
+from softcount.errors import SoftcountError
+from softcount.families.base import CellEvidence, PriorRule
+from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.kernel.bandwidths import ValueCounts, guarded_sheather_jones, sheather_jones
+from softcount.families.kernel.smoothing import SmoothedDistribution, SmoothingKernel
+from softcount.families.kernel.sums import KernelSum
+from softcount.families.statistics import Sums
+from softcount.tables.columns import LARGEST, in_order
+
+
+class DistinctValues(NamedTuple):
+    """One column of a block."""
+
+    distinct: Floats
+    rows: Integers  # those that show it
+    places: Integers  # of their values in `distinct`
+
+
+class KernelFamily(Multinomial):
+    """A column's levels are its distinct values, and a state is a table of mass on them, smoothed.
+
+    A value between two levels is shared between them, so that the mean is kept.
+    """
+
+    table_part = "mass"
+    parameter_parts = ("mass", "bandwidth")
+    statistic_parts = ("count",)
+
+    @cached_property
+    def _centres(self) -> list[Floats]:
+        return [np.array(column.levels, np.float64) for column in self.columns]
+
+    def _own(self, table: Floats, place: int) -> Floats:
+        return table[:, self.bounds[place] : self.bounds[place + 1]]
+
+    @cached_property
+    def _sums(self) -> list[list[KernelSum]]:
+        """By column and state."""
+        masses, widths = self.parameters["mass"], self.parameters["bandwidth"]
+        return [
+            [
+                KernelSum(centres[mass > 0, None], mass[mass > 0], [SmoothingKernel(width)])
+                for mass, width in zip(self._own(masses, place), widths[:, place], strict=True)
+            ]
+            for place, centres in enumerate(self._centres)
+        ]
+
+    def _log_density(self, place: int, values: Floats) -> Floats:
+        """(states, values)."""
+        return np.array([own.log_sums(values[:, None]) for own in self._sums[place]])
+
+    @cached_property
+    def logs(self) -> Floats:
+        return np.hstack([self._log_density(*pair) for pair in enumerate(self._centres)])
+
+    # Learning
+
+    def prepare(self, values: Floats) -> list[DistinctValues]:
+        block = []
+        for cells in values.T:
+            rows = np.flatnonzero(~np.isnan(cells))
+            distinct, places = np.unique(cells[rows], return_inverse=True)
+            block.append(DistinctValues(distinct, rows, places))
+        return block
+
+    def add_log_probability(self, block: list[DistinctValues], out: Floats) -> None:
+        for place, cells in enumerate(block):
+            out[:, cells.rows] += self._log_density(place, cells.distinct)[:, cells.places]
+
+    def statistics(self, block: list[DistinctValues], weights: Floats) -> Sums:
+        counts = np.zeros((len(weights), self.bounds[-1]))
+        for place, (cells, centres) in enumerate(zip(block, self._centres, strict=True)):
+            upper, whole = np.modf(np.interp(cells.distinct, centres, np.arange(len(centres))))
+            lower, size = whole.astype(np.intp), len(centres)
+            for own, state in zip(self._own(counts, place), weights, strict=True):
+                sums = np.bincount(cells.places, state[cells.rows], len(lower))
+                own += np.bincount(lower, sums * (1 - upper), size)
+                own += np.bincount(lower + 1, sums * upper, size + 1)[:size]
+        return Sums({"count": counts})
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        counts = statistics["count"] - self.prior["count"] if self.prior else statistics["count"]
+        widths = [_widths(own, self._own(counts, at)) for at, own in enumerate(self._centres)]
+        return super().estimate(statistics) | {"bandwidth": np.transpose(widths)}
+
+    def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
+        """Pseudo-rows spread as all the rows are. Laplace's k is not for numbers."""
+        counts = rule.pseudo_rows * ratio(pooled["count"], self.totals(pooled["count"]), 0.0)
+        return replace(self, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
+
+    def n_parameters(self) -> int:
+        """The effective number: the levels' shares in their own density, less 1 for the total."""
+        widths = self.parameters["bandwidth"].repeat(self.sizes, axis=1)
+        free = self.free("mass") & (self.parameters["mass"] > 0)
+        peaks = self.parameters["mass"][free] * SmoothingKernel(1).shape.peak / widths[free]
+        tables = self.free("mass")[:, self.bounds[:-1]].sum()
+        return max(round(np.exp(np.log(peaks) - self.logs[free]).sum() - tables), 0)
+
+    def checked(self) -> Self:
+        for column in self.columns:
+            sound = all(type(x) in (int, float) and abs(x) <= LARGEST for x in column.levels)  # type: ignore[arg-type]
+            if not (sound and column.levels and tuple(column.levels) == in_order(column.levels)):
+                raise SoftcountError(f"The levels of {column.name!r} must be ascending numbers.")
+        self.require(self.parameters["bandwidth"] > 1e-300, "bandwidth", "must be positive")
+        return super().checked()
+
+    # Using
+
+    def distribution(self, place: int, states: Integers) -> Any:
+        bumps = [SmoothingKernel(width) for width in self.parameters["bandwidth"][states, place]]
+        masses = self._own(self.parameters["mass"], place)[states]
+        return SmoothedDistribution(self._centres[place], masses, bumps)
+
+    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
+        result = values.copy()
+        for place, gaps in enumerate(np.isnan(values).T):
+            levels = pick(self._own(self.parameters["mass"], place), states[gaps], random)
+            noise = random.normal(0, self.parameters["bandwidth"][states[gaps], place])
+            result[gaps, place] = self._centres[place][levels] + noise
+        return result
+
+    def explain(self, values: Values) -> list[CellEvidence]:
+        return [
+            CellEvidence(column.name, float(cell[0]), self._log_density(place, cell)[:, 0])
+            for place, (column, cell) in enumerate(zip(self.columns, values.T, strict=True))
+            if not np.isnan(cell[0])
+        ]
+
+
+def _widths(centres: Floats, counts: Floats) -> list[float]:
+    """Per state. One with a single value, or none, takes the width of all the rows together."""
+
+    def tally(own: Floats) -> ValueCounts:
+        return ValueCounts(centres[own > 0], own[own > 0])
+
+    pooled = tally(counts.sum(axis=0))
+    if len(pooled.values) < 2:
+        return [pooled.step()] * len(counts)
+    tallies = [own if len(own.values) > 1 else pooled for own in map(tally, counts)]
+    rest = pooled.without_spikes()
+    if floor := _recurring_step(rest):  # each value may be evidence of its own
+        return [max(sheather_jones(own), floor) for own in tallies]
+    floor = pooled.step()
+    if (rest.counts < pooled.counts - 1.5).any():
+        # A heap among continuous values. Unequal widths would make it favour the narrowest.
+        return [max(guarded_sheather_jones(rest), floor)] * len(counts)
+    return [max(guarded_sheather_jones(own), floor) for own in tallies]
+
+
+def _recurring_step(tally: ValueCounts) -> float:
+    """The least gap between values that recur, if they hold most rows and lie on a lattice."""
+    repeats = tally.counts > 1.5
+    if repeats.sum() < 2 or tally.counts[repeats].sum() <= tally.counts.sum() / 2:
+        return 0.0
+    gaps = np.diff(tally.values[repeats])
+    multiples = np.arange(1, 11)[:, None] * (gaps / gaps.min())
+    is_lattice = (abs(multiples - multiples.round()) < 0.01).all(axis=1).any()
+    return float(gaps.min()) if is_lattice else 0.0

@@ -1,0 +1,208 @@
+"""The laws for regression, and empty predictors against independent sums and integrals."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from regression_cases import assert_alike, numbers, table
+from scipy import integrate, optimize, stats
+
+from softcount import LinearGaussian, Mixture, SoftcountError, SoftcountWarning, load
+from softcount.estimators.regression import training
+
+SETTINGS = [
+    {},
+    {"degree": 2, "fit_intercept": False},
+    {"estimate": "map"},
+    {"estimate": "bayes", "degree": 2},
+    {"penalty": 0.1},
+]
+COMPLETE = [(options, 0) for options in SETTINGS]
+CASES = pytest.mark.parametrize(
+    ("options", "gaps"), [*COMPLETE, ({}, 0.1), ({"estimate": "bayes"}, 0.1), ({"penalty": 1}, 0.1)]
+)
+
+
+def fitted(frame, options, **arguments):
+    return LinearGaussian(tol=0, max_iter=12, **options).fit(frame, "y", **arguments)
+
+
+@CASES
+def test_weights_are_copies(options, gaps):
+    frame, counts = table(1, gaps=gaps), np.random.default_rng(0).integers(4, size=120)
+    copies = frame[np.arange(120).repeat(counts)]
+    assert_alike(fitted(frame, options, sample_weight=counts), fitted(copies, options))
+
+
+@CASES
+def test_blocks_and_threads_change_nothing(options, gaps, monkeypatch):
+    frame = table(2, gaps=gaps)
+    whole = fitted(frame, options)
+    monkeypatch.setattr(training, "block_size", lambda terms: 59)
+    one, three = (fitted(frame, options | {"n_jobs": count}) for count in (1, 3))
+    assert_alike(whole, one)
+    assert_array_equal(numbers(one), numbers(three))
+
+
+@pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
+@pytest.mark.parametrize("options", SETTINGS)
+def test_batches_and_merges_equal_one_fit_as_levels_arrive(options):
+    frame = table(3).sort("g", "a", descending=True)
+    batches = [frame[:1], frame[1:50], frame[50:].select("y", "b", "g", "a")]
+    online, merged = LinearGaussian(**options), fitted(batches[0], options)
+    for batch in batches:
+        online.partial_fit(batch, "y")
+    for batch in batches[1:]:
+        merged.merge(fitted(batch, options))
+    for model in online, merged:
+        assert_alike(model, fitted(frame, options))
+        assert model.summary().startswith("Read 120 rows")
+    with pytest.raises(SoftcountError, match="differ in 'b'"):
+        merged.merge(fitted(frame.drop("b"), options))
+
+
+@CASES
+def test_presentation_changes_nothing(options, gaps):
+    frame, options = table(4, gaps=gaps), options | {"max_iter": 40, "tol": 0}
+    unit, offset = 1 if "penalty" in options else 1e-8, 1e6 * options.get("fit_intercept", True)
+    other = frame.reverse().select(
+        b=pl.col("b") * unit,
+        y=pl.col("y") * 1000 + offset,
+        g=pl.col("g").replace({"p": "z"}),
+        a=pl.col("a") + offset,
+    )
+    first, second = (LinearGaussian(**options).fit(own, "y") for own in (frame, other))
+    (means, spreads), (moved, stretched) = first.predict(frame, True), second.predict(other, True)
+    assert_allclose(
+        [means, spreads], np.array([moved - offset, stretched])[:, ::-1] / 1000, 0, 1e-6
+    )
+
+
+@CASES
+def test_the_objective_never_falls_and_the_likelihood_is_the_rows(options, gaps):
+    model = fitted(frame := table(5, gaps=gaps), options)
+    assert (np.diff(model.history_) > -1e-9).all()
+    assert model.aic(frame) == pytest.approx(model._facts()["aic"], 1e-11)
+
+
+@CASES
+def test_save_then_load(options, gaps, tmp_path):
+    model, new = fitted(table(6, gaps=gaps), options), table(7, 20, gaps)
+    model.save(tmp_path / "model.json")
+    again = load(tmp_path / "model.json")
+    assert (again.summary(), again.get_params()) == (model.summary(), model.get_params())
+    assert_array_equal(again.score_samples(new), model.score_samples(new))
+    assert_alike(again.partial_fit(new), model.partial_fit(new))
+
+
+def test_gaps_among_reals_give_the_joint_gaussians_regression():
+    frame = table(gaps=0.2).drop("g")
+    model = LinearGaussian(tol=0, max_iter=80).fit(frame, "y")
+    joint = Mixture(1, estimate="ml", tol=0, max_iter=80, accelerate=False).fit(frame)
+    (mean,), (covariance,) = joint.means_, joint.covariances_
+    slopes = np.linalg.solve(covariance[:2, :2], covariance[:2, 2])
+    assert_allclose([*model.coef_, model.intercept_], [*slopes, mean[2] - slopes @ mean[:2]], 1e-8)
+    blind = frame.with_columns(y=pl.lit(None, pl.Float64))
+    wanted = joint.score_samples(frame) - joint.score_samples(blind)
+    assert_allclose(model.score_samples(frame), wanted, 0, 1e-8)
+    assert_allclose(model.impute(frame), joint.impute(frame), 0, 1e-8)
+    assert_allclose(model.predict(frame), joint.impute(blind)["y"], 0, 1e-8)
+    for target, given in ("y", {"a": 1}), ("a", {"y": 3}), ("b", {}):
+        assert_allclose(*(own.query(target, given).interval() for own in (model, joint)), 1e-7)
+
+
+def test_empty_categories_and_reals_maximise_the_stated_likelihood():
+    frame = table(gaps=0.2).drop("b")
+    a, y = frame["a"].to_numpy()[:, None], frame["y"].to_numpy()[:, None]
+    allowed = np.array([[cell in (None, level) for level in "pqr"] for cell in frame["g"]])
+
+    def surprise(values):
+        shares = np.exp([0, *values[:2]]) / np.exp([0, *values[:2]]).sum()
+        means, spread, levels, slope, noise = values[2:5], values[5], values[6:9], *values[9:]
+        filled, total = (
+            np.where(np.isnan(a), means, a),
+            np.hypot(noise, np.isnan(a) * slope * spread),
+        )
+        cells = stats.norm.pdf(a, means, spread), stats.norm.pdf(y, levels + slope * filled, total)
+        return -np.log(
+            (allowed * shares * np.nan_to_num(cells, nan=1).prod(axis=0)).sum(axis=1)
+        ).sum()
+
+    best = optimize.minimize(surprise, [0, 0, 0, 1, 2, 1, -1, 0, -2, 0.5, 1.5])
+    model = LinearGaussian().fit(frame, "y")
+    assert model.history_[-1] == pytest.approx(-best.fun, abs=1e-6)
+    found = [*(model.intercept_ + model.coef_[1:]), model.coef_[0], model.sigma_]
+    assert_allclose(found, best.x[6:], 0, 1e-4)
+
+
+def test_an_empty_real_under_powers_is_integrated_out():
+    random = np.random.default_rng(0)
+    x = random.normal(1, 1, 200)
+    y = x**2 + random.normal(0, 0.5, 200)
+    model = LinearGaussian(2).fit(x[:, None], y)
+    curve, prior = (
+        np.polynomial.Polynomial([model.intercept_, *model.coef_]),
+        stats.norm(x.mean(), x.std()),
+    )
+    grid = np.linspace(-8, 10, 20_001)
+    joint = prior.pdf(grid) * stats.norm.pdf(2.0, curve(grid), model.sigma_)
+    density = integrate.simpson(joint, x=grid)
+    assert model.score_samples([[np.nan]], [2.0])[0] == pytest.approx(np.log(density), abs=1e-8)
+    assert model.predict([[np.nan]])[0] == pytest.approx(prior.e_step(curve), 1e-8)
+    assert model.query("x0", {"y": 2.0}).mean == pytest.approx(joint @ grid / joint.sum(), 1e-7)
+    x[::3] = np.nan
+    gappy = LinearGaussian(2).fit(x[:, None], y)
+    assert (np.diff(gappy.history_) > -1e-6).all()
+    assert_allclose(gappy.coef_, [0, 1], atol=0.1)
+
+
+def test_intervals_cover_with_gaps():
+    truth, held = np.array([1, 1, 0, 2, -1, -0.5]), []
+    for seed in range(40):
+        model = LinearGaussian(tol=1e-5).fit(table(seed, 200, 0.2), "y")
+        low, high = numbers(model)[:-1, 2:].T
+        held.append(((low < truth) & (truth < high))[[0, 1, 3, 4, 5]])
+    assert 0.91 < np.mean(held) < 0.99
+    new = table(99, 2000, 0.3).drop_nulls("y")
+    low, high = model.predict_interval(new).T
+    assert 0.92 < new["y"].is_between(pl.Series(low), pl.Series(high)).mean() < 0.98
+
+
+def test_an_unseen_level_is_a_gap():
+    model = LinearGaussian().fit(frame := table(), "y")
+    with pytest.warns(SoftcountWarning, match="'new' in 'g'"):
+        found = model.predict(frame.with_columns(g=pl.lit("new")))
+    assert_allclose(found, model.predict(frame.with_columns(g=None)))
+    chances = model.query("g", {"a": 1, "b": 5})
+    each = [model.query("y", {"a": 1, "b": 5, "g": level}).mean * chances[level] for level in "pqr"]
+    assert model.query("y", {"a": 1, "b": 5}).mean == pytest.approx(sum(each))
+
+
+def test_collinear_columns_are_named_despite_gaps():
+    frame = table().with_columns(c=pl.when(pl.col("b") > 3).then(2 * pl.col("a")))
+    with pytest.warns(SoftcountWarning, match="Collinear predictors: 'a', 'c'"):
+        model = LinearGaussian().fit(frame, "y")
+    assert_allclose(
+        model.predict(frame), LinearGaussian().fit(table(), "y").predict(frame), 0, 1e-4
+    )
+
+
+def test_too_many_cases_are_refused():
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({name: random.integers(30, size=900) for name in "abcd"})
+    model = LinearGaussian(columns="category").fit(frame, random.normal(size=900))
+    with pytest.raises(SoftcountError, match=r"'a', 'b', 'c', 'd'.*131,072"):
+        model.query("y")
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_draws_follow_the_model(degree):
+    model = LinearGaussian(degree).fit(table(), "y")
+    drawn = model.sample(20_000)
+    again = LinearGaussian(degree).fit(drawn, "y")
+    assert (abs(numbers(again)[:, 0] - numbers(model)[:, 0]) <= 4 * numbers(again)[:, 1]).all()
+    given = {"b": 5.0, "y": 1.0}
+    rows = pl.DataFrame({"a": [None] * 1000, "g": [None] * 1000} | given)
+    filled, real = model.impute(rows, draw=True), model.query("a", given)
+    assert_allclose([filled["a"].mean(), filled["a"].std()], [real.mean, real.std], atol=0.1)
+    assert (filled["g"] == "q").mean() == pytest.approx(model.query("g", given)["q"], abs=0.05)
