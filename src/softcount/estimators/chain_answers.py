@@ -13,8 +13,8 @@ from softcount.estimators import answers
 from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.estimators.summary import Line, percent, printable
 from softcount.models.fit import MixtureFit
+from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.inference import paths, sample_prior_path, smooth
-from softcount.models.hmm.model import HMMFit
 from softcount.models.inference import Inferred
 from softcount.tables.encoding import Rows
 from softcount.tables.times import Step, later

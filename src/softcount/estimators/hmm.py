@@ -29,7 +29,8 @@ from softcount.formats.keywords import CHAIN_PARTS
 from softcount.learning import settings
 from softcount.learning.chain_source import ChainSource
 from softcount.models.hmm import inference
-from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
+from softcount.models.hmm.fit import HMMFit
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
 from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import in_library

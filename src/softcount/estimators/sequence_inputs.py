@@ -11,8 +11,9 @@ from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.estimators.inputs import Inputs
 from softcount.learning import settings
+from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.inference import forward
-from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
 from softcount.tables.columns import Index, as_label
 from softcount.tables.encoding import Rows

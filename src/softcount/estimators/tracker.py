@@ -11,9 +11,9 @@ from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
 from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.learning import settings
+from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.forecasting import column_ahead, states_ahead
 from softcount.models.hmm.inference import forward, require_possible
-from softcount.models.hmm.model import HMMFit
 from softcount.tables.columns import Label, as_label, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import in_library

@@ -9,7 +9,8 @@ from softcount.formats import model_file
 from softcount.formats.document import ChainDocument
 from softcount.formats.envelope import require
 from softcount.formats.values import plain
-from softcount.models.hmm.model import HiddenMarkovModel, HMMFit
+from softcount.models.hmm.fit import HMMFit
+from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.tables.sequences import Timeline
 from softcount.tables.times import Step
 

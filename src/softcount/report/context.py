@@ -18,7 +18,7 @@ from softcount.errors import SoftcountError, unknown
 from softcount.families.entries import Entries, keyed
 from softcount.models.density.fitted import DensityFit
 from softcount.models.fit import StateFit
-from softcount.models.hmm.model import HMMFit
+from softcount.models.hmm.fit import HMMFit
 from softcount.models.network.labelled import NetworkFit, node_entries
 from softcount.report.wording import capital, short
 from softcount.tables.columns import Column, used

@@ -1,20 +1,18 @@
 """The product of a chain and the columns' families, and all that a fitted HMM knows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats
 from softcount.families.product import Statistics, families_for
-from softcount.models.fit import StateFit
 from softcount.models.hmm.chain import ChainCounts, MarkovChain
 from softcount.models.mixture import MixtureModel
 from softcount.models.states import StateModel, state_weights
 from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column
-from softcount.tables.sequences import Timeline
 
 SIDE_BY_SIDE = 8  # pieces that the kernels take at once, on the widest machines
 
@@ -64,11 +62,3 @@ class HiddenMarkovModel(StateModel):
 def with_chain(statistics: Statistics, first: Floats, moves: Floats) -> Statistics:
     """The columns' statistics under these counts of the chain."""
     return replace(statistics, parts=(ChainCounts.of(first, moves), *statistics.parts[1:]))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class HMMFit(StateFit):
-    model: HiddenMarkovModel = field(kw_only=False)
-    timeline: Timeline
-
-    usual_name: ClassVar[str] = "state"
