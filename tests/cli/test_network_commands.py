@@ -140,7 +140,8 @@ def test_other_programs_files_give_pyagrums_posteriors(tmp_path):
 def test_version_1_files_open_whole():
     truth, case = Truth.random(3, 4, 2, 1, density=0.7), {"c1": 1, "c3": 0, "r1": 0.5, "p0": 2}
     written, fitted = (
-        load(ROOT / "tests" / "model_files" / f"v1-network{name}.json") for name in ("-written", "")
+        load(ROOT / "tests" / "formats" / "model_files" / f"v1-network{name}.json")
+        for name in ("-written", "")
     )
     assert written.log_probability(case) == pytest.approx(truth.score(case), rel=1e-12)
     assert fitted.log_probability(case) == pytest.approx(-5.507149977430975, rel=1e-12)

@@ -28,7 +28,7 @@ PARAMETERS = {
     "probabilities": {"alarm": {"no": [0.9, 0.4], "yes": [0.1, 0.6]}},
 }
 KINDS, CELLS = {"faults": "count"}, ["heat", "faults", "alarm"]
-FILES = ROOT / "tests" / "model_files"
+FILES = ROOT / "tests" / "formats" / "model_files"
 
 
 def machines(**settings):

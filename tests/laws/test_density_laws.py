@@ -22,7 +22,7 @@ from softcount import KernelDensity, NeighborDensity, SoftcountError, SoftcountW
 from softcount.cli.main import run
 from softcount.estimators.density import base
 
-FILES = ROOT / "tests" / "model_files"
+FILES = ROOT / "tests" / "formats" / "model_files"
 MODELS = [
     KernelDensity(),
     KernelDensity("silverman", kernel="biweight"),

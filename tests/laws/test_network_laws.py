@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_same, numbers_of
 
 from softcount import BayesNet, load
-from softcount.models.network import circuit, pieces, tree
+from softcount.models.network import pieces, plan, tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
@@ -114,7 +114,7 @@ def test_3_any_division_of_the_rows_equals_the_whole(problem):
     with pytest.MonkeyPatch.context() as patch:
         for module, name, value in [
             (pieces, "PIECE", 2_000), (pieces, "LARGE", 0), (pieces, "COMPILING", 200),
-            (tree, "CHUNK", 4), (circuit, "FEW_STATES", 0),
+            (tree, "CHUNK", 4), (plan, "FEW_STATES", 0),
         ]:  # fmt: skip
             patch.setattr(module, name, value)
         alone, together = problem.fit(n_jobs=1), problem.fit(n_jobs=3)

@@ -12,7 +12,7 @@ from conftest import REFERENCE
 from scipy import stats
 
 from softcount.errors import SoftcountError
-from softcount.learning.structure import Rules, Sample, score, search
+from softcount.learning.structure import Rules, SearchRows, score, search
 from softcount.threads import Threads
 
 CLIMB = Rules("hill-climb")
@@ -31,7 +31,7 @@ def sample_of(weights=None, **columns):
     sizes = [int(cells.max()) + 1 if kind == "category" else 0 for kind, cells in pairs]
     cells = [cells.astype(np.uint16 if kind == "category" else float) for kind, cells in pairs]
     weights = np.ones(len(cells[0])) if weights is None else weights
-    return Sample(tuple(columns), tuple(kinds), tuple(sizes), tuple(cells), weights)
+    return SearchRows(tuple(columns), tuple(kinds), tuple(sizes), tuple(cells), weights)
 
 
 def tangled(seed, kinds, n_rows=400):
@@ -283,7 +283,7 @@ def test_copies_and_orders_change_nothing(rules, kinds):
         for column, size in zip(sample.cells, sample.sizes, strict=True)
     ]
     parts = sample.names, sample.kinds, sample.sizes, cells
-    other = Sample(*(tuple(part[node] for node in order) for part in parts), np.ones(len(rows)))
+    other = SearchRows(*(tuple(part[node] for node in order) for part in parts), np.ones(len(rows)))
     found = run(other, rules if rules.target is None else replace(rules, target=order.index(0)))
     assert {(order[a], order[b]) for a, b in arcs(found)} == arcs(run(sample, rules)) != set()
 

@@ -9,7 +9,14 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.gaussian.base import moments
-from softcount.families.posterior import LEAST_LOG, Marginal, Posterior, Priors, by_state
+from softcount.families.posterior import (
+    LEAST_LOG,
+    Marginal,
+    Posterior,
+    Predictive,
+    Priors,
+    by_state,
+)
 from softcount.families.priors import Gamma
 from softcount.families.statistics import Sums
 from softcount.kernels.independent import add_poisson
@@ -74,7 +81,7 @@ class Poisson(Family):
 MOST_ROWS = 1e14  # beyond this, 1 - p rounds to nothing, and the counts are as good as Poisson
 
 
-class GammaPoisson(Poisson):
+class GammaPoisson(Predictive, Poisson):
     @cached_property
     def _rows(self) -> Floats:
         """The gamma's rate; infinite if the parameter is held."""

@@ -20,6 +20,10 @@ Own = TypeVar("Own", bound=Family)
 Priors = Mapping[str, Any]  # by column: a typed prior, or a list with one for each state
 
 
+class Predictive:
+    """Marks a subclass of a family whose answers are averaged over the posterior."""
+
+
 class Marginal(NamedTuple):
     """The posterior of each number of a part, `where` it is not certain."""
 
@@ -99,9 +103,8 @@ class Posterior(ABC, Generic[Own]):
         return replace(self.family, counted=self.counted, **self.expected_logs())
 
     def at_mean(self) -> Own:
-        """The plain family, even from one that averages: those are this package's subclasses."""
-        kinds = type(self.family).__mro__
-        plain = next(kind for kind in kinds if not kind.__module__.startswith(f"{__package__}."))
+        """The plain family at the posterior's means, even from one that averages."""
+        plain = next(base for base in type(self.family).__mro__ if not issubclass(base, Predictive))
         family: Own = recast(self.family, plain)
         return replace(family, parameters=self.mean(), counted=None, jensen_gap=0.0)
 

@@ -20,13 +20,13 @@ from softcount.families.gaussian.inverse_wishart import (
 from softcount.families.gaussian.linear import LinearGaussianFamily, PredictiveVariance
 from softcount.families.gaussian.regression import RegressionFamily
 from softcount.families.gaussian.student import peak_ratio, tail
-from softcount.families.posterior import Marginal, Priors, by_state
+from softcount.families.posterior import Marginal, Predictive, Priors, by_state
 from softcount.families.priors import NormalInverseGamma
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column
 
 
-class StudentLine(LinearGaussianFamily):
+class StudentLine(Predictive, LinearGaussianFamily):
     @cached_property
     def _belief(self) -> tuple[PredictiveVariance, Floats, Floats, Floats]:
         posterior = self.posterior()

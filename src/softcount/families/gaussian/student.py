@@ -10,6 +10,7 @@ from softcount.families.distribution import Distribution
 from softcount.families.gaussian.base import Gaussian
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.joint import JointGaussian
+from softcount.families.posterior import Predictive
 from softcount.kernels.student import add_student
 
 
@@ -27,7 +28,7 @@ def tail(freedom: Any, size: Any, distances: Floats) -> Floats:
     return np.asarray((freedom + size) / 2 * np.log1p(distances / freedom))
 
 
-class Student(Gaussian):
+class Student(Predictive, Gaussian):
     """A Gaussian whose covariance is divided by χ²(ν) / ν."""
 
     @cached_property
