@@ -99,7 +99,7 @@ class Core(Shown, BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     @property
     def columns_(self) -> dict[str, str]:
         """Each column's kind."""
-        return {column.name: column.kind for column in self._fitted.columns}
+        return {column.name: column.kind.name for column in self._fitted.columns}
 
     @property
     def n_features_in_(self) -> int:

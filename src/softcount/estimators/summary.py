@@ -85,7 +85,7 @@ def _kind(column: Column) -> str:
         noun = {"text": "word", "kernel": "value"}.get(column.kind, "level")
         return f"{column.kind} ({counted(len(column.levels), noun)})"
     detail = "constant" if column.constant else printable(column.reason)
-    return f"{column.kind} ({detail})" if detail else column.kind
+    return f"{column.kind} ({detail})" if detail else column.kind.name
 
 
 def scores_line(fitted: Fit) -> str:

@@ -9,12 +9,14 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values, ratio
 from softcount.errors import SoftcountError
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, moments_of
 from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, split
+from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import blank, gaps_in
+from softcount.tables.kinds import Support
 from softcount.threads import Threads, spans
 
 
@@ -52,17 +54,33 @@ class Family(ABC):
     jensen_gap: Any = 0.0  # by how much E log p lies below log p at the parameters
     n_models: int = 1  # in a stack, the states are those of this many models in turn
 
-    parameter_parts: ClassVar[tuple[str, ...]] = ()
+    support: ClassVar[Support] = Support.REAL
+    declarations: ClassVar[tuple[Parameter, ...]] = ()
+    parameter_parts: ClassVar[tuple[str, ...]] = ()  # the declarations' names
+    signed_statistics: ClassVar[tuple[str, ...] | None] = None  # may be negative; None for all
     statistic_parts: ClassVar[tuple[str, ...]] = ()
     statistics_type: ClassVar[type[Sums]] = Sums
     layout_properties: ClassVar[tuple[str, ...]] = ()  # cached, and free of the parameters
     # Whether models can share its arrays: it treats states apart, or joins them by `model_totals`.
     stackable: ClassVar[bool] = False
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A family gives either its `declarations`, or just their names in `parameter_parts`."""
+        super().__init_subclass__(**options)
+        if "declarations" in vars(cls):
+            cls.parameter_parts = tuple(parameter.name for parameter in cls.declarations)
+        elif "parameter_parts" in vars(cls):
+            cls.declarations = tuple(map(Parameter, cls.parameter_parts))
+
     @property
     def design(self) -> Design | None:
         """The columns that it is conditioned on, whose terms then come first in `values`."""
         return None
+
+    @property
+    def n_predictors(self) -> int:
+        """How many of its first columns it only reads, and leaves to other families to model."""
+        return 0
 
     # Learning
 
@@ -173,6 +191,10 @@ class Family(ABC):
         """A frozen SciPy distribution of one column, with one set of parameters per state given."""
         raise NotImplementedError(f"{type(self).__name__} needs a `distribution` method for this.")
 
+    def moments(self, place: int) -> tuple[Floats, Floats]:
+        """The mean and the variance of one numeric column by state, at the parameters."""
+        return moments_of(self.distribution(place, np.arange(self.n_states)))
+
     def fill(self, values: Values, posterior: Floats) -> Values:
         """The rows with the best value in each gap."""
         states = np.arange(self.n_states)
@@ -249,6 +271,9 @@ class Family(ABC):
 
     def checked(self) -> Self:
         """Refuse parameters from outside that are not a distribution."""
+        for parameter in self.declarations:
+            inside = parameter.domain.contains(self.parameters[parameter.name])
+            self.require(inside, parameter.name, parameter.domain.value)
         return self
 
     def require(self, sound: Flags, part: str, rule: str) -> None:

@@ -8,19 +8,37 @@ from typing import Any
 import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.families.kinds import kind_of
+from softcount.families.registry import Category, Real, Text
 from softcount.tables.columns import (
-    KINDS,
     Column,
     Switch,
     check_width,
     used,
 )
-from softcount.tables.inference import EMPTY, IDENTIFIER, infer_kinds
+from softcount.tables.inference import EMPTY, IDENTIFIER, infer_supports
+from softcount.tables.kinds import IGNORED, ColumnKind, Support
 from softcount.tables.knots import more_knots
 from softcount.tables.levels import distinct_numbers, rows_at_once
 from softcount.tables.schema import announce_lookalikes, survey
 from softcount.tables.table import WORDS, Table
 from softcount.threads import spans
+
+DEFAULT_KINDS: dict[Support, ColumnKind] = {
+    Support.REAL: Real(),
+    Support.LEVELS: Category(),
+    Support.WORDS: Text(),
+    Support.NOTHING: IGNORED,
+}
+
+
+def infer_columns(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Column]:
+    """These columns with the kinds that their cells suggest, and no levels yet."""
+    verdicts = infer_supports(table, names, total_weight)
+    return {
+        name: Column(name, DEFAULT_KINDS[support], reason=reason)
+        for name, (support, reason) in verdicts.items()
+    }
 
 
 def describe(
@@ -28,13 +46,15 @@ def describe(
 ) -> tuple[Column, ...]:
     """The columns of a first table. `kinds` is the user's `columns` argument."""
     named = named_kinds(table, kinds)
-    if table.is_sparse or (table.is_plain and kinds == "text"):
-        if set(named.values()) - {"text"}:
+    are_words = all(kind.support is Support.WORDS for kind in named.values())
+    is_one_kind = kinds is not None and not isinstance(kinds, Mapping)
+    if table.is_sparse or (table.is_plain and is_one_kind and are_words):
+        if not are_words:
             raise SoftcountError(
                 "A sparse matrix holds word counts. For other kinds, make it dense."
             )
         switch = None if threshold is None else Switch(threshold, 0.0, np.floor(threshold) + 1)
-        return (Column(WORDS, "text", range(table.width), switch),)
+        return (Column(WORDS, Text(), range(table.width), switch),)
     check_width(len(table.places), "the table")
     columns = {}
     if threshold is not None:
@@ -45,21 +65,16 @@ def describe(
                 "binarize applies to numeric columns that `columns` does not name; there are none."
             )
         switch = _switch(table, names, threshold)
-        columns = {name: Column(name, "category", (0, 1), switch) for name in names}
+        columns = {name: Column(name, Category(), (0, 1), switch) for name in names}
     for name, kind in named.items():
-        columns.setdefault(name, _of_kind(name, kind))
+        columns.setdefault(name, Column(name, kind))
     rest = [name for name in table.places if name not in columns]
-    for name, (kind, reason) in infer_kinds(table, rest, total_weight).items():
-        columns[name] = Column(name, kind, reason=reason)
+    columns |= infer_columns(table, rest, total_weight)
     result = table.with_markers(survey(table, [columns[name] for name in table.places]))
     _announce(result)
     if not (table.file and table.file.options.spellings):
-        announce_lookalikes({c.name: c.levels for c in result if c.kind == "category"})
+        announce_lookalikes({c.name: c.levels for c in result if c.is_categorical})
     return result
-
-
-def _of_kind(name: str, kind: str | type) -> Column:
-    return Column(name, kind) if isinstance(kind, str) else Column(name, kind.__name__, family=kind)
 
 
 def extend(
@@ -76,9 +91,8 @@ def extend(
     """
     named = named_kinds(table, kinds, lenient=True)
     empty = [c.name for c in columns if wake and c.reason == EMPTY and c.name in table.places]
-    inferred = infer_kinds(table, [name for name in empty if name not in named], total_weight)
-    woken = {name: Column(name, kind, reason=reason) for name, (kind, reason) in inferred.items()}
-    woken |= {name: _of_kind(name, named[name]) for name in empty if name in named}
+    woken = infer_columns(table, [name for name in empty if name not in named], total_weight)
+    woken |= {name: Column(name, named[name]) for name in empty if name in named}
     fresh = survey(table, [woken.get(column.name, column) for column in columns])
     shown = distinct_numbers(table, dict.fromkeys(constants := constants or {}, 1))
     moved = {n for n, own in shown.items() if own is None or (own != constants[n]).any()}
@@ -90,25 +104,24 @@ def extend(
 
 
 def _joined(old: Column, new: Column) -> Column:
-    if new.kind == "ignore" or old.is_matrix or old.switch:
+    if new.is_ignored or old.is_matrix or old.switch:
         return old
-    if old.kind == "kernel":
+    if old.has_knots:
         return replace(old, levels=more_knots(old.levels, new.levels))
     return replace(old, levels=old.index.joined(new.levels), constant=old.constant and new.constant)
 
 
-def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, Any]:
+def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, ColumnKind]:
+    """The user's `columns` argument by column name. If `lenient`, it may name absent columns."""
     if kinds is None:
         return {}
     given = kinds if isinstance(kinds, Mapping) else dict.fromkeys(table.places, kinds)
     named = {}
     for key, kind in given.items():
         name = f"x{key}" if table.library is None and isinstance(key, int) else str(key)
-        if not isinstance(kind, type) and not (isinstance(kind, str) and kind in KINDS):
-            raise unknown("column kind", kind, KINDS)
-        if not lenient and name not in table.places and kind != "ignore":
+        named[name] = kind_of(kind)
+        if not lenient and name not in table.places and named[name] != IGNORED:
             raise unknown("column", key, table.places)
-        named[name] = kind
     if not lenient and (absent := set(named) - set(table.places)):
         notice(f"There is no column {listing(sorted(absent))} to ignore.")
     return {name: kind for name, kind in named.items() if name in table.places}

@@ -9,6 +9,8 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.gaussian.base import moments
+from softcount.families.kinds import Kind, register
+from softcount.families.parameters import Domain, Parameter, Role
 from softcount.families.posterior import (
     LEAST_LOG,
     Marginal,
@@ -20,11 +22,15 @@ from softcount.families.posterior import (
 from softcount.families.priors import Gamma
 from softcount.families.statistics import Sums
 from softcount.kernels.independent import add_poisson
+from softcount.tables.kinds import Support
+
+RATE = Parameter("rate", Domain.NON_NEGATIVE, role=Role.MEAN, counted_by="total")
 
 
 class Poisson(Family):
-    parameter_parts = ("rate",)
+    declarations = (RATE,)
     statistic_parts = ("count", "total")
+    signed_statistics = ()
     stackable = True
 
     def prepare(self, values: Floats) -> tuple[Floats, Floats]:
@@ -62,9 +68,9 @@ class Poisson(Family):
         prior = Sums({"count": events / overall, "total": events})
         return replace(self, prior=prior if rule.pseudo_rows else None)
 
-    def checked(self) -> Self:
-        self.require(self.parameters["rate"] >= 0, "rate", "must not be negative")
-        return self
+    def moments(self, place: int) -> tuple[Floats, Floats]:
+        rates = self.parameters["rate"][:, place]
+        return rates, rates
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
         return super().coordinates(np.sqrt(values), weights)
@@ -149,3 +155,20 @@ class GammaPosterior(Posterior[Poisson]):
     def marginals(self, part: str) -> list[Marginal]:
         arguments = {"a": self.total["total"], "scale": 1 / self.total["count"]}
         return [Marginal(~self.is_held(part), "gamma", arguments)]
+
+
+@register
+class Count(Kind):
+    """Whole numbers from 0 up that are Poisson within a state. The parameter is the `rate`.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> model = Mixture(1, columns={"visits": Count()}, estimate="ml")
+    >>> round(model.fit({"visits": [0, 3, 1, 4]}).query("visits").mean, 6)
+    2.0
+    """
+
+    name = "count"
+    support = Support.COUNT
+    families = (Poisson,)

@@ -14,6 +14,7 @@ from softcount.families.categorical.dirichlet import DirichletTable
 from softcount.families.categorical.words import Bags, bags_of, word_coordinates, word_totals
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Slot
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.posterior import Marginal, Posterior, Priors, by_state
 from softcount.families.priors import Beta
 from softcount.families.statistics import Sums
@@ -21,12 +22,15 @@ from softcount.kernels.lookups import add_words
 from softcount.kernels.tiles import states_last
 from softcount.threads import spans
 
+PRESENCE = Parameter("presence", Domain.PROBABILITY, "words", Axis.LEVEL, counted_by="count")
+
 
 class Presence(Family):
     """log p = Σ log (1 - p) over all words + Σ log p / (1 - p) over those present."""
 
-    parameter_parts = ("presence",)
+    declarations = (PRESENCE,)
     statistic_parts = ("count", "texts")
+    signed_statistics = ()
     stackable = True
 
     def slots(self, part: str) -> list[Slot]:
@@ -73,11 +77,6 @@ class Presence(Family):
         each = rule.pseudo_rows / 2 if rule.smoothing is None else rule.smoothing
         count, texts = np.full_like(pooled["count"], each), np.full_like(pooled["texts"], 2 * each)
         return replace(self, prior=Sums({"count": count, "texts": texts}) if each else None)
-
-    def checked(self) -> Self:
-        chances = self.parameters["presence"]
-        self.require((chances >= 0) & (chances <= 1), "presence", "must lie between 0 and 1")
-        return self
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
         return word_coordinates(values, weights)

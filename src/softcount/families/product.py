@@ -1,7 +1,8 @@
 """A table's family: the product of its columns' families."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,55 +10,35 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Totals, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
-from softcount.families.categorical.category import Categorical
-from softcount.families.categorical.words import Words
 from softcount.families.entries import Entries, Entry
-from softcount.families.gaussian.independent import IndependentGaussian
-from softcount.families.gaussian.joint import JointGaussian
+from softcount.families.gaussian.real import COVARIANCES as COVARIANCES  # SHIM
 from softcount.families.gaussian.regression import RegressionFamily, Unmodelled
-from softcount.families.kernel.family import KernelFamily
-from softcount.families.poisson import Poisson
-from softcount.families.presence import Presence
-from softcount.families.roles import Conditioned, Design, Response
+from softcount.families.kinds import Kind
+from softcount.families.parameters import Parameter
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.families.user_priors import primed, under
 from softcount.tables.columns import Column, used
 from softcount.threads import Threads
 
-BY_KIND = {"category": Categorical, "count": Poisson, "kernel": KernelFamily}
-COVARIANCES = ("full", "diag", "tied", "spherical")
 MOST_PARAMETERS = 200_000_000
 
 
 def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> list[Family]:
     """Group the columns into families that have no parameters yet."""
-    groups: dict[tuple[Any, str], list[Column]] = {}
+    groups: dict[Hashable, list[Column]] = {}
     for column in used(columns):
-        if isinstance(column, Conditioned):
-            groups.setdefault((Unmodelled, column.kind), []).append(column)
-        if isinstance(column, Conditioned | Response):
-            continue
-        kind: Any = column.family or BY_KIND.get(column.kind)
-        if column.kind == "text":
-            kind = Presence if column.switch else Words
-        elif column.kind == "real":
-            jointly = covariance in ("full", "tied") and not column.constant
-            kind = JointGaussian if jointly else IndependentGaussian
-        if not issubclass(kind, Family):
-            raise SoftcountError(f"The kind of {column.name!r} must be a name or a Family class.")
-        groups.setdefault((kind, column.name if column.kind == "text" else ""), []).append(column)
-    shared = {IndependentGaussian: covariance == "spherical", JointGaussian: covariance == "tied"}
-    families: list[Family] = [
-        kind(tuple(members), n_states, **({"shared": shared[kind]} if kind in shared else {}))
-        for (kind, _), members in groups.items()
-    ]
-    families += [
-        RegressionFamily(
-            (c,), n_states, shared=covariance == "tied", predictors=Design(columns, c.predictors)
-        )
-        for c in columns
-        if isinstance(c, Response)
-    ]
+        if not column.is_response:
+            assert isinstance(column.kind, Kind)
+            group = (
+                "conditioned" if column.is_conditioned else column.kind.group(column, covariance)
+            )
+            groups.setdefault((column.kind, column.is_conditioned, group), []).append(column)
+    families = [_family_of(tuple(group), n_states, covariance) for group in groups.values()]
+    for column in columns:
+        if column.is_response:
+            design, tied = Design(columns, column.predictors), covariance == "tied"
+            families.append(RegressionFamily((column,), n_states, shared=tied, predictors=design))
     size = n_states * sum(
         family.width(part) for family in families for part in family.parameter_parts
     )
@@ -67,6 +48,14 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
             "fewer states, columns or levels, or covariance='diag'."
         )
     return families
+
+
+def _family_of(columns: tuple[Column, ...], n_states: int, covariance: str) -> Family:
+    kind = columns[0].kind
+    assert isinstance(kind, Kind)
+    if columns[0].is_conditioned:
+        return Unmodelled(columns, n_states)
+    return kind.family(columns, n_states, covariance)
 
 
 @dataclass(frozen=True)
@@ -127,6 +116,24 @@ class Product:
     @property
     def groups(self) -> list[tuple[Column, ...]]:
         return [family.columns for family in self.families]
+
+    def locate(self, column: str) -> tuple[Family, int]:
+        """The family that models a column, and the column's place in it."""
+        return self._homes[column]
+
+    @cached_property
+    def _homes(self) -> dict[str, tuple[Family, int]]:
+        return {
+            column.name: (family, place)
+            for family in self.families
+            for place, column in enumerate(family.columns)
+            if place >= family.n_predictors
+        }
+
+    def declaration(self, part: str, column: str | None) -> Parameter:
+        """The declaration behind an entry. One with no column belongs to the states."""
+        family = self.families[0] if column is None else self.locate(column)[0]
+        return next(parameter for parameter in family.declarations if parameter.name == part)
 
     def _each(self, change: Callable[..., Family], *arguments: Iterable[Any]) -> Self:
         return replace(self, families=tuple(map(change, self.families, *arguments)))

@@ -15,15 +15,13 @@ MOST_TERMS = 250
 
 
 @dataclass(frozen=True)
-class Response(Column):
-    predictors: tuple[str, ...] = ()
+class Response(Column):  # SHIM
+    is_response: bool = True
 
 
 @dataclass(frozen=True)
-class Conditioned(Column):
-    """A predictor, a covariate or both. It has no distribution of its own."""
-
-    is_covariate: bool = False
+class Conditioned(Column):  # SHIM
+    is_conditioned: bool = True
 
 
 class Roles(NamedTuple):
@@ -33,8 +31,8 @@ class Roles(NamedTuple):
     @classmethod
     def of(cls, columns: Sequence[Column]) -> "Roles":
         return cls(
-            {c.name: list(c.predictors) for c in columns if isinstance(c, Response)},
-            [c.name for c in columns if isinstance(c, Conditioned) and c.is_covariate],
+            {c.name: list(c.predictors) for c in columns if c.is_response},
+            [c.name for c in columns if c.is_covariate],
         )
 
     @property
@@ -62,32 +60,32 @@ class Roles(NamedTuple):
             if (column := result.get(name)) is None:
                 raise SoftcountError(f"There is no column {name!r}.")
             _require_suitable(column, name in self.regress)
-            own = {field.name: getattr(column, field.name) for field in fields(Column)}
+            own = {field.name: getattr(column, field.name) for field in fields(Column)[:8]}
             if name in self.regress:
                 own["constant"] = False
                 result[name] = Response(**own, predictors=tuple(self.regress[name]))
             else:
                 result[name] = Conditioned(**own, is_covariate=name in self.covariates)
-        if all(c.kind == "ignore" or c.name in conditioned for c in columns):
+        if all(c.is_ignored or c.name in conditioned for c in columns):
             raise SoftcountError("Every column is a covariate, so none is left to learn from.")
         return tuple(result.values())
 
 
 def _require_suitable(column: Column, is_response: bool) -> None:
     role = "response" if is_response else "predictor or covariate"
-    kinds = ("real",) if is_response else ("real", "category")
-    if column.kind not in kinds or column.switch:
-        why = f", as {column.reason}" * bool(column.reason)
+    if column.switch or not (column.is_gaussian or (column.is_categorical and not is_response)):
+        kinds = "'real'" if is_response else "'real' or 'category'"
+        why = f", as {column.reason}" if column.reason else ""
         raise SoftcountError(
-            f"A {role} must be of the kind {' or '.join(map(repr, kinds))}, but that of "
-            f"{column.name!r} is {column.kind!r}{why}."
+            f"A {role} must be of the kind {kinds}, but that of {column.name!r} is "
+            f"{column.kind.name!r}{why}."
         )
     if "=" in column.name:
         raise SoftcountError(f"Rename {column.name!r}: the name of a {role} cannot hold '='.")
 
 
-def is_plain(column: Column) -> bool:
-    return not isinstance(column, Response | Conditioned)
+def is_plain(column: Column) -> bool:  # SHIM
+    return column.is_plain
 
 
 def term_of(name: str, level: Label | None) -> str:

@@ -39,7 +39,7 @@ POSTERIORS: dict[type, type[Posterior[Any]]] = {
 
 
 def conjugate_of(family: Family) -> type[Posterior[Any]] | None:
-    if any(column.kind == "kernel" for column in family.columns):
+    if any(column.has_knots for column in family.columns):
         return None
     found = (own for kind, own in POSTERIORS.items() if isinstance(family, kind))
     return next(found, DirichletPosterior if family.tables() else None)

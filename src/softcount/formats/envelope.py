@@ -85,7 +85,7 @@ def _column_out(column: Column) -> dict[str, Any]:
         "predictors": isinstance(column, Response) and list(column.predictors),
         "covariate": isinstance(column, Conditioned) and column.is_covariate,
     }
-    return {"name": column.name, "kind": column.kind} | {k: v for k, v in details.items() if v}
+    return {"name": column.name, "kind": column.kind.name} | {k: v for k, v in details.items() if v}
 
 
 @contextmanager

@@ -16,11 +16,14 @@ from softcount.arrays import Flags, Floats, Integers, log, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Slot
+from softcount.families.parameters import Axis, Parameter, Role
 from softcount.families.roles import Design, or_zeros
 from softcount.families.statistics import Sums
-from softcount.models.weights import MixingWeights
+from softcount.models.weights import WEIGHT, MixingWeights
 
-LOGIT_PARTS = ("share_intercept", "share_coefficient")
+LOGIT_INTERCEPT = Parameter("share_intercept", role=Role.INTERCEPT)
+LOGIT_COEFFICIENT = Parameter("share_coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
+LOGIT_PARTS = (LOGIT_INTERCEPT.name, LOGIT_COEFFICIENT.name)
 MOST_LOGITS = 1_000  # states × terms
 # The least curvature that a step assumes, as a share of the most there can be. The first is
 # Newton's step, and the last can never lose.
@@ -125,9 +128,10 @@ class LogitWeights(Family):
     covariates: Design
     damping: float = DAMPINGS[0]
 
-    parameter_parts = ("weight", *LOGIT_PARTS)
+    declarations = (WEIGHT, LOGIT_INTERCEPT, LOGIT_COEFFICIENT)
     statistic_parts = ("rows", "origin", "products", "slope", "curvature")
     statistics_type = Quadratic
+    signed_statistics = ("origin", "products", "slope", "curvature")
 
     def __post_init__(self) -> None:
         if (size := self.n_states * (1 + len(self.design.terms))) > MOST_LOGITS:

@@ -11,15 +11,19 @@ from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.multinomial import ROUNDING
 from softcount.families.entries import Slot
+from softcount.families.parameters import Domain, Parameter
 from softcount.families.statistics import Sums
+
+WEIGHT = Parameter("weight", Domain.SIMPLEX, counted_by="rows")
 
 
 @dataclass(frozen=True, eq=False)
 class MixingWeights(Family):
     plain: bool = False  # relative frequencies, unless a posterior is kept
 
-    parameter_parts = ("weight",)
+    declarations = (WEIGHT,)
     statistic_parts = ("rows",)
+    signed_statistics = ()
     stackable = True
 
     def slots(self, part: str) -> list[Slot]:

@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from softcount.errors import SoftcountError
+from softcount.tables.kinds import ColumnKind, Support
 
 Label: TypeAlias = str | int | float | bool | datetime.date
 
-KINDS = ("real", "category", "count", "text", "kernel", "ignore")
+KINDS = ("real", "category", "count", "text", "kernel", "ignore")  # SHIM
 MOST_LEVELS = 1_000_000
 MOST_COLUMNS = 100_000
 LARGEST = 1e100  # squares and their sums stay finite
@@ -132,16 +133,63 @@ class Switch:
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a model. Other code asks it what it is, and never looks at its kind's name."""
+
     name: str
-    kind: str  # one of KINDS, or the name of `family`
+    kind: ColumnKind
     # A category's levels, a text's words or a kernel column's knots. A matrix of word counts has
     # range(width).
     levels: Sequence[Label] = ()
     switch: Switch | None = None
-    constant: bool = False  # a real column with one value
+    constant: bool = False  # a Gaussian column with one value
     reason: str = ""  # why softcount chose to ignore it
-    family: type | None = None
+    family: type | None = field(default=None, compare=False)  # SHIM
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
+    predictors: tuple[str, ...] = ()  # of a response
+    is_response: bool = False
+    is_conditioned: bool = False  # a predictor, a covariate or both: it has no distribution
+    is_covariate: bool = False
+
+    def __post_init__(self) -> None:  # SHIM
+        import importlib
+
+        if isinstance(self.kind, str):
+            kinds = importlib.import_module("softcount.families.kinds")
+            object.__setattr__(self, "kind", kinds.kind_of(self.family or self.kind))
+        object.__setattr__(self, "family", getattr(self.kind, "family_class", None))
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.kind.support is Support.NOTHING
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind.support is Support.LEVELS
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind.support is Support.WORDS
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind.support.is_numeric
+
+    @property
+    def is_count(self) -> bool:
+        return self.kind.support is Support.COUNT
+
+    @property
+    def has_knots(self) -> bool:
+        return self.kind.support is Support.KNOTS
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.kind.is_gaussian
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no part in a regression."""
+        return not (self.is_response or self.is_conditioned)
 
     @property
     def is_matrix(self) -> bool:
@@ -153,4 +201,4 @@ class Column:
 
 
 def used(columns: Iterable[Column]) -> list[Column]:
-    return [column for column in columns if column.kind != "ignore"]
+    return [column for column in columns if not column.is_ignored]

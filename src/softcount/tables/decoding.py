@@ -16,17 +16,17 @@ from softcount.tables.table import Table
 
 def decode(column: Column, values: Values) -> pl.Series:
     """One column's cells."""
-    if column.kind == "text":
+    if column.is_text:
         words = np.array(column.levels, object)[values.indices].repeat(values.data.astype(np.intp))
         ends = np.cumsum(values.sum(axis=1)).astype(np.intp)
         return pl.Series(
             [" ".join(bag) or None for bag in np.split(words, ends)[:-1]], dtype=pl.String
         )
-    if column.kind == "category":
+    if column.is_categorical:
         levels = (column.switch.off, column.switch.on) if column.switch else column.levels
         return series_of([None, *levels]).gather(values)
     numbers = pl.Series(values, nan_to_null=True)
-    return numbers.cast(pl.Int64) if column.kind == "count" else numbers
+    return numbers.cast(pl.Int64) if column.is_count else numbers
 
 
 def in_library(frame: pl.DataFrame, library: str | None) -> Any:

@@ -66,9 +66,9 @@ def gaps_in(values: Values) -> Flags:
 
 def blank(columns: Sequence[Column], n_rows: int) -> Values:
     """Encoded rows with every cell empty."""
-    if columns and columns[0].kind == "text":
+    if columns and columns[0].is_text:
         return sparse.csr_array((n_rows, len(columns[0].levels)))
-    if columns and columns[0].kind == "category":
+    if columns and columns[0].is_categorical:
         narrow = max(len(column.levels) for column in columns) < 256
         return np.zeros((n_rows, len(columns)), np.uint8 if narrow else np.uint32)
     return np.full((n_rows, len(columns)), np.nan)
@@ -80,13 +80,13 @@ def encode(
     """Each group's array, and the levels that the columns do not have, which became gaps."""
     unseen: Unseen = {}
     parts = []
-    table.find_labels([own.name for group in groups for own in group if own.kind == "category"])
+    table.find_labels([own.name for group in groups for own in group if own.is_categorical])
     for columns in groups:
         if not columns:
             parts.append(blank(columns, table.n_rows))
-        elif columns[0].kind == "category":
+        elif columns[0].is_categorical:
             parts.append(_categories(table, columns, threads, unseen))
-        elif columns[0].kind == "text":
+        elif columns[0].is_text:
             parts.append(
                 _matrix(table, columns[0]) if columns[0].is_matrix else _text(table, columns[0])
             )
@@ -130,12 +130,10 @@ def _numbers(table: Table, columns: Sequence[Column], threads: Threads) -> Float
             result[span] = numbers.in_any_order(span)
         values = result[span]
         _check_size(table, columns, span, values)
-        if columns[0].kind == "count":
-            why = (
-                "A count is a whole number, 0 to 9e15; correct the cell or make the column 'real'."
-            )
-            bad = (values < 0) | (values > np.floor(values)) | (values > EXACT)
-            _refuse(table, columns, span, values, bad, why)
+        if checked := columns[0].kind.invalid_cells(values):
+            invalid, rule = checked
+            why = f"{rule}; correct the cell or make the column 'real'."
+            _refuse(table, columns, span, values, invalid, why)
 
     threads.run(convert, spans(table.n_rows, rows_at_once(len(columns))))
     return read_only(result)

@@ -1,4 +1,4 @@
-"""Deciding from its values what kind each column is."""
+"""Deciding from its values whether each column holds numbers, labels or words."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import polars as pl
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, listing, notice
 from softcount.tables.digest import extent
+from softcount.tables.kinds import Support
 from softcount.tables.labels import Labels
 from softcount.tables.levels import distinct_numbers
 from softcount.tables.table import Table
@@ -37,12 +38,19 @@ OPEN_END = r"^([<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?(more|less|over|under|plus)
 CODE = r"^[+-]?(0\d+|\d{19,})$"  # as a number, it would lose a zero or its last digits
 EMPTY = "it is empty"
 
-Verdict = tuple[str, str]  # a kind, and the reason if it is "ignore"
+Verdict = tuple[Support, str]  # with the reason, if the column is to be ignored
 
 
-def infer_kinds(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Verdict]:
+def infer_kinds(
+    table: Table, names: Sequence[str], weight: float
+) -> dict[str, tuple[str, str]]:  # SHIM
+    kinds = {"REAL": "real", "LEVELS": "category", "WORDS": "text", "NOTHING": "ignore"}
+    return {n: (kinds[s.name], why) for n, (s, why) in infer_supports(table, names, weight).items()}
+
+
+def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Verdict]:
     if table.library is None and table.matrix.dtype.kind in "iuf":
-        return dict.fromkeys(names, ("real", ""))
+        return dict.fromkeys(names, (Support.REAL, ""))
     repeats = max(total_weight / table.n_rows, 1) if table.n_rows <= SMALL_TABLE else 1
     table.find_labels([name for name in names if not table.is_numeric(name)])
     verdicts = {
@@ -65,17 +73,17 @@ def _of_numbers(table: Table, name: str, levels: Floats | None, repeats: float) 
     if IDENTIFIER.fullmatch(name):
         values = _shown(table, name)
         if (values == values.round()).all() and len(np.unique(values)) == len(values) > 1:
-            return "ignore", "it numbers the rows"
+            return Support.NOTHING, "it numbers the rows"
     if DATE_NAME.fullmatch(name) and len(values := _shown(table, name)):
         low, high = SERIAL_DAYS
         if low <= values.min() and values.max() <= high:
-            return "ignore", "it holds dates as a spreadsheet numbers them"
+            return Support.NOTHING, "it holds dates as a spreadsheet numbers them"
     if levels is None or not (np.isfinite(levels) & (levels == levels.round())).all():
-        return "real", ""
+        return Support.REAL, ""
     shown = int((~np.isnan(table.numbers([name])[slice(0, min(table.n_rows, 256))])).sum())
     if shown < 2 * len(levels):
         shown = len(_shown(table, name))
-    return "category" if shown * repeats >= 2 * len(levels) else "real", ""
+    return Support.LEVELS if shown * repeats >= 2 * len(levels) else Support.REAL, ""
 
 
 def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
@@ -83,13 +91,13 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
     labels = table.labels(name)
     values, shown = labels.values, int(np.count_nonzero(labels.codes))
     if not shown:
-        return "ignore", EMPTY
+        return Support.NOTHING, EMPTY
     if values.dtype == pl.Boolean or table.is_categorical(name):
-        return "category", ""
+        return Support.LEVELS, ""
     if values.dtype.is_numeric():
         return None
     if values.dtype.is_temporal() or values.str.contains(DATE).all():
-        return "ignore", "it holds dates or times"
+        return Support.NOTHING, "it holds dates or times"
     has_codes = values.str.contains(CODE).any() and not values.str.contains(r"\d[.,]\d").any()
     if not np.isnan(labels.numbers()).any():
         if not has_codes:
@@ -104,15 +112,15 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
         n_levels, shown = extent(table, name)
     mostly_distinct = n_levels > shown / 2
     if mostly_distinct and words_per_text(values[:1000]) > 2:
-        return "text", ""
+        return Support.WORDS, ""
     if n_levels == shown > 1 and repeats < 2:
-        return "ignore", "its labels are all different"
+        return Support.NOTHING, "its labels are all different"
     if mostly_distinct and n_levels > 50:
         notice(
             f"Column {name!r} is taken as a category with {n_levels:,} levels in {shown:,} "
             "cells. If it identifies rows, give it the kind 'ignore'."
         )
-    return "category", ""
+    return Support.LEVELS, ""
 
 
 def _refuse_spoilt_numbers(table: Table, name: str, labels: Labels) -> None:

@@ -20,6 +20,7 @@ from softcount.tables.columns import (
 from softcount.tables.containers import is_pandas
 from softcount.tables.digest import SURE_LEVELS
 from softcount.tables.inference import EMPTY
+from softcount.tables.kinds import IGNORED
 from softcount.tables.knots import Heaps
 from softcount.tables.levels import EXACT, distinct_numbers
 from softcount.tables.parts.base import Parts, Whole
@@ -36,7 +37,7 @@ def survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     wide = [
         column
         for column, own in zip(columns, found, strict=True)
-        if column.kind == "text" or (column.kind == "category" and len(own.levels) > SURE_LEVELS)
+        if column.is_text or (column.is_categorical and len(own.levels) > SURE_LEVELS)
     ]
     if table.parts is None or not wide:
         return found
@@ -53,9 +54,9 @@ def _parts(table: Table) -> Parts[Table]:
 def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Column]:
     result = []
     for own, new in zip(one, other, strict=True):
-        own = new if own.kind == "ignore" else own
+        own = new if own.is_ignored else own
         levels = in_order({*own.levels, *new.levels})
-        if own.kind == "category":
+        if own.is_categorical:
             _require_few(own.name, len(levels))
         result.append(replace(own, levels=levels))
     return result
@@ -64,30 +65,30 @@ def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Colu
 def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     open_ = [column for column in used(columns) if not column.switch and not column.is_matrix]
     most = {
-        column.name: MOST_LEVELS if column.kind == "category" else 1
+        column.name: MOST_LEVELS if column.is_categorical else 1
         for column in open_
-        if column.kind not in ("text", "kernel")
-        and (column.kind != "category" or table.is_numeric(column.name))
+        if not (column.is_text or column.has_knots)
+        and (not column.is_categorical or table.is_numeric(column.name))
     }
     numbers = distinct_numbers(table, most)
     surveyed = {}
     for column in open_:
         name, found = column.name, numbers.get(column.name)
         levels: Sequence[Label] = ()
-        if column.kind == "text":
+        if column.is_text:
             levels = count_words(table.labels(name).values)[1]
-        elif column.kind == "kernel":
+        elif column.has_knots:
             levels = _parts(table).total(partial(_heaps, name), Heaps.joined).knots()
-        elif column.kind == "category":
+        elif column.is_categorical:
             exact = found is not None and not (abs(found) >= EXACT).any()
             levels = list(map(as_label, found)) if exact else _levels(table, name)  # type: ignore[arg-type]
             if np.inf in levels or -np.inf in levels:
                 raise SoftcountError(f"Column {name!r} holds infinity. Correct or empty the cell.")
-        distinct = levels if column.kind in ("text", "category", "kernel") else found
+        distinct = found if column.is_numeric and not column.has_knots else levels
         if distinct is not None and len(distinct) == 0:
-            surveyed[name] = Column(name, "ignore", reason=EMPTY)
+            surveyed[name] = Column(name, IGNORED, reason=EMPTY)
         else:
-            constant = column.kind == "real" and found is not None
+            constant = column.is_gaussian and found is not None
             surveyed[name] = replace(column, levels=in_order(levels), constant=constant)
     return tuple(surveyed.get(column.name, column) for column in columns)
 

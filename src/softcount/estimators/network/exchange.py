@@ -43,7 +43,7 @@ def _written(estimator: Net, graph: Graph, entries: Sequence[Entry]) -> Net:
     levels = {c.name: list(c.levels) for c in columns if c.kind == "category"}
     estimator.structure, estimator.states = arrows.to_list(graph.parents_by_name()), levels
     if estimator.columns is None:
-        estimator.columns = {c.name: c.kind for c in columns if c.name not in levels} or None
+        estimator.columns = {c.name: c.kind.name for c in columns if c.name not in levels} or None
     estimator._state = NetworkFit(model, columns, named=True)
     return estimator
 

@@ -8,15 +8,22 @@ from scipy import sparse
 from softcount.arrays import Floats, Integers, Values
 from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.distribution import Distribution
+from softcount.families.kinds import Kind, register
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.kernels.lookups import add_categories, count_categories
 from softcount.kernels.tiles import zeros_states_last
+from softcount.tables.kinds import Support
 from softcount.threads import spans
+
+PROBABILITY = Parameter(
+    "probability", Domain.SIMPLEX, "probabilities", Axis.LEVEL, counted_by="count"
+)
 
 
 class Categorical(Multinomial):
     table_part = "probability"
-    parameter_parts = ("probability",)
+    declarations = (PROBABILITY,)
     statistic_parts = ("count",)
     stackable = True
 
@@ -70,3 +77,20 @@ class Categorical(Multinomial):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         column, chances = self.columns[place], posterior @ self.table(place)
         return Distribution(column.name, dict(zip(column.levels, chances.tolist(), strict=True)))
+
+
+@register
+class Category(Kind):
+    """Labels in no order. The parameter is each level's `probability`.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> model = Mixture(1, columns={"rooms": Category()}, estimate="ml")
+    >>> model.fit({"rooms": [1, 2, 2, 2]}).query("rooms").probabilities
+    {1: 0.25, 2: 0.75}
+    """
+
+    name = "category"
+    support = Support.LEVELS
+    families = (Categorical,)

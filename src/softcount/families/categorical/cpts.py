@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.families.categorical.category import Categorical
+from softcount.families.categorical.category import PROBABILITY, Categorical
 from softcount.families.categorical.multinomial import Multinomial
 from softcount.families.entries import Entries, Entry, Slot
 from softcount.families.statistics import Sums
@@ -34,7 +34,7 @@ class CPTs(Multinomial):
     row_starts: Integers = field(repr=False)
 
     table_part = "probability"
-    parameter_parts = ("probability",)
+    declarations = (PROBABILITY,)
     statistic_parts = ("count",)
 
     @classmethod

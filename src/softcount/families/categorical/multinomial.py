@@ -29,6 +29,7 @@ class Multinomial(Family):
     """The columns' tables lie side by side in one (states, all levels) array."""
 
     table_part: ClassVar[str]
+    signed_statistics = ()
     layout_properties = "sizes", "bounds", "_layout"
 
     @cached_property

@@ -10,11 +10,15 @@ from softcount.arrays import Floats, Integers, Values, ratio, read_only
 from softcount.families.base import CellEvidence
 from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.distribution import Distribution
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.kernels.lookups import add_words, count_words
 from softcount.kernels.tiles import states_last, zeros_states_last
 
 Bags = tuple[Any, Any, Floats]  # a CSR matrix's row bounds, word numbers and counts
+
+WORD = Parameter("word", Domain.SIMPLEX, "words", Axis.LEVEL, counted_by="count")
+LENGTH = Parameter("length", keyword="words")
 
 
 def bags_of(values: Values) -> Bags:
@@ -43,7 +47,7 @@ class Words(Multinomial):
     """`length`, the mean number of words in a text that has any, serves only to draw new texts."""
 
     table_part = "word"
-    parameter_parts = ("word", "length")
+    declarations = (WORD, LENGTH)
     statistic_parts = ("count", "texts")
     stackable = True
 

@@ -12,17 +12,20 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Slot, arrange
 from softcount.families.gaussian import prior_scale
+from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.independent import add_moments
 from softcount.threads import Threads
 
 FLOOR = 1e-9  # no variance falls below this share of the column's typical one
-
-
 COLLAPSED = 2 * FLOOR
-
-
 LOG_TAU = float(np.log(2 * np.pi))
+
+MEAN = Parameter("mean", role=Role.MEAN)
+VARIANCE = Parameter("variance", Domain.POSITIVE, role=Role.VARIANCE)
+COVARIANCE = Parameter("covariance", axis=Axis.COLUMN, role=Role.VARIANCE)
+INTERCEPT = Parameter("intercept", role=Role.INTERCEPT)
+COEFFICIENT = Parameter("coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
 
 
 def moments(values: Floats, weights: Floats) -> Moments:
@@ -46,6 +49,7 @@ class Gaussian(Family):
 
     statistic_parts = ("count", "mean", "scatter")
     statistics_type = Moments
+    signed_statistics = ("mean", "scatter")
     layout_properties = "varying", "_units"
 
     @cached_property

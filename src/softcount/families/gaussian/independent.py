@@ -9,7 +9,15 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
-from softcount.families.gaussian.base import COLLAPSED, FLOOR, LOG_TAU, Gaussian, moments
+from softcount.families.gaussian.base import (
+    COLLAPSED,
+    FLOOR,
+    LOG_TAU,
+    MEAN,
+    VARIANCE,
+    Gaussian,
+    moments,
+)
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.independent import add_normal
 from softcount.tables.columns import as_label
@@ -18,7 +26,7 @@ from softcount.tables.columns import as_label
 class IndependentGaussian(Gaussian):
     """A constant column has variance 0 and gives no evidence."""
 
-    parameter_parts = ("mean", "variance")
+    declarations = (MEAN, VARIANCE)
     stackable = True
 
     @cached_property
@@ -118,6 +126,9 @@ class IndependentGaussian(Gaussian):
 
         means, variances = (self.parameters[part][states, place] for part in self.parameter_parts)
         return norm(means, np.sqrt(variances))
+
+    def moments(self, place: int) -> tuple[Floats, Floats]:
+        return self.parameters["mean"][:, place], self.parameters["variance"][:, place]
 
     def fill(self, values: Values, posterior: Floats) -> Values:
         means = self.parameters["mean"]

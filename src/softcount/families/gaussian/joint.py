@@ -10,7 +10,15 @@ from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
 from softcount.errors import SoftcountError
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries, Slot
-from softcount.families.gaussian.base import COLLAPSED, FLOOR, LOG_TAU, Gaussian, moments
+from softcount.families.gaussian.base import (
+    COLLAPSED,
+    COVARIANCE,
+    FLOOR,
+    LOG_TAU,
+    MEAN,
+    Gaussian,
+    moments,
+)
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.gaps import condition
 from softcount.kernels.joint import add_joint_normal, joint_moments, whiten
@@ -41,7 +49,7 @@ class Whitening(NamedTuple):
 class JointGaussian(Gaussian):
     """Covariances and scatters are stored flat, (states, columns²)."""
 
-    parameter_parts = ("mean", "covariance")
+    declarations = (MEAN, COVARIANCE)
     stackable = True
 
     def slots(self, part: str) -> list[Slot]:
@@ -259,6 +267,10 @@ class JointGaussian(Gaussian):
 
         variances = self.square(self.parameters["covariance"])[states, place, place]
         return norm(self.parameters["mean"][states, place], np.sqrt(variances))
+
+    def moments(self, place: int) -> tuple[Floats, Floats]:
+        covariances = self.square(self.parameters["covariance"])
+        return self.parameters["mean"][:, place], covariances[:, place, place]
 
     def fill(self, values: Values, posterior: Floats) -> Values:
         (rows, places, means), result = self._conditional(values), values.copy()

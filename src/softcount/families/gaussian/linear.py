@@ -12,7 +12,15 @@ from softcount.arrays import LAST_DIGITS, Flags, Floats, Integers, Values, ratio
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entry, Slot
 from softcount.families.gaussian import prior_scale
-from softcount.families.gaussian.base import COLLAPSED, FLOOR, LOG_TAU, Gaussian
+from softcount.families.gaussian.base import (
+    COEFFICIENT,
+    COLLAPSED,
+    FLOOR,
+    INTERCEPT,
+    LOG_TAU,
+    VARIANCE,
+    Gaussian,
+)
 from softcount.families.gaussian.joint import NO_FILLS, NO_GAPS
 from softcount.families.statistics import Sums
 from softcount.kernels.joint import joint_moments
@@ -47,11 +55,15 @@ class LinearGaussianFamily(Gaussian):
     Its own passes see complete rows. A gap in a predictor needs a model of that predictor.
     """
 
-    parameter_parts = ("intercept", "coefficient", "variance")
+    declarations = (INTERCEPT, COEFFICIENT, VARIANCE)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def n_predictors(self) -> int:
+        return len(self.columns) - 1
 
     def slots(self, part: str) -> list[Slot]:
         names = self.names

@@ -13,8 +13,14 @@ from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.kernel.bandwidths import ValueCounts, guarded_sheather_jones, sheather_jones
 from softcount.families.kernel.smoothing import SmoothedDistribution, SmoothingKernel
 from softcount.families.kernel.sums import KernelSum
+from softcount.families.kinds import Kind, register
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.tables.columns import LARGEST, in_order
+from softcount.tables.kinds import Support
+
+MASS = Parameter("mass", Domain.SIMPLEX, "masses", Axis.LEVEL)
+BANDWIDTH = Parameter("bandwidth", Domain.POSITIVE)
 
 
 class DistinctValues(NamedTuple):
@@ -32,7 +38,7 @@ class KernelFamily(Multinomial):
     """
 
     table_part = "mass"
-    parameter_parts = ("mass", "bandwidth")
+    declarations = (MASS, BANDWIDTH)
     statistic_parts = ("count",)
 
     @cached_property
@@ -134,6 +140,26 @@ class KernelFamily(Multinomial):
             for place, (column, cell) in enumerate(zip(self.columns, values.T, strict=True))
             if not np.isnan(cell[0])
         ]
+
+
+@register
+class Kernel(Kind):
+    """Numbers of any shape, with a kernel density in each state.
+
+    The parameters are the `mass` on each of the column's values, and the `bandwidth`.
+
+    Examples
+    --------
+    >>> from softcount import NaiveBayes
+    >>> sizes = {"size": [0.1, 0.2, 9.8, 9.9, 4.8, 4.9, 5.1, 5.2]}
+    >>> model = NaiveBayes(columns={"size": Kernel()}).fit(sizes, ["odd"] * 4 + ["usual"] * 4)
+    >>> model.predict({"size": [0.15, 5.0, 9.85]}).tolist()
+    ['odd', 'usual', 'odd']
+    """
+
+    name = "kernel"
+    support = Support.KNOTS
+    families = (KernelFamily,)
 
 
 def _widths(centres: Floats, counts: Floats) -> list[float]:

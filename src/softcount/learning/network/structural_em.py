@@ -115,5 +115,5 @@ def _completed(engine: Engine, rows: Rows, incomplete: Flags, seed: int) -> Rows
 def _sample(graph: Graph, rows: Rows) -> structure.SearchRows:
     by_column = [np.ascontiguousarray(own.T) for own in rows.values]
     cells = (*(by_column[0] - 1), *(line for own in by_column[1:] for line in own))
-    kinds = tuple(node.kind for node in graph.nodes)
+    kinds = tuple(node.kind.name for node in graph.nodes)
     return structure.SearchRows(graph.names, kinds, graph.sizes, cells, np.array(rows.weights))

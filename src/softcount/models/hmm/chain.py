@@ -11,9 +11,13 @@ from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.multinomial import ROUNDING
 from softcount.families.entries import Entries, Slot
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 
 MOST_SQUARINGS = 1200  # 2¹²⁰⁰ steps outlast any probability that a float can hold
+
+INITIAL = Parameter("initial", Domain.SIMPLEX, "initial", counted_by="first")
+TRANSITION = Parameter("transition", Domain.SIMPLEX, axis=Axis.STATE, counted_by="moves")
 
 
 class ChainCounts(Sums):
@@ -39,8 +43,9 @@ class MarkovChain(Family):
 
     allowed: Flags | None = None  # None if every move is
 
-    parameter_parts = ("initial", "transition")
+    declarations = (INITIAL, TRANSITION)
     statistic_parts = ("rows", "first", "moves")
+    signed_statistics = ()
     statistics_type = ChainCounts
     stackable = True
 

@@ -64,7 +64,7 @@ def data(subject: ReportContext) -> Iterator[Block]:
     for column in sorted(columns, key=lambda own: own.kind != "ignore")[:MOST_LINES]:
         empty = gaps.get(column.name, 0)
         share = f"{empty:,} ({percent(empty / n_rows, 1)})" if empty else "–"
-        kind = "hidden" if column.name in hidden else column.kind.replace("ignore", "ignored")
+        kind = "hidden" if column.name in hidden else column.kind.name.replace("ignore", "ignored")
         rows.append([short(column.name), kind, _details(column), share])
     caption = f"The first {MOST_LINES} columns are listed." * (len(columns) > MOST_LINES)
     yield Grid("", ["Column", "Kind", "Details", "Empty"], rows, caption, (0, 1, 2), fold=15)

@@ -1,0 +1,107 @@
+"""Parameters, declared once: keywords, checks, labels and bounds are all functions of these."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats
+
+TINY = 1e-280  # the least positive value whose reciprocal leaves room to compute
+
+
+class Domain(Enum):
+    """The values that a parameter can take.
+
+    Attributes
+    ----------
+    REAL, POSITIVE, NON_NEGATIVE
+        Each number by itself is finite, above 0, or at least 0.
+    PROBABILITY
+        Each number by itself lies between 0 and 1.
+    SIMPLEX
+        Probabilities that sum to 1 along the parameter's axis, or over the states if it has none.
+
+    Examples
+    --------
+    >>> Domain.PROBABILITY.bounds
+    (0.0, 1.0)
+    """
+
+    REAL = "must be finite"
+    POSITIVE = "must be positive"
+    NON_NEGATIVE = "must not be negative"
+    PROBABILITY = "must lie between 0 and 1"
+    SIMPLEX = "must not be negative, and must sum to 1 in each state"
+
+    @property
+    def is_probability(self) -> bool:
+        """Whether the numbers are probabilities."""
+        return self in (Domain.PROBABILITY, Domain.SIMPLEX)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        return -np.inf if self is Domain.REAL else 0.0, 1.0 if self.is_probability else np.inf
+
+    def contains(self, values: Floats) -> Flags:
+        """Tell for each number whether it lies within the bounds."""
+        low, high = self.bounds
+        return values > TINY if self is Domain.POSITIVE else (values >= low) & (values <= high)
+
+
+class Axis(Enum):
+    """What labels a parameter's numbers, where one state and column have several."""
+
+    NONE = "none"
+    LEVEL = "level"  # the column's levels, words or knots
+    COLUMN = "column"  # the other columns, as in a covariance matrix
+    TERM = "term"  # the terms of a linear function
+    STATE = "state"  # the positions of the states, as in a transition matrix
+
+
+class Role(Enum):
+    """What a parameter says of its column, for those who show or bound it."""
+
+    OTHER = "other"
+    MEAN = "mean"
+    VARIANCE = "variance"  # or a matrix of covariances, along Axis.COLUMN
+    INTERCEPT = "intercept"
+    COEFFICIENT = "coefficient"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The declaration of one of a family's parameters.
+
+    Parameters
+    ----------
+    name : str
+        Its key in the family's `parameters`, and its `part` in a model's table of parameters.
+    domain : Domain, default Domain.REAL
+        The values that it can take. Others are refused in files, in `fixed` and in
+        `from_parameters`.
+    keyword : str, optional
+        What `from_parameters` and `fixed` call it. The default is the name with an "s".
+    axis : Axis, optional
+        What labels its numbers. By default there is one for each state and column.
+    role : Role, optional
+        Whether it is the column's mean or variance, or part of a linear function.
+    counted_by : str, optional
+        The statistic that counts its events, if it is a probability or a rate.
+
+    Examples
+    --------
+    >>> Parameter("scale", Domain.POSITIVE).keyword
+    'scales'
+    """
+
+    name: str
+    domain: Domain = Domain.REAL
+    keyword: str = ""
+    axis: Axis = Axis.NONE
+    role: Role = Role.OTHER
+    counted_by: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keyword", self.keyword or f"{self.name}s")
