@@ -1,133 +1,316 @@
-"""The verbs and results that `Mixture` and `NaiveBayes` share."""
+"""What every estimator shares: its record of a fit, its settings for EM, and its criteria."""
 
-from collections.abc import Mapping
-from typing import Any
+import os
+from dataclasses import replace
+from pathlib import Path
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
-from softcount.arrays import Floats, Integers
-from softcount.estimators import answers
-from softcount.estimators.by_parts import by_parts
-from softcount.estimators.described import Described
-from softcount.estimators.inputs import Inputs
-from softcount.families.categorical.multinomial import pick
-from softcount.families.distribution import Distribution
-from softcount.formats import model_file
+from softcount.arrays import Floats
+from softcount.errors import SoftcountError, counted, listing, notice
+from softcount.estimators.runs import Counts
 from softcount.learning import settings
-from softcount.learning.row_source import RowSource
-from softcount.models.fit import MixtureFit
-from softcount.models.inference import infer, log_posterior, score_rows
-from softcount.models.mixture import MixtureModel
-from softcount.tables.columns import Column, Label
-from softcount.tables.encoding import Rows
+from softcount.learning.em import Report, Run
+from softcount.learning.plan import FitSettings
+from softcount.learning.starts import StartCounts
+from softcount.models.fit import Fit, Record
+from softcount.tables.decoding import in_library
 from softcount.threads import Threads
 
+if TYPE_CHECKING:
+    from softcount.analysis.dataset import Dataset
 
-class Estimator(Described[MixtureFit]):
-    def _bare_layout(
-        self,
-        columns: tuple[Column, ...],
-        states: tuple[Label, ...],
-        target: str | None,
-        named: bool,
-        library: str | None,
-    ) -> MixtureFit:
-        covariance = self._covariance()
-        blank = MixtureModel.blank(columns, len(states), covariance, self._is_classifier)
-        return MixtureFit(
-            blank, columns, named, library, covariance=covariance, states=states, target=target
+FitType = TypeVar("FitType", bound=Fit)
+
+
+class NotFitted(SoftcountError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class Unrecorded(SoftcountError, AttributeError):
+    pass
+
+
+class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
+    """All that is learned lies in `_state`, so nothing changes unless a fit succeeds."""
+
+    _default_smoothing: ClassVar[float | None] = None
+    _default_starts: ClassVar[int | None] = None
+    _state: FitType
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __softcount_fit__(self) -> FitType:
+        return self._fitted
+
+    @property
+    def _fitted(self) -> FitType:
+        if not hasattr(self, "_state"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    def _fitted_with_statistics(self) -> FitType:
+        if self._fitted.statistics is None:
+            raise SoftcountError(
+                "This model was written from parameters, so it has no statistics to add to. "
+                "Use fit(X, start=model)."
+            )
+        return self._fitted
+
+    @classmethod
+    def _take_written(cls, given: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
+        """For `from_parameters`: remove its own keywords, which leaves the class's arguments."""
+        written = {key: given.pop(key) for key in keywords if key in given}
+        if strange := set(given) - set(cls._get_param_names()):
+            raise SoftcountError(
+                f"from_parameters does not take {listing(sorted(strange))}. It takes "
+                f"{listing(keywords)}, and the arguments of {cls.__name__}."
+            )
+        return written
+
+    def _threads(self) -> Threads:
+        return settings.threads(self.n_jobs)
+
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        return settings.generator(self.random_state if random_state is None else random_state)
+
+    def _plan(self, n_states: int, report: Report | None) -> FitSettings:
+        n_init = None if self.n_init is None else settings.whole("n_init", self.n_init, 1)
+        return FitSettings(
+            settings.prior_rule(self.estimate, self.smoothing, self._default_smoothing, n_states),
+            n_init or self._default_starts,
+            settings.whole("max_iter", self.max_iter, 0),
+            settings.number("tol", self.tol, 0),
+            bool(self.accelerate),
+            settings.generator(self.random_state),
+            report,
         )
 
-    def _source(
-        self, layout: MixtureFit, inputs: Inputs, rows: Rows, threads: Threads
-    ) -> RowSource:
-        return RowSource(layout.model, rows, threads, inputs.table.row_names)
+    # Results
 
-    # Scores and predictions
+    @property
+    def columns_(self) -> dict[str, str]:
+        """Each column's kind."""
+        return {column.name: column.kind.name for column in self._fitted.columns}
 
-    def _scores(self, inputs: Inputs, rows: Rows, threads: Threads) -> Floats:
-        return score_rows(self._fitted.model, rows, threads)
+    @property
+    def n_features_in_(self) -> int:
+        columns = self._fitted.columns
+        return len(columns[0].levels if columns[0].is_matrix else columns)
 
-    def _posterior(self, inputs: Inputs, best_only: bool) -> NDArray[Any]:
-        model, n_rows, impossible = self._fitted.model, inputs.table.n_rows, 0
-        result = np.empty(n_rows, np.intp) if best_only else np.empty((n_rows, model.n_states))
-        with self._threads() as threads:
-            for span, posterior, scores in infer(model, self._rows(inputs, threads), threads):
-                result[span] = posterior.argmax(axis=0) if best_only else posterior.T
-                impossible += int(np.isinf(scores).sum())
-        answers.announce_impossible(impossible)
-        return result
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if not self._fitted.named:
+            raise AttributeError("This model was fitted on columns without names.")
+        return np.array(list(self.columns_), object)
 
-    @by_parts
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most probable state."""
-        best = self._posterior(self._inputs(X), best_only=True)
-        return np.asarray(self._labels[best])
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters. Those held fixed do not count."""
+        return self._fitted.model.n_parameters()
 
-    @by_parts
-    def predict_proba(self, X: Any) -> Floats:
-        """(rows, states): the probability of each state, given what the row shows."""
-        return self._posterior(self._inputs(X), best_only=False)
-
-    def _predictions(self, X: Any) -> dict[str, Any]:
-        chances = self.predict_proba(X)
-        return answers.predictions(self._fitted.states, chances.argmax(axis=1), chances)
-
-    def _restore(self, text: str) -> None:
-        self._state = model_file.read(text)
-
-    @by_parts
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`, finite even where that underflows."""
-        with self._threads() as threads:
-            rows = self._rows(self._inputs(X), threads)
-            result, impossible = log_posterior(self._fitted.model, rows, threads)
-        answers.announce_impossible(impossible)
-        return result
-
-    @by_parts
-    def score_samples(self, X: Any, y: Any = None) -> Floats:
-        """The log probability of what each row shows; in naive Bayes, with its label if given."""
-        with self._threads() as threads:
-            return score_rows(self._fitted.model, self._rows(self._inputs(X, y), threads), threads)
-
-    # Filling in, asking and drawing
-
-    @by_parts
-    def impute(self, X: Any, draw: bool = False, *, random_state: Any = None) -> Any:
-        """A copy of X with its empty cells filled, given the rest of each row.
-
-        The best value is the most probable level, or the mean (rounded, for a count). With
-        `draw`, a row's gaps are one joint random draw; vary `random_state` for multiple
-        imputation. If X has the column of labels, they count as evidence and are filled too.
-        """
-        fitted, inputs = self._fitted, self._inputs(X)
-        random = self._generator(random_state) if draw else None
-        with self._threads() as threads:
-            return answers.impute(
-                fitted,
-                inputs.table,
-                lambda rows, some: infer(fitted.model, rows[some], threads),
-                random,
-                threads,
+    @property
+    def _record(self) -> Record:
+        if self._fitted.record is None:
+            raise Unrecorded(
+                "This model was written from parameters, so it has no record of a fit."
             )
+        return self._fitted.record
 
-    def query(self, target: str, given: Mapping[str, Any] | None = None) -> Distribution:
-        """The distribution of a column, or of the state, given the values of others."""
-        return answers.query(self._fitted, target, given)
+    @property
+    def log_likelihood_(self) -> float:
+        """The training rows' total, at the returned parameters, without the prior."""
+        return self._record.log_likelihood
 
-    def sample(
-        self, n: int = 1, random_state: Any = None, *, state_column: str | None = None
+    @property
+    def history_(self) -> Floats:
+        """The objective, prior included, at the start and after each step."""
+        return np.array(self._record.history)
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self._record.history) - 1
+
+    @property
+    def converged_(self) -> bool:
+        return self._record.converged
+
+    def _facts(self) -> dict[str, Any]:
+        """What the command line prints as JSON."""
+        facts = {
+            "model": type(self).__name__,
+            "columns": self.columns_,
+            "n_parameters": self.n_parameters_,
+        }
+        if record := self._fitted.record:
+            facts |= {
+                "n_rows": record.n_rows,
+                "empty_cells": record.empty_cells,
+                "log_likelihood": record.log_likelihood,
+                "bic": self._fitted.bic(),
+                "aic": 2 * self.n_parameters_ - 2 * record.log_likelihood,
+                "converged": record.converged,
+                "n_iter": self.n_iter_,
+            }
+        return facts
+
+    # Criteria
+
+    @abstractmethod
+    def _totals(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float]:
+        """The log-likelihood, the weight of the rows that show anything, and that of all rows."""
+
+    def _at_parameters(self) -> Self:
+        """The model that criteria judge: one that does not average over a posterior."""
+        return self
+
+    def _bic(self, log_likelihood: float, weight: float) -> float:
+        return self.n_parameters_ * float(np.log(weight)) - 2 * log_likelihood
+
+    def bic(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
+        """-2 log L + p ln N, with N the total weight of the rows that show anything."""
+        return self._bic(*self._at_parameters()._totals(X, y, sample_weight)[:2])
+
+    def aic(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
+        """-2 log L + 2p."""
+        return 2 * self.n_parameters_ - 2 * self._at_parameters()._totals(X, y, sample_weight)[0]
+
+    # Diagnostics
+
+    def unusual(
+        self, X: Any, n: int = 10, *, cells: int = 3, y: Any = None, lengths: Any = None
     ) -> Any:
-        """A table of `n` new rows. `state_column` names a further column for their states.
+        """The `n` least likely rows, each with its most surprising `cells`, as a table.
 
-        A model fitted with named labels, as naive Bayes always is, adds that column by itself.
-        A model of a matrix of word counts gives such a matrix.
+        `row` is the position in X. A cell's `surprise` is the log probability that its row would
+        gain with the `expected` value in its place. `y` is for a regression.
         """
-        fitted, random = self._fitted, self._generator(random_state)
-        states = self._draw_states(settings.whole("n", n, 0), random)
-        return answers.sample(fitted, states, random, state_column)
+        from softcount.analysis.dataset import Dataset
+        from softcount.analysis.unusual import unusual
+        from softcount.estimators.refitting import predictors_of
 
-    def _draw_states(self, n: int, random: np.random.Generator) -> Integers:
-        return pick(self._fitted.shares[None], np.zeros(n, np.intp), random)
+        n, cells = settings.whole("n", n, 1), settings.whole("cells", cells, 1)
+        data = Dataset.of(self, X, y, lengths=lengths, is_fitted=True, classify=False)
+        of_rows, of_cells = self._judges(data)
+        frame = unusual(of_rows, data, n, cells, predictors_of(self), of_cells)
+        return in_library(frame, data.library or self._fitted.library)
+
+    def _judges(self, data: "Dataset") -> tuple[Any, Callable[[int], Any] | None]:
+        """The model that ranks the rows; and by row, if it differs, the one for its cells."""
+        return self, None
+
+    # Plots and reports
+
+    def plot(
+        self,
+        kind: Any = None,
+        X: Any = None,
+        y: Any = None,
+        *,
+        ax: Any = None,
+        columns: Any = None,
+        sample_weight: Any = None,
+        lengths: Any = None,
+    ) -> Any:
+        """Draw the most useful picture of this model, or the `kind` named, and return its axes.
+
+        X adds rows to the picture, and may come first: `plot(X)`. `columns` chooses what to show,
+        and `ax` is the Matplotlib axes to draw on. See docs/reports.md for the kinds.
+        """
+        from softcount.report.context import ReportContext
+        from softcount.report.results import plot
+
+        if kind is not None and (not isinstance(kind, str) or Path(kind).suffix):
+            kind, X, y = None, kind, y if X is None else X
+        subject = ReportContext.of(self, X, y, sample_weight=sample_weight, lengths=lengths)
+        return plot(subject, kind, ax, columns)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        *,
+        test: Any = None,
+        title: str | None = None,
+        refits: int | None = None,
+        sample_weight: Any = None,
+        labels: Any = None,
+        lengths: Any = None,
+    ) -> None:
+        """Write one HTML file with the findings, data, choice of model, estimates and diagnostics.
+
+        X, `y`, `sample_weight`, `labels` and `lengths` are best those of the fit. `test` holds
+        held-out rows, as X or (X, y), or the result of `evaluate`. `refits` is the number of
+        bootstrap refits for intervals and tests; None makes 99 if the model and table are small.
+        """
+        arguments = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths}
+        self._report(path, X, arguments, test, title, refits)
+
+    def _report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any,
+        arguments: dict[str, Any],
+        test: Any = None,
+        title: str | None = None,
+        refits: int | None = None,
+        command: str | None = None,
+    ) -> None:
+        from softcount.analysis.evaluation import Evaluation, evaluate
+        from softcount.report import page
+        from softcount.report.context import ReportContext
+        from softcount.report.results import as_python
+
+        if not isinstance(path, str | os.PathLike):
+            raise SoftcountError("The page's path comes first, as in report('page.html', X).")
+        source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
+        if source and Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
+            raise SoftcountError(f"{source} holds the rows. Write the page to another file.")
+        if refits is not None and settings.whole("refits", refits, 0, 1_000_000) == 1:
+            raise SoftcountError("An interval takes 2 refits or more. For none, give refits=0.")
+        if test is not None and not isinstance(test, Evaluation):
+            names: Any = {
+                n: x for n, x in arguments.items() if isinstance(x, str) and n != "labels"
+            }
+            parts: dict[str, Any] = dict(
+                zip(("X", "y"), test if isinstance(test, tuple) else [test], strict=False)
+            )
+            test = evaluate(self, **names | parts)
+        named = {name: as_python(name, own) for name, own in arguments.items() if own is not None}
+        subject = replace(ReportContext.of(self, X, **arguments), test=test, named=named)
+        page.write(subject, path, source, title, refits, command)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """A fitted model shows its findings, and any other scikit-learn's list of arguments."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self._repr_html_()} if "text/html" in bundle else bundle
+
+    @property
+    def _repr_html_(self) -> Any:
+        usual = super()._repr_html_
+        return self._brief if hasattr(self, "_state") else usual
+
+    def _brief(self) -> str:
+        from softcount.report.context import ReportContext
+        from softcount.report.page import brief
+
+        return brief(ReportContext(self))
+
+    def _beliefs(self, asked: Any) -> Any:
+        from softcount.estimators.beliefs import beliefs
+
+        return beliefs(self, asked)

@@ -8,7 +8,7 @@ from sklearn.base import DensityMixin
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing
 from softcount.estimators import answers
-from softcount.estimators.base import Estimator
+from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.estimators.conditioning import rows_to_draw
 from softcount.estimators.hidden import Hidden
 from softcount.formats.keywords import MIXTURE_PARTS
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from softcount.analysis.latent_classes import GoodnessOfFit
 
 
-class Mixture(DensityMixin, Hidden[MixtureFit], Estimator):  # type: ignore[misc]
+class Mixture(DensityMixin, Hidden[MixtureFit], RowwiseEstimator):  # type: ignore[misc]
     """A mixture over real, category, count and text columns, with empty cells marginalised.
 
     Parameters

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from softcount.errors import SoftcountError, listing
 from softcount.estimators import answers
-from softcount.estimators.base import Estimator
+from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.estimators.by_parts import summed
 from softcount.families.entries import Entry
 from softcount.formats.keywords import from_keywords
@@ -21,7 +21,7 @@ from softcount.tables.decoding import in_library
 from softcount.threads import SERIAL
 
 
-class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
+class NaiveBayes(ClassifierMixin, RowwiseEstimator):  # type: ignore[misc]
     """Naive Bayes over real, category, count and text columns, with gaps in cells and labels.
 
     Parameters

@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from softcount.errors import SoftcountError
-from softcount.estimators.core import Core, State, Unrecorded
+from abc import abstractmethod
+from copy import copy
+from softcount.estimators.base import Estimator, FitType, Unrecorded
+from softcount.estimators.marginals import NEEDS_BAYES
+from softcount.estimators.numbered import Numbered
 from softcount.estimators.findings import findings_in, name_for
 from softcount.estimators.progress import progress_bar
 from softcount.learning import settings
@@ -20,7 +24,7 @@ if TYPE_CHECKING:
     from softcount.analysis.uncertainty import Uncertainty
 
 
-class Judged(Core[State]):
+class EMEstimator(Estimator[FitType]):
     """For the estimators that EM fits from many starts, and so can refit to other rows."""
 
     @property
@@ -135,3 +139,49 @@ class Judged(Core[State]):
             return self.marginals(case) if graph else {own: self.query(own, case) for own in names}
 
         return in_library(informative(answer, answers, names), fitted.library)
+
+    # Parameters
+
+    @abstractmethod
+    def _table_of(self, model: Any) -> pl.DataFrame:
+        """The tidy table of a model with the fitted one's layout."""
+
+    def parameters(self, interval: float = 0.95) -> Any:
+        """A tidy table with the columns part, state, column, level and value.
+
+        Under estimate="bayes" the value is the posterior's mean. Then standard_error is its
+        standard deviation, and low and high are the ends of its central `interval`.
+        """
+        model, interval = self._fitted.model, settings.interval(interval)
+        table = self._with_errors(self._table_of(model))
+        if model.averages:
+            table = table.with_columns(Numbered(model, self._table_of).errors(interval))
+        return in_library(table, self._fitted.library)
+
+    @property
+    def log_evidence_(self) -> float:
+        """log p(the training rows), averaged over the prior; a lower bound if any was hidden."""
+        if (evidence := self._fitted.log_evidence) is None:
+            raise Unrecorded(NEEDS_BAYES)
+        return evidence
+
+    def posterior(self) -> Mapping[str, Any]:
+        """Each parameter's marginal, as a frozen SciPy distribution.
+
+        Keys read as "P(wrapper=red | flavor=lime)", "mean(height | group=0)" or "P(class=spam)".
+        """
+        fitted = self._fitted
+        if not fitted.model.averages:
+            raise SoftcountError(NEEDS_BAYES)
+        return Numbered(fitted.model, self._table_of).by_key(getattr(fitted, "state_name", None))
+
+    def _at_parameters(self) -> Self:
+        if not (fitted := self._fitted).model.averages or fitted.statistics is None:
+            return self
+        plain = copy(self)
+        plain._state = replace(fitted, model=fitted.model.at_mean(fitted.statistics))
+        return plain
+
+    def _facts(self) -> dict[str, Any]:
+        evidence = self._fitted.log_evidence
+        return super()._facts() | ({} if evidence is None else {"log_evidence": evidence})
