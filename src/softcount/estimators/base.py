@@ -1,11 +1,10 @@
 """What every estimator shares: its record of a fit, its settings for EM, and its criteria."""
 
 import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -14,12 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, counted, listing, notice
-from softcount.estimators.runs import Counts
+from softcount.errors import SoftcountError, listing
 from softcount.learning import settings
-from softcount.learning.em import Report, Run
+from softcount.learning.em import Report
 from softcount.learning.plan import FitSettings
-from softcount.learning.starts import StartCounts
 from softcount.models.fit import Fit, Record
 from softcount.tables.decoding import in_library
 from softcount.threads import Threads

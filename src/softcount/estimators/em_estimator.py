@@ -1,19 +1,19 @@
 """What a fitted model can say about its own fit. The analysis is imported when first needed."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
 from softcount.errors import SoftcountError
-from abc import abstractmethod
-from copy import copy
 from softcount.estimators.base import Estimator, FitType, Unrecorded
+from softcount.estimators.findings import findings_in, name_for
 from softcount.estimators.marginals import NEEDS_BAYES
 from softcount.estimators.numbered import Numbered
-from softcount.estimators.findings import findings_in, name_for
 from softcount.estimators.progress import progress_bar
 from softcount.learning import settings
 from softcount.tables.columns import used

@@ -8,9 +8,9 @@ from sklearn.base import DensityMixin
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing
 from softcount.estimators import answers
-from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.estimators.conditioning import rows_to_draw
 from softcount.estimators.hidden import Hidden
+from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.formats.keywords import MIXTURE_PARTS
 from softcount.learning import settings
 from softcount.models.fit import MixtureFit

@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin
 
 from softcount.errors import SoftcountError, listing
 from softcount.estimators import answers
-from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.estimators.by_parts import summed
+from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.families.entries import Entry
 from softcount.formats.keywords import from_keywords
 from softcount.learning import settings

@@ -1,22 +1,16 @@
 """What a model that keeps a posterior can say about it."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError
-from softcount.estimators.core import State, Unrecorded
-from softcount.estimators.marginals import NEEDS_BAYES, Marginals, key_of
+from softcount.estimators.marginals import Marginals, key_of
 from softcount.families.posterior import Marginal
 from softcount.families.product import Product
-from softcount.learning import settings
-from softcount.tables.decoding import in_library
 
 
 class Numbered:
@@ -79,5 +73,3 @@ def _frozen(marginal: Marginal, chosen: Any) -> Any:
     }
     shapes = [arguments.pop(name) for name in ("a", "b", "df") if name in arguments]
     return getattr(stats, marginal.name)(*shapes, **arguments)
-
-
