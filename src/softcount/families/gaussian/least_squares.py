@@ -1,0 +1,194 @@
+"""Least squares, from scatter matrices and from triangular factors.
+
+Scatter matrices add, and serve many states at once, but they square the condition number.
+Triangular factors keep those digits. In every matrix here the response comes last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softcount.arrays import LAST_DIGITS, Flags, Floats, ratio
+from softcount.families.statistics import Sums
+from softcount.kernels.joint import whiten
+
+COLLINEAR = 1e-13  # an eigenvalue of the correlations below this share of the largest is rounding
+
+
+# From scatter matrices
+
+
+def solve_normal_equations(products: Floats, tolerance: float = COLLINEAR) -> Floats:
+    """Find the shortest least-squares coefficients from the cross products [X y]ᵀ[X y].
+
+    `products` is (..., terms + 1, terms + 1), with the terms on comparable scales.
+    """
+    inverse = np.linalg.pinv(products[..., :-1, :-1], tolerance, hermitian=True)
+    return np.asarray((inverse @ products[..., :-1, -1:])[..., 0])
+
+
+def scatter_matrices(moments: Sums) -> Floats:
+    """Unfold the scatter of joint moments to (states, columns, columns)."""
+    size = moments["mean"].shape[1]
+    return moments["scatter"].reshape(-1, size, size)
+
+
+def intercepts_through_means(means: Floats, coefficients: Floats) -> Floats:
+    """Find the intercepts, (states, 1), at which each line passes through its state's means."""
+    return np.asarray(means[:, -1:] - (coefficients * means[:, :-1]).sum(axis=1, keepdims=True))
+
+
+def regress(moments: Sums) -> tuple[Floats, Floats]:
+    """Regress the last column on the others in each state, given their joint moments.
+
+    The results are the intercepts, (states, 1), and the coefficients, (states, predictors).
+    Collinear predictors share their effect, and a constant one has none.
+    """
+    scatter, means = scatter_matrices(moments), moments["mean"]
+    coefficients = np.zeros((len(means), means.shape[1] - 1))
+    if coefficients.size:
+        squares = scatter.diagonal(axis1=1, axis2=2)
+        varies = squares > moments["count"] * (LAST_DIGITS * means) ** 2
+        units = np.where(varies, ratio(1.0, np.sqrt(abs(squares)), 0.0), 0.0)
+        units[:, -1] = 1.0  # the response keeps its own
+        standardized = scatter * units[:, :, None] * units[:, None, :]
+        coefficients = units[:, :-1] * solve_normal_equations(standardized)
+    return intercepts_through_means(means, coefficients), coefficients
+
+
+def residual_squares(moments: Sums, intercepts: Floats, coefficients: Floats) -> Floats:
+    """Compute Σ weight × residual² about each state's line, as (states, 1)."""
+    contrast = np.hstack([-coefficients, np.ones_like(intercepts)])
+    within = np.einsum("si,sij,sj->s", contrast, scatter_matrices(moments), contrast)[:, None]
+    bias = intercepts_through_means(moments["mean"], coefficients) - intercepts
+    return np.asarray(np.maximum(within, 0) + moments["count"][:, :1] * bias**2)
+
+
+class CholeskySolution(NamedTuple):
+    """The regression in each state, where the free predictors' scatter S is positive definite."""
+
+    whiteners: Floats  # (states, free predictors, predictors): W with WᵀW = S⁻¹
+    coefficients: Floats  # (states, predictors), and 0 for those that are not free
+    residual_squares: Floats  # (states, 1)
+    log_determinants: Floats  # (states, 1): log |S|
+
+
+def regress_by_cholesky(moments: Sums, is_free: Flags) -> CholeskySolution:
+    """Regress the last column on the free predictors, which a prior has given full rank."""
+    scatter, free = scatter_matrices(moments), np.flatnonzero(is_free)
+    blocks = np.array(scatter[:, free[:, None], free], order="C")
+    inverse_roots, log_determinants = np.zeros(blocks.shape), np.empty(len(blocks))
+    whiten(blocks, inverse_roots, log_determinants)
+    whiteners = np.zeros((len(scatter), len(free), len(is_free)))
+    whiteners[:, :, free] = inverse_roots
+    projections = whiteners @ scatter[:, :-1, -1:]
+    return CholeskySolution(
+        whiteners,
+        (whiteners.mT @ projections)[:, :, 0],
+        scatter[:, -1, -1:] - (projections**2).sum(axis=1),
+        log_determinants[:, None],
+    )
+
+
+def pivot_slopes(products: Floats, squares: Floats, floors: Floats) -> Floats:
+    """Compute simple regression slopes, which are 0 where a predictor's squares are rounding."""
+    return ratio(products, np.where(squares > floors, squares, 0.0), 0.0)
+
+
+def sweep(
+    squares: Floats, products: Floats, floors: Floats, n_predictors: int
+) -> tuple[Floats, Floats]:
+    """Regress many columns on the first `n_predictors` at once, by Gaussian elimination.
+
+    `squares` is (states, columns), the diagonal of the scatter, and `floors` is how much of it
+    rounding can explain. `products` is (states, leading columns, columns), the scatter's first
+    rows, and is overwritten by those of the residuals. The results are each column's residual sum
+    of squares, and its floor.
+    """
+    residuals, floors = squares.copy(), floors.copy()
+    for pivot in range(n_predictors):
+        shared = products[:, pivot].copy()
+        slopes = pivot_slopes(shared, residuals[:, pivot, None], floors[:, pivot, None])
+        residuals -= slopes * shared
+        floors += slopes**2 * floors[:, pivot, None]
+        products -= shared[:, : products.shape[1], None] * slopes[:, None, :]
+    return residuals, floors
+
+
+# From triangular factors
+
+
+def triangular_factor(rows: Floats) -> Floats:
+    """Reduce rows A to the square upper triangle R with RᵀR = AᵀA."""
+    size = rows.shape[1]
+    if len(rows) == size and not np.tril(rows, -1).any():
+        return rows
+    triangle = np.linalg.qr(rows, mode="r")
+    return np.pad(triangle, ((0, size - len(triangle)), (0, 0)))
+
+
+class Subspaces(NamedTuple):
+    """What a design matrix can and cannot identify, once its columns have unit length."""
+
+    column_space: Floats  # (rows, rank), orthonormal
+    null_space: Floats  # (columns - rank, columns), orthonormal
+    lengths: Floats  # of the columns
+
+    @property
+    def rank(self) -> int:
+        return int(self.column_space.shape[1])
+
+
+def subspaces(design: Floats, tolerance: float, least_length: float) -> Subspaces:
+    """Find a design's numerical rank by its singular values, relative to the largest.
+
+    A column no longer than `least_length` is rounding error, and counts as zero.
+    """
+    lengths = np.linalg.norm(design, axis=0)
+    lengths[lengths <= least_length] = np.inf
+    left, singular_values, right = np.linalg.svd(design / lengths, full_matrices=False)
+    kept = singular_values > tolerance * singular_values[0]
+    return Subspaces(left[:, kept], right[~kept], np.where(lengths < np.inf, lengths, 1.0))
+
+
+class QRSolution(NamedTuple):
+    """The minimum of |A u - b|²."""
+
+    coefficients: Floats
+    covariance_root: Floats  # C with C Cᵀ = (AᵀA)⁻¹
+    half_log_determinant: float  # of AᵀA
+
+
+def solve_by_qr(
+    design: Floats, response: Floats, spaces: Subspaces, prior_rows: Floats, prior_targets: Floats
+) -> QRSolution:
+    """Minimise |design u - response|² + |prior_rows u - prior_targets|².
+
+    `spaces` are the design's. Without prior rows, a design that lacks full rank gives the solution
+    that is shortest in standard units.
+    """
+    from scipy import linalg
+
+    if len(spaces.null_space):
+        design, response = spaces.column_space.T @ design, spaces.column_space.T @ response
+        if not len(prior_rows):
+            prior_rows = spaces.null_space * spaces.lengths
+            prior_targets = np.zeros(len(prior_rows))
+    rows, targets = np.vstack([design, prior_rows]), np.append(response, prior_targets)
+    # Long rows first and pivoted columns keep QR accurate however strong the prior is.
+    order = np.argsort(-abs(rows).max(axis=1), kind="stable")
+    orthogonal, upper, pivots = linalg.qr(rows[order], mode="economic", pivoting=True)
+    unpivoted = np.argsort(pivots)
+    return QRSolution(
+        linalg.solve_triangular(upper, orthogonal.T @ targets[order])[unpivoted],
+        linalg.solve_triangular(upper, np.eye(len(upper)))[unpivoted],
+        float(np.log(abs(upper.diagonal())).sum()),
+    )
+
+
+def solve_by_svd(design: Floats, responses: Floats, tolerance: float) -> Floats:
+    """Regress several responses on one design, with the shortest solution in standard units."""
+    lengths = np.linalg.norm(design, axis=0)
+    lengths[lengths == 0] = 1
+    scaled = np.linalg.lstsq(design / lengths, responses, rcond=tolerance)[0]
+    return np.asarray(scaled / lengths[:, None])
