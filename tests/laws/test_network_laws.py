@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_same, numbers_of
 
 from softcount import BayesNet, load
-from softcount.models.network import pieces, plan, tree
+from softcount.models.network import junction_tree, patterns, plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
@@ -113,8 +113,8 @@ def test_3_any_division_of_the_rows_equals_the_whole(problem):
     whole, table = problem.fitted, problem.table
     with pytest.MonkeyPatch.context() as patch:
         for module, name, value in [
-            (pieces, "PIECE", 2_000), (pieces, "LARGE", 0), (pieces, "COMPILING", 200),
-            (tree, "CHUNK", 4), (plan, "FEW_STATES", 0),
+            (patterns, "GROUP_WORK", 2_000), (patterns, "LARGE", 0), (patterns, "COMPILING", 200),
+            (junction_tree, "CHUNK", 4), (plan, "FEW_STATES", 0),
         ]:  # fmt: skip
             patch.setattr(module, name, value)
         alone, together = problem.fit(n_jobs=1), problem.fit(n_jobs=3)

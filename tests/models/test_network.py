@@ -13,7 +13,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from softcount import BayesNet, SoftcountError, SoftcountWarning, load
-from softcount.models.network import cliques
+from softcount.models.network import triangulation
 
 SHAPES = [(7, 0, 0, 0.5, 0.3), (6, 0, 0, 0.2, 0), (0, 6, 0, 0.6, 0), (3, 4, 2, 0.5, 0.2)]
 
@@ -263,7 +263,7 @@ def test_rows_with_few_gaps_need_no_tree_of_the_whole_network():
 
 
 def test_giving_up_on_an_order_of_elimination_leaves_a_sound_tree(monkeypatch):
-    monkeypatch.setattr(cliques, "ABSURD", 5)
+    monkeypatch.setattr(triangulation, "ABSURD", 5)
     truth = Truth.random(5, 7)
     for name, answer in truth.network().marginals({"c6": 1}).items():
         assert answer[0] == pytest.approx(truth.joint({"c6": 1}, [name])[0])

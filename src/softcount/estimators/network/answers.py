@@ -13,7 +13,7 @@ from softcount.families.distribution import Distribution
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import Engine, rows_of
 from softcount.models.network.labelled import NetworkFit
-from softcount.models.network.sampling import Weighted
+from softcount.models.network.sampling import LikelihoodWeighting
 from softcount.tables.columns import as_label
 from softcount.tables.decoding import decode
 from softcount.tables.encoding import Rows, encode
@@ -33,7 +33,7 @@ def cells_of(
     network: NetworkFit, values: Sequence[Values], node: int, rows: Any = slice(None)
 ) -> Any:
     """One node's encoded cells as a Polars series."""
-    column, (group, place) = network.graph.nodes[node], network.graph.home(node)
+    column, (group, place) = network.graph.nodes[node], network.graph.location(node)
     own = values[group][rows]
     return decode(column, own if column.kind == "text" else own[:, place])
 
@@ -56,7 +56,11 @@ class Case:
         """The findings, or those of `nodes`. A misspelt level would change the question."""
         graph, values = self.network.graph, self.network.graph.blank(1)
         for node in self.findings if nodes is None else nodes:
-            column, value, (group, place) = graph.nodes[node], self.findings[node], graph.home(node)
+            column, value, (group, place) = (
+                graph.nodes[node],
+                self.findings[node],
+                graph.location(node),
+            )
             if group == CATEGORIES:
                 if not (code := column.index.find(as_label(value)) + 1):
                     raise unknown(f"level of {column.name!r} called", value, column.levels)
@@ -131,7 +135,9 @@ class Case:
         self, questions: Sequence[tuple[int, ...]], count: int, random: np.random.Generator
     ) -> list[Distribution]:
         wanted, engine = [node for nodes in questions for node in nodes], self.engine
-        draws = Weighted(engine.model, self.row().values, wanted, count, random, engine.threads)
+        draws = LikelihoodWeighting(
+            engine.model, self.row().values, wanted, count, random, engine.threads
+        )
         answers = []
         for nodes in questions:
             if nodes[0] not in self.network.graph.categories:

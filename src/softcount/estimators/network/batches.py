@@ -32,7 +32,7 @@ def _without(network: NetworkFit, engine: Engine, table: Table, node: int) -> Ro
 
 def means(network: NetworkFit, engine: Engine, table: Table, node: int) -> Floats:
     """A real node's posterior mean in each row. Its own column is no evidence."""
-    graph, (group, place) = network.graph, network.graph.home(node)
+    graph, (group, place) = network.graph, network.graph.location(node)
     if not table.n_rows:
         return np.empty(0)
     scores, values = engine.best(_without(network, engine, table, node), [node])

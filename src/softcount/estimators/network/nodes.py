@@ -240,5 +240,5 @@ def encoded(table: Table, graph: Graph, threads: Threads) -> tuple[Rows, Collect
         if columns and len(columns) == len(graph.groups[place]):
             values[place] = part
         elif columns:
-            values[place][:, [graph.home(graph.places[c.name])[1] for c in columns]] = part
+            values[place][:, [graph.location(graph.places[c.name])[1] for c in columns]] = part
     return rows_of(values), unseen.keys()

@@ -15,8 +15,7 @@ from softcount.learning.seeding import Seeder
 from softcount.models.mixture import MixtureModel
 from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.plan import lookups
-from softcount.models.network.sampling import settings_in
+from softcount.models.network.plan import cpt_lookups
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL, Threads, spans
 
@@ -35,7 +34,7 @@ def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
     graph, codes = model.graph, rows.values[CATEGORIES]
     switches, cells = graph.discrete_parents(node), graph.cells(rows.values, node)
     shown = np.flatnonzero(codes[:, switches].all(axis=1))
-    settings = settings_in(graph, codes, switches)[shown]
+    settings = graph.settings_in(codes, switches)[shown]
     order = np.argsort(settings, kind="stable")
     present, firsts = np.unique(settings[order], return_index=True)
     result = model.family(node).statistics_from({})
@@ -48,7 +47,7 @@ def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
 
 def shown_statistics(model: NetworkModel, rows: Rows, threads: Threads = SERIAL) -> Statistics:
     """Each table's statistics from the rows that show its node and all the parents."""
-    graph, tables = model.graph, lookups(model.graph, model.graph.categories)
+    graph, tables = model.graph, cpt_lookups(model.graph, model.graph.categories)
 
     def count(span: slice) -> Sums:
         cells = CPTBlock(np.array(rows.values[CATEGORIES][span], np.int32), *tables)
@@ -92,7 +91,7 @@ class Guesser:
         mixture = MixtureModel.blank([graph.nodes[n] for n in others], graph.sizes[node], "diag")
         values = [np.empty((len(rows), 0))]
         for group in mixture.groups[1:]:
-            homes = [graph.home(graph.places[column.name]) for column in group]
+            homes = [graph.location(graph.places[column.name]) for column in group]
             cells = [rows.values[own][:, [place]] for own, place in homes]
             values.append(rows.values[homes[0][0]] if group[0].kind == "text" else np.hstack(cells))
         labels = rows.values[CATEGORIES][:, node].astype(np.intp) - 1

@@ -1,4 +1,4 @@
-"""A network's nodes and arcs."""
+"""A network's graph holds its nodes and arcs, and says where each node's numbers lie."""
 
 import itertools
 import math
@@ -10,41 +10,52 @@ from typing import Self
 
 import numpy as np
 
-from softcount.arrays import Flags, Values, read_only
+from softcount.arrays import Flags, Integers, Values, read_only
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.tables.columns import Column, Label
-from softcount.tables.encoding import blank, gaps_in
+from softcount.tables.encoding import Rows, blank, gaps_in
 
 CATEGORIES, REALS = 0, 1  # the first two groups of encoded rows
 MOST_CELLS = 50_000_000  # in all tables together
 
 
 def representatives_of(count: int, groups: Iterable[Iterable[int]]) -> list[int]:
-    """For each of `count` nodes, the first of those that overlapping groups join it to."""
-    representatives = list(range(count))
+    """Return for each of `count` nodes the first that overlapping groups join it to."""
+    links = list(range(count))
 
-    def leader(node: int) -> int:
-        while representatives[node] != node:
-            representatives[node] = node = representatives[representatives[node]]
+    def find(node: int) -> int:  # union-find, with path halving
+        while links[node] != node:
+            links[node] = links[links[node]]
+            node = links[node]
         return node
 
     for group in groups:
-        for first in (found := sorted(map(leader, group))):
-            representatives[first] = found[0]
-    return list(map(leader, range(count)))
+        roots = sorted(map(find, group))
+        for root in roots:
+            links[root] = roots[0]
+    return list(map(find, range(count)))
 
 
-def shown_in(gaps: Flags) -> list[int]:
-    """The nodes that some row shows, from (rows, nodes)."""
+def observed_nodes(gaps: Flags) -> list[int]:
+    """Return the nodes that some row observes, from the (rows, nodes) gaps."""
     return np.flatnonzero(~gaps.all(axis=0)).tolist()
+
+
+def unweighted_rows(values: Sequence[Values]) -> Rows:
+    return Rows(tuple(values), np.broadcast_to(1.0, len(values[CATEGORIES])))
+
+
+def can_be_parent(parent: Column, child: Column) -> bool:
+    """A category can be any node's parent, and a Gaussian node a Gaussian node's."""
+    return parent.is_categorical or (parent.is_gaussian and child.is_gaussian)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes are numbered: categories first, then real nodes, then the leaves of other kinds.
+    """Nodes are numbered: categories first, then Gaussian nodes, then the leaves of other kinds.
 
-    Encoded rows have one array for the categories, hidden ones too, one for the real nodes, and
-    one for each other node.
+    Encoded rows have one array for the categories, hidden ones too, one for the Gaussian nodes,
+    and one for each leaf.
     """
 
     nodes: tuple[Column, ...]
@@ -61,8 +72,8 @@ class Graph:
         hidden: Collection[str] = (),
         tied: Iterable[Sequence[str]] = (),
     ) -> Self:
-        """A graph that is checked: no cycle, and arcs and ties that suit the nodes' kinds."""
-        nodes = sorted(columns, key=lambda c: (c.kind != "category", c.kind != "real"))
+        """Build a graph, and refuse cycles, and arcs or ties that do not suit the nodes' kinds."""
+        nodes = sorted(columns, key=lambda node: (not node.is_categorical, not node.is_gaussian))
         places = {column.name: place for place, column in enumerate(nodes)}
 
         def place(name: str) -> int:
@@ -70,9 +81,7 @@ class Graph:
                 raise unknown("node", name, places)
             return places[name]
 
-        representatives = representatives_of(
-            len(nodes), ([place(name) for name in group] for group in tied)
-        )
+        representatives = representatives_of(len(nodes), (map(place, group) for group in tied))
         graph = cls(
             tuple(nodes),
             tuple(tuple(map(place, parents.get(node.name, ()))) for node in nodes),
@@ -80,28 +89,36 @@ class Graph:
             frozenset(map(place, hidden)),
             tuple(representatives),
         )
-        graph._check()
+        for node in graph.order:
+            graph._check_node(node)
+        graph._check_size()
         return graph
 
-    def _check(self) -> None:
-        for node in self.order:
-            name, kind = self.names[node], self.nodes[node].kind
-            if len(set(self.parents[node])) < len(self.parents[node]):
-                raise SoftcountError(f"{name!r} has the same parent twice.")
-            for parent in (self.nodes[parent] for parent in self.parents[node]):
-                if parent.kind != "category" and not parent.kind == kind == "real":
-                    raise SoftcountError(
-                        f"{parent.name!r} ({parent.kind}) cannot be a parent of {name!r} ({kind}). "
-                        "A category can be any node's parent, and a real node a real node's. "
-                        "Reverse the arc, or name the nodes' kinds."
-                    )
-            if self._shape(node) != self._shape(self.representatives[node]):
+    def _check_node(self, node: int) -> None:
+        child, representative = self.nodes[node], self.representatives[node]
+        if len(set(self.parents[node])) < len(self.parents[node]):
+            raise SoftcountError(f"{child.name!r} has the same parent twice.")
+        for parent in self.columns(self.parents[node]):
+            if not can_be_parent(parent, child):
                 raise SoftcountError(
-                    f"{name!r} and {self.names[self.representatives[node]]!r} cannot "
-                    "share a table. Tied "
-                    "nodes need the same kind and levels, and so do their parents, in order."
+                    f"{parent.name!r} ({parent.kind.name}) cannot be a parent of {child.name!r} "
+                    f"({child.kind.name}). A category can be any node's parent, and a real node a "
+                    "real node's. Reverse the arc, or name the nodes' kinds."
                 )
-        cells = {node: self._cells(node) for node in self.sharing}
+        if representative != node and self._shape(node) != self._shape(representative):
+            raise SoftcountError(
+                f"{child.name!r} and {self.names[representative]!r} cannot share a table. Tied "
+                "nodes need the same kind and levels, and so do their parents, in order."
+            )
+
+    def _shape(self, node: int) -> list[tuple[object, tuple[Label, ...]]]:
+        return [(column.kind, tuple(column.levels)) for column in self.columns(self.family(node))]
+
+    def _check_size(self) -> None:
+        cells = {
+            node: self.n_settings(node) * (self.sizes[node] or len(self.reals_of(node)) ** 2 or 1)
+            for node in self.sharing
+        }
         if sum(cells.values()) > MOST_CELLS:
             worst = max(cells, key=lambda node: cells[node])
             raise SoftcountError(
@@ -110,21 +127,7 @@ class Graph:
                 f"{listing(self.named(self.parents[worst]))}. Use fewer parents or levels."
             )
 
-    def _shape(self, node: int) -> list[tuple[str, Sequence[Label]]]:
-        family = (self.nodes[own] for own in (*self.parents[node], node))
-        return [(column.kind, tuple(column.levels)) for column in family]
-
-    def _cells(self, node: int) -> int:
-        return self.n_settings(node) * (self.sizes[node] or len(self.reals_of(node)) ** 2 or 1)
-
-    @cached_property
-    def order(self) -> tuple[int, ...]:
-        """Parents before children."""
-        try:
-            return tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
-        except CycleError as error:
-            cycle = " -> ".join(map(repr, self.named(error.args[1])))
-            raise SoftcountError(f"The arcs {cycle} form a cycle. Remove one of them.") from error
+    # Nodes
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -140,17 +143,34 @@ class Graph:
 
     @cached_property
     def categories(self) -> range:
-        return range(sum(node.kind == "category" for node in self.nodes))
+        return range(sum(node.is_categorical for node in self.nodes))
 
     @cached_property
     def reals(self) -> range:
         first = self.categories.stop
-        return range(first, first + sum(node.kind == "real" for node in self.nodes))
+        return range(first, first + sum(node.is_gaussian for node in self.nodes))
 
     @cached_property
-    def groups(self) -> list[tuple[Column, ...]]:
-        first, last = self.reals.start, self.reals.stop
-        return [self.nodes[:first], self.nodes[first:last], *((c,) for c in self.nodes[last:])]
+    def leaves(self) -> range:
+        """The nodes of all other kinds, which can have no children."""
+        return range(self.reals.stop, len(self.nodes))
+
+    def named(self, nodes: Iterable[int]) -> list[str]:
+        return [self.names[node] for node in nodes]
+
+    def columns(self, nodes: Iterable[int]) -> tuple[Column, ...]:
+        return tuple(self.nodes[node] for node in nodes)
+
+    # Arcs
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The nodes in topological order, with parents before children."""
+        try:
+            return tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+        except CycleError as error:
+            cycle = " -> ".join(map(repr, self.named(error.args[1])))
+            raise SoftcountError(f"The arcs {cycle} form a cycle. Remove one of them.") from error
 
     @cached_property
     def children(self) -> list[list[int]]:
@@ -160,32 +180,30 @@ class Graph:
                 result[parent].append(node)
         return result
 
-    @cached_property
-    def sharing(self) -> dict[int, list[int]]:
-        """By leader, in order, the nodes that have its table."""
-        result: dict[int, list[int]] = {}
-        for node, leader in enumerate(self.representatives):
-            result.setdefault(leader, []).append(node)
-        return result
-
-    @cached_property
-    def other_representatives(self) -> list[int]:
-        """Those that are not categories, in order. Each has a family of its own."""
-        return [leader for leader in self.sharing if leader not in self.categories]
-
-    def named(self, nodes: Iterable[int]) -> list[str]:
-        return [self.names[node] for node in nodes]
-
     def parents_by_name(self) -> dict[str, list[str]]:
         return {self.names[node]: self.named(self.parents[node]) for node in self.listed}
 
+    def family(self, node: int) -> tuple[int, ...]:
+        """Return the node's parents, and then the node."""
+        return *self.parents[node], node
+
     def discrete_parents(self, node: int) -> tuple[int, ...]:
-        """The category parents. Their setting, counted with the last one fastest, is the state."""
+        """Return the parents whose setting, counted with the last one fastest, is the state."""
         return tuple(parent for parent in self.parents[node] if parent in self.categories)
 
     def reals_of(self, node: int) -> tuple[int, ...]:
-        """The real parents, then the node itself if it is real."""
-        return tuple(own for own in (*self.parents[node], node) if own in self.reals)
+        """Return the Gaussian parents, and then the node if it is Gaussian."""
+        return tuple(member for member in self.family(node) if member in self.reals)
+
+    def ancestors(self, nodes: Iterable[int]) -> frozenset[int]:
+        """Return the nodes and all their ancestors."""
+        found = set(nodes)
+        for node in reversed(self.order):
+            if node in found:
+                found.update(self.parents[node])
+        return frozenset(found)
+
+    # Settings of categories
 
     def size_of(self, nodes: Iterable[int]) -> int:
         return math.prod(self.sizes[node] for node in nodes)
@@ -197,45 +215,58 @@ class Graph:
         return itertools.product(*(self.nodes[node].levels for node in nodes))
 
     def strides(self, nodes: Sequence[int]) -> dict[int, int]:
-        """Each node's step in a table over these nodes."""
+        """Return each node's step in a table over these nodes."""
         result, step = {}, 1
         for node in reversed(nodes):
-            result[node], step = step, step * self.sizes[node]
+            result[node] = step
+            step *= self.sizes[node]
         return result
 
-    def ancestors(self, nodes: Iterable[int]) -> frozenset[int]:
-        """The nodes themselves too."""
-        found = set(nodes)
-        for node in reversed(self.order):
-            if node in found:
-                found.update(self.parents[node])
-        return frozenset(found)
+    def settings_in(self, codes: Integers, nodes: Sequence[int]) -> Integers:
+        """Return each row's setting of these categories, which it must observe."""
+        result = np.zeros(len(codes), np.intp)
+        for node, stride in self.strides(nodes).items():
+            result += (codes[:, node] - np.intp(1)) * stride
+        return result
 
-    # Where each node's numbers lie. Tied nodes have the same places.
+    # Where each node's parameters lie. Tied nodes have the same places.
+
+    @cached_property
+    def sharing(self) -> dict[int, list[int]]:
+        """The nodes that share each representative's table, in order."""
+        result: dict[int, list[int]] = {}
+        for node, representative in enumerate(self.representatives):
+            result.setdefault(representative, []).append(node)
+        return result
+
+    @cached_property
+    def other_representatives(self) -> list[int]:
+        """The representatives that are not categories, each of which has a `Family` to itself."""
+        return [node for node in self.sharing if node not in self.categories]
 
     @cached_property
     def ranks(self) -> list[int]:
         """The place of each node's table among the distinct tables."""
-        places = {leader: place for place, leader in enumerate(self.sharing)}
-        return [places[leader] for leader in self.representatives]
+        places = {node: place for place, node in enumerate(self.sharing)}
+        return [places[node] for node in self.representatives]
 
     def _starts(self, nodes: range, size: Callable[[int], int]) -> list[int]:
-        """Per node, the sum of the sizes of the tables of `nodes` before its own; and the total."""
+        """Return where each node's table starts among those of `nodes`, and then their end."""
         sizes = [
-            self.n_settings(node) * size(node) if node in nodes and node == leader else 0
-            for node, leader in enumerate(self.representatives)
+            self.n_settings(node) * size(node) if node in nodes and node in self.sharing else 0
+            for node in range(len(self.nodes))
         ]
         starts = list(itertools.accumulate(sizes, initial=0))
-        return [starts[leader] for leader in (*self.representatives, -1)]
+        return [starts[node] for node in (*self.representatives, -1)]
 
     @cached_property
     def first_cells(self) -> list[int]:
-        """In the line of all the categories' tables."""
+        """Where each category's CPT starts in the array of them all."""
         return self._starts(self.categories, lambda node: self.sizes[node])
 
     @cached_property
-    def first_lines(self) -> list[tuple[int, int]]:
-        """In the real nodes' parameters and statistics, as `kernels.regions` lays them out."""
+    def equation_starts(self) -> list[tuple[int, int]]:
+        """Where each Gaussian node's parameters and statistics start in the kernel's arrays."""
         widths = [len(self.reals_of(node)) for node in range(len(self.nodes))]
         parameters = self._starts(self.reals, lambda node: widths[node] + 2)
         statistics = self._starts(self.reals, lambda node: 1 + widths[node] + widths[node] ** 2)
@@ -243,24 +274,39 @@ class Graph:
 
     # Encoded rows
 
-    def home(self, node: int) -> tuple[int, int]:
-        """The node's array among the encoded ones, and its column there."""
+    @cached_property
+    def groups(self) -> list[tuple[Column, ...]]:
+        leaves = [(self.nodes[node],) for node in self.leaves]
+        return [self.columns(self.categories), self.columns(self.reals), *leaves]
+
+    def location(self, node: int) -> tuple[int, int]:
+        """Return the node's array among the encoded ones, and its column there."""
         if node in self.categories:
             return CATEGORIES, node
-        is_real = node in self.reals
-        return (REALS, node - self.reals.start) if is_real else (2 + node - self.reals.stop, 0)
+        if node in self.reals:
+            return REALS, node - self.reals.start
+        return REALS + 1 + node - self.leaves.start, 0
 
     def blank(self, n_rows: int) -> list[Values]:
         values = [blank(group, n_rows) for group in self.groups]
-        return values if self.categories else [np.zeros((n_rows, 0), np.uint8), *values[1:]]
+        if not self.categories:
+            values[CATEGORIES] = np.zeros((n_rows, 0), np.uint8)
+        return values
+
+    def empty_rows(self, n_rows: int) -> Rows:
+        return unweighted_rows(self.blank(n_rows))
 
     def gaps(self, values: Sequence[Values]) -> Flags:
-        """(rows, nodes)."""
-        return np.hstack([gaps_in(own) for own in values])
+        """Return which cells are missing, as (rows, nodes)."""
+        return np.hstack([gaps_in(group) for group in values])
+
+    def inputs_of(self, node: int) -> tuple[int, ...]:
+        """Return the nodes that a node's `Family` reads: its Gaussian parents, and itself."""
+        return self.reals_of(node) or (node,)
 
     def cells(self, values: Sequence[Values], node: int) -> Values:
-        """The columns of a node's family: its real parents, and itself."""
-        own = values[self.home(node)[0]]
-        if self.nodes[node].kind == "text":
-            return own
-        return read_only(own[:, [self.home(at)[1] for at in self.reals_of(node) or [node]]])
+        """Return the encoded columns that a node's `Family` reads."""
+        group = values[self.location(node)[0]]
+        if self.nodes[node].is_text:
+            return group
+        return read_only(group[:, [self.location(member)[1] for member in self.inputs_of(node)]])

@@ -1,6 +1,6 @@
-"""What a network says about encoded rows, exactly."""
+"""Exact inference gives scores, marginals, the most probable explanation and draws for rows."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,192 +10,219 @@ from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution
 from softcount.families.gaussian.bayesian_regression import StudentLine
 from softcount.kernels.junction import choose
-from softcount.models.network.cliques import Scope
-from softcount.models.network.graph import CATEGORIES, REALS, shown_in
+from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
+from softcount.models.network.linear_gaussian import Integrals
 from softcount.models.network.model import NetworkBlock, NetworkModel, NetworkPosterior
-from softcount.models.network.pieces import Divider, within
-from softcount.models.network.plan import Likelihood, regions
-from softcount.models.network.sampling import copies, forward
+from softcount.models.network.patterns import PatternGroup, RowGrouper, threads_within
+from softcount.models.network.plan import LikelihoodFactor, gaussian_factors
+from softcount.models.network.sampling import forward_sample, repeated_rows
+from softcount.models.network.triangulation import Scope
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL, Threads
 
 Result = TypeVar("Result")
-
-
-def rows_of(values: Sequence[Values]) -> Rows:
-    return Rows(tuple(values), np.broadcast_to(1.0, len(values[CATEGORIES])))
+Completion = tuple[Floats, list[Values]]  # the rows' log probabilities, and the rows filled in
 
 
 @dataclass(frozen=True)
-class Engine:
+class ExactInference:
     """Results come with each row's log probability, and mean nothing where that is -inf."""
 
     model: NetworkModel
     memory: int
     threads: Threads = SERIAL
 
-    def _visit(
+    def _groups(self, rows: Rows, wanted: Collection[int], asked: Scope = ()) -> list[PatternGroup]:
+        graph = self.model.graph
+        return RowGrouper(graph, graph.gaps(rows.values), self.memory, wanted, asked).groups()
+
+    def _map(
         self,
         rows: Rows,
-        work: Callable[[NetworkBlock, Any], Result],
-        wanted: Collection[int],
-        asked: Scope = (),
-        random: np.random.Generator | None = None,
+        groups: Sequence[PatternGroup],
+        work: Callable[..., Result],
+        *per_group: Sequence[object],
     ) -> Iterator[tuple[Integers, Result]]:
-        """Each piece's rows, and work(its block, its own generator)."""
-        graph = self.model.graph
-        pieces = Divider(graph, graph.gaps(rows.values), self.memory, wanted, asked).pieces()
-        generators = random.spawn(len(pieces)) if random else [None] * len(pieces)
-        return within(pieces, self.memory, self.threads).map(
-            lambda at: (pieces[at].rows, work(self.model.block(pieces[at], rows), generators[at])),
-            range(len(pieces)),
-        )
+        """Yield each group's rows, and work(its block, its item of each further sequence)."""
+
+        def visit(at: int) -> tuple[Integers, Result]:
+            block = self.model.block(groups[at], rows)
+            return groups[at].rows, work(block, *(items[at] for items in per_group))
+
+        return threads_within(groups, self.memory, self.threads).map(visit, range(len(groups)))
+
+    # Probabilities
 
     def scores(self, rows: Rows) -> Floats:
         result = np.empty(len(rows))
-        for where, own in self._visit(rows, lambda block, _: self.model.beliefs(block, True), ()):
-            result[where] = own.scores
+        for where, scores in self._map(rows, self._groups(rows, ()), self.model.scores):
+            result[where] = scores
         return result
 
     def joint(self, rows: Rows, nodes: Scope) -> tuple[Floats, Floats]:
-        """(rows, settings): the joint posterior of categories that no row shows."""
+        """Return the scores, and the (rows, settings) posterior of categories that are missing."""
         asked = nodes if len(nodes) > 1 else ()
 
-        def work(block: NetworkBlock, _: object) -> tuple[Floats, Floats]:
-            beliefs = self.model.beliefs(block)
-            table = beliefs.posteriors[-1] if asked else self._marginal(block, beliefs, *nodes)
-            return beliefs.scores, table
+        def work(block: NetworkBlock) -> tuple[Floats, Floats]:
+            posterior = self.model.posterior(block)
+            if asked:
+                return posterior.scores, posterior.by_factor[-1]
+            return posterior.scores, self._marginal(block, posterior, nodes[0])
 
-        found = list(self._visit(rows, work, nodes, asked))  # which refuses a table too large
+        groups = self._groups(rows, nodes, asked)  # which refuses a table that is too large
         scores, table = np.empty(len(rows)), np.empty((len(rows), self.model.graph.size_of(nodes)))
-        for where, own in found:
-            scores[where], table[where] = own[0], own[1].T
+        for where, (some_scores, probabilities) in self._map(rows, groups, work):
+            scores[where], table[where] = some_scores, probabilities.T
         return scores, table
 
-    def _marginal(self, block: NetworkBlock, beliefs: NetworkPosterior, node: int) -> Floats:
-        first = block.circuit.tree.marginals[node]
-        return beliefs.marginals[first : first + self.model.graph.sizes[node]]
+    def _marginal(self, block: NetworkBlock, posterior: NetworkPosterior, node: int) -> Floats:
+        first = block.plan.tree.marginal_starts[node]
+        return posterior.marginals[first : first + self.model.graph.sizes[node]]
 
-    def _moments(self, region: Likelihood, values: Sequence[Values], noise: Any = 0.0) -> Floats:
-        """Means and variances: (2, nodes, settings, rows)."""
-        moments = np.zeros((2, len(region.nodes), region.size, len(values[REALS])))
+    def _moments(
+        self, factor: LikelihoodFactor, values: Sequence[Values], noise: Floats | float = 0.0
+    ) -> Floats:
+        """Return a block's means and variances, as (2, nodes, settings, rows).
+
+        With standard normal `noise`, joint draws take the place of the means.
+        """
+        moments = np.zeros((2, len(factor.nodes), factor.size, len(values[REALS])))
         moments[0] = noise
-        self.model.integrate(region, values, moments=moments)
+        self.model.integrate(factor, values, Integrals(moments=moments))
         return moments
 
     def marginals(self, row: Rows, nodes: Collection[int]) -> tuple[float, dict[int, Distribution]]:
-        """For a single row, the distributions of nodes that it does not show."""
-        ((_, result),) = self._visit(row, lambda block, _: self._marginals(block, nodes), nodes)
+        """Return a single row's score, and the distributions of some of its missing nodes."""
+        (group,) = self._groups(row, nodes)
+        block = self.model.block(group, row)
+        graph, values, posterior = self.model.graph, block.rows.values, self.model.posterior(block)
+        result, marginals = {}, posterior.marginals[:, 0].tolist()
+        for node in nodes:
+            if node in graph.categories:
+                column, first = graph.nodes[node], block.plan.tree.marginal_starts[node]
+                pairs = zip(
+                    column.levels, marginals[first : first + graph.sizes[node]], strict=True
+                )
+                result[node] = Distribution(column.name, dict(pairs))
+        for factor, weights in zip(block.plan.likelihoods, posterior.by_factor, strict=False):
+            wanted = [node for node in factor.nodes if node in nodes]
+            if wanted and factor.is_gaussian_block:
+                result |= self._gaussian_marginals(factor, values, weights[:, 0], nodes)
+            elif wanted:
+                node, states = wanted[0], factor.by_state(values[CATEGORIES], weights)[:, 0]
+                result[node] = self.model.family(node).query(graph.cells(values, node), 0, states)
+        return float(posterior.scores[0]), result
+
+    def _gaussian_marginals(
+        self,
+        factor: LikelihoodFactor,
+        values: Sequence[Values],
+        weights: Floats,
+        nodes: Collection[int],
+    ) -> dict[int, Distribution]:
+        """Each is a mixture over the settings of the block's unknown discrete parents."""
+        from scipy.stats import norm
+
+        result, (means, variances) = {}, self._moments(factor, values)[..., 0]
+        for at, node in enumerate(factor.nodes):
+            if node in nodes:
+                components = self._predictive(factor, values, at)
+                if components is None:
+                    components = norm(means[at], np.sqrt(variances[at]))
+                name = self.model.graph.names[node]
+                result[node] = Distribution._mixture(name, weights, components)
         return result
 
-    def _marginals(
-        self, block: NetworkBlock, nodes: Collection[int]
-    ) -> tuple[float, dict[int, Distribution]]:
-        graph, values, beliefs = self.model.graph, block.rows.values, self.model.beliefs(block)
-        result, chances = {}, beliefs.marginals[:, 0].tolist()
-        for node in (node for node in nodes if node in graph.categories):
-            column, first = graph.nodes[node], block.circuit.tree.marginals[node]
-            own = chances[first : first + len(column.levels)]
-            result[node] = Distribution(column.name, dict(zip(column.levels, own, strict=True)))
-        for factor, posterior in zip(block.circuit.likelihoods, beliefs.posteriors, strict=False):
-            places = {node: at for at, node in enumerate(factor.nodes) if node in nodes}
-            if places and factor.is_region:
-                from scipy.stats import norm
-
-                means, variances = self._moments(factor, values)[..., 0]
-                for node, at in places.items():
-                    parts = norm(means[at], np.sqrt(variances[at]))
-                    parts = self._given_parents(factor, values, at) or parts
-                    result[node] = Distribution._mixture(graph.names[node], posterior[:, 0], parts)
-            elif places:
-                (node,), states = places, factor.by_state(values[CATEGORIES], posterior)[:, 0]
-                result[node] = self.model.family(node).query(graph.cells(values, node), 0, states)
-        return float(beliefs.scores[0]), result
-
-    def _given_parents(self, region: Likelihood, values: Sequence[Values], at: int) -> Any:
-        """A node's own t by setting, if one row shows its real parents and nothing below it."""
-        graph, node = self.model.graph, region.nodes[at]
+    def _predictive(self, factor: LikelihoodFactor, values: Sequence[Values], at: int) -> Any:
+        """Return a node's Student t by setting, if its real parents and no descendant are given."""
+        graph, node = self.model.graph, factor.nodes[at]
         family, cells = self.model.family(node), graph.cells(values, node)
         if not isinstance(family, StudentLine) or np.isnan(cells[:, :-1]).any():
             return None
-        if node in graph.ancestors(shown_in(graph.gaps(values))):
+        if node in graph.ancestors(observed_nodes(graph.gaps(values))):
             return None
-        states = region.maps[at] + region.offsets(values[CATEGORIES])[at]
-        return family.given_predictors(cells.repeat(region.size, axis=0), states)
+        states = factor.maps[at] + factor.offsets(values[CATEGORIES])[at]
+        return family.given_predictors(cells.repeat(factor.size, axis=0), states)
 
-    def _filled(
-        self, rows: Rows, work: Callable[[NetworkBlock, Any], Any], *arguments: Any, count: int = 1
-    ) -> tuple[Floats, list[Values]]:
-        """The pieces' scores and new rows, `count` to a row, put back in order."""
-        wheres, results = zip(*self._visit(rows, work, *arguments), strict=True)
-        scores, pieces = zip(*results, strict=True)
-        order = np.argsort(np.concatenate(wheres), kind="stable")
-        each = (order[:, None] * count + np.arange(count)).ravel()
-        values = [stack(own)[each] for own in zip(*pieces, strict=True)]
-        return np.concatenate(scores)[order], values
+    # Completed rows
 
-    def best(self, rows: Rows, nodes: Collection[int]) -> tuple[Floats, list[Values]]:
-        """The rows with each gap of these nodes at its own best value."""
-        return self._filled(rows, self._best, nodes)
+    def best(self, rows: Rows, nodes: Collection[int]) -> Completion:
+        """Fill each gap of these nodes with the mode or mean of its marginal."""
+        return _in_order(self._map(rows, self._groups(rows, nodes), self._best))
 
-    def _best(self, block: NetworkBlock, _: object) -> tuple[Floats, list[Values]]:
-        graph, beliefs, old = self.model.graph, self.model.beliefs(block), block.rows.values
-        values = copies(old, 1)
-        for node in block.circuit.tree.marginals:
-            values[CATEGORIES][:, node] = self._marginal(block, beliefs, node).argmax(axis=0) + 1
-        for factor, posterior in zip(block.circuit.likelihoods, beliefs.posteriors, strict=False):
-            if factor.gappy:
-                means = self._moments(factor, old)[0]
-                best = means[:, 0] + ((means - means[:, :1]) * posterior).sum(axis=1)
-                values[REALS][:, [graph.home(node)[1] for node in factor.nodes]] = best.T
-            elif (node := factor.nodes[0]) not in graph.reals:
-                cells, states = graph.cells(old, node), factor.by_state(old[CATEGORIES], posterior)
-                values[graph.home(node)[0]] = self.model.family(node).fill(cells, states)
-        return beliefs.scores, values
+    def _best(self, block: NetworkBlock) -> Completion:
+        graph, posterior, given = self.model.graph, self.model.posterior(block), block.rows.values
+        values = repeated_rows(given, 1)
+        for node in block.plan.tree.marginal_starts:
+            values[CATEGORIES][:, node] = self._marginal(block, posterior, node).argmax(axis=0) + 1
+        for factor, weights in zip(block.plan.likelihoods, posterior.by_factor, strict=False):
+            node = factor.nodes[0]
+            if factor.incomplete:
+                means = self._moments(factor, given)[0]
+                best = means[:, 0] + ((means - means[:, :1]) * weights).sum(axis=1)
+                values[REALS][:, factor.real_columns] = best.T
+            elif node in graph.leaves:
+                states = factor.by_state(given[CATEGORIES], weights)
+                filled = self.model.family(node).fill(graph.cells(given, node), states)
+                values[graph.location(node)[0]] = filled
+        return posterior.scores, values
 
-    def _choose(
-        self, block: NetworkBlock, chances: Floats, maximize: bool
-    ) -> tuple[Floats, list[Values]]:
-        """Copies of the rows, as many as `chances` has, with the tree's categories filled in."""
-        model, codes, count = self.model, block.codes(), chances.shape[1]
+    def _choose(self, block: NetworkBlock, uniforms: Floats, maximize: bool) -> Completion:
+        """Fill in the tree's categories, in as many copies of each row as `uniforms` has."""
+        model, codes, count = self.model, block.codes(), uniforms.shape[1]
         chosen = codes[:, None].repeat(count, axis=1)
-        arguments = model.tables, codes, model.log_likelihoods(block), block.lanes, chances, chosen
-        scores = block.circuit.tree.run(choose, *arguments, maximize=maximize)
-        model.add_settled(block, scores)
-        values = copies(block.rows.values, count)
+        evidence = model.tables, codes, model.log_likelihoods(block), block.lanes
+        scores = block.plan.tree.run(choose, *evidence, uniforms, chosen, maximize=maximize)
+        model.add_fully_observed(block, scores)
+        values = repeated_rows(block.rows.values, count)
         values[CATEGORIES][:] = chosen.reshape(values[CATEGORIES].shape)
         return scores, values
 
-    def most_probable(self, row: Rows) -> tuple[Floats, list[Values]]:
-        """The likeliest setting of all the categories; other nodes at their best, given that."""
-        every, no_chances = range(len(self.model.graph.nodes)), np.empty((1, 1, 0))
-        scores, values = self._filled(
-            row, lambda block, _: self._choose(block, no_chances, True), self.model.graph.categories
-        )
-        if scores[0] == -np.inf or len(every) == len(self.model.graph.categories):
-            return scores, values
-        return scores, self.best(rows_of(values), every)[1]
-
-    def draw(
-        self, rows: Rows, random: np.random.Generator, count: int = 1
-    ) -> tuple[Floats, list[Values]]:
-        """`count` joint draws of all the gaps of each row."""
+    def most_probable(self, row: Rows) -> Completion:
+        """Find the likeliest setting of all the categories, and the other nodes' best given it."""
         graph = self.model.graph
 
-        def work(block: NetworkBlock, random: np.random.Generator) -> tuple[Floats, list[Values]]:
-            chances = random.random((len(block.rows), count, len(block.circuit.tree.cliques)))
-            scores, values = self._choose(block, chances, False)
+        def max_product(block: NetworkBlock) -> Completion:
+            return self._choose(block, np.empty((1, 1, 0)), maximize=True)
+
+        scores, values = _in_order(self._map(row, self._groups(row, graph.categories), max_product))
+        if scores[0] == -np.inf or len(graph.nodes) == len(graph.categories):
+            return scores, values
+        return scores, self.best(unweighted_rows(values), range(len(graph.nodes)))[1]
+
+    def draw(self, rows: Rows, random: np.random.Generator, count: int = 1) -> Completion:
+        """Make `count` joint draws of all the gaps of each row."""
+        graph = self.model.graph
+
+        def work(block: NetworkBlock, random: np.random.Generator) -> Completion:
+            uniforms = random.random((len(block.rows), count, len(block.plan.tree.cliques)))
+            scores, values = self._choose(block, uniforms, maximize=False)
             impossible = np.isinf(scores).repeat(count)  # any levels will do for these
             values[CATEGORIES][impossible] = 1
-            # Real nodes with no shown descendant are drawn forward, which costs far less.
-            shown = shown_in(graph.gaps(block.rows.values))
-            unknown = block.circuit.pattern.unknown.difference(graph.categories)
-            for region in regions(graph, graph.ancestors(shown), unknown):
-                if region.gappy:
-                    noise = random.standard_normal((len(region.nodes), 1, len(impossible)))
-                    drawn = self._moments(region, values, noise)[0, :, 0]
-                    values[REALS][:, [graph.home(node)[1] for node in region.nodes]] = drawn.T
-            forward(self.model, values, range(len(graph.nodes)), random)
+            # Gaussian nodes with no observed descendant are drawn forward, which costs far less.
+            informed = graph.ancestors(observed_nodes(graph.gaps(block.rows.values)))
+            unknown = block.plan.pattern.unknown.difference(graph.categories)
+            for factor in gaussian_factors(graph, informed, unknown):
+                if factor.incomplete:
+                    noise = random.standard_normal((len(factor.nodes), 1, len(impossible)))
+                    drawn = self._moments(factor, values, noise)[0, :, 0]
+                    values[REALS][:, factor.real_columns] = drawn.T
+            forward_sample(self.model, values, range(len(graph.nodes)), random)
             return scores, values
 
-        return self._filled(rows, work, (), (), random, count=count)
+        groups = self._groups(rows, ())
+        return _in_order(self._map(rows, groups, work, random.spawn(len(groups))), count)
+
+
+def _in_order(results: Iterable[tuple[Integers, Completion]], count: int = 1) -> Completion:
+    """Put the groups' scores and filled rows, `count` to a row, back in the rows' order."""
+    places, completions = zip(*results, strict=True)
+    scores, filled = zip(*completions, strict=True)
+    order = np.argsort(np.concatenate(places), kind="stable")
+    copies = (order[:, None] * count + np.arange(count)).ravel()
+    values = [stack(arrays)[copies] for arrays in zip(*filled, strict=True)]
+    return np.concatenate(scores)[order], values
+
+
+Engine = ExactInference  # SHIM
+rows_of = unweighted_rows  # SHIM

@@ -1,9 +1,9 @@
-"""A network's parameters, and its E-step."""
+"""A network's model holds each node's conditional distribution, and takes the E-step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -16,26 +16,34 @@ from softcount.families.product import Product, Statistics, families_for
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.junction import propagate
 from softcount.kernels.regions import integrate
-from softcount.models.network import averaging
 from softcount.models.network.graph import CATEGORIES, REALS, Graph
-from softcount.models.network.pieces import PatternGroup
-from softcount.models.network.plan import InferencePlan, Likelihood
+from softcount.models.network.linear_gaussian import (
+    Integrals,
+    integrate_predictive,
+    integrate_variational,
+)
+from softcount.models.network.patterns import PatternGroup
+from softcount.models.network.plan import InferencePlan, LikelihoodFactor
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 
 NOTHING = np.empty(0)
 NO_MARGINALS = np.empty((0, 0))
-NO_MOMENTS = np.empty((0, 0, 0, 0))
 
 
 class NetworkBlock(NamedTuple):
-    """A piece's rows."""
+    """These rows share an inference plan."""
 
-    circuit: InferencePlan
+    plan: InferencePlan
     lanes: int
     rows: Rows
     prepared: list[Any]  # per likelihood, its family's block
-    settled: tuple[Integers, Floats] | None = None  # cells and counts that no pass changes
+    # The cells of the fully observed CPTs, and their counts, which no pass changes.
+    observed_counts: tuple[Integers, Floats] | None = None
+
+    @property
+    def circuit(self) -> InferencePlan:  # SHIM
+        return self.plan
 
     def codes(self) -> Integers:
         return np.array(self.rows.values[CATEGORIES], np.int32, order="C")
@@ -44,27 +52,28 @@ class NetworkBlock(NamedTuple):
 class NetworkPosterior(NamedTuple):
     scores: Floats
     marginals: Floats  # (levels of the unknown categories, rows)
-    posteriors: list[Floats]  # per likelihood (settings, rows), and then that of the nodes asked
+    by_factor: list[Floats]  # (settings, rows) per likelihood, and then for the nodes asked
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkModel(Product):
-    """The first family holds the tables of all categories. Each other table is a family."""
+    """The first family holds the CPTs of all categories. Each other node's table is a family."""
 
     graph: Graph
 
     @classmethod
     def blank(cls, graph: Graph) -> Self:
-        tables, others = [], list[Family]()
+        """Return a model with its layout but no parameters."""
+        tables = []
+        others: list[Family] = []
         for node in graph.sharing:
-            column, states = graph.nodes[node], graph.n_settings(node)
+            columns, n_states = graph.columns(graph.inputs_of(node)), graph.n_settings(node)
             if node in graph.categories:
-                tables.append(Categorical((column,), states))
+                tables.append(Categorical(columns, n_states))
             elif node in graph.reals:
-                columns = tuple(graph.nodes[own] for own in graph.reals_of(node))
-                others.append(LinearGaussianFamily(columns, states))
+                others.append(LinearGaussianFamily(columns, n_states))
             else:
-                others += families_for([column], states, "diag")
+                others += families_for(columns, n_states, "diag")
         return cls((CPTs.of(tables), *others), graph)
 
     @property
@@ -73,145 +82,161 @@ class NetworkModel(Product):
 
     @property
     def tables(self) -> CPTs:
-        assert isinstance(self.families[0], CPTs)
-        return self.families[0]
+        return cast(CPTs, self.families[0])
 
     def place(self, node: int) -> int:
-        """Which of the families holds the node's parameters."""
+        """Return which of the families holds the node's parameters."""
         return max(self.graph.ranks[node] - len(self.tables.members) + 1, 0)
 
     def family(self, node: int) -> Family:
-        """The node's own: its states are the settings of its category parents."""
-        if place := self.place(node):
-            return self.families[place]
-        rank, lines = self.graph.ranks[node], self.tables.parameters.items()
-        parameters = {part: self.tables.table(rank, line) for part, line in lines}
-        return replace(self.tables.members[rank], parameters=parameters)
+        """Return the node's family, whose states are the settings of its discrete parents."""
+        if node not in self.graph.categories:
+            return self.families[self.place(node)]
+        rank, tables = self.graph.ranks[node], self.tables
+        parameters = {part: tables.table(rank, cells) for part, cells in tables.parameters.items()}
+        return replace(tables.members[rank], parameters=parameters)
+
+    def gaussian(self, node: int) -> LinearGaussianFamily:
+        return cast(LinearGaussianFamily, self.family(node))
+
+    def cell_counts(self, statistics: Statistics, node: int) -> Floats:
+        """Return the counts behind a category's CPT, as (settings, levels)."""
+        return self.tables.table(self.graph.ranks[node], statistics.parts[0]["count"])
 
     @cached_property
-    def _lines(self) -> Floats:
-        own = [family.lines for family in self.families if isinstance(family, LinearGaussianFamily)]
-        return np.concatenate(own, axis=None)
+    def _equation_parameters(self) -> Floats:
+        nodes = [node for node in self.graph.sharing if node in self.graph.reals]
+        return np.concatenate([self.gaussian(node).lines for node in nodes], axis=None)
 
     # Passes
 
-    def block(self, piece: PatternGroup, rows: Rows, to_count: bool = False) -> NetworkBlock:
-        rows, circuit = rows[piece.rows], piece.circuit
-        prepared = [
-            None
-            if own.is_region
-            else self.family(own.nodes[0]).prepare(self.graph.cells(rows.values, own.nodes[0]))
-            for own in circuit.likelihoods
-        ]
-        block = NetworkBlock(circuit, piece.lanes, rows, prepared)
+    def block(self, group: PatternGroup, rows: Rows, to_count: bool = False) -> NetworkBlock:
+        """Prepare a group's rows for inference, or with `to_count` for the E-step."""
+        rows, plan = rows[group.rows], group.plan
+        prepared = [self._prepare(factor, rows) for factor in plan.likelihoods]
+        block = NetworkBlock(plan, group.lanes, rows, prepared)
         if not to_count:
             return block
-        cells = CPTBlock(block.codes(), *circuit.settled)
+        cells = CPTBlock(block.codes(), *plan.lookups)
         counts = self.tables.statistics(cells, rows.weights[None])["count"][0]
-        return block._replace(settled=(used := np.flatnonzero(counts), counts[used]))
+        visited = np.flatnonzero(counts)
+        return block._replace(observed_counts=(visited, counts[visited]))
 
-    def integrate(
-        self,
-        region: Likelihood,
-        values: Sequence[Values],
-        by_setting: Floats = NO_MARGINALS,
-        sums: Floats = NOTHING,
-        moments: Floats = NO_MOMENTS,
-    ) -> None:
+    def _prepare(self, factor: LikelihoodFactor, rows: Rows) -> Any:
+        if factor.is_gaussian_block:
+            return None
+        node = factor.nodes[0]
+        return self.family(node).prepare(self.graph.cells(rows.values, node))
+
+    def integrate(self, factor: LikelihoodFactor, values: Sequence[Values], out: Integrals) -> None:
+        """Integrate the missing nodes out of a conditional linear-Gaussian block."""
         if self.averages:
-            families: Any = list(map(self.family, region.nodes))
-            outputs = families, region, values, by_setting, sums, moments
+            families = [self.gaussian(node) for node in factor.nodes]
             if any(family.jensen_gap for family in families):
-                return averaging.integrate_variational(*outputs)
-            if len(by_setting) and any(family.counted for family in families):
-                return averaging.integrate_predictive(*outputs)
-        reals, offsets = read_only(values[REALS]), region.offsets(values[CATEGORIES])
-        return integrate(region.equations, self._lines, reals, offsets, by_setting, sums, moments)
+                integrate_variational(families, factor, values, out)
+                return
+            if len(out.by_setting) and any(family.counted for family in families):
+                integrate_predictive(families, factor, values, out)
+                return
+        reals, offsets = read_only(values[REALS]), factor.offsets(values[CATEGORIES])
+        integrate(factor.equations, self._equation_parameters, reals, offsets, *out)
 
     def log_likelihoods(self, block: NetworkBlock, to_count: bool = False) -> Floats:
-        """(the likelihoods' settings, rows).
+        """Return the likelihood factors' logs, as (all their settings, rows).
 
-        A region with one setting changes no posterior, so its score can wait until it is counted.
+        A Gaussian block with one setting changes no posterior, so it is scored as it is counted.
         """
-        lines, values = block.circuit.tree.lines, block.rows.values
-        result = np.zeros((lines[-1], len(block.rows)))
-        for at, own in enumerate(block.circuit.likelihoods):
-            out = result[lines[at] : lines[at + 1]]
-            if own.is_region:
-                if own.size > 1 or not to_count:
-                    self.integrate(own, values, out)
-                continue
-            logs = np.zeros((own.numbers, len(block.rows)))
-            self.family(own.nodes[0]).add_log_probability(block.prepared[at], logs)
-            out[:] = logs[own.states(values[CATEGORIES])]
+        starts, values = block.plan.tree.likelihood_starts, block.rows.values
+        result = np.zeros((starts[-1], len(block.rows)))
+        for at, factor in enumerate(block.plan.likelihoods):
+            out = result[starts[at] : starts[at + 1]]
+            if not factor.is_gaussian_block:
+                logs = np.zeros((factor.numbers_per_row, len(block.rows)))
+                self.family(factor.nodes[0]).add_log_probability(block.prepared[at], logs)
+                out[:] = logs[factor.states(values[CATEGORIES])]
+            elif factor.size > 1 or not to_count:
+                self.integrate(factor, values, Integrals(out))
         return result
 
     def _propagate(
         self, block: NetworkBlock, weights: Floats, counts: Floats, with_marginals: bool
     ) -> NetworkPosterior:
-        """Without the settled tables. Posteriors are times the weights, if there are any."""
-        tree, n_rows = block.circuit.tree, len(block.rows)
-        if block.circuit.is_settled:
+        """Run the junction tree, which lacks the fully observed CPTs. Posteriors are weighted."""
+        tree, n_rows = block.plan.tree, len(block.rows)
+        if not block.plan.needs_tree:
             return NetworkPosterior(np.zeros(n_rows), np.zeros((0, n_rows)), [])
         likelihoods = self.log_likelihoods(block, to_count=counts is not NOTHING)
         marginals = np.zeros((tree.n_levels, n_rows)) if with_marginals else NO_MARGINALS
-        outputs = weights, counts, marginals, (posteriors := np.zeros_like(likelihoods))
+        posteriors = np.zeros_like(likelihoods)
+        outputs = weights, counts, marginals, posteriors
         scores = tree.run(propagate, self.tables, block.codes(), likelihoods, block.lanes, *outputs)
-        return NetworkPosterior(scores, marginals, np.split(posteriors, tree.lines[1:-1]))
+        by_factor = np.split(posteriors, tree.likelihood_starts[1:-1])
+        return NetworkPosterior(scores, marginals, by_factor)
 
-    def add_settled(self, block: NetworkBlock, scores: Floats) -> None:
-        if len(block.circuit.settled[0]):
-            cells = CPTBlock(block.codes(), *block.circuit.settled)
-            self.tables.add_log_probability(cells, scores[None])
+    def add_fully_observed(self, block: NetworkBlock, scores: Floats) -> None:
+        """Add the logs of the CPTs that the rows observe with all their parents."""
+        tables, terms = block.plan.lookups
+        if len(tables):
+            self.tables.add_log_probability(CPTBlock(block.codes(), tables, terms), scores[None])
 
-    def beliefs(self, block: NetworkBlock, scores_only: bool = False) -> NetworkPosterior:
-        """Each row's log probability and posteriors, which mean nothing if it is impossible."""
-        weights = NOTHING if scores_only else np.ones(len(block.rows))
-        beliefs = self._propagate(block, weights, NOTHING, not scores_only)
-        self.add_settled(block, beliefs.scores)
-        return beliefs
+    def scores(self, block: NetworkBlock) -> Floats:
+        """Return each row's log probability."""
+        scores = self._propagate(block, NOTHING, NOTHING, with_marginals=False).scores
+        self.add_fully_observed(block, scores)
+        return scores
+
+    def posterior(self, block: NetworkBlock) -> NetworkPosterior:
+        """Return each row's log probability and marginals, which an impossible row lacks."""
+        posterior = self._propagate(block, np.ones(len(block.rows)), NOTHING, with_marginals=True)
+        self.add_fully_observed(block, posterior.scores)
+        return posterior
 
     def e_step(self, block: NetworkBlock) -> tuple[Statistics, float]:
-        """The E-step: soft counts and the log-likelihood."""
-        assert block.settled
-        (cells, settled), weights = block.settled, np.array(block.rows.weights)
-        counts = np.zeros((1, self.tables.starts[-1]))
-        counts[0, cells] = settled
-        scores, _, posteriors = self._propagate(block, weights, counts[0], False)
-        log_likelihood = (weights * scores).sum() + (settled * self.tables.logs[0, cells]).sum()
-        others, rest = self._other_statistics(block, posteriors)
-        return Statistics((Sums({"count": counts}), *others)), float(log_likelihood + rest)
+        """Return the expected sufficient statistics and the log-likelihood."""
+        assert block.observed_counts
+        cells, observed = block.observed_counts
+        weights, counts = np.array(block.rows.weights), np.zeros((1, self.tables.starts[-1]))
+        counts[0, cells] = observed
+        scores, _, by_factor = self._propagate(block, weights, counts[0], with_marginals=False)
+        log_likelihood = (weights * scores).sum() + (observed * self.tables.logs[0, cells]).sum()
+        others, deferred = self._other_statistics(block, by_factor)
+        return Statistics((Sums({"count": counts}), *others)), float(log_likelihood + deferred)
 
     def _other_statistics(
-        self, block: NetworkBlock, posteriors: Sequence[Floats]
+        self, block: NetworkBlock, by_factor: Sequence[Floats]
     ) -> tuple[list[Sums], float]:
-        """Also the log-likelihood of the regions whose scores waited."""
-        graph, values, found = self.graph, block.rows.values, dict[int, Sums]()
+        """Count the nodes that are not categories, and score the blocks with one setting."""
+        graph, values = self.graph, block.rows.values
+        found: dict[int, Sums] = {}
 
         def add(node: int, statistics: Sums) -> None:
             place = self.place(node)
             found[place] = found[place] + statistics if place in found else statistics
 
-        sums, integrated, rest = np.zeros(graph.first_lines[-1][1]), set[int](), 0.0
-        for own, prepared, posterior in zip(
-            block.circuit.likelihoods, block.prepared, posteriors, strict=False
-        ):
-            if own.is_region:
-                self.integrate(own, values, posterior, sums)
-                rest += posterior.sum() if own.size == 1 else 0.0
-                integrated.update(graph.representatives[node] for node in own.nodes)
+        sums, deferred = np.zeros(graph.equation_starts[-1][1]), 0.0
+        integrated: set[int] = set()
+        factors = zip(block.plan.likelihoods, block.prepared, by_factor, strict=False)
+        for factor, prepared, weights in factors:
+            if factor.is_gaussian_block:
+                self.integrate(factor, values, Integrals(weights, sums))
+                if factor.size == 1:  # the kernel has left weight × score in place of the weights
+                    deferred += weights.sum()
+                integrated.update(graph.representatives[node] for node in factor.nodes)
             else:
-                weights = own.by_state(values[CATEGORIES], posterior)
-                add(own.nodes[0], self.family(own.nodes[0]).statistics(prepared, weights))
+                node, by_state = factor.nodes[0], factor.by_state(values[CATEGORIES], weights)
+                add(node, self.family(node).statistics(prepared, by_state))
         for node in integrated:
-            size, first = len(graph.reals_of(node)), graph.first_lines[node][1]
-            width = 1 + size + size * size
-            lines = sums[first : first + width * graph.n_settings(node)].reshape(-1, width)
-            count, mean, lower = np.split(lines, [1, 1 + size], axis=1)
-            square = lower.reshape(-1, size, size)
-            scatter = np.where(np.tri(size), square, square.transpose(0, 2, 1)).reshape(lower.shape)
-            add(node, Moments({"count": count.repeat(size, 1), "mean": mean, "scatter": scatter}))
-        return [
-            found.get(place) or family.statistics_from({})
-            for place, family in enumerate(self.families[1:], 1)
-        ], rest
+            add(node, _moments_in(sums, graph, node))
+        others = enumerate(self.families[1:], 1)
+        return [found.get(at) or family.statistics_from({}) for at, family in others], deferred
+
+
+def _moments_in(sums: Floats, graph: Graph, node: int) -> Moments:
+    """Unpack a Gaussian node's statistics. The kernel fills only the scatter's lower triangle."""
+    size, first = len(graph.reals_of(node)), graph.equation_starts[node][1]
+    width = 1 + size + size * size
+    by_state = sums[first : first + width * graph.n_settings(node)].reshape(-1, width)
+    count, mean, lower = np.split(by_state, [1, 1 + size], axis=1)
+    square = lower.reshape(-1, size, size)
+    scatter = np.where(np.tri(size), square, square.transpose(0, 2, 1)).reshape(lower.shape)
+    return Moments({"count": count.repeat(size, 1), "mean": mean, "scatter": scatter})

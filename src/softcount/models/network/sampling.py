@@ -1,15 +1,13 @@
-"""Drawing nodes from their parents, and weighing such draws by the evidence."""
+"""Forward sampling draws each node given its parents; likelihood weighting adds evidence."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values
+from softcount.arrays import Flags, Floats, Integers, Values
 from softcount.errors import SoftcountError, notice
 from softcount.families.distribution import Distribution
-from softcount.families.gaussian.linear import LinearGaussianFamily
-from softcount.models.network.graph import CATEGORIES, Graph, shown_in
+from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import stack
 from softcount.threads import Threads, spans
@@ -18,36 +16,35 @@ BATCH = 25_000
 FEW_EFFECTIVE = 100  # draws, below which the standard error itself is not to be trusted
 
 
-def settings_in(graph: Graph, codes: Integers, nodes: Sequence[int]) -> Integers:
-    """Each row's setting of these categories, which it must show."""
-    result = np.zeros(len(codes), np.intp)
-    for node, stride in graph.strides(nodes).items():
-        result += (codes[:, node] - np.intp(1)) * stride
-    return result
+def repeated_rows(values: Sequence[Values], count: int) -> list[Values]:
+    """Return a writable copy of the encoded rows, with each row `count` times."""
+    return [group[np.arange(group.shape[0]).repeat(count)] for group in values]
 
 
-def copies(values: Sequence[Values], count: int) -> list[Values]:
-    """Each row `count` times."""
-    return [own[np.arange(own.shape[0]).repeat(count)] for own in values]
+def _states(graph: Graph, values: Sequence[Values], node: int) -> Integers:
+    return graph.settings_in(values[CATEGORIES], graph.discrete_parents(node))
 
 
-def forward(
+def forward_sample(
     model: NetworkModel, values: list[Values], nodes: Collection[int], random: np.random.Generator
 ) -> None:
-    """Fill the gaps of these nodes, in place, each with a draw given its parents."""
-    graph, gappy = model.graph, np.asarray(model.graph.gaps(values).any(axis=0))
-    for node in (node for node in graph.order if node in nodes and gappy[node]):
-        states = settings_in(graph, values[CATEGORIES], graph.discrete_parents(node))
+    """Fill the gaps of these nodes in place, each with a draw given its parents."""
+    graph = model.graph
+    is_incomplete = np.asarray(graph.gaps(values).any(axis=0))
+    for node in graph.order:
+        if node not in nodes or not is_incomplete[node]:
+            continue
+        states = _states(graph, values, node)
         drawn = model.family(node).draw(graph.cells(values, node), states, random)
-        group, place = graph.home(node)
-        if node < graph.reals.stop:
-            values[group][:, place] = drawn[:, -1]
-        else:
+        group, place = graph.location(node)
+        if node in graph.leaves:
             values[group] = drawn
+        else:
+            values[group][:, place] = drawn[:, -1]
 
 
 class PointMasses:
-    """Drawn numbers, with the methods of a SciPy distribution that `Distribution` uses."""
+    """Drawn numbers offer the methods of a SciPy distribution that `Distribution` uses."""
 
     def __init__(self, values: Floats) -> None:
         self.values = values
@@ -61,12 +58,12 @@ class PointMasses:
     def ppf(self, _: float) -> Floats:
         return self.values
 
-    def cdf(self, limit: float) -> Any:
+    def cdf(self, limit: float) -> Flags:
         return self.values <= limit
 
 
-class Weighted:
-    """Likelihood weighting: draws that keep one row's findings, weighted by their probability."""
+class LikelihoodWeighting:
+    """The draws keep one row's findings, and are weighted by the probability of those."""
 
     def __init__(
         self,
@@ -78,63 +75,71 @@ class Weighted:
         threads: Threads,
     ) -> None:
         self.model, graph = model, model.graph
-        shown = shown_in(graph.gaps(row))
-        needed, batches = graph.ancestors([*shown, *wanted]), spans(count, BATCH)
+        observed = observed_nodes(graph.gaps(row))
+        needed, batches = graph.ancestors([*observed, *wanted]), spans(count, BATCH)
 
         def draw(batch: tuple[slice, np.random.Generator]) -> list[Values]:
-            values = copies(row, batch[0].stop - batch[0].start)
-            forward(model, values, needed, batch[1])
-            logs = np.zeros(len(values[CATEGORIES]))
-            return [*values, sum((self._logs(row, values, node) for node in shown), logs)[:, None]]
+            span, generator = batch
+            values = repeated_rows(row, span.stop - span.start)
+            forward_sample(model, values, needed, generator)
+            log_weights = np.zeros(span.stop - span.start)
+            for node in observed:
+                log_weights += self._log_probability(row, values, node)
+            return [*values, log_weights[:, None]]
 
         drawn = threads.map(draw, list(zip(batches, random.spawn(len(batches)), strict=True)))
-        *self.values, logs = map(stack, zip(*drawn, strict=True))
-        if logs.max() == -np.inf:
+        *self.values, log_weights = map(stack, zip(*drawn, strict=True))
+        if log_weights.max() == -np.inf:
             raise SoftcountError(
                 f"None of {count:,} draws allows the evidence: it is impossible, or too rare for "
                 "sampling. Use method='exact', or raise n_samples."
             )
-        weights = np.exp(logs[:, 0] - logs.max())
+        weights = np.exp(log_weights[:, 0] - log_weights.max())
         self.weights = weights / weights.sum()
-        if shown and (effective := 1 / (self.weights**2).sum()) < FEW_EFFECTIVE:
+        effective_size = 1 / (self.weights**2).sum()
+        if observed and effective_size < FEW_EFFECTIVE:
             notice(
                 f"The evidence is so unlikely that {count:,} draws are worth about "
-                f"{effective:.0f}. Do not trust the answer or its standard error; raise n_samples."
+                f"{effective_size:.0f}. Do not trust the answer or its standard error; raise "
+                "n_samples."
             )
 
-    def _logs(self, row: Sequence[Values], values: Sequence[Values], node: int) -> Floats:
-        graph, family = self.model.graph, self.model.family(node)
-        states = settings_in(graph, values[CATEGORIES], graph.discrete_parents(node))
-        if isinstance(family, LinearGaussianFamily):
+    def _log_probability(
+        self, row: Sequence[Values], values: Sequence[Values], node: int
+    ) -> Floats:
+        """Score an observed node given each draw's parents."""
+        graph = self.model.graph
+        states = _states(graph, values, node)
+        if node in graph.reals:
             cells = graph.cells(values, node)
-            return np.asarray(family.given_predictors(cells, states).logpdf(cells[:, -1]))
+            conditional = self.model.gaussian(node).given_predictors(cells, states)
+            return np.asarray(conditional.logpdf(cells[:, -1]))
+        family = self.model.family(node)
         logs = np.zeros((family.n_states, 1))
         family.add_log_probability(family.prepare(graph.cells(row, node)), logs)
         return np.asarray(logs[states, 0])
 
     def joint(self, nodes: Sequence[int]) -> tuple[Floats, Floats]:
-        """The probability of each setting of some categories, and its standard error."""
+        """Estimate the probability of each setting of some categories, and its standard error."""
         graph = self.model.graph
-        settings = settings_in(graph, self.values[CATEGORIES], nodes)
-        shares, squares = (
-            np.bincount(settings, own, graph.size_of(nodes)).astype(float)
-            for own in (self.weights, self.weights**2)
-        )
-        # Σ w² (indicator - share)², over the draws with the setting and those without.
-        variances = squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2
-        return shares, np.sqrt(np.maximum(variances, 0))
+        settings, size = graph.settings_in(self.values[CATEGORIES], nodes), graph.size_of(nodes)
+        estimates = np.bincount(settings, self.weights, size).astype(float)
+        squares = np.bincount(settings, self.weights**2, size).astype(float)
+        # Σ w² (indicator - estimate)², over the draws with the setting and those without.
+        variances = squares * (1 - estimates) ** 2 + (squares.sum() - squares) * estimates**2
+        return estimates, np.sqrt(np.maximum(variances, 0))
 
     def numeric(self, node: int) -> Distribution:
+        """Estimate a numeric node's distribution, with the standard error of its mean."""
         graph, family = self.model.graph, self.model.family(node)
         cells = graph.cells(self.values, node)
-        if graph.nodes[node].kind == "text":
+        if graph.nodes[node].is_text:
             raise SoftcountError("A text node can be queried only with method='exact'.")
         if node in graph.reals:
             means = cells[:, -1]
             answer = Distribution._mixture(graph.names[node], self.weights, PointMasses(means))
-        else:
-            states = settings_in(graph, self.values[CATEGORIES], graph.discrete_parents(node))
-            means = family.distribution(0, states).mean()
+        else:  # Rao-Blackwellised: only the parents' draws are used
+            means = family.distribution(0, _states(graph, self.values, node)).mean()
             answer = family.query(cells, 0, self.joint(graph.discrete_parents(node))[0])
         answer.standard_error = float(np.linalg.norm(self.weights * (means - answer.mean)))
         return answer

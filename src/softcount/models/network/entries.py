@@ -1,0 +1,79 @@
+"""A network's numbers go under their labels, and so move between graphs that differ."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from softcount.arrays import Integers
+from softcount.errors import SoftcountError, listing
+from softcount.families.entries import Entry
+from softcount.models.network.graph import Graph
+from softcount.models.network.model import NetworkModel
+
+
+def node_entries(model: NetworkModel, node: int) -> list[Entry]:
+    """Return a node's parameters under its name and its parents', even if its table is tied."""
+    graph = model.graph
+    family = replace(model.family(node), columns=graph.columns(graph.inputs_of(node)))
+    return family.entries(family.parameters)
+
+
+def all_entries(model: NetworkModel) -> list[Entry]:
+    return [entry for node in model.graph.listed for entry in node_entries(model, node)]
+
+
+def for_representatives(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
+    """Rename tied nodes' parameters after the node that holds the table. The first prevails."""
+    result: dict[tuple[str, int], Entry] = {}
+    for entry in entries:
+        node = graph.places[str(entry.column)]
+        representative = graph.representatives[node]
+        if node in graph.reals and entry.levels:  # which name its Gaussian parents
+            old, new = graph.reals_of(node), graph.reals_of(representative)
+            names = dict(zip(graph.named(old), graph.named(new), strict=True))
+            entry = entry._replace(levels=tuple(names[str(name)] for name in entry.levels))
+        entry = entry._replace(column=graph.names[representative])
+        result.setdefault((entry.part, representative), entry)
+    return list(result.values())
+
+
+def transferred(
+    entries: Iterable[Entry], old: Graph, new: Graph, source: str = "the earlier fit"
+) -> list[Entry]:
+    """Lay out for the new graph the entries of the nodes that both have, with NaN where needed.
+
+    `source` is what an error calls the old network.
+    """
+    result = []
+    for entry in entries:
+        name = str(entry.column)
+        if name in new.places:
+            _require_same_family(old, new, name, source)
+            settings = _old_settings(old, new, name)
+            values = np.where(settings[:, None] >= 0, entry.values[settings], np.nan)
+            result.append(entry._replace(values=values))
+    return result
+
+
+def _require_same_family(old: Graph, new: Graph, name: str, source: str) -> None:
+    def members(graph: Graph) -> set[tuple[str, str]]:
+        columns = graph.columns(graph.family(graph.places[name]))
+        return {(column.name, column.kind.name) for column in columns}
+
+    differences = sorted(members(old) ^ members(new))
+    if differences:
+        raise SoftcountError(
+            f"{name!r} must have the same kind and parents in {source} as here, but they differ in "
+            f"{listing(differences)}."
+        )
+
+
+def _old_settings(old: Graph, new: Graph, name: str) -> Integers:
+    """Return for each setting of a node's parents in the new graph that in the old one, or -1."""
+    strides, result = old.strides(old.discrete_parents(old.places[name])), np.zeros(1)
+    for parent in new.discrete_parents(new.places[name]):
+        before = old.places[new.names[parent]]
+        places = np.array([old.nodes[before].index.find(x) for x in new.nodes[parent].levels])
+        result = (result[:, None] + np.where(places < 0, np.nan, places) * strides[before]).ravel()
+    return np.nan_to_num(result, nan=-1).astype(np.intp)
