@@ -1,76 +1,100 @@
-"""What every family provides, and the parts that they share."""
+"""The interface of a family of distributions, with defaults for independent numeric columns."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Integers, Values, ratio
-from softcount.errors import SoftcountError
-from softcount.families.distribution import Distribution, moments_of
-from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, split
-from softcount.families.parameters import Parameter
+from softcount.arrays import Floats, Integers, Values, ratio
+from softcount.families.distribution import Distribution, mixture_of, moments_of
+from softcount.families.former_names import WithFormerNames
+from softcount.families.parameterized import Parameterized
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
-from softcount.tables.columns import Column, Label
+from softcount.tables.columns import Label
 from softcount.tables.encoding import blank, gaps_in
 from softcount.tables.kinds import Support
 from softcount.threads import Threads, spans
 
+STEP_FRACTIONS = 0.5 ** np.array([1, 2, 3, 4, 6, 8, 11, 14, 17, 20])
+
 
 class PriorRule(NamedTuple):
+    """How strong the default prior is, and what is made of it."""
+
     pseudo_rows: float  # per state: 0 for maximum likelihood
     smoothing: float | None  # Laplace's k, which replaces the pseudo-rows in tables of counts
     averages: bool = False  # keep the posterior, of which the pseudo-rows are the prior
 
+    @property
+    def keeps_posterior(self) -> bool:
+        return self.averages
+
 
 class CellEvidence(NamedTuple):
+    """What one cell adds to a row's log probability."""
+
     column: str | None
     value: Label | None
     log_probability: Floats  # per state
 
 
 @dataclass(frozen=True, eq=False)
-class Family(ABC):
-    """The distribution of a group of columns in each of `n_states` states. Immutable.
+class Family(Parameterized, metaclass=WithFormerNames):
+    """The distribution of a group of columns in each of several states. It is immutable.
 
-    `values` is (rows, columns), with NaN for an empty number. `weights` and `out` are
-    (states, rows). Parameters and statistics are named arrays of shape (states, slots), where by
-    default each column is one slot. The defaults here suit numeric columns that are independent
-    given the state.
+    A subclass declares its parameters and statistics, and gives four methods:
+    `add_log_probability`, `statistics`, `estimate` and `expected_log_probability`. With
+    `distribution` it can also impute, sample, answer queries and be plotted. Pass the class as a
+    column's kind, and `register` it so that its models can be saved. The example is there.
+
+    Rows come as `values`, of shape (rows, columns) with NaN for an empty cell. `weights` and `out`
+    are (states, rows). Parameters and statistics are named arrays of shape (states, columns).
+
+    Attributes
+    ----------
+    columns : tuple of Column
+        Its columns, each with a `name` and a `kind`.
+    n_states : int
+        The number of classes, components, hidden states or settings of a node's parents.
+    parameters : mapping of str to ndarray
+        The present parameters. It is empty until the first M-step.
+    prior : Sums or None
+        Pseudo-statistics, which are added to the rows' before `estimate`. See `with_prior`.
+    declarations : tuple of Parameter
+        A class attribute that declares the parameters. `parameter_parts`, a tuple of their names,
+        will do instead.
+    statistic_parts : tuple of str
+        A class attribute that names the statistics.
+    support : Support, default Support.REAL
+        A class attribute: the cells that are allowed.
+    stackable : bool, default False
+        A class attribute. If the family treats its states apart, and gives
+        `expected_log_probability` by state, many starts can run at once in its arrays.
+    can_overshoot : bool, default True
+        A class attribute. False says that `estimate` is exact, so no step needs damping.
+
+    See Also
+    --------
+    register : A whole family, as an example.
     """
 
-    columns: tuple[Column, ...]
-    n_states: int
-    parameters: Mapping[str, Floats] = field(default_factory=dict)
-    held: Mapping[str, Flags] = field(default_factory=dict)  # what `m_step` leaves alone
-    prior: Sums | None = None  # pseudo-statistics
-    stated: Mapping[str, Floats] = field(default_factory=dict)  # typed priors, NaN where none is
-    # Under estimate="bayes", as `families.posterior` describes:
-    conjugate: Any = None  # the class of the posterior
-    counted: Sums | None = None  # the statistics behind it
+    prior: Sums | None = None
+    user_prior: Mapping[str, Floats] = field(default_factory=dict)  # NaN where none is given
+    # Variational Bayes, as `families.posterior` describes:
+    keeps_posterior: bool = False
+    counted: Sums | None = None  # the statistics behind the posterior
     jensen_gap: Any = 0.0  # by how much E log p lies below log p at the parameters
     n_models: int = 1  # in a stack, the states are those of this many models in turn
 
     support: ClassVar[Support] = Support.REAL
-    declarations: ClassVar[tuple[Parameter, ...]] = ()
-    parameter_parts: ClassVar[tuple[str, ...]] = ()  # the declarations' names
-    signed_statistics: ClassVar[tuple[str, ...] | None] = None  # may be negative; None for all
-    statistic_parts: ClassVar[tuple[str, ...]] = ()
-    statistics_type: ClassVar[type[Sums]] = Sums
-    layout_properties: ClassVar[tuple[str, ...]] = ()  # cached, and free of the parameters
-    # Whether models can share its arrays: it treats states apart, or joins them by `model_totals`.
     stackable: ClassVar[bool] = False
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        """A family gives either its `declarations`, or just their names in `parameter_parts`."""
-        super().__init_subclass__(**options)
-        if "declarations" in vars(cls):
-            cls.parameter_parts = tuple(parameter.name for parameter in cls.declarations)
-        elif "parameter_parts" in vars(cls):
-            cls.declarations = tuple(map(Parameter, cls.parameter_parts))
+    can_overshoot: ClassVar[bool] = True
+    hides_cells: ClassVar[bool] = False  # whether gaps are latent even where the state is known
+    conjugate_type: ClassVar[Any] = None  # its `Posterior`, if it has one
+    layout_properties: ClassVar[tuple[str, ...]] = ()  # cached, and free of the parameters
 
     @property
     def design(self) -> Design | None:
@@ -82,48 +106,154 @@ class Family(ABC):
         """How many of its first columns it only reads, and leaves to other families to model."""
         return 0
 
-    # Learning
-
-    def prepare(self, values: Values) -> Any:
-        """A block: rows, with whatever is worth working out once for all passes."""
-        return values
+    # What every family gives
 
     @abstractmethod
     def add_log_probability(self, block: Any, out: Floats) -> None:
-        """Add log p(the cells that the row shows | state) to out[state, row]."""
+        """Add log p(the row's observed cells | state) to `out[state, row]`.
+
+        Parameters
+        ----------
+        block : object
+            What `prepare` made of some rows: by default, their values.
+        out : ndarray of shape (states, rows)
+            The sums so far, to be changed in place.
+        """
 
     @abstractmethod
     def statistics(self, block: Any, weights: Floats) -> Sums:
-        """The rows' statistics. Before there are parameters, any that give a fair first guess."""
+        """Sum the sufficient statistics of some rows.
+
+        Parameters
+        ----------
+        block : object
+            What `prepare` made of the rows.
+        weights : ndarray of shape (states, rows)
+            Each row's weight times its responsibilities.
+
+        Returns
+        -------
+        Sums
+            One array for each of `statistic_parts`. Before there are parameters, any that give a
+            fair first guess.
+        """
 
     @abstractmethod
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """The parameters that maximise `expected_log_probability`; NaN where any would do."""
+        """Find the parameters that maximise `expected_log_probability`, or that raise it.
+
+        Parameters
+        ----------
+        statistics : Sums
+            Those of the rows, plus any prior.
+
+        Returns
+        -------
+        dict of str to ndarray
+            One array for each parameter. NaN keeps the present value.
+        """
 
     @abstractmethod
     def expected_log_probability(self, statistics: Sums) -> Floats | float:
-        """Σ weight × log p of the rows behind the statistics, up to a term free of parameters.
+        """Compute Σ weight × log p from statistics, up to a term that is free of parameters.
 
-        By state if the family is `stackable`; otherwise their sum will do.
+        Parameters
+        ----------
+        statistics : Sums
+            Those of the rows.
+
+        Returns
+        -------
+        ndarray of shape (states,), or float
+            By state if the family is `stackable`; otherwise their sum will do.
         """
 
-    def model_totals(self, values: Floats) -> Floats:
-        """Each row of a (states, slots) array summed over the states of its own model."""
-        by_model = values.reshape(self.n_models, -1, values.shape[1])
-        return np.asarray(by_model.sum(axis=1).repeat(by_model.shape[1], axis=0))
+    # Learning
 
-    def restacked(self, parameters: dict[str, Floats], n_models: int) -> Self:
-        """With these parameters of `n_models` models, each under the same prior."""
-        size = self.n_states // self.n_models
-        prior = self.prior and self.prior.taken(np.arange(size * n_models) % size)
-        return self._with(parameters, n_states=size * n_models, n_models=n_models, prior=prior)
+    def prepare(self, values: Values) -> Any:
+        """Work out, once for all passes, whatever is worth keeping of a block of rows.
 
-    def pool(self, statistics: Sums) -> Sums:
-        """The statistics of all the rows, shared equally among the states."""
-        return statistics.pooled(self.n_states)
+        Parameters
+        ----------
+        values : ndarray of shape (rows, columns)
+
+        Returns
+        -------
+        object
+            The `block` that the other methods receive. By default it is `values`.
+        """
+        return values
+
+    def m_step(self, statistics: Sums) -> Self:
+        """Take the M-step: the family at its new estimates, or with its new posterior."""
+        if self.keeps_posterior:
+            return cast(Self, self.conjugate_type(self, statistics).variational())
+        return self._with(self.point_estimates(statistics))
+
+    def point_estimates(self, statistics: Sums) -> dict[str, Floats]:
+        """Estimate under the prior, and keep what is fixed or has no estimate."""
+        parameters = self.estimate(statistics + self.prior if self.prior else statistics)
+        for part, old in self.parameters.items():
+            keep = np.isnan(parameters[part])
+            if part in self.fixed or keep.any():
+                keep = keep | self.fixed.get(part, False)
+                parameters[part] = np.where(keep, old, parameters[part])
+        return parameters
+
+    def damped_steps(self, statistics: Sums) -> Iterator[Self]:
+        """Offer ever shorter M-steps, which EM tries in turn if the whole one loses.
+
+        Parameters
+        ----------
+        statistics : Sums
+            Those of the rows, without the prior.
+
+        Yields
+        ------
+        Family
+            By default, at a half, a quarter and so on of the way to the new estimates.
+        """
+        old, new = self.parameters, self.m_step(statistics).parameters
+        for fraction in STEP_FRACTIONS:
+            yield self._with({part: old[part] + fraction * (new[part] - old[part]) for part in old})
+
+    def _with(self, parameters: dict[str, Floats], **changes: Any) -> Self:
+        """As `replace`, but it keeps the cached layout: on small tables that is much of a step."""
+        result, members = object.__new__(type(self)), vars(self)
+        kept = *self.__dataclass_fields__, *self.layout_properties
+        changes["parameters"] = parameters
+        vars(result).update({name: members[name] for name in kept if name in members}, **changes)
+        return result
+
+    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
+        """By state, the log-likelihood that it owes to having collapsed; 0 if it has not."""
+        return np.zeros(self.n_states)
+
+    def observed_rows(self, statistics: Sums) -> Floats | None:
+        """By state, the weight of the rows in which its last column was observed, if it is kept."""
+        return statistics["count"][:, -1] if "count" in statistics.parts else None
+
+    def expected_statistics(self) -> Sums | None:
+        """The statistics that one row of each state gives on average, if they are known."""
+        return None
+
+    # The prior
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """Set the weak prior, scaled to the pooled statistics. By default there is none."""
+        """Set the default prior. Unless a family overrides this, it has none.
+
+        Parameters
+        ----------
+        rule : PriorRule
+            Its `pseudo_rows` is the prior's weight in each state, and 0 under `estimate="ml"`.
+        pooled : Sums
+            The statistics of all the rows, shared equally among the states.
+
+        Returns
+        -------
+        Family
+            Such as `dataclasses.replace(self, prior=pseudo_statistics)`.
+        """
         return self
 
     def with_scale(
@@ -132,74 +262,68 @@ class Family(ABC):
         """Note the spread within a state: from statistics of `known` states, else from the rows."""
         return self
 
-    def m_step(self, statistics: Sums) -> Self:
-        """The M-step."""
-        if self.conjugate:
-            return cast(Self, self.conjugate(self, statistics).variational())
-        return self._with(self.point_estimates(statistics))
-
-    def _with(self, parameters: dict[str, Floats], **changes: Any) -> Self:
-        """As `replace`, but it keeps the cached layout: on small tables that is much of a step."""
-        new, own = object.__new__(type(self)), vars(self)
-        kept = *self.__dataclass_fields__, *self.layout_properties
-        changes["parameters"] = parameters
-        vars(new).update({name: own[name] for name in kept if name in own}, **changes)
-        return new
-
-    def point_estimates(self, statistics: Sums) -> dict[str, Floats]:
-        parameters = self.estimate(statistics + self.prior if self.prior else statistics)
-        for part, old in self.parameters.items():
-            keep = np.isnan(parameters[part])
-            if part in self.held or keep.any():
-                keep = keep | self.held.get(part, False)
-                parameters[part] = np.where(keep, old, parameters[part])
-        return parameters
-
-    def posterior(self) -> Any:
-        return self.conjugate(self, self.counted)
-
-    def tables(self) -> dict[str, tuple[str, Integers]]:
-        """For parts made of runs that sum to 1: the statistic that counts them, and their sizes."""
-        return {}
-
-    def damped_steps(self, statistics: Sums) -> Iterator[Self]:
-        """If `m_step` can overshoot: ever shorter steps, of which the last cannot."""
-        return iter(())
-
     def log_prior(self) -> Floats | float:
+        """The log density of the prior at the parameters, up to a constant."""
         return self.expected_log_probability(self.prior) if self.prior else 0.0
 
-    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        """Per state, the log-likelihood that it owes to having collapsed; 0 if it has not."""
-        return np.zeros(self.n_states)
+    def posterior(self) -> Any:
+        """The conjugate posterior of the parameters, where one is kept."""
+        return self.conjugate_type(self, self.counted)
+
+    # Starts and stacks
+
+    def pool(self, statistics: Sums) -> Sums:
+        """The statistics of all the rows, shared equally among the states."""
+        return statistics.pooled(self.n_states)
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
         """The rows as points for choosing starts, in units of their spread. Gaps are central."""
-        shown = weights[:, None] * ~np.isnan(values)
-        centred = np.nan_to_num(values - ratio(np.nansum(shown * values, 0), shown.sum(0)))
-        return ratio(centred, np.sqrt(ratio((shown * centred**2).sum(0), shown.sum(0), 0.0)), 0.0)
+        observed = weights[:, None] * ~np.isnan(values)
+        totals = observed.sum(axis=0)
+        centred = np.nan_to_num(values - ratio(np.nansum(observed * values, axis=0), totals))
+        variances = ratio((observed * centred**2).sum(axis=0), totals, 0.0)
+        return ratio(centred, np.sqrt(variances), 0.0)
 
-    def free(self, part: str) -> Flags:
-        return ~self.held[part] if part in self.held else np.ones(self.parameters[part].shape, bool)
+    def model_totals(self, values: Floats) -> Floats:
+        """Sum each row of a (states, slots) array over the states of its own model."""
+        by_model = values.reshape(self.n_models, -1, values.shape[1])
+        return np.asarray(by_model.sum(axis=1).repeat(by_model.shape[1], axis=0))
 
-    def n_parameters(self) -> int:
-        return sum(int(self.free(part).sum()) for part in self.parameter_parts)
+    def restacked(self, parameters: dict[str, Floats], n_models: int) -> Self:
+        """A stack of `n_models` models with these parameters, each under the same prior."""
+        size = self.n_states // self.n_models
+        prior = self.prior and self.prior.taken(np.arange(size * n_models) % size)
+        return self._with(parameters, n_states=size * n_models, n_models=n_models, prior=prior)
 
     # Using
 
     def distribution(self, place: int, states: Integers) -> Any:
-        """A frozen SciPy distribution of one column, with one set of parameters per state given."""
+        """Give one column's distribution in some states.
+
+        Parameters
+        ----------
+        place : int
+            The column's position among the family's.
+        states : ndarray of int
+
+        Returns
+        -------
+        scipy.stats.rv_frozen
+            A frozen SciPy distribution, with one set of parameters for each of `states`.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a `distribution` method for this.")
 
     def moments(self, place: int) -> tuple[Floats, Floats]:
-        """The mean and the variance of one numeric column by state, at the parameters."""
+        """The mean and the variance of one numeric column, by state."""
         return moments_of(self.distribution(place, np.arange(self.n_states)))
 
     def fill(self, values: Values, posterior: Floats) -> Values:
-        """The rows with the best value in each gap."""
+        """The rows with the best value in each gap, given (states, rows) responsibilities."""
         states = np.arange(self.n_states)
         means = [self.distribution(place, states).mean() for place in range(len(self.columns))]
-        return np.where(np.isnan(values), posterior.T @ np.transpose(means), values)
+        best = posterior.T @ np.transpose(means)
+        best = np.round(best) if self.columns[0].is_count else best
+        return np.where(np.isnan(values), best, values)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         """The rows with each gap drawn from the row's state."""
@@ -213,14 +337,14 @@ class Family(ABC):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         """The distribution of an empty cell in a single row."""
         components = self.distribution(place, np.arange(self.n_states))
-        return Distribution._mixture(self.columns[place].name, posterior, components)
+        return mixture_of(self.columns[place].name, posterior, components)
 
     def explain(self, values: Values) -> list[CellEvidence]:
-        """What each cell that a single row shows adds to its log probability."""
-        shown, result = np.flatnonzero(~gaps_in(values)[0]), []
-        for span in spans(len(shown), 256):
-            places = shown[span]
-            alone = blank(self.columns, len(places))
+        """What each observed cell of a single row adds to its log probability."""
+        observed, result = np.flatnonzero(~gaps_in(values)[0]), []
+        for span in spans(len(observed), 256):
+            places = observed[span]
+            alone = blank(self.columns, len(places))  # a row for each cell
             alone[np.arange(len(places)), places] = values[0, places]
             alone.flags.writeable = False
             out = np.zeros((self.n_states, len(places)))
@@ -230,59 +354,6 @@ class Family(ABC):
                 value = column.levels[cell - 1] if column.levels else float(cell)
                 result.append(CellEvidence(column.name, value, logs))
         return result
-
-    # Labelled values in and out
-
-    def slots(self, part: str) -> list[Slot]:
-        return [(column.name, None) for column in self.columns]
-
-    def width(self, part: str) -> int:
-        return bounds_of(self.slots(part))[-1]
-
-    def unknown(self, part: str) -> Floats:
-        """NaN in the shape of a part, taking no memory."""
-        return np.broadcast_to(np.nan, (self.n_states, self.width(part)))
-
-    def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:
-        """Parameters or statistics under their labels."""
-        return [e for part, values in parts.items() for e in split(part, self.slots(part), values)]
-
-    def given(self, entries: Entries, part: str) -> Floats:
-        """One part as the entries give it, NaN where they do not."""
-        return arrange(entries, part, self.slots(part), self.n_states)
-
-    def reordered(self, order: Integers) -> Self:
-        return replace(self, parameters={part: own[order] for part, own in self.parameters.items()})
-
-    def statistics_from(self, entries: Entries) -> Sums:
-        parts = {part: np.nan_to_num(self.given(entries, part)) for part in self.statistic_parts}
-        return self.statistics_type(parts)
-
-    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        """Take the parameters that the entries give, keep the others, and check the result."""
-        parameters, held = {}, dict(self.held)
-        for part in self.parameter_parts:
-            given = self.given(entries, part)
-            parameters[part] = np.where(np.isnan(given), self.parameters.get(part, np.nan), given)
-            self.require(np.isfinite(parameters[part]), part, "needs a finite value in every state")
-            if hold and not np.isnan(given).all():
-                held[part] = ~np.isnan(given)
-        return replace(self, parameters=parameters, held=held).checked()
-
-    def checked(self) -> Self:
-        """Refuse parameters from outside that are not a distribution."""
-        for parameter in self.declarations:
-            inside = parameter.domain.contains(self.parameters[parameter.name])
-            self.require(inside, parameter.name, parameter.domain.value)
-        return self
-
-    def require(self, sound: Flags, part: str, rule: str) -> None:
-        """Raise, naming the first column where the (states, slots) array `sound` is false."""
-        if not sound.all():
-            slots = self.slots(part)
-            place = np.searchsorted(bounds_of(slots), sound.all(axis=0).argmin(), "right") - 1
-            owner = "" if slots[place][0] is None else f" of {slots[place][0]!r}"
-            raise SoftcountError(f"The {part}{owner} {rule}.")
 
 
 def weighted_logs(weights: Floats, logs: Floats) -> Floats:

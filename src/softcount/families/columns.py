@@ -94,8 +94,13 @@ def extend(
     woken = infer_columns(table, [name for name in empty if name not in named], total_weight)
     woken |= {name: Column(name, named[name]) for name in empty if name in named}
     fresh = survey(table, [woken.get(column.name, column) for column in columns])
-    shown = distinct_numbers(table, dict.fromkeys(constants := constants or {}, 1))
-    moved = {n for n, own in shown.items() if own is None or (own != constants[n]).any()}
+    constants = constants or {}
+    observed = distinct_numbers(table, dict.fromkeys(constants, 1))
+    moved = {
+        name
+        for name, values in observed.items()
+        if values is None or (values != constants[name]).any()
+    }
     columns = [replace(c, constant=False) if c.name in moved else c for c in columns]
     return tuple(
         new if old.name in woken else _joined(old, new)
@@ -122,7 +127,8 @@ def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, Co
         named[name] = kind_of(kind)
         if not lenient and name not in table.places and named[name] != IGNORED:
             raise unknown("column", key, table.places)
-    if not lenient and (absent := set(named) - set(table.places)):
+    absent = set(named) - set(table.places)
+    if absent and not lenient:
         notice(f"There is no column {listing(sorted(absent))} to ignore.")
     return {name: kind for name, kind in named.items() if name in table.places}
 

@@ -53,7 +53,8 @@ def arrange(entries: Entries, part: str, slots: Sequence[Slot], n_states: int) -
     bounds = bounds_of(slots)
     result = np.full((n_states, bounds[-1]), np.nan)
     for (column, levels), start, stop in zip(slots, bounds, bounds[1:], strict=False):
-        if (entry := entries.get((part, column))) is None:
+        entry = entries.get((part, column))
+        if entry is None:
             continue
         if entry.levels is levels or entry.levels == levels:
             result[:, start:stop] = entry.values

@@ -166,13 +166,14 @@ def register(kind: Registered, name: str | None = None) -> Registered:
         raise SoftcountError(f"The name of a kind must be some text, not {name!r}.")
     elif name != instance.name and not isinstance(instance, FamilyKind):
         raise SoftcountError(f"This kind has the name {instance.name!r}, so give no other.")
-    if name in _KINDS and _is_built_in(_KINDS[name]) and type(instance) is not type(_KINDS[name]):
+    if name in _KINDS and is_built_in(_KINDS[name]) and type(instance) is not type(_KINDS[name]):
         raise SoftcountError(f"The kind {name!r} is built in. Choose another name.")
     _KINDS[name] = instance
     return kind
 
 
-def _is_built_in(kind: ColumnKind) -> bool:
+def is_built_in(kind: ColumnKind) -> bool:
+    """Whether the kind comes with softcount."""
     return type(kind).__module__.startswith("softcount.") and not isinstance(kind, FamilyKind)
 
 

@@ -89,6 +89,8 @@ class Parameter:
         Whether it is the column's mean or variance, or part of a linear function.
     counted_by : str, optional
         The statistic that counts its events, if it is a probability or a rate.
+    default : float, optional
+        The value that `from_parameters` takes if the parameter is left out.
 
     Examples
     --------
@@ -102,6 +104,7 @@ class Parameter:
     axis: Axis = Axis.NONE
     role: Role = Role.OTHER
     counted_by: str | None = None
+    default: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "keyword", self.keyword or f"{self.name}s")

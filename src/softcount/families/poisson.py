@@ -1,4 +1,4 @@
-"""Count columns."""
+"""The Poisson family of count columns, with its gamma posterior."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -32,6 +32,7 @@ class Poisson(Family):
     statistic_parts = ("count", "total")
     signed_statistics = ()
     stackable = True
+    can_overshoot = False
 
     def prepare(self, values: Floats) -> tuple[Floats, Floats]:
         """The rows, and each one's Σ log x!."""
@@ -80,17 +81,20 @@ class Poisson(Family):
 
         return poisson(self.parameters["rate"][states, place])
 
-    def fill(self, values: Values, posterior: Floats) -> Values:
-        return np.round(super().fill(values, posterior))
+    def expected_statistics(self) -> Sums:
+        rates = self.parameters["rate"]
+        return Sums({"count": np.ones_like(rates), "total": rates})
 
 
 MOST_ROWS = 1e14  # beyond this, 1 - p rounds to nothing, and the counts are as good as Poisson
 
 
 class GammaPoisson(Predictive, Poisson):
+    """The negative binomial that a Poisson predicts, averaged over its rate."""
+
     @cached_property
     def _rows(self) -> Floats:
-        """The gamma's rate; infinite if the parameter is held."""
+        """The gamma's rate; infinite if the parameter is fixed."""
         return np.where(self.free("rate"), self.posterior().total["count"], np.inf)
 
     def add_log_probability(self, block: tuple[Floats, Floats], out: Floats) -> None:
@@ -108,53 +112,59 @@ class GammaPoisson(Predictive, Poisson):
     def distribution(self, place: int, states: Integers) -> Any:
         from scipy.stats import nbinom
 
-        chance = 1 / (1 + 1 / np.minimum(self._rows[states, place], MOST_ROWS))
+        success = 1 / (1 + 1 / np.minimum(self._rows[states, place], MOST_ROWS))
         rates = np.maximum(self.parameters["rate"][states, place], 1e-200)
-        return nbinom(rates * chance / (1 - chance), chance)  # the mean survives any rounding
+        return nbinom(rates * success / (1 - success), success)  # the mean survives any rounding
 
 
 class GammaPosterior(Posterior[Poisson]):
     """The shape is the `total` of events, and the rate the `count` of rows."""
 
     takes = (Gamma,)
-    flat = {"total": 1.0}  # noqa: RUF012
-    averaging = GammaPoisson
+    predictive_type = GammaPoisson
 
     @classmethod
-    def stated(cls, family: Poisson, priors: Priors) -> dict[str, Floats]:
+    def flat(cls, statistic: str) -> float:
+        return 1.0 if statistic == "total" else 0.0
+
+    @classmethod
+    def user_prior(cls, family: Poisson, priors: Priors) -> dict[str, Floats]:
         parts = {part: family.unknown(part).copy() for part in family.statistic_parts}
         for place, column in enumerate(family.columns):
             if column.name in priors:
-                own = by_state(priors[column.name], family.n_states, column.name)
-                parts["total"][:, place] = [prior.shape for prior in own]
-                parts["count"][:, place] = [prior.rate for prior in own]
+                given = by_state(priors[column.name], family.n_states, column.name)
+                parts["total"][:, place] = [prior.shape for prior in given]
+                parts["count"][:, place] = [prior.rate for prior in given]
         return parts
 
     def log_evidence(self) -> float:
         from scipy.special import gammaln
 
         before, after = (
-            gammaln(own["total"]) - own["total"] * np.log(own["count"])
-            for own in (self.prior, self.total)
+            gammaln(sums["total"]) - sums["total"] * np.log(sums["count"])
+            for sums in (self.prior, self.total)
         )
-        held, rates = self.is_held("rate"), self.mean()["rate"]
-        events, rows = self.counted["total"] * held, self.counted["count"] * held
+        fixed, rates = self.is_fixed("rate"), self.mean()["rate"]
+        events, rows = self.counted["total"] * fixed, self.counted["count"] * fixed
         certain = weighted_logs(events, log(rates)).sum() - (rows * rates).sum()
-        return float((after - before)[~held].sum() + certain)
+        return float((after - before)[~fixed].sum() + certain)
 
     def mean(self) -> dict[str, Floats]:
-        return {"rate": self.held_or("rate", self.total["total"] / self.total["count"])}
+        return {"rate": self.fixed_or("rate", self.total["total"] / self.total["count"])}
 
     def expected_logs(self) -> dict[str, Any]:
         from scipy.special import digamma
 
         logs = digamma(self.total["total"]) - np.log(self.total["count"])
-        rates = self.held_or("rate", np.exp(np.maximum(logs, LEAST_LOG)))
+        rates = self.fixed_or("rate", np.exp(np.maximum(logs, LEAST_LOG)))
         return {"parameters": {"rate": rates}, "jensen_gap": self.mean()["rate"] - rates}
 
     def marginals(self, part: str) -> list[Marginal]:
         arguments = {"a": self.total["total"], "scale": 1 / self.total["count"]}
-        return [Marginal(~self.is_held(part), "gamma", arguments)]
+        return [Marginal(~self.is_fixed(part), "gamma", arguments)]
+
+
+Poisson.conjugate_type = GammaPosterior
 
 
 @register

@@ -13,7 +13,6 @@ from softcount.families.base import CellEvidence, Family, PriorRule, weighted_lo
 from softcount.families.categorical.dirichlet import DirichletTable
 from softcount.families.categorical.words import Bags, bags_of, word_coordinates, word_totals
 from softcount.families.distribution import Distribution
-from softcount.families.entries import Slot
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.posterior import Marginal, Posterior, Priors, by_state
 from softcount.families.priors import Beta
@@ -32,14 +31,12 @@ class Presence(Family):
     statistic_parts = ("count", "texts")
     signed_statistics = ()
     stackable = True
-
-    def slots(self, part: str) -> list[Slot]:
-        return [(c.name, None if part == "texts" else c.levels) for c in self.columns]
+    can_overshoot = False
 
     @cached_property
     def _logs(self) -> tuple[Floats, Floats]:
-        chances = self.parameters["presence"]
-        return log(chances) - self.jensen_gap, log(1 - chances) - self.jensen_gap
+        probabilities = self.parameters["presence"]
+        return log(probabilities) - self.jensen_gap, log(1 - probabilities) - self.jensen_gap
 
     @cached_property
     def _terms(self) -> tuple[Floats, Floats, Floats | None]:
@@ -58,7 +55,8 @@ class Presence(Family):
         out += all_absent
         add_words(*block, odds, out)
         if required is not None:
-            add_words(*block, required, present := np.zeros_like(out))
+            present = np.zeros_like(out)
+            add_words(*block, required, present)
             out[present < required.sum(axis=0)[: self.n_states, None]] = -np.inf
 
     def statistics(self, block: Bags, weights: Floats) -> Sums:
@@ -78,6 +76,9 @@ class Presence(Family):
         count, texts = np.full_like(pooled["count"], each), np.full_like(pooled["texts"], 2 * each)
         return replace(self, prior=Sums({"count": count, "texts": texts}) if each else None)
 
+    def observed_rows(self, statistics: Sums) -> Floats:
+        return statistics["texts"][:, 0]
+
     def coordinates(self, values: Values, weights: Floats) -> Values:
         return word_coordinates(values, weights)
 
@@ -86,10 +87,10 @@ class Presence(Family):
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         """Such rows have no gaps, so this only ever draws whole rows."""
-        chances, pieces = self.parameters["presence"], [values[:0]]
-        for span in spans(len(states), max(1, (1 << 20) // chances.shape[1])):
-            own = chances[states[span]]
-            pieces.append(sparse.csr_array(random.random(own.shape) < own, dtype=np.float64))
+        probabilities, pieces = self.parameters["presence"], [values[:0]]
+        for span in spans(len(states), max(1, (1 << 20) // probabilities.shape[1])):
+            chosen = probabilities[states[span]]
+            pieces.append(sparse.csr_array(random.random(chosen.shape) < chosen, dtype=np.float64))
         return sparse.vstack(pieces, format="csr")
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
@@ -109,21 +110,29 @@ def _on_and_off(sums: Sums) -> Floats:
 
 
 class BetaPosterior(Posterior[Presence]):
+    """A beta distribution for each word in each state."""
+
     takes = (Beta,)
-    flat = {"count": 1.0, "texts": 2.0}  # noqa: RUF012
 
     @classmethod
-    def stated(cls, family: Presence, priors: Priors) -> dict[str, Floats]:
+    def flat(cls, statistic: str) -> float:
+        return 2.0 if statistic == "texts" else 1.0
+
+    @classmethod
+    def user_prior(cls, family: Presence, priors: Priors) -> dict[str, Floats]:
         ((name, given),) = priors.items()
         on, off = np.array([[(x.a, x.b)] for x in by_state(given, family.n_states, name)]).T
         return {"count": on.T * np.ones(family.width("count")), "texts": (on + off).T}
 
     @cached_property
     def _table(self) -> DirichletTable:
-        held, chances = self.is_held("presence"), self.held_or("presence", self.prior["count"])
+        fixed, probabilities = (
+            self.is_fixed("presence"),
+            self.fixed_or("presence", self.prior["count"]),
+        )
         return DirichletTable(
-            _on_and_off(self.prior), _on_and_off(self.counted), np.full(held.size, 2),
-            np.stack([held, held], axis=-1), np.stack([chances, 1 - chances], axis=-1),
+            _on_and_off(self.prior), _on_and_off(self.counted), np.full(fixed.size, 2),
+            np.stack([fixed, fixed], axis=-1), np.stack([probabilities, 1 - probabilities], axis=-1),
         )  # fmt: skip
 
     def log_evidence(self) -> float:
@@ -134,9 +143,12 @@ class BetaPosterior(Posterior[Presence]):
 
     def expected_logs(self) -> dict[str, Any]:
         on, off = np.moveaxis(self._table.variational(), -1, 0)
-        chances = self.held_or("presence", np.minimum(on / (on + off), 1 - 2.0**-53))
-        return {"parameters": {"presence": chances}, "jensen_gap": -np.log(on + off)}
+        probabilities = self.fixed_or("presence", np.minimum(on / (on + off), 1 - 2.0**-53))
+        return {"parameters": {"presence": probabilities}, "jensen_gap": -np.log(on + off)}
 
     def marginals(self, part: str) -> list[Marginal]:
         where, name, arguments = self._table.marginal()
         return [Marginal(where[..., 0], name, {key: x[..., 0] for key, x in arguments.items()})]
+
+
+Presence.conjugate_type = BetaPosterior

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -25,23 +26,26 @@ MOST_PARAMETERS = 200_000_000
 
 
 def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> list[Family]:
-    """Group the columns into families that have no parameters yet."""
+    """Group the columns into families that have no parameters yet. Responses come last."""
     groups: dict[Hashable, list[Column]] = {}
     for column in used(columns):
         if not column.is_response:
-            assert isinstance(column.kind, Kind)
-            group = (
-                "conditioned" if column.is_conditioned else column.kind.group(column, covariance)
-            )
-            groups.setdefault((column.kind, column.is_conditioned, group), []).append(column)
-    families = [_family_of(tuple(group), n_states, covariance) for group in groups.values()]
+            group = _kind(column).group(column, covariance) if column.is_plain else None
+            groups.setdefault((column.kind, column.is_plain, group), []).append(column)
+    families = [
+        _kind(group[0]).family(tuple(group), n_states, covariance)
+        if group[0].is_plain
+        else Unmodelled(tuple(group), n_states)
+        for group in groups.values()
+    ]
     for column in columns:
         if column.is_response:
-            design, tied = Design(columns, column.predictors), covariance == "tied"
-            families.append(RegressionFamily((column,), n_states, shared=tied, predictors=design))
-    size = n_states * sum(
-        family.width(part) for family in families for part in family.parameter_parts
-    )
+            design, is_tied = Design(columns, column.predictors), covariance == "tied"
+            families.append(
+                RegressionFamily((column,), n_states, shared=is_tied, predictors=design)
+            )
+    widths = (family.width(part) for family in families for part in family.parameter_parts)
+    size = n_states * sum(widths)
     if size > MOST_PARAMETERS:
         raise SoftcountError(
             f"This model would hold {size:,} numbers, and the limit is {MOST_PARAMETERS:,}. Use "
@@ -50,12 +54,9 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
     return families
 
 
-def _family_of(columns: tuple[Column, ...], n_states: int, covariance: str) -> Family:
-    kind = columns[0].kind
-    assert isinstance(kind, Kind)
-    if columns[0].is_conditioned:
-        return Unmodelled(columns, n_states)
-    return kind.family(columns, n_states, covariance)
+def _kind(column: Column) -> Kind:
+    assert isinstance(column.kind, Kind)
+    return column.kind
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,20 @@ class Statistics:
         return type(self)(tuple(part.reordered(order) for part in self.parts))
 
     def kept_near(self, safe: Self) -> Self:
-        return type(self)(
-            tuple(a.kept_near(b) for a, b in zip(self.parts, safe.parts, strict=True))
-        )
+        pairs = zip(self.parts, safe.parts, strict=True)
+        return type(self)(tuple(part.kept_near(safe_part) for part, safe_part in pairs))
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """Each method is the `Family` method of that name, over all the families."""
+    """Families that are independent given the state.
+
+    A method without a docstring is the `Family` method of that name, over all the families.
+    """
 
     families: tuple[Family, ...]
+
+    # Layout
 
     @property
     def n_states(self) -> int:
@@ -97,32 +102,34 @@ class Product:
         return self.families[0].n_models
 
     @property
-    def is_stackable(self) -> bool:
-        return all(
-            own.stackable and not (own.held or own.stated or own.conjugate) for own in self.families
-        )
-
-    def by_model(self, terms: Iterable[Floats | float]) -> Totals:
-        """The sum of the families' terms, which in a stack are by state, or 0."""
-        if self.n_models == 1:
-            return float(sum(own.sum() if isinstance(own, np.ndarray) else own for own in terms))
-        by_state = np.zeros(self.n_states)
-        for own in terms:
-            if not isinstance(own, np.ndarray) and own:
-                raise SoftcountError("A stackable family gives expected_log_probability by state.")
-            by_state += own
-        return by_state.reshape(self.n_models, -1).sum(axis=1)
+    def groups(self) -> list[tuple[Column, ...]]:
+        """Each family's columns, as rows are encoded."""
+        return [family.columns for family in self.families]
 
     @property
-    def groups(self) -> list[tuple[Column, ...]]:
-        return [family.columns for family in self.families]
+    def keeps_posterior(self) -> bool:
+        return self.families[0].keeps_posterior
+
+    averages = keeps_posterior  # SHIM
+
+    @property
+    def can_overshoot(self) -> bool:
+        return any(family.can_overshoot for family in self.families)
+
+    @property
+    def is_stackable(self) -> bool:
+        """Whether several such models can go through EM as one."""
+        return all(
+            family.stackable and not (family.fixed or family.user_prior or family.keeps_posterior)
+            for family in self.families
+        )
 
     def locate(self, column: str) -> tuple[Family, int]:
         """The family that models a column, and the column's place in it."""
-        return self._homes[column]
+        return self._locations[column]
 
     @cached_property
-    def _homes(self) -> dict[str, tuple[Family, int]]:
+    def _locations(self) -> dict[str, tuple[Family, int]]:
         return {
             column.name: (family, place)
             for family in self.families
@@ -131,31 +138,46 @@ class Product:
         }
 
     def declaration(self, part: str, column: str | None) -> Parameter:
-        """The declaration behind an entry. One with no column belongs to the states."""
+        """The declaration behind an entry. One with no column belongs to the first family."""
         family = self.families[0] if column is None else self.locate(column)[0]
-        return next(parameter for parameter in family.declarations if parameter.name == part)
+        return family.declarations[family.parameter_parts.index(part)]
+
+    def n_parameters(self) -> int:
+        return sum(family.n_parameters() for family in self.families)
+
+    def reordered(self, order: Integers) -> Self:
+        return self._each(lambda family: family.reordered(order))
 
     def _each(self, change: Callable[..., Family], *arguments: Iterable[Any]) -> Self:
         return replace(self, families=tuple(map(change, self.families, *arguments)))
 
+    def _paired(self, statistics: Statistics) -> Iterator[tuple[Family, Sums]]:
+        return zip(self.families, statistics.parts, strict=True)
+
+    # Passes over rows
+
     def inputs(self, values: Sequence[Values]) -> Sequence[Values]:
         """What each family reads: its own columns, after the terms of any that it is given."""
-        if not any(isinstance(family, Unmodelled) for family in self.families):
+        if not any(family.design for family in self.families):
             return values
         pairs = list(zip(self.families, values, strict=True))
-        cells = {
-            column.name: own[:, place]
-            for family, own in pairs
-            if isinstance(family, Unmodelled)
+        given = {
+            column.name: cells[:, place]
+            for family, cells in pairs
             for place, column in enumerate(family.columns)
+            if column.is_conditioned
         }
-        return [f.design.matrix(cells, own) if f.design else own for f, own in pairs]
+        return [
+            family.design.matrix(given, cells) if family.design else cells
+            for family, cells in pairs
+        ]
 
     def prepare(self, values: Sequence[Values]) -> tuple[Any, ...]:
         pairs = zip(self.families, self.inputs(values), strict=True)
-        return tuple(family.prepare(own) for family, own in pairs)
+        return tuple(family.prepare(cells) for family, cells in pairs)
 
     def log_probability(self, blocks: Sequence[Any], n_rows: int) -> Floats:
+        """(states, rows): the sum of the families' log probabilities."""
         out = np.zeros((self.n_states, n_rows))
         for family, block in zip(self.families, blocks, strict=True):
             family.add_log_probability(block, out)
@@ -165,25 +187,56 @@ class Product:
         pairs = zip(self.families, blocks, strict=True)
         return Statistics(tuple(family.statistics(block, weights) for family, block in pairs))
 
+    # From statistics to parameters
+
     def m_step(self, statistics: Statistics) -> Self:
-        return self._each(lambda family, own: family.m_step(own), statistics.parts)
+        return self._each(lambda family, sums: family.m_step(sums), statistics.parts)
 
     def damped_steps(self, statistics: Statistics) -> Iterator[Self]:
-        """Only the first family, which gives the states, can overshoot."""
-        for first in self.families[0].damped_steps(statistics.parts[0]):
-            yield replace(self, families=(first, *self.m_step(statistics).families[1:]))
+        """Ever shorter steps of the families that can overshoot, and last one in which they stay.
+
+        The other families take their whole step each time. If none can overshoot, there is none.
+        """
+        if not self.can_overshoot:
+            return
+        families = self.m_step(statistics).families
+        steps = [
+            family.damped_steps(sums) if family.can_overshoot else ()
+            for family, sums in self._paired(statistics)
+        ]
+        for shorter in zip_longest(*steps):
+            families = tuple(new or last for new, last in zip(shorter, families, strict=True))
+            yield replace(self, families=families)
+        yield self._each(lambda old, new: old if old.can_overshoot else new, families)
 
     def expected_log_probability(self, statistics: Statistics) -> Totals:
-        pairs = zip(self.families, statistics.parts, strict=True)
-        return self.by_model(family.expected_log_probability(own) for family, own in pairs)
+        return self.by_model(
+            family.expected_log_probability(sums) for family, sums in self._paired(statistics)
+        )
+
+    def degenerate_log_likelihood(self, statistics: Statistics) -> Floats:
+        gains = [family.degenerate_log_likelihood(s) for family, s in self._paired(statistics)]
+        return np.asarray(np.sum(gains, axis=0))
+
+    def by_model(self, terms: Iterable[Floats | float]) -> Totals:
+        """Sum the families' terms for each model. In a stack each term is by state, or 0."""
+        if self.n_models == 1:
+            return float(sum(t.sum() if isinstance(t, np.ndarray) else t for t in terms))
+        by_state = np.zeros(self.n_states)
+        for term in terms:
+            if not isinstance(term, np.ndarray) and term:
+                raise SoftcountError("A stackable family gives expected_log_probability by state.")
+            by_state += term
+        return by_state.reshape(self.n_models, -1).sum(axis=1)
+
+    # The prior and the posterior
 
     def pool(self, statistics: Statistics) -> Statistics:
-        pairs = zip(self.families, statistics.parts, strict=True)
-        return Statistics(tuple(family.pool(own) for family, own in pairs))
+        return Statistics(tuple(family.pool(sums) for family, sums in self._paired(statistics)))
 
     def with_prior(self, rule: PriorRule, pooled: Statistics) -> Self:
         return self._each(
-            lambda family, own: under(rule, family).with_prior(rule, own), pooled.parts
+            lambda family, sums: under(rule, family).with_prior(rule, sums), pooled.parts
         )
 
     def with_scale(
@@ -193,16 +246,13 @@ class Product:
         values: Sequence[Values],
         threads: Threads,
     ) -> Self:
-        by_state = known.parts if known else [None] * len(self.families)
-        return self._each(
-            lambda family, *own: primed(family.with_scale(*own, threads), *own),
-            pooled.parts,
-            by_state,
-            self.inputs(values),
-        )
+        """With the scale of the default priors, and then the user's priors in their place."""
 
-    def reordered(self, order: Integers) -> Self:
-        return self._each(lambda family: family.reordered(order))
+        def scaled(family: Family, pooled: Sums, known: Sums | None, values: Values) -> Family:
+            return primed(family.with_scale(pooled, known, values, threads), pooled, known, values)
+
+        by_state = known.parts if known else [None] * len(self.families)
+        return self._each(scaled, pooled.parts, by_state, self.inputs(values))
 
     def log_prior(self, statistics: Statistics) -> Totals:
         """What the objective adds to the log-likelihood of the E-step that gave the statistics.
@@ -211,52 +261,45 @@ class Product:
         share of the log-likelihood gives way to its average over the prior.
         """
         return self.by_model(
-            family.conjugate(family, own).log_evidence()
-            - np.sum(family.expected_log_probability(own))
-            if family.conjugate
+            family.conjugate_type(family, sums).log_evidence()
+            - np.sum(family.expected_log_probability(sums))
+            if family.keeps_posterior
             else family.log_prior()
-            for family, own in zip(self.families, statistics.parts, strict=True)
+            for family, sums in self._paired(statistics)
         )
-
-    @property
-    def averages(self) -> bool:
-        """Whether it keeps a posterior."""
-        return self.families[0].conjugate is not None
 
     def at_mean(self, statistics: Statistics) -> Self:
         """With plain families at the posterior's means."""
-        return self._each(
-            lambda f, own: f.conjugate(f, own).at_mean() if f.conjugate else f, statistics.parts
-        )
+        return self._from_posteriors(statistics, lambda posterior: posterior.at_mean())
 
     def predictive(self, statistics: Statistics) -> Self:
         """With families that average over the posterior."""
-        return self._each(
-            lambda f, own: f.conjugate(f, own).predictive() if f.conjugate else f, statistics.parts
-        )
+        return self._from_posteriors(statistics, lambda posterior: posterior.predictive())
 
-    def degenerate_log_likelihood(self, statistics: Statistics) -> Floats:
-        pairs = zip(self.families, statistics.parts, strict=True)
-        return np.asarray(
-            np.sum([family.degenerate_log_likelihood(own) for family, own in pairs], axis=0)
+    def _from_posteriors(self, statistics: Statistics, make: Callable[[Any], Family]) -> Self:
+        families = (
+            make(family.conjugate_type(family, sums)) if family.keeps_posterior else family
+            for family, sums in self._paired(statistics)
         )
+        return replace(self, families=tuple(families))
 
-    def n_parameters(self) -> int:
-        return sum(family.n_parameters() for family in self.families)
+    # Labelled values in and out
 
     def entries(self, statistics: Statistics | None = None) -> list[Entry]:
         """The parameters, or the statistics given, under their labels."""
-        parts = (
-            [own.parts for own in statistics.parts]
-            if statistics
-            else [f.parameters for f in self.families]
-        )
+        if statistics is None:
+            parts = [family.parameters for family in self.families]
+        else:
+            parts = [sums.parts for sums in statistics.parts]
         pairs = zip(self.families, parts, strict=True)
-        return [entry for family, own in pairs for entry in family.entries(own)]
+        return [entry for family, arrays in pairs for entry in family.entries(arrays)]
 
     def statistics_from(self, entries: Entries) -> Statistics:
         return Statistics(tuple(family.statistics_from(entries) for family in self.families))
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        points = self._each(lambda f: f.posterior().at_mean() if f.counted else f)
-        return points._each(lambda family: family.with_entries(entries, hold))
+        def specified(family: Family) -> Family:
+            plain: Family = family.posterior().at_mean() if family.counted else family
+            return plain.with_entries(entries, hold)
+
+        return self._each(specified)

@@ -37,7 +37,7 @@ class Roles(NamedTuple):
 
     @property
     def conditioned(self) -> list[str]:
-        predictors = [name for own in self.regress.values() for name in own]
+        predictors = [name for names in self.regress.values() for name in names]
         return list(dict.fromkeys([*predictors, *self.covariates]))
 
     @property
@@ -45,7 +45,7 @@ class Roles(NamedTuple):
         return [*self.regress, *self.conditioned]
 
     def agree_with(self, other: "Roles") -> bool:
-        one, two = ({y: set(own) for y, own in r.regress.items()} for r in (self, other))
+        one, two = ({y: set(x) for y, x in roles.regress.items()} for roles in (self, other))
         return one == two and set(self.covariates) == set(other.covariates)
 
     def cast(self, columns: Sequence[Column]) -> tuple[Column, ...]:
@@ -57,7 +57,8 @@ class Roles(NamedTuple):
                 "chains of regressions, use BayesNet."
             )
         for name in self.names:
-            if (column := result.get(name)) is None:
+            column = result.get(name)
+            if column is None:
                 raise SoftcountError(f"There is no column {name!r}.")
             _require_suitable(column, name in self.regress)
             own = {field.name: getattr(column, field.name) for field in fields(Column)[:8]}
@@ -100,7 +101,9 @@ def levels_in(terms: Iterable[Label]) -> dict[str, list[str]]:
     """Each column that the terms speak of, with its levels if it is a category."""
     found: dict[str, list[str]] = {}
     for name, sign, level in (str(term).partition("=") for term in terms):
-        found.setdefault(name, []).extend([level] if sign else [])
+        levels = found.setdefault(name, [])
+        if sign:
+            levels.append(level)
     return found
 
 
@@ -128,10 +131,10 @@ class Design:
         self.is_free: Flags = np.repeat([not column.constant for column in self.columns], sizes)
         self.is_free[[span.start for span in self.categories]] = False
 
-    def matrix(self, cells: Mapping[str, Values], own: Values) -> Floats:
-        """(rows, terms), with NaN for gaps, and then the columns of `own`."""
-        result = np.empty((len(own), len(self.terms) + own.shape[1]))
-        result[:, len(self.terms) :] = own
+    def matrix(self, cells: Mapping[str, Values], modelled: Values) -> Floats:
+        """(rows, terms), with NaN for gaps, and then the `modelled` columns."""
+        result = np.empty((len(modelled), len(self.terms) + modelled.shape[1]))
+        result[:, len(self.terms) :] = modelled
         for column, span in zip(self.columns, self.spans, strict=True):
             values = cells[column.name][:, None]
             if column.levels:

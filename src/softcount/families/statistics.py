@@ -11,7 +11,19 @@ from softcount.arrays import Floats, Integers, ratio
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Named weighted sums, each of shape (states, slots)."""
+    """Sufficient statistics: named weighted sums, which add and scale.
+
+    Parameters
+    ----------
+    parts : mapping of str to ndarray
+        Each has the shape (states, columns), and `sums[name]` gives it.
+
+    Examples
+    --------
+    >>> batch = Sums({"count": np.array([[2.0]]), "total": np.array([[7.0]])})
+    >>> (batch + batch * 0.5)["total"]
+    array([[10.5]])
+    """
 
     parts: Mapping[str, Floats]
 
@@ -19,31 +31,35 @@ class Sums:
         return self.parts[part]
 
     def __add__(self, other: Self) -> Self:
-        return type(self)({part: own + other[part] for part, own in self.parts.items()})
+        return type(self)({part: values + other[part] for part, values in self.parts.items()})
 
     def __mul__(self, factor: Floats | float) -> Self:
         """By one factor, or by a (states, 1) array of them."""
-        return type(self)({part: own * factor for part, own in self.parts.items()})
+        return type(self)({part: values * factor for part, values in self.parts.items()})
 
     def pooled(self, n_states: int) -> Self:
         """Everything put together, then shared equally among `n_states`."""
-        totals = {part: own.sum(axis=0, keepdims=True) for part, own in self.parts.items()}
+        totals = {part: values.sum(axis=0, keepdims=True) for part, values in self.parts.items()}
         return type(self)(
-            {part: np.tile(t / n_states, (n_states, 1)) for part, t in totals.items()}
+            {part: np.tile(total / n_states, (n_states, 1)) for part, total in totals.items()}
         )
 
     def taken(self, states: Integers) -> Self:
-        return type(self)({part: own[states] for part, own in self.parts.items()})
+        """The sums of some of the states."""
+        return type(self)({part: values[states] for part, values in self.parts.items()})
 
     def reordered(self, order: Integers) -> Self:
+        """The sums with their states in another order."""
         return self.taken(order)
 
     def kept_near(self, safe: Self) -> Self:
         """These extrapolated sums, except that none reaches zero, as seen from `safe`."""
         return type(self)(
             {
-                part: np.where((own - 0.01 * safe[part]) * safe[part] > 0, own, 0.01 * safe[part])
-                for part, own in self.parts.items()
+                part: np.where(
+                    (values - 0.01 * safe[part]) * safe[part] > 0, values, 0.01 * safe[part]
+                )
+                for part, values in self.parts.items()
             }
         )
 
@@ -100,5 +116,5 @@ class Moments(Sums):
             spare = np.linalg.eigvalsh(unit.reshape(states, columns, columns))
         sound = ((spare >= 0) & (self["count"] >= 0.01 * safe["count"])).all(axis=1, keepdims=True)
         return type(self)(
-            {part: np.where(sound, own, safe[part]) for part, own in self.parts.items()}
+            {part: np.where(sound, values, safe[part]) for part, values in self.parts.items()}
         )

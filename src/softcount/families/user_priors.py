@@ -1,95 +1,73 @@
-"""Which posterior a family has, and how it gets its prior."""
+"""Handing the priors that a user gives to the families that take them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from softcount.arrays import Values
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
-from softcount.families.categorical.dirichlet import DirichletPosterior
-from softcount.families.gaussian.bayesian_regression import BayesianLinearRegression
-from softcount.families.gaussian.independent import IndependentGaussian
-from softcount.families.gaussian.joint import JointGaussian
-from softcount.families.gaussian.linear import LinearGaussianFamily
-from softcount.families.gaussian.normal_posteriors import (
-    NormalInverseGammaPosterior,
-    NormalInverseWishartPosterior,
-)
-from softcount.families.poisson import GammaPosterior, Poisson
-from softcount.families.posterior import Posterior, Priors
-from softcount.families.presence import BetaPosterior, Presence
-from softcount.families.priors import (
-    Beta,
-    Dirichlet,
-    Gamma,
-    NormalInverseGamma,
-    NormalInverseWishart,
-)
+from softcount.families.posterior import Posterior, Priors, as_list
+from softcount.families.priors import PRIOR_TYPES
 from softcount.families.statistics import Sums
 
-TYPED = (Beta, Dirichlet, Gamma, NormalInverseGamma, NormalInverseWishart)
-POSTERIORS: dict[type, type[Posterior[Any]]] = {
-    Poisson: GammaPosterior,
-    Presence: BetaPosterior,
-    IndependentGaussian: NormalInverseGammaPosterior,
-    JointGaussian: NormalInverseWishartPosterior,
-    LinearGaussianFamily: BayesianLinearRegression,
-}
+AnyFamily = TypeVar("AnyFamily", bound=Family)
+TYPED = PRIOR_TYPES  # SHIM
 
 
 def conjugate_of(family: Family) -> type[Posterior[Any]] | None:
-    if any(column.has_knots for column in family.columns):
-        return None
-    found = (own for kind, own in POSTERIORS.items() if isinstance(family, kind))
-    return next(found, DirichletPosterior if family.tables() else None)
+    """The class of the family's conjugate posterior, if it has one."""
+    conjugate: type[Posterior[Any]] | None = family.conjugate_type
+    return conjugate
 
 
-def under(rule: PriorRule, family: Family) -> Family:
-    """The family, marked to keep a posterior if the rule averages."""
-    if not rule.averages or not family.parameter_parts:
+def under(rule: PriorRule, family: AnyFamily) -> AnyFamily:
+    """The family, marked to keep a posterior if the rule says so."""
+    if not rule.keeps_posterior or not family.parameter_parts:
         return family
-    if conjugate := conjugate_of(family):
-        return replace(family, conjugate=conjugate)
+    if family.conjugate_type:
+        return replace(family, keeps_posterior=True)
     names = listing(column.name for column in family.columns)
+    owner = f"the kind of {names}" if names else "shares that depend on covariates"
     raise SoftcountError(
-        f"estimate='bayes' needs a conjugate prior, and there is none for "
-        f"{f'the kind of {names}' if names else 'shares that depend on covariates'}. "
+        f"estimate='bayes' needs a conjugate prior, and there is none for {owner}. "
         "Use estimate='map'."
     )
 
 
-def primed(family: Family, pooled: Sums, known: Sums | None, values: Values) -> Any:
-    """After the weak prior and the scale: with the typed priors, and proper if it must be."""
-    conjugate = (family.conjugate or family.stated) and conjugate_of(family)
-    return conjugate.primed(family, pooled, known, values) if conjugate else family
+def primed(family: AnyFamily, pooled: Sums, known: Sums | None, values: Values) -> AnyFamily:
+    """After the default prior and its scale: with the user's prior, and proper if it must be."""
+    if family.keeps_posterior or family.user_prior:
+        family = family.conjugate_type.primed(family, pooled, known, values)
+    return family
 
 
 def suited(family: Family, prior: Any) -> list[str]:
-    """The family's columns that take priors of this type."""
-    if not (conjugate := conjugate_of(family)):
-        return []
-    each = prior if isinstance(prior, list | tuple) else [prior]
-    fits = all(isinstance(own, conjugate.takes) for own in each)
-    return [column.name for column in conjugate.owners(family)] * fits
+    """The family's columns that take a prior of this type, or a list of them."""
+    conjugate = conjugate_of(family)
+    if conjugate and all(isinstance(each, conjugate.takes) for each in as_list(prior)):
+        return [column.name for column in conjugate.owners(family)]
+    return []
 
 
-def with_stated(families: tuple[Family, ...], priors: Priors) -> tuple[Family, ...]:
-    """The families, knowing their columns' typed priors."""
+def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Family, ...]:
+    """The families, each knowing the priors that the user gave for its columns."""
     result, left = list(families), dict(priors)
     for place, family in enumerate(families):
-        if not (conjugate := conjugate_of(family)):
+        conjugate = conjugate_of(family)
+        if conjugate is None:
             continue
-        names = {column.name: column.kind for column in conjugate.owners(family)}
-        own = {name: left.pop(name) for name in priors if name in names}
-        for name in (name for name in own if name not in suited(family, own[name])):
-            raise SoftcountError(
-                f"Column {name!r} is {names[name]!r}, and takes a "
-                f"{' or '.join(kind.__name__ for kind in conjugate.takes)} here. Change its prior, "
-                "or name its kind in columns=."
-            )
-        if own:
-            result[place] = replace(family, stated=conjugate.stated(family, own))
+        kinds = {column.name: column.kind.name for column in conjugate.owners(family)}
+        taken = {name: left.pop(name) for name in priors if name in kinds}
+        for name, prior in taken.items():
+            if name not in suited(family, prior):
+                wanted = " or ".join(prior_type.__name__ for prior_type in conjugate.takes)
+                raise SoftcountError(
+                    f"Column {name!r} is {kinds[name]!r}, and takes a {wanted} here. Change its "
+                    "prior, or name its kind in columns=."
+                )
+        if taken:
+            result[place] = replace(family, user_prior=conjugate.user_prior(family, taken))
     if left:
         raise SoftcountError(
             f"{listing(left)} takes no typed prior: it is ignored, only conditioned on, or of a "
@@ -98,16 +76,21 @@ def with_stated(families: tuple[Family, ...], priors: Priors) -> tuple[Family, .
     return tuple(result)
 
 
+with_stated = with_user_priors  # SHIM
+
+
 def by_column(families: Sequence[Family], prior: Any) -> dict[str, Any]:
     """A key may be a tuple of names or an array's position. A bare prior is for all it suits."""
     if isinstance(prior, Mapping):
-        return {
-            f"x{name}" if isinstance(name, int) and str(name) not in known else str(name): own
-            for known in [{column.name for family in families for column in family.columns}]
-            for key, own in prior.items()
-            for name in (key if isinstance(key, tuple) else [key])
-        }
-    if not (names := [name for family in families for name in suited(family, prior)]):
+        known = {column.name for family in families for column in family.columns}
+        result = {}
+        for key, given in prior.items():
+            for name in key if isinstance(key, tuple) else [key]:
+                is_position = isinstance(name, int) and str(name) not in known
+                result[f"x{name}" if is_position else str(name)] = given
+        return result
+    names = [name for family in families for name in suited(family, prior)]
+    if not names:
         raise SoftcountError(
             f"The prior {prior!r} suits no column. Name the columns' kinds in columns=, or give "
             "a dict from column to prior."

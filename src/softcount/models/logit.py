@@ -1,4 +1,4 @@
-"""Shares that are a multinomial logit of covariates. docs/conditioning.md has the formulas.
+"""Mixing weights that are a multinomial logit of covariates. docs/conditioning.md has the formulas.
 
 No finite statistics suffice for a logit, so a pass sums a quadratic that touches it at the present
 coefficients β₀: slopeᵀβ - ½ βᵀ curvature β, with slope = gradient + curvature β₀. Such sums add
@@ -35,7 +35,7 @@ PRIOR_ROWS = 0.25
 class LogitBlock(NamedTuple):
     terms: Floats  # (1 + terms, rows): 1, then the terms less the origin
     origin: Floats
-    void: Integers  # rows that lack a covariate, and so show nothing at all
+    all_missing: Integers  # rows that lack a covariate, and so show nothing at all
 
 
 class Quadratic(Sums):
@@ -91,7 +91,7 @@ class Quadratic(Sums):
         return type(self)({**super().__mul__(factor).parts, "origin": self["origin"]})
 
     def pooled(self, n_states: int) -> Self:
-        """As if every row were shared equally, and counted at equal shares."""
+        """As if every row were shared equally, and counted at equal weights."""
         rows = np.full((n_states, 1), self["rows"].sum() / n_states)
         curvature = np.asarray(np.kron(np.eye(n_states) - 1 / n_states, self.products) / n_states)
         return self.of(rows, self.origin, self.products, 0 * self["slope"], curvature)
@@ -107,7 +107,7 @@ class Quadratic(Sums):
         return type(self)({**self.parts, "rows": rows})
 
     def axes(self) -> tuple[Floats, Floats]:
-        """The directions (states × z, axes) that change any row's shares, and their curvatures.
+        """The directions (states × z, axes) that change any row's weights, and their curvatures.
 
         Each is scaled so that Böhning's bound, ½ (I - 1/K) ⊗ products, has curvature 1 along it.
         """
@@ -134,7 +134,8 @@ class LogitWeights(Family):
     signed_statistics = ("origin", "products", "slope", "curvature")
 
     def __post_init__(self) -> None:
-        if (size := self.n_states * (1 + len(self.design.terms))) > MOST_LOGITS:
+        size = self.n_states * (1 + len(self.design.terms))
+        if size > MOST_LOGITS:
             raise SoftcountError(
                 f"The shares would have {size:,} coefficients, and the limit is {MOST_LOGITS:,}. "
                 "Use fewer components, covariates or levels."
@@ -154,62 +155,70 @@ class LogitWeights(Family):
             return [(None, tuple(f"{a},{b}" for a in z for b in z))]
         return [(None, tuple(z) if part == "slope" else None)]
 
-    def _lines(self, origin: Floats) -> Floats:
-        """(states, z)."""
+    def simplexes(self) -> dict[str, tuple[str, Integers]]:
+        return {}
+
+    def _coefficients(self, origin: Floats) -> Floats:
+        """(states, z): the logits at the origin, and then their coefficients."""
         if not self.parameters:
             return np.zeros((self.n_states, len(origin) + 1))
         intercepts, coefficients = (self.parameters[part] for part in LOGIT_PARTS)
         return np.hstack([intercepts + coefficients @ origin[:, None], coefficients])
 
     def _logs(self, block: LogitBlock) -> Floats:
-        logits = self._lines(block.origin) @ block.terms
+        logits = self._coefficients(block.origin) @ block.terms
         logits -= logits.max(axis=0)
         logits -= np.log(np.exp(logits).sum(axis=0))
         return logits
 
     def prepare(self, values: Floats) -> LogitBlock:
         """The origin is a median, which keeps digits at any offset and leaves a constant 0."""
-        void = np.isnan(values.sum(axis=1))
-        origin = np.zeros(values.shape[1]) if void.all() else np.median(values[~void], axis=0)
+        all_missing = np.isnan(values.sum(axis=1))
+        origin = (
+            np.zeros(values.shape[1])
+            if all_missing.all()
+            else np.median(values[~all_missing], axis=0)
+        )
         terms = np.vstack([np.ones(len(values)), np.nan_to_num(values - origin).T])
-        return LogitBlock(terms, origin, np.flatnonzero(void))
+        return LogitBlock(terms, origin, np.flatnonzero(all_missing))
 
     def add_log_probability(self, block: LogitBlock, out: Floats) -> None:
         logs = self._logs(block)
-        logs[:, block.void] = log(self.parameters["weight"])
+        logs[:, block.all_missing] = log(self.parameters["weight"])
         out += logs
 
     def statistics(self, block: LogitBlock, weights: Floats) -> Quadratic:
         states, terms, totals = self.n_states, block.terms, weights.sum(axis=0)
         weights = weights if len(weights) == states else np.tile(totals / states, (states, 1))
-        shares, roots = np.exp(self._logs(block)), np.sqrt(totals)
+        probabilities, roots = np.exp(self._logs(block)), np.sqrt(totals)
         rooted = terms * roots
-        spread = shares[:, None, :] * rooted  # (states, z, rows)
+        spread = probabilities[:, None, :] * rooted  # (states, z, rows)
         flat = spread.reshape(-1, len(totals))
         curvature = -(flat @ flat.T)
-        own, size = np.arange(states), len(terms)
-        curvature.reshape(states, size, states, size)[own, :, own] += spread @ rooted.T
-        pull = curvature @ _centred(self._lines(block.origin)).ravel()
-        slope = (weights - shares * totals) @ terms.T + pull.reshape(states, size)
+        diagonal, size = np.arange(states), len(terms)
+        curvature.reshape(states, size, states, size)[diagonal, :, diagonal] += spread @ rooted.T
+        pull = curvature @ _centred(self._coefficients(block.origin)).ravel()
+        slope = (weights - probabilities * totals) @ terms.T + pull.reshape(states, size)
         rows = weights.sum(axis=1, keepdims=True)
         return Quadratic.of(rows, block.origin, rooted @ rooted.T, slope, curvature)
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         """One damped Newton step, which at most doubles the logits or moves them by about 2."""
         assert isinstance(statistics, Quadratic)
-        lines, (axes, curvatures) = _centred(self._lines(statistics.origin)), statistics.axes()
-        gradient = statistics["slope"].ravel() - statistics.curvature @ lines.ravel()
-        step = (axes @ (gradient @ axes / np.maximum(curvatures, self.damping))).reshape(
-            lines.shape
+        beta, (axes, curvatures) = (
+            _centred(self._coefficients(statistics.origin)),
+            statistics.axes(),
         )
+        gradient = statistics["slope"].ravel() - statistics.curvature @ beta.ravel()
+        step = (axes @ (gradient @ axes / np.maximum(curvatures, self.damping))).reshape(beta.shape)
         products = ratio(statistics.products, statistics.products[0, 0], 0.0)
-        length, size = (np.sqrt(abs((own @ products * own).sum())) for own in (step, lines))
-        lines = lines + step * (max(size, 2) / max(length, size, 2))
-        intercepts = lines[:, :1] - lines[:, 1:] @ statistics.origin[:, None]
-        logits = self.design.from_first_levels(intercepts, lines[:, 1:])
+        length, size = (np.sqrt(abs((x @ products * x).sum())) for x in (step, beta))
+        beta = beta + step * (max(size, 2) / max(length, size, 2))
+        intercepts = beta[:, :1] - beta[:, 1:] @ statistics.origin[:, None]
+        logits = self.design.from_first_levels(intercepts, beta[:, 1:])
         return {
             "weight": ratio(statistics["rows"], statistics["rows"].sum()),
-            **{part: own - own[0] for part, own in zip(LOGIT_PARTS, logits, strict=True)},
+            **{part: values - values[0] for part, values in zip(LOGIT_PARTS, logits, strict=True)},
         }
 
     def damped_steps(self, statistics: Sums) -> Iterator[Self]:
@@ -218,8 +227,8 @@ class LogitWeights(Family):
 
     def expected_log_probability(self, statistics: Sums) -> float:
         assert isinstance(statistics, Quadratic)
-        lines = _centred(self._lines(statistics.origin)).ravel()
-        return float((statistics["slope"].ravel() - 0.5 * statistics.curvature @ lines) @ lines)
+        beta = _centred(self._coefficients(statistics.origin)).ravel()
+        return float((statistics["slope"].ravel() - 0.5 * statistics.curvature @ beta) @ beta)
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
         """Part of a row, spread as the covariates are and shared equally among the states."""
@@ -227,12 +236,12 @@ class LogitWeights(Family):
         return replace(self, prior=pooled * (rows / pooled["rows"].sum()) if rows else None)
 
     def is_separated(self, statistics: Sums) -> bool:
-        """Whether some direction is flat because shares have run to 0 or 1."""
+        """Whether some direction is flat because weights have run to 0 or 1."""
         assert isinstance(statistics, Quadratic)
-        return not (self.prior or self.held) and bool((statistics.axes()[1] < SEPARATED).any())
+        return not (self.prior or self.fixed) and bool((statistics.axes()[1] < SEPARATED).any())
 
     def n_parameters(self) -> int:
-        return 0 if self.held else (self.n_states - 1) * (1 + int(self.design.is_free.sum()))
+        return 0 if self.fixed else (self.n_states - 1) * (1 + int(self.design.is_free.sum()))
 
     def reordered(self, order: Integers) -> Self:
         moved = super().reordered(order).parameters
@@ -240,7 +249,7 @@ class LogitWeights(Family):
         return replace(self, parameters={**moved, **logits})
 
     def given(self, entries: Entries, part: str) -> Floats:
-        """Weights without logits are the shares where all terms are 0."""
+        """Weights without logits are those where all terms are 0."""
         given = super().given(entries, part)
         if part not in LOGIT_PARTS or (("weight", None) not in entries):
             return or_zeros(given) if part == "share_coefficient" else given
@@ -251,14 +260,14 @@ class LogitWeights(Family):
 
     def checked(self) -> Self:
         masks: list[Flags] = [~self.free(part) for part in LOGIT_PARTS]
-        if "weight" in self.held or (self.held and not np.hstack(masks).all()):
+        if "weight" in self.fixed or (self.fixed and not np.hstack(masks).all()):
             raise SoftcountError(
                 "With covariates the weights differ from row to row. To hold them, fix "
                 "'share_intercepts' and 'share_coefficients' together, for all states."
             )
-        shares = MixingWeights((), self.n_states, {"weight": self.parameters["weight"]}).checked()
-        return replace(self, parameters={**self.parameters, **shares.parameters})
+        weights = MixingWeights((), self.n_states, {"weight": self.parameters["weight"]}).checked()
+        return replace(self, parameters={**self.parameters, **weights.parameters})
 
 
-def _centred(lines: Floats) -> Floats:
-    return np.asarray(lines - lines.mean(axis=0))
+def _centred(beta: Floats) -> Floats:
+    return np.asarray(beta - beta.mean(axis=0))

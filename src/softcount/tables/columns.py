@@ -44,14 +44,17 @@ def respelled(texts: Sequence[str], known: Iterable[object]) -> list[str]:
     for text in exact:
         alike[folded(text)].append(text)
     found = (() if text in exact else alike.get(folded(text), ()) for text in texts)
-    return [own[0] if len(own) == 1 else text for text, own in zip(texts, found, strict=True)]
+    return [
+        matches[0] if len(matches) == 1 else text
+        for text, matches in zip(texts, found, strict=True)
+    ]
 
 
 def renamed(names: Sequence[str], expected: Iterable[str]) -> list[str]:
     """A file's names as a model spells them, unless two would then be the same."""
     new = respelled(names, expected)
     counts = Counter(new)
-    return [own if counts[own] == 1 else old for old, own in zip(names, new, strict=True)]
+    return [name if counts[name] == 1 else old for old, name in zip(names, new, strict=True)]
 
 
 def unboxed(value: Any) -> Any:

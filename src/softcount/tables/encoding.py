@@ -80,7 +80,9 @@ def encode(
     """Each group's array, and the levels that the columns do not have, which became gaps."""
     unseen: Unseen = {}
     parts = []
-    table.find_labels([own.name for group in groups for own in group if own.is_categorical])
+    table.find_labels(
+        [column.name for group in groups for column in group if column.is_categorical]
+    )
     for columns in groups:
         if not columns:
             parts.append(blank(columns, table.n_rows))
@@ -204,11 +206,8 @@ def _scale_codes(table: Table, column: Column) -> Integers | None:
     if table.library != "polars" or table.rows is not None or table.n_rows < CELLS_AT_ONCE:
         return None
     cells, levels = table.cells(column.name), column.levels
-    if (
-        cells.dtype != pl.Int64
-        or cells.has_nulls()
-        or type(low := next(iter(levels), "")) is not int
-    ):
+    low = levels[0] if levels else None
+    if cells.dtype != pl.Int64 or cells.has_nulls() or type(low) is not int:
         return None
     if not 0 <= low < EXACT or tuple(levels) != tuple(range(low, low + len(levels))):
         return None
@@ -233,9 +232,9 @@ def _switch_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> An
 def _number_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Any:
     numbers = table.numbers([column.name for column in columns])
     levels = [np.array(column.levels, np.float64) for column in columns]
-    finder = Finder([np.sort(own) for own in levels])
+    finder = Finder([np.sort(values) for values in levels])
     # The finder's 0 and -1 pick the two ends.
-    codes = np.concatenate([[0], *(np.argsort(own) + 1 for own in levels), [0]])
+    codes = np.concatenate([[0], *(np.argsort(values) + 1 for values in levels), [0]])
     codes = codes.astype(blank(columns, 0).dtype)
 
     def code(span: slice) -> Integers:
@@ -255,7 +254,7 @@ def _text(table: Table, column: Column) -> Any:
     labels = table.labels(column.name)
     counts, words = count_words(labels.values)
     known = column.index.exact
-    pairs = [(own, known[word]) for own, word in enumerate(words) if word in known]
+    pairs = [(place, known[word]) for place, word in enumerate(words) if word in known]
     cells = np.ones(len(pairs)), np.array(pairs, np.int32).reshape(-1, 2).T
     counts = counts @ sparse.csr_array(cells, shape=(len(words), len(column.levels)))
     with_blank = sparse.vstack([blank([column], 1), counts], format="csr")
@@ -272,7 +271,8 @@ def _matrix(table: Table, column: Column) -> Any:
         counts = counts.copy()
         counts.sum_duplicates()
     lowest = -LARGEST if column.switch else 0
-    if len(bad := np.flatnonzero(~((counts.data >= lowest) & (counts.data <= LARGEST)))):
+    bad = np.flatnonzero(~((counts.data >= lowest) & (counts.data <= LARGEST)))
+    if len(bad):
         row = np.searchsorted(counts.indptr, bad[0], "right") - 1
         raise SoftcountError(
             f"Word counts must be finite and not negative, but {table.row_name(row)} has "

@@ -64,33 +64,34 @@ def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> d
     return verdicts
 
 
-def _shown(table: Table, name: str) -> Floats:
+def _observed(table: Table, name: str) -> Floats:
     values = table.floats(name)
     return values[~np.isnan(values)]
 
 
 def _of_numbers(table: Table, name: str, levels: Floats | None, repeats: float) -> Verdict:
     if IDENTIFIER.fullmatch(name):
-        values = _shown(table, name)
+        values = _observed(table, name)
         if (values == values.round()).all() and len(np.unique(values)) == len(values) > 1:
             return Support.NOTHING, "it numbers the rows"
-    if DATE_NAME.fullmatch(name) and len(values := _shown(table, name)):
+    if DATE_NAME.fullmatch(name):
+        values = _observed(table, name)
         low, high = SERIAL_DAYS
-        if low <= values.min() and values.max() <= high:
+        if len(values) and low <= values.min() and values.max() <= high:
             return Support.NOTHING, "it holds dates as a spreadsheet numbers them"
     if levels is None or not (np.isfinite(levels) & (levels == levels.round())).all():
         return Support.REAL, ""
-    shown = int((~np.isnan(table.numbers([name])[slice(0, min(table.n_rows, 256))])).sum())
-    if shown < 2 * len(levels):
-        shown = len(_shown(table, name))
-    return Support.LEVELS if shown * repeats >= 2 * len(levels) else Support.REAL, ""
+    n_observed = int((~np.isnan(table.numbers([name])[slice(0, min(table.n_rows, 256))])).sum())
+    if n_observed < 2 * len(levels):
+        n_observed = len(_observed(table, name))
+    return Support.LEVELS if n_observed * repeats >= 2 * len(levels) else Support.REAL, ""
 
 
 def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
     """None if the labels are numbers after all."""
     labels = table.labels(name)
-    values, shown = labels.values, int(np.count_nonzero(labels.codes))
-    if not shown:
+    values, n_observed = labels.values, int(np.count_nonzero(labels.codes))
+    if not n_observed:
         return Support.NOTHING, EMPTY
     if values.dtype == pl.Boolean or table.is_categorical(name):
         return Support.LEVELS, ""
@@ -108,12 +109,12 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
     ):
         _refuse_spoilt_numbers(table, name, labels)
     n_levels = len(values)
-    if table.parts and n_levels > shown / 2:  # a sample repeats less than the whole
-        n_levels, shown = extent(table, name)
-    mostly_distinct = n_levels > shown / 2
+    if table.parts and n_levels > n_observed / 2:  # a sample repeats less than the whole
+        n_levels, n_observed = extent(table, name)
+    mostly_distinct = n_levels > n_observed / 2
     if mostly_distinct and words_per_text(values[:1000]) > 2:
         return Support.WORDS, ""
-    if n_levels == shown > 1 and repeats < 2:
+    if n_levels == n_observed > 1 and repeats < 2:
         return Support.NOTHING, "its labels are all different"
     if mostly_distinct and n_levels > 50:
         notice(
@@ -146,19 +147,22 @@ def _refuse_spoilt_numbers(table: Table, name: str, labels: Labels) -> None:
         return
     strays = ~plain if numeric.all() else ~numeric
     is_on_top = table.file and np.append(False, strays)[labels.codes[:2]].any()
+    hint = " If the names are below a title, give --header ROW." if is_on_top else ""
     raise SoftcountError(
         f"Column {name!r} looks numeric, but has {_cells(table, labels, strays)}. Write plain "
         "numbers such as 1234.5, with no units in or above them. Leave unknown cells empty or "
         "name their marker with --missing, or give the column the kind 'category' or 'ignore'."
-        + " If the names are below a title, give --header ROW."
-        * bool(is_on_top)
+        + hint
     )
 
 
 def _doubt_codes(table: Table, name: str, labels: Labels) -> None:
     """One 05 among measurements must not make codes of them all."""
     texts = labels.values
-    if len(texts) <= MOST_CODES or not (is_code := texts.str.contains(CODE).to_numpy()).any():
+    if len(texts) <= MOST_CODES:
+        return
+    is_code = texts.str.contains(CODE).to_numpy()
+    if not is_code.any():
         return
     frequency = np.bincount(labels.codes)[1:]
     if frequency[is_code].sum() < RARE * frequency.sum() and texts.str.len_bytes().n_unique() > 1:
@@ -182,5 +186,5 @@ def _cells(table: Table, labels: Labels, is_wanted: Flags) -> str:
         f"{table.row_names.numbers(int(row)) + 1:,}"
         for row in rows[:5]
     ]
-    more = f" and {len(rows) - 5:,} more" * (len(rows) > 5)
+    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
     return f"{', '.join(told)}{more} (counting from 1)"

@@ -22,8 +22,8 @@ class Heaps(NamedTuple):
     @classmethod
     def of(cls, cells: Floats) -> "Heaps":
         """Cells too large to model are left for encoding to name."""
-        shown = np.clip(cells[~np.isnan(cells)], -LARGEST, LARGEST)
-        return cls(*np.unique(shown, return_counts=True))
+        observed = np.clip(cells[~np.isnan(cells)], -LARGEST, LARGEST)
+        return cls(*np.unique(observed, return_counts=True))
 
     def joined(self, other: "Heaps") -> "Heaps":
         """Past a limit, the knots so far take over the counts of the values below them."""
@@ -57,7 +57,8 @@ def more_knots(old: Sequence[Label], new: Sequence[Label]) -> tuple[Label, ...]:
     known, fresh = np.array(old, np.float64), np.array(new, np.float64)
     every = np.union1d(known, fresh)
     if len(every) > MOST_KNOTS:
-        places = np.searchsorted(known, fresh := np.setdiff1d(fresh, known))
+        fresh = np.setdiff1d(fresh, known)
+        places = np.searchsorted(known, fresh)
         widths = np.diff(known, prepend=-np.inf, append=np.inf)
         is_wide = widths > (every[-1] - every[0]) / BY_VALUE
         is_crowded = np.bincount(places, minlength=len(widths)) > max(len(new) / 128, 8)

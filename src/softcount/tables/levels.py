@@ -33,7 +33,8 @@ class Finder:
 
 def distinct_numbers(table: Table, most: Mapping[str, int]) -> dict[str, Floats | None]:
     """Each column's ascending distinct values, or None as soon as it has more than `most`."""
-    whole = {name: own for name in most if (own := _few_whole(table, name)) is not None}
+    quick = {name: _few_whole(table, name) for name in most}
+    whole = {name: levels for name, levels in quick.items() if levels is not None}
     known = {name: np.empty(0) for name in most if name not in whole}
     start, size, stale = 0, 256, True
     while known and start < table.n_rows:
@@ -42,7 +43,8 @@ def distinct_numbers(table: Table, most: Mapping[str, int]) -> dict[str, Floats 
             numbers, finder = table.numbers(names), Finder(list(known.values()))
         values = numbers[slice(start, min(start + size, table.n_rows))]
         found, strangers = finder(values)
-        if stale := bool(strangers):
+        stale = bool(strangers)
+        if stale:
             for place in np.flatnonzero((found < 0).any(axis=0)):
                 name = names[place]
                 known[name] = np.union1d(known[name], values[found[:, place] < 0, place])
@@ -50,7 +52,7 @@ def distinct_numbers(table: Table, most: Mapping[str, int]) -> dict[str, Floats 
                     del known[name]
         start += size
         size = max(min(4 * size, rows_at_once(len(known))), len(finder.levels) // len(names))
-    known |= {name: own for name, own in whole.items() if len(own) <= most[name]}
+    known |= {name: levels for name, levels in whole.items() if len(levels) <= most[name]}
     return {name: known.get(name) for name in most}
 
 
@@ -58,7 +60,8 @@ def _few_whole(table: Table, name: str) -> Floats | None:
     """A long Polars column's whole numbers, if its first rows have all from least to greatest."""
     if table.library != "polars" or table.rows is not None or table.n_rows < CELLS_AT_ONCE:
         return None
-    if not (cells := table.cells(name)).dtype.is_integer():
+    cells = table.cells(name)
+    if not cells.dtype.is_integer():
         return None
     first = cells[:FIRST_ROWS].drop_nulls().unique()
     if not len(first) or len(first) <= cells.max() - cells.min():

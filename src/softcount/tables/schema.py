@@ -36,8 +36,8 @@ def survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     found = _survey(table, columns)
     wide = [
         column
-        for column, own in zip(columns, found, strict=True)
-        if column.is_text or (column.is_categorical and len(own.levels) > SURE_LEVELS)
+        for column, surveyed in zip(columns, found, strict=True)
+        if column.is_text or (column.is_categorical and len(surveyed.levels) > SURE_LEVELS)
     ]
     if table.parts is None or not wide:
         return found
@@ -53,26 +53,26 @@ def _parts(table: Table) -> Parts[Table]:
 
 def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Column]:
     result = []
-    for own, new in zip(one, other, strict=True):
-        own = new if own.is_ignored else own
-        levels = in_order({*own.levels, *new.levels})
-        if own.is_categorical:
-            _require_few(own.name, len(levels))
-        result.append(replace(own, levels=levels))
+    for column, new in zip(one, other, strict=True):
+        column = new if column.is_ignored else column
+        levels = in_order({*column.levels, *new.levels})
+        if column.is_categorical:
+            _require_few(column.name, len(levels))
+        result.append(replace(column, levels=levels))
     return result
 
 
 def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
-    open_ = [column for column in used(columns) if not column.switch and not column.is_matrix]
+    unknown_yet = [column for column in used(columns) if not column.switch and not column.is_matrix]
     most = {
         column.name: MOST_LEVELS if column.is_categorical else 1
-        for column in open_
+        for column in unknown_yet
         if not (column.is_text or column.has_knots)
         and (not column.is_categorical or table.is_numeric(column.name))
     }
     numbers = distinct_numbers(table, most)
     surveyed = {}
-    for column in open_:
+    for column in unknown_yet:
         name, found = column.name, numbers.get(column.name)
         levels: Sequence[Label] = ()
         if column.is_text:
@@ -114,9 +114,9 @@ def _require_few(name: str, n_levels: int) -> None:
 def announce_lookalikes(levels: Mapping[str, Sequence[Label]]) -> None:
     """Levels that differ only in case, spaces, a final period or Unicode form may be slips."""
     told = []
-    for name, own in levels.items():
+    for name, labels in levels.items():
         spellings = defaultdict(list)
-        for level in own:
+        for level in labels:
             if isinstance(level, str):
                 spellings[folded(level)].append(level)
         alike = [same for same in spellings.values() if len(same) > 1]

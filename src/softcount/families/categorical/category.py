@@ -1,4 +1,4 @@
-"""Category columns."""
+"""The categorical family, of columns that hold labels."""
 
 from functools import cached_property
 
@@ -22,6 +22,8 @@ PROBABILITY = Parameter(
 
 
 class Categorical(Multinomial):
+    """Its rows are codes from 1, with 0 for a gap."""
+
     table_part = "probability"
     declarations = (PROBABILITY,)
     statistic_parts = ("count",)
@@ -51,9 +53,9 @@ class Categorical(Multinomial):
         return Sums({"count": np.ascontiguousarray(table[levels, : len(weights)].T)})
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
-        shown = values > 0
-        slots = (values + (self.bounds[:-1] - 1).astype(np.int32))[shown]
-        cells = np.ones(len(slots)), slots, np.append(0, np.cumsum(shown.sum(axis=1)))
+        observed = values > 0
+        slots = (values + (self.bounds[:-1] - 1).astype(np.int32))[observed]
+        cells = np.ones(len(slots)), slots, np.append(0, np.cumsum(observed.sum(axis=1)))
         return sparse.csr_array(cells, shape=(len(values), self.bounds[-1]))
 
     def table(self, place: int) -> Floats:
@@ -64,8 +66,8 @@ class Categorical(Multinomial):
         for place, gaps in enumerate((values == 0).T):
             rows = np.flatnonzero(gaps)
             for span in spans(len(rows), max(1, (1 << 20) // len(self.columns[place].levels))):
-                chances = posterior[:, rows[span]].T @ self.table(place)
-                result[rows[span], place] = chances.argmax(axis=1) + 1
+                probabilities = posterior[:, rows[span]].T @ self.table(place)
+                result[rows[span], place] = probabilities.argmax(axis=1) + 1
         return result
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
@@ -75,8 +77,10 @@ class Categorical(Multinomial):
         return result
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        column, chances = self.columns[place], posterior @ self.table(place)
-        return Distribution(column.name, dict(zip(column.levels, chances.tolist(), strict=True)))
+        column, probabilities = self.columns[place], posterior @ self.table(place)
+        return Distribution(
+            column.name, dict(zip(column.levels, probabilities.tolist(), strict=True))
+        )
 
 
 @register

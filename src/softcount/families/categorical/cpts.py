@@ -1,4 +1,4 @@
-"""Tables of category columns given other category columns."""
+"""Conditional probability tables (CPTs): categories given other categories."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,10 +39,10 @@ class CPTs(Multinomial):
 
     @classmethod
     def of(cls, members: Sequence[Categorical]) -> Self:
-        levels = np.array([len(own.columns[0].levels) for own in members], np.intp)
-        settings = np.array([own.n_states for own in members], np.intp)
+        levels = np.array([len(member.columns[0].levels) for member in members], np.intp)
+        settings = np.array([member.n_states for member in members], np.intp)
         return cls(
-            tuple(own.columns[0] for own in members),
+            tuple(member.columns[0] for member in members),
             1,
             members=tuple(members),
             starts=np.cumsum([0, *(levels * settings)]),
@@ -61,11 +61,12 @@ class CPTs(Multinomial):
 
     def table(self, place: int, line: Floats) -> Floats:
         """One table's part of a line, as (settings, levels)."""
-        own = line[0, self.starts[place] : self.starts[place + 1]]
-        return own.reshape(self.members[place].n_states, -1)
+        cells = line[0, self.starts[place] : self.starts[place + 1]]
+        return cells.reshape(self.members[place].n_states, -1)
 
     @staticmethod
     def line(tables: Sequence[Floats]) -> Floats:
+        """The tables end to end, as (1, cells)."""
         return np.concatenate([np.empty(0), *tables], axis=None)[None]
 
     def add_log_probability(self, block: CPTBlock, out: Floats) -> None:
@@ -84,16 +85,16 @@ class CPTs(Multinomial):
         ]
 
     def given(self, entries: Entries, part: str) -> Floats:
-        return self.line([own.given(entries, part) for own in self.members])
+        return self.line([member.given(entries, part) for member in self.members])
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        part, tables, held = self.table_part, [], []
-        for place, own in enumerate(self.members):
+        part, tables, fixed = self.table_part, [], []
+        for place, member in enumerate(self.members):
             parameters = {key: self.table(place, line) for key, line in self.parameters.items()}
-            own = replace(own, parameters=parameters).with_entries(entries, hold)
-            tables.append(own.parameters[part])
-            held.append((~own.free(part)).astype(float))
-        mask = (self.line(held) > 0) | self.held.get(part, False)
+            member = replace(member, parameters=parameters).with_entries(entries, hold)
+            tables.append(member.parameters[part])
+            fixed.append((~member.free(part)).astype(float))
+        mask = (self.line(fixed) > 0) | self.fixed.get(part, False)
         return replace(
-            self, parameters={part: self.line(tables)}, held={part: mask} if mask.any() else {}
+            self, parameters={part: self.line(tables)}, fixed={part: mask} if mask.any() else {}
         )

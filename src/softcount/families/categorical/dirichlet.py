@@ -9,9 +9,8 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers, log, ratio
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, weighted_logs
-from softcount.families.categorical.cpts import CPTs
-from softcount.families.entries import Entry, keyed
-from softcount.families.posterior import LEAST_LOG, Marginal, Posterior, Priors, by_state
+from softcount.families.entries import keyed
+from softcount.families.posterior import LEAST_LOG, Marginal, Posterior, Priors, as_list, by_state
 from softcount.families.priors import Beta, Dirichlet
 from softcount.tables.columns import Column, Label
 
@@ -19,14 +18,18 @@ from softcount.tables.columns import Column, Label
 class DirichletTable:
     """Dirichlets that lie end to end in an array, in runs of these sizes.
 
-    Free cells divide what held ones leave. A cell without a prior is ruled out.
+    Free cells divide what fixed ones leave. A cell without a prior is ruled out.
     """
 
     def __init__(
-        self, prior: Floats, counts: Floats, sizes: Integers, held: Flags, values: Any
+        self, prior: Floats, counts: Floats, sizes: Integers, fixed: Flags, values: Any
     ) -> None:
         self.counts, self.sizes, self.starts = counts, sizes, np.cumsum(sizes) - sizes
-        self.held, self.values, self.free = held, np.where(held, values, 0.0), ~held & (prior > 0)
+        self.fixed, self.values, self.free = (
+            fixed,
+            np.where(fixed, values, 0.0),
+            ~fixed & (prior > 0),
+        )
         self.before, self.after = prior * self.free, (prior + counts) * self.free
         self.left = np.maximum(1 - self._spread(self._sums(self.values)), 0)
 
@@ -66,19 +69,17 @@ class DirichletTable:
 
 
 class DirichletPosterior(Posterior[Family]):
-    """For any family that names its `tables`."""
+    """For any family that declares probabilities that sum to 1."""
 
     takes = (Dirichlet, Beta)
-    flat = dict.fromkeys(("count", "rows", "first", "moves"), 1.0)
 
     @classmethod
-    def stated(cls, family: Family, priors: Priors) -> dict[str, Floats]:
-        members = family.members if isinstance(family, CPTs) else None
+    def user_prior(cls, family: Family, priors: Priors) -> dict[str, Floats]:
+        blanks = family.entries({"count": family.unknown("count")})
         entries = [
-            Entry("count", own.name, own.levels, concentrations(priors[own.name], own, states))
-            for place, own in enumerate(family.columns)
-            if own.name in priors
-            for states in [(members[place] if members else family).n_states]
+            blank._replace(values=concentrations(priors[column.name], column, len(blank.values)))
+            for column, blank in zip(family.columns, blanks, strict=True)
+            if column.name in priors
         ]
         return {"count": family.given(keyed(entries), "count")}
 
@@ -88,9 +89,9 @@ class DirichletPosterior(Posterior[Family]):
         return {
             part: DirichletTable(
                 self.prior[counts], self.counted[counts], sizes,
-                self.is_held(part), family.parameters.get(part, 0.0),
+                self.is_fixed(part), family.parameters.get(part, 0.0),
             )
-            for part, (counts, sizes) in family.tables().items()
+            for part, (counts, sizes) in family.simplexes().items()
         }  # fmt: skip
 
     def _with_others(self, tables: dict[str, Floats]) -> dict[str, Floats]:
@@ -103,10 +104,10 @@ class DirichletPosterior(Posterior[Family]):
         return sum(table.log_evidence() for table in self._tables.values())
 
     def mean(self) -> dict[str, Floats]:
-        return self._with_others({part: own.mean() for part, own in self._tables.items()})
+        return self._with_others({part: table.mean() for part, table in self._tables.items()})
 
     def expected_logs(self) -> dict[str, Any]:
-        variational = {part: own.variational() for part, own in self._tables.items()}
+        variational = {part: table.variational() for part, table in self._tables.items()}
         return {"parameters": self._with_others(variational)}
 
     def marginals(self, part: str) -> list[Marginal]:
@@ -115,18 +116,17 @@ class DirichletPosterior(Posterior[Family]):
 
 def concentrations(given: Any, column: Column, n_states: int) -> Floats:
     """(states, levels), with NaN for the levels that a dict leaves out."""
-    matrix = getattr(given, "concentration", None)
-    if isinstance(matrix, tuple) and isinstance(matrix[0], tuple):
-        given = list(map(Dirichlet, matrix))
+    if isinstance(given, Dirichlet) and np.ndim(given.concentration) == 2:  # type: ignore[arg-type]
+        given = list(map(Dirichlet, np.array(given.concentration)))
     priors = by_state(given, n_states, column.name)
-    rows = {id(own): own for own in priors}
-    found = {key: _concentration(own, column) for key, own in rows.items()}
-    return np.array([found[id(own)] for own in priors])
+    distinct = {id(prior): prior for prior in priors}
+    found = {key: _concentration(prior, column) for key, prior in distinct.items()}
+    return np.array([found[id(prior)] for prior in priors])
 
 
 def _concentration(prior: Dirichlet | Beta, column: Column) -> Floats:
     levels = column.levels
-    given = _by_level(prior, column) if isinstance(prior, Beta) else prior.concentration
+    given: Any = _by_level(prior, column) if isinstance(prior, Beta) else prior.concentration
     if not isinstance(given, Mapping):
         if np.shape(given) not in ((), (len(levels),)):
             raise SoftcountError(
@@ -157,16 +157,19 @@ def _by_level(prior: Beta, column: Column) -> dict[Label, float]:
             f"Beta({prior.a:g}, {prior.b:g}, level={levels[0]!r})."
         )
     level = levels[1] if prior.level is None else prior.level
-    return {levels[column.index.find(level) == 0]: prior.b, level: prior.a}
+    other = levels[1] if column.index.find(level) == 0 else levels[0]
+    return {other: prior.b, level: prior.a}
 
 
 def levels_named(given: Any, levels: Sequence[Label]) -> list[Label]:
     """The levels that priors speak of, which a column that shows `levels` may have yet to meet."""
     named: list[Label] = []
-    for prior in given if isinstance(given, list | tuple) else [given]:
+    for prior in as_list(given):
         if isinstance(prior, Dirichlet) and isinstance(prior.concentration, Mapping):
             named += prior.concentration
         elif isinstance(prior, Beta) and len(levels) == 1:
-            named += [] if prior.level is None else [prior.level]
-            named += [type(levels[0])(not levels[0])] if levels[0] in (0, 1) else []  # type: ignore[call-arg]
+            if prior.level is not None:
+                named.append(prior.level)
+            if levels[0] in (0, 1):
+                named.append(not levels[0] if isinstance(levels[0], bool) else int(not levels[0]))
     return named

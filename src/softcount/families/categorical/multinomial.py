@@ -8,7 +8,9 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
-from softcount.families.entries import Entries, Slot
+from softcount.families.categorical.dirichlet import DirichletPosterior
+from softcount.families.entries import Entries
+from softcount.families.parameters import Domain
 from softcount.families.statistics import Sums
 
 ROUNDING = 1e-3  # a table written by hand may miss 1 by this much, as three times 0.3333 does
@@ -30,6 +32,8 @@ class Multinomial(Family):
 
     table_part: ClassVar[str]
     signed_statistics = ()
+    can_overshoot = False
+    conjugate_type = DirichletPosterior
     layout_properties = "sizes", "bounds", "_layout"
 
     @cached_property
@@ -44,15 +48,11 @@ class Multinomial(Family):
     def logs(self) -> Floats:
         return log(self.parameters[self.table_part])
 
-    def slots(self, part: str) -> list[Slot]:
-        per_level = part in (self.table_part, "count")
-        return [(column.name, column.levels if per_level else None) for column in self.columns]
-
     def totals(self, table: Floats) -> Floats:
         """Each slot's sum over its column."""
         return np.add.reduceat(table, self.bounds[:-1], axis=1).repeat(self.sizes, axis=1)
 
-    def tables(self) -> dict[str, tuple[str, Integers]]:
+    def simplexes(self) -> dict[str, tuple[str, Integers]]:
         return {self.table_part: ("count", np.tile(self.sizes, self.n_states))}
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
@@ -61,7 +61,11 @@ class Multinomial(Family):
     def expected_log_probability(self, statistics: Sums) -> Floats:
         return weighted_logs(statistics["count"], self.logs)
 
+    def observed_rows(self, statistics: Sums) -> Floats:
+        return np.asarray(statistics["count"][:, self.bounds[-2] :].sum(axis=1))
+
     def cells_per_row(self, pooled: Sums) -> float:
+        """How many counts a row adds to one column's table."""
         return 1.0
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
@@ -92,8 +96,8 @@ class Multinomial(Family):
 
     def checked(self) -> Self:
         table = self.parameters[self.table_part]
-        miss = abs((totals := self.totals(table)) - 1)
-        rule = "must not be negative, and must sum to 1 in each state"
-        self.require((table >= 0) & (miss <= ROUNDING), self.table_part, rule)
+        totals = self.totals(table)
+        miss = abs(totals - 1)
+        self.require((table >= 0) & (miss <= ROUNDING), self.table_part, Domain.SIMPLEX.value)
         table = np.where(miss > 1e-12, table / totals, table)
         return replace(self, parameters={**self.parameters, self.table_part: table})

@@ -18,7 +18,7 @@ from softcount.kernels.tiles import states_last, zeros_states_last
 Bags = tuple[Any, Any, Floats]  # a CSR matrix's row bounds, word numbers and counts
 
 WORD = Parameter("word", Domain.SIMPLEX, "words", Axis.LEVEL, counted_by="count")
-LENGTH = Parameter("length", keyword="words")
+LENGTH = Parameter("length", keyword="words", default=10.0)
 
 
 def bags_of(values: Values) -> Bags:
@@ -74,6 +74,9 @@ class Words(Multinomial):
                 return even
         return {**super().estimate(statistics), "length": length}
 
+    def observed_rows(self, statistics: Sums) -> Floats:
+        return statistics["texts"][:, 0]
+
     def cells_per_row(self, pooled: Sums) -> float:
         return float(ratio(pooled["count"].sum(), pooled["texts"].sum(), 1.0))
 
@@ -93,8 +96,10 @@ class Words(Multinomial):
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         """The distribution of any one word of the text."""
-        (column,), chances = self.columns, posterior @ self.parameters["word"]
-        return Distribution(column.name, dict(zip(column.levels, chances.tolist(), strict=True)))
+        (column,), probabilities = self.columns, posterior @ self.parameters["word"]
+        return Distribution(
+            column.name, dict(zip(column.levels, probabilities.tolist(), strict=True))
+        )
 
     def explain(self, values: Values) -> list[CellEvidence]:
         (column,) = self.columns

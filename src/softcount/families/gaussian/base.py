@@ -29,6 +29,7 @@ COEFFICIENT = Parameter("coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
 
 
 def moments(values: Floats, weights: Floats) -> Moments:
+    """By state and column, of the cells that are observed."""
     count, mean, scatter = np.zeros((3, len(weights), values.shape[1]))
     add_moments(values, weights, count, mean, scatter)
     return Moments({"count": count, "mean": mean, "scatter": scatter})
@@ -49,6 +50,7 @@ class Gaussian(Family):
 
     statistic_parts = ("count", "mean", "scatter")
     statistics_type = Moments
+    can_overshoot = False
     signed_statistics = ("mean", "scatter")
     layout_properties = "varying", "_units"
 
@@ -83,22 +85,23 @@ class Gaussian(Family):
             typical = prior_scale.of_hidden_states(some, self.n_states, threads)
             if len(some) < len(values) and not typical[self.varying].all():
                 typical = prior_scale.of_hidden_states(values, self.n_states, threads)
-        if self.stated:  # a column that has yet to vary takes its prior's word
-            spread = self.stated["spread"].min(axis=0)
+        if self.user_prior:  # a column that has yet to vary takes its prior's word
+            spread = self.user_prior["spread"].min(axis=0)
             spread = spread if len(spread) == len(typical) else spread[:: len(typical) + 1]
             typical = np.where(typical < 1e-240, np.fmax(spread, typical), typical)
-        if (faint := self.varying & (typical < 1e-240)).any():
+        faint = self.varying & (typical < 1e-240)
+        if faint.any():
             names = [self.columns[place].name for place in np.flatnonzero(faint)]
             raise SoftcountError(f"The values of {listing(names)} differ too little. Rescale them.")
         return replace(self, typical=np.where(self.varying, typical, 1.0))
 
     def centres(self, statistics: Sums) -> Floats:
-        """The new means: as held, or as counted."""
-        if "mean" not in self.held:
+        """The new means: as fixed, or as counted."""
+        if "mean" not in self.fixed:
             return statistics["mean"]
-        return np.where(self.held["mean"], self.parameters["mean"], statistics["mean"])
+        return np.where(self.fixed["mean"], self.parameters["mean"], statistics["mean"])
 
     def given_or(self, entries: Entries, part: str, other: str, slots: list[Slot]) -> Floats:
         """Variances may come as a covariance's diagonal, and the other way round."""
-        own = arrange(entries, part, slots, self.n_states)
-        return np.where(np.isnan(own), arrange(entries, other, slots, self.n_states), own)
+        given = arrange(entries, part, slots, self.n_states)
+        return np.where(np.isnan(given), arrange(entries, other, slots, self.n_states), given)

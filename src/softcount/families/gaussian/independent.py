@@ -41,7 +41,7 @@ class IndependentGaussian(Gaussian):
         return max(int(self.varying.sum()), 1) if self.shared else 1
 
     def log_peaks(self, block: Floats) -> Floats:
-        """(states, rows): the log density of the cells shown, if they lay at the mean."""
+        """(states, rows): the log density of the observed cells, if they lay at the mean."""
         return np.asarray(self.terms[1] @ ~np.isnan(block).T)
 
     def add_log_probability(self, block: Floats, out: Floats) -> None:
@@ -110,13 +110,13 @@ class IndependentGaussian(Gaussian):
     def checked(self) -> Self:
         variances = self.parameters["variance"]
         self.require((variances > 1e-280) | ~self.varying, "variance", "must be positive")
-        held = self.held.get("variance", np.zeros_like(variances, bool)) & self.varying
+        fixed = self.fixed.get("variance", np.zeros_like(variances, bool)) & self.varying
         pooled = self.averaged(variances)
         if self.shared:
             same = np.isclose(variances, pooled, rtol=1e-9, atol=0) & (
-                self.averaged(held.astype(float)) == 1
+                self.averaged(fixed.astype(float)) == 1
             )
-            self.require(same | ~held, "variance", "is shared by all columns under 'spherical'")
+            self.require(same | ~fixed, "variance", "is shared by all columns under 'spherical'")
             alike = (np.isclose(variances, pooled, rtol=1e-12, atol=0) | ~self.varying).all()
             variances = variances if alike else pooled * self.varying
         return replace(self, parameters={**self.parameters, "variance": variances})

@@ -5,6 +5,7 @@ each carries its part of ν and Ψ. The prior's Ψ lies in its scatter, and its 
 """
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -21,7 +22,13 @@ from softcount.kernels.joint import whiten
 # The rule for hidden states errs on the narrow side, and the evidence charges each state for that.
 WIDER = 8
 CERTAIN = 1e30  # the rows that stand behind a held parameter
-STATED = ("count", "mean", "scatter", "spread", "freedom")  # the location's moments, Ψ and ν
+USER_PRIOR_PARTS = (
+    "count",
+    "mean",
+    "scatter",
+    "spread",
+    "freedom",
+)  # the location's moments, Ψ and ν
 
 Normal = TypeVar("Normal", bound=Gaussian)
 
@@ -58,9 +65,11 @@ def reach(pooled: Sums, known: Sums | None, values: Values) -> Floats:
 
 
 class InverseWishartPosterior(Posterior[Normal]):
+    """The posterior of Σ. A subclass integrates out the location: a mean, or coefficients."""
+
     @classmethod
     def size_in(cls, family: Normal) -> int:
-        """d."""
+        """The number of columns in a block, d."""
         return 1
 
     @classmethod
@@ -91,9 +100,9 @@ class InverseWishartPosterior(Posterior[Normal]):
 
     @classmethod
     def primed(cls, family: Normal, pooled: Sums, known: Sums | None, values: Values) -> Normal:
-        size, sharing, stated = cls.size_in(family), family.n_sharing, family.stated
+        size, sharing, user_prior = cls.size_in(family), family.n_sharing, family.user_prior
         typical = family.scale
-        if family.conjugate and not known:
+        if family.keeps_posterior and not known:
             typical = np.clip(cls.pooled_variances(family, pooled), typical, WIDER * typical)
         typical = family.averaged(typical * np.ones((family.n_states, 1)))
         if size > 1:
@@ -101,15 +110,17 @@ class InverseWishartPosterior(Posterior[Normal]):
         parts = cls.weak_location(family, pooled, known, values)
         rows = np.full((family.n_states, typical.shape[1] // size**2), (size + 2.0) / sharing)
         spread = typical / sharing
-        if not family.conjugate:  # the columns without a typed prior keep the one of "map"
+        if not family.keeps_posterior:  # the columns without a typed prior keep the one of "map"
             parts |= {part: 0 * parts[part] for part in ("count", "scatter")}
             rows, spread = 0 * rows + family.pseudo_rows, family.pseudo_rows * typical
-        if stated:
+        if user_prior:
             cls._require_alike(family)
-            parts = {part: _overlaid(own, stated[part]) for part, own in parts.items()}
-            spread = _overlaid(spread, stated["spread"] / sharing)
-            given = stated["freedom"] / sharing
-            if not family.conjugate:  # the power of 1 / |Σ| in the density, less the pseudo-rows'
+            parts = {part: _overlaid(weak, user_prior[part]) for part, weak in parts.items()}
+            spread = _overlaid(spread, user_prior["spread"] / sharing)
+            given = user_prior["freedom"] / sharing
+            if (
+                not family.keeps_posterior
+            ):  # the power of 1 / |Σ| in the density, less the pseudo-rows'
                 given += (size + 1) / sharing + cls.n_locations(family)
                 given -= parts["count"][:, : given.shape[1]]
             rows = _overlaid(rows, given)
@@ -117,10 +128,31 @@ class InverseWishartPosterior(Posterior[Normal]):
         return replace(family, prior=family.statistics_type(parts), extra_rows=rows, pseudo_rows=0)
 
     @classmethod
+    def hyperparameters(cls, family: Normal) -> dict[str, Floats]:
+        return {**super().hyperparameters(family), "freedom": family.extra_rows}
+
+    @classmethod
+    def hyperparameter_shapes(cls, family: Normal) -> dict[str, tuple[int, ...]]:
+        blocks = family.width(family.parameter_parts[-1]) // cls.size_in(family) ** 2
+        return {**super().hyperparameter_shapes(family), "freedom": (family.n_states, blocks)}
+
+    @classmethod
+    def with_hyperparameters(cls, family: Normal, parts: Mapping[str, Floats]) -> Normal:
+        moments = {part: values for part, values in parts.items() if part != "freedom"}
+        return replace(super().with_hyperparameters(family, moments), extra_rows=parts["freedom"])
+
+    @classmethod
+    def with_expert(cls, family: Normal, expected: Sums, trace: float) -> Normal:
+        """Two more degrees of freedom make a variance's prior mean the expert's."""
+        family = super().with_expert(family, expected, trace)
+        return replace(family, extra_rows=expected["count"][:, :1] + 2)
+
+    @classmethod
     def _require_alike(cls, family: Normal) -> None:
         for part in "freedom", "spread":
-            own = np.nan_to_num(family.stated[part])
-            if not (np.isclose(own, family.averaged(own), 1e-12, 0) >= cls.active_in(family)).all():
+            given = np.nan_to_num(family.user_prior[part])
+            is_alike = np.isclose(given, family.averaged(given), rtol=1e-12, atol=0)
+            if (~is_alike & cls.active_in(family)).any():
                 raise SoftcountError(
                     f"{listing(c.name for c in cls.owners(family))} share their variance under "
                     "'spherical' or 'tied', so all need a prior with the same shape and scale."
@@ -152,22 +184,22 @@ class InverseWishartPosterior(Posterior[Normal]):
 
     @cached_property
     def is_known(self) -> Flags:
-        return self.is_held(self.part)[:, :: self.size**2]
+        return self.is_fixed(self.part)[:, :: self.size**2]
 
     @cached_property
-    def freedom(self) -> Floats:
-        """ν."""
+    def degrees(self) -> Floats:
+        """The degrees of freedom, ν."""
         counted = self._joined(self.family.extra_rows + self.located.rows)
         return np.where(self.is_known, CERTAIN, counted)
 
     @cached_property
-    def marginal_freedom(self) -> Floats:
-        """Of each t distribution."""
-        return self.freedom - self.size + 1
+    def marginal_degrees(self) -> Floats:
+        """The degrees of freedom of each t distribution."""
+        return self.degrees - self.size + 1
 
     def over(self, divisor: Floats) -> Floats:
-        """Ψ / divisor, or Σ where it is held."""
-        spread = self.held_or(self.part, self._joined(self.located.after) / divisor)
+        """Ψ / divisor, or Σ where it is fixed."""
+        spread = self.fixed_or(self.part, self._joined(self.located.after) / divisor)
         return np.asarray(spread * self.active_in(self.family))
 
     def log_evidence(self) -> float:
@@ -175,16 +207,16 @@ class InverseWishartPosterior(Posterior[Normal]):
 
         (_, rows, before, after, shrinkage), size = self.located, self.size
 
-        def log_normalizer(freedom: Floats, spread: Floats) -> Floats:
-            freedom, logs = self._joined(freedom), self._whitened(self._joined(spread))[1]
-            gammas = gammaln((freedom[..., None] - np.arange(size)) / 2).sum(axis=-1)
-            return np.asarray(gammas + freedom / 2 * (size * np.log(2) - logs))
+        def log_normalizer(degrees: Floats, spread: Floats) -> Floats:
+            degrees, logs = self._joined(degrees), self._whitened(self._joined(spread))[1]
+            gammas = gammaln((degrees[..., None] - np.arange(size)) / 2).sum(axis=-1)
+            return np.asarray(gammas + degrees / 2 * (size * np.log(2) - logs))
 
         first = self.family.extra_rows
         logs = log_normalizer(first + rows, after) - log_normalizer(first, before)
         logs /= self.family.n_sharing
         if self.is_known.any():
-            roots, sizes = self._whitened(self.held_or(self.part, after))
+            roots, sizes = self._whitened(self.fixed_or(self.part, after))
             distances = (roots.mT @ roots * (after - before).reshape(roots.shape)).sum(axis=(1, 2))
             logs = np.where(
                 self.is_known, -(rows * sizes + distances.reshape(rows.shape)) / 2, logs
@@ -194,33 +226,33 @@ class InverseWishartPosterior(Posterior[Normal]):
 
     def mean(self) -> dict[str, Floats]:
         """Where Σ has no mean, the inverse of its inverse's."""
-        divisor = self.freedom - self.size - 1
-        spread = self.over(np.where(divisor > 0, divisor, self.freedom))
+        divisor = self.degrees - self.size - 1
+        spread = self.over(np.where(divisor > 0, divisor, self.degrees))
         return {**self.located.parameters, self.part: spread}
 
     @abstractmethod
     def jensen_gap(self, of_spread: Floats) -> Any:
-        """With what the location's doubt adds."""
+        """With what the uncertainty of the location adds."""
 
     def expected_logs(self) -> dict[str, Any]:
         from scipy.special import digamma
 
-        halves = self.freedom[..., None] / 2
+        halves = self.degrees[..., None] / 2
         lost = (np.log(halves) - digamma(halves - np.arange(self.size) / 2)).sum(axis=-1) / 2
-        parameters = {**self.located.parameters, self.part: self.over(self.freedom)}
+        parameters = {**self.located.parameters, self.part: self.over(self.degrees)}
         return {"parameters": parameters, "jensen_gap": self.jensen_gap(lost * ~self.is_known)}
 
-    def location_marginal(self, centres: Floats, squares: Floats, held: Flags) -> Marginal:
-        arguments = {"df": self.marginal_freedom, "loc": centres, "scale": np.sqrt(squares)}
-        return Marginal(~held & (squares > 0), "t", arguments)
+    def location_marginal(self, centres: Floats, squares: Floats, fixed: Flags) -> Marginal:
+        arguments = {"df": self.marginal_degrees, "loc": centres, "scale": np.sqrt(squares)}
+        return Marginal(~fixed & (squares > 0), "t", arguments)
 
     def spread_marginal(self) -> Marginal:
-        """Of the variances."""
-        halves = self.over(0 * self.freedom + 2)
+        """The inverse-gamma marginals of the variances."""
+        halves = self.over(0 * self.degrees + 2)
         where = (halves > 0) & ~self.is_known
         if self.size > 1:
             where &= np.eye(self.size, dtype=bool).ravel()
-        return Marginal(where, "invgamma", {"a": self.marginal_freedom / 2, "scale": halves})
+        return Marginal(where, "invgamma", {"a": self.marginal_degrees / 2, "scale": halves})
 
 
 def _overlaid(weak: Floats, given: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
 from softcount.errors import SoftcountError
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.entries import Entries, Slot
 from softcount.families.gaussian.base import (
     COLLAPSED,
@@ -36,7 +36,7 @@ class JointBlock(NamedTuple):
     gaps: Integers = NO_GAPS
     firsts: Integers = NO_GAPS
     patterns: Integers = NO_GAPS
-    void: Integers = NO_GAPS  # rows that show none of these columns
+    all_missing: Integers = NO_GAPS  # rows that show none of these columns
 
 
 class Whitening(NamedTuple):
@@ -51,6 +51,7 @@ class JointGaussian(Gaussian):
 
     declarations = (MEAN, COVARIANCE)
     stackable = True
+    hides_cells = True
 
     def slots(self, part: str) -> list[Slot]:
         names = tuple(column.name for column in self.columns)
@@ -78,7 +79,8 @@ class JointGaussian(Gaussian):
 
     def prepare(self, values: Floats) -> JointBlock:
         values, empty = read_only(values), np.isnan(values)
-        if not len(gaps := np.flatnonzero(empty).astype(np.int32)):
+        gaps = np.flatnonzero(empty).astype(np.int32)
+        if not len(gaps):
             return JointBlock(values)
         per_row = np.bincount(gaps // values.shape[1], minlength=len(values))
         rows = np.flatnonzero(per_row)
@@ -93,6 +95,7 @@ class JointGaussian(Gaussian):
         )
 
     def _fills(self, block: JointBlock, by_state: Floats, spread: Floats = NO_SPREAD) -> Floats:
+        """By gap and state, the conditional mean less the mean. See `kernels.gaps.condition`."""
         if not len(block.gaps):
             return NO_FILLS
         fills = zeros_states_last(len(block.gaps), self.n_states)
@@ -104,24 +107,25 @@ class JointGaussian(Gaussian):
         return zeros_states_last(size * size, self.n_states).reshape(size, size, -1)
 
     def add_log_probability(self, block: JointBlock, out: Floats) -> None:
-        before, factors = out[:, block.void], self.factors
+        before, factors = out[:, block.all_missing], self.factors
         fills, means = self._fills(block, out), self.parameters["mean"]
         add_joint_normal(block.values, block.gaps, fills, means, factors.padded, factors.peaks, out)
-        out[:, block.void] = before  # they would gain 0, but for rounding
+        out[:, block.all_missing] = before  # they would gain 0, but for rounding
 
     def log_peaks(self, block: JointBlock) -> Floats:
-        """(states, rows): the log density of the cells shown, if they lay at the mean."""
-        self._fills(block, peaks := self.factors.peaks[:, None].repeat(len(block.values), axis=1))
-        peaks[:, block.void] = 0
+        """(states, rows): the log density of the observed cells, if they lay at the mean."""
+        peaks = self.factors.peaks[:, None].repeat(len(block.values), axis=1)
+        self._fills(block, peaks)
+        peaks[:, block.all_missing] = 0
         return peaks
 
     def statistics(self, block: JointBlock, weights: Floats) -> Moments:
         states, size = len(weights), len(self.columns)
         if not self.parameters:
             return moments(block.values, weights)  # columns apart, until `pool` widens them
-        if len(block.void):
+        if len(block.all_missing):
             weights = weights.copy()
-            weights[:, block.void] = 0
+            weights[:, block.all_missing] = 0
         spread = self._spread() if len(block.gaps) else NO_SPREAD
         fills = self._fills(block, weights, spread)
         (count, mean), scatter = np.zeros((2, states, size)), np.empty((states, size, size))
@@ -144,16 +148,16 @@ class JointGaussian(Gaussian):
         return Moments({"count": most + 0 * count, "mean": statistics["mean"], "scatter": scatter})
 
     def centres(self, statistics: Sums) -> Floats:
-        """A free mean beside held ones is the best at the present covariance."""
+        """A free mean beside fixed ones is the best at the present covariance."""
         centres = super().centres(statistics)
-        for state, held in enumerate(self.held.get("mean", ())):
-            if held.any() and not held.all():
+        for state, fixed in enumerate(self.fixed.get("mean", ())):
+            if fixed.any() and not fixed.all():
                 precision, offsets = (
                     self.precisions[state],
                     centres[state] - statistics["mean"][state],
                 )
-                pull = precision[~held] @ offsets
-                centres[state, ~held] -= np.linalg.solve(precision[np.ix_(~held, ~held)], pull)
+                pull = precision[~fixed] @ offsets
+                centres[state, ~fixed] -= np.linalg.solve(precision[np.ix_(~fixed, ~fixed)], pull)
         return centres
 
     def averaged(self, values: Floats) -> Floats:
@@ -168,7 +172,7 @@ class JointGaussian(Gaussian):
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         assert isinstance(statistics, Moments)
         centres, count = self.centres(statistics), self.averaged(statistics["count"][:, :1])
-        scatter = statistics.about(centres) if "mean" in self.held else statistics["scatter"]
+        scatter = statistics.about(centres) if "mean" in self.fixed else statistics["scatter"]
         scatter = self.averaged(scatter) + np.diag(self.pseudo_rows * self.scale).ravel()
         rows = self.averaged(statistics["count"][:, :1] + self.extra_rows) + self.pseudo_rows
         covariances = self._floored(self.square(ratio(scatter, rows, 0.0)))
@@ -233,10 +237,10 @@ class JointGaussian(Gaussian):
         return self._widened(super().statistics_from(entries))
 
     def checked(self) -> Self:
-        flat, held = self.parameters["covariance"], ~self.free("covariance")
-        whole = held == (held[0, 0] if self.shared else held[:, :1])
+        flat, fixed = self.parameters["covariance"], ~self.free("covariance")
+        whole = fixed == (fixed[0, 0] if self.shared else fixed[:, :1])
         alike = np.allclose(flat, flat[0], rtol=1e-12, atol=0)
-        if not whole.all() or (self.shared and held.any() and not alike):
+        if not whole.all() or (self.shared and fixed.any() and not alike):
             raise SoftcountError(
                 "A covariance matrix is held whole or not at all, and under 'tied' it is one for "
                 "all states. To hold single variances, use covariance='diag'."
@@ -278,7 +282,7 @@ class JointGaussian(Gaussian):
         return result
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
-        """With noise e ~ N(0, Σ), e + E[gaps | shown cells less e] is an exact conditional draw."""
+        """With noise e ~ N(0, Σ), e + E[gaps | observed cells less e] is an exact conditional draw."""
         noise = random.standard_normal(values.shape)
         for state in np.unique(states):
             members = states == state
@@ -292,6 +296,7 @@ class JointGaussian(Gaussian):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         from scipy.stats import norm
 
-        _, places, means = self._conditional(values, spread := self._spread())
+        spread = self._spread()
+        _, places, means = self._conditional(values, spread)
         components = norm(means[places == place][0], np.sqrt(spread[place, place, : self.n_states]))
-        return Distribution._mixture(self.columns[place].name, posterior, components)
+        return mixture_of(self.columns[place].name, posterior, components)

@@ -22,11 +22,10 @@ from softcount.families.gaussian.base import (
     Gaussian,
 )
 from softcount.families.gaussian.joint import NO_FILLS, NO_GAPS
+from softcount.families.gaussian.least_squares import COLLINEAR, regress, residual_squares
 from softcount.families.statistics import Sums
 from softcount.kernels.joint import joint_moments
 from softcount.threads import Threads
-
-ROUNDING = 1e-13  # of a correlation: below this, columns are collinear
 
 
 class PredictiveVariance(NamedTuple):
@@ -93,8 +92,9 @@ class LinearGaussianFamily(Gaussian):
         scores *= lines[:, -2:-1]
         with np.errstate(over="ignore"):
             out -= (0.5 * (scores * scores + LOG_TAU) + lines[:, -1:]) * complete
-        for state in range(self.n_states if self.jensen_gap else 0):
-            out[state] -= self.jensen_gap.at(values, state) * complete
+        if self.jensen_gap:
+            for state in range(self.n_states):
+                out[state] -= self.jensen_gap.at(values, state) * complete
 
     def statistics(self, block: tuple[Floats, Flags], weights: Floats) -> Sums:
         (values, complete), states, size = block, len(weights), len(self.names)
@@ -103,41 +103,22 @@ class LinearGaussianFamily(Gaussian):
         joint_moments(values, NO_GAPS, NO_FILLS, centres, weights * complete, count, mean, square)
         return self.statistics_type({"count": count, "mean": mean, "scatter": scatter})
 
-    def _scatter(self, statistics: Sums) -> Floats:
-        return statistics["scatter"].reshape(-1, len(self.names), len(self.names))
-
     def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
-        """Intercepts and coefficients. Collinear predictors share their effect."""
-        scatter, means = self._scatter(statistics), statistics["mean"]
-        coefficients = np.zeros((len(means), len(self.names) - 1))
-        if coefficients.size:
-            squares = scatter.diagonal(axis1=1, axis2=2)[:, :-1]
-            varies = squares > statistics["count"][:, :-1] * (LAST_DIGITS * means[:, :-1]) ** 2
-            units = ratio(varies * 1.0, np.sqrt(abs(squares)), 0.0)
-            correlations = scatter[:, :-1, :-1] * units[:, :, None] * units[:, None, :]
-            inverse = np.linalg.pinv(correlations, ROUNDING, hermitian=True)
-            coefficients = units * (inverse @ (units * scatter[:, :-1, -1])[:, :, None])[:, :, 0]
-        return means[:, -1:] - (coefficients * means[:, :-1]).sum(1, keepdims=True), coefficients
+        """Each state's intercept and coefficients, whatever is fixed."""
+        return regress(statistics)
 
-    def squares(self, statistics: Sums, intercepts: Floats, coefficients: Floats) -> Floats:
-        """Σ weight × residual², as (states, 1)."""
-        means, signs = statistics["mean"], np.hstack([-coefficients, np.ones_like(intercepts)])
-        within = np.einsum("si,sij,sj->s", signs, self._scatter(statistics), signs)[:, None]
-        miss = means[:, -1:] - (coefficients * means[:, :-1]).sum(1, keepdims=True) - intercepts
-        return np.asarray(np.maximum(within, 0) + statistics["count"][:, :1] * miss**2)
-
-    def _misfit(self, statistics: Sums) -> Floats:
-        own = self.parameters
-        return self.squares(statistics, own["intercept"], own["coefficient"])
+    def _residual_squares(self, statistics: Sums) -> Floats:
+        intercepts, coefficients = self.parameters["intercept"], self.parameters["coefficient"]
+        return residual_squares(statistics, intercepts, coefficients)
 
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
     ) -> Self:
         """The typical variance is one of residuals. The response alone gives a first guess."""
         counted, response = known or pooled, values[:, -1:]
-        squares = self.squares(counted, *self.least_squares(counted))[:, 0]
+        squares = residual_squares(counted, *self.least_squares(counted))[:, 0]
         real = squares > np.maximum(
-            ROUNDING * counted["scatter"][:, -1],
+            COLLINEAR * counted["scatter"][:, -1],
             counted["count"][:, -1] * (LAST_DIGITS * counted["mean"][:, -1]) ** 2,
         )
         variances = np.sort(squares[real] / counted["count"][real, -1])
@@ -145,22 +126,27 @@ class LinearGaussianFamily(Gaussian):
         if not (known and candidates):
             some = response[:: 1 + len(response) // 250_000]
             candidates += list(prior_scale.of_hidden_states(some, self.n_states, threads))
-        last_resort = self.stated["spread"].min() if self.stated else 1.0
-        typical = min((own for own in candidates if own > 1e-240), default=last_resort)
-        shown = response[~np.isnan(response)]
-        guess = (shown.mean(), 0.0, max(shown.var(), typical)) if len(shown) else (0, 0, typical)
+        last_resort = self.user_prior["spread"].min() if self.user_prior else 1.0
+        typical = min((guess for guess in candidates if guess > 1e-240), default=last_resort)
+        observed = response[~np.isnan(response)]
+        guess = (
+            (observed.mean(), 0.0, max(observed.var(), typical))
+            if len(observed)
+            else (0, 0, typical)
+        )
         parameters = {
             part: np.full((self.n_states, self.width(part)), value, float)
             for part, value in zip(self.parameter_parts, guess, strict=True)
         }
         return replace(self, typical=np.array([typical]), parameters=parameters)
 
-    def best_lines(self, statistics: Sums) -> tuple[Floats, Floats]:
-        """`least_squares`, but for what is held."""
+    def best_coefficients(self, statistics: Sums) -> tuple[Floats, Floats]:
+        """`least_squares`, but for what is fixed."""
         intercepts, coefficients = self.least_squares(statistics)
-        if (held := self.held.get("intercept")) is not None:
-            intercepts = np.where(held, self.parameters["intercept"], intercepts)
-            coefficients = np.where(held, self.parameters["coefficient"], coefficients)
+        fixed = self.fixed.get("intercept")
+        if fixed is not None:
+            intercepts = np.where(fixed, self.parameters["intercept"], intercepts)
+            coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
         return intercepts, coefficients
 
     def averaged(self, values: Floats) -> Floats:
@@ -168,9 +154,9 @@ class LinearGaussianFamily(Gaussian):
         return np.full_like(values, values.mean()) if self.shared else values
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        intercepts, coefficients = self.best_lines(statistics)
+        intercepts, coefficients = self.best_coefficients(statistics)
         count = statistics["count"][:, :1]
-        squares = self.averaged(self.squares(statistics, intercepts, coefficients))
+        squares = self.averaged(residual_squares(statistics, intercepts, coefficients))
         rows = self.averaged(count + self.extra_rows)
         variances = ratio(squares + self.pseudo_rows * self.scale, rows + self.pseudo_rows)
         return {
@@ -184,7 +170,7 @@ class LinearGaussianFamily(Gaussian):
         return -0.5 * float((count * (LOG_TAU + np.log(variances)) + squares / variances).sum())
 
     def expected_log_probability(self, statistics: Sums) -> float:
-        logs = self._log_probability(statistics["count"][:, :1], self._misfit(statistics))
+        logs = self._log_probability(statistics["count"][:, :1], self._residual_squares(statistics))
         return logs - (self.jensen_gap.total(statistics) if self.jensen_gap else 0.0)
 
     def log_prior(self) -> float:
@@ -198,9 +184,9 @@ class LinearGaussianFamily(Gaussian):
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
         count = statistics["count"][:, :1]
-        flat = self.averaged(self._misfit(statistics)) < COLLAPSED * self.scale * self.averaged(
-            count
-        )
+        flat = self.averaged(
+            self._residual_squares(statistics)
+        ) < COLLAPSED * self.scale * self.averaged(count)
         flat &= self.free("variance")
         narrowing = np.maximum(self.scale / self.parameters["variance"], 1.01)
         return np.asarray(0.5 * count * np.log(np.where(flat, narrowing, 1.0)))[:, 0]

@@ -11,7 +11,7 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.inverse_wishart import (
     CERTAIN,
-    STATED,
+    USER_PRIOR_PARTS,
     InverseWishartPosterior,
     Located,
     Normal,
@@ -19,15 +19,18 @@ from softcount.families.gaussian.inverse_wishart import (
 )
 from softcount.families.gaussian.joint import JointGaussian
 from softcount.families.gaussian.student import IndependentStudent, JointStudent, SphericalStudent
-from softcount.families.posterior import Marginal, Priors, by_state, recast
-from softcount.families.priors import NormalInverseGamma, NormalInverseWishart
+from softcount.families.posterior import Marginal, Priors, by_state
+from softcount.families.priors import (
+    NormalInverseGamma,
+    NormalInverseWishart,
+    normal_hyperparameters,
+    wishart_hyperparameters,
+)
 from softcount.families.statistics import Moments, Sums
 
 
 class NormalPosterior(InverseWishartPosterior[Normal]):
     """Given Σ, the mean ~ Normal(m, Σ / κ), with m and κ the mean and count of the moments."""
-
-    plain: Any  # the family without a posterior
 
     @classmethod
     def weak_location(
@@ -40,31 +43,31 @@ class NormalPosterior(InverseWishartPosterior[Normal]):
         return {"count": count, "mean": pooled["mean"], "scatter": 0 * pooled["scatter"]}
 
     @cached_property
-    def _sure_prior(self) -> Sums:
-        """A held mean is one that countless pseudo-rows stand behind."""
-        if "mean" not in self.family.held:
+    def _prior_with_fixed_means(self) -> Sums:
+        """A fixed mean is one that countless pseudo-rows stand behind."""
+        if "mean" not in self.family.fixed:
             return self.prior
-        held = self.is_held("mean")
-        if self.size > 1 and (held != held[:, :1]).any():
+        fixed = self.is_fixed("mean")
+        if self.size > 1 and (fixed != fixed[:, :1]).any():
             raise SoftcountError(
                 "Under estimate='bayes', a state's means are held together or not at all. To hold "
                 "single means, use covariance='diag'."
             )
-        count = np.where(held, CERTAIN, self.prior["count"])
-        mean = self.held_or("mean", self.prior["mean"])
+        count = np.where(fixed, CERTAIN, self.prior["count"])
+        mean = self.fixed_or("mean", self.prior["mean"])
         return Moments({"count": count, "mean": mean, "scatter": self.prior["scatter"]})
 
     @cached_property
     def total(self) -> Sums:
-        return self._sure_prior + self.counted
+        return self._prior_with_fixed_means + self.counted
 
     def _count(self, moments: Sums) -> Floats:
         return moments["count"][:, :: self.size]
 
     def locate(self) -> Located:
-        prior, total = self._sure_prior, self.total
+        prior, total = self._prior_with_fixed_means, self.total
         return Located(
-            {"mean": self.held_or("mean", total["mean"])}, self._count(self.counted),
+            {"mean": self.fixed_or("mean", total["mean"])}, self._count(self.counted),
             prior["scatter"], total["scatter"], np.log(self._count(prior) / self._count(total)),
         )  # fmt: skip
 
@@ -73,24 +76,25 @@ class NormalPosterior(InverseWishartPosterior[Normal]):
 
     def kernel_of_predictive(self) -> Normal:
         """The Gaussian with the t distribution's centre and scale."""
-        scale = self.over(self.marginal_freedom) * (1 + 1 / self._count(self.total))
-        family = replace(self.family, parameters={**self.located.parameters, self.part: scale})
-        return recast(family, self.plain)  # type: ignore[no-any-return]
+        scale = self.over(self.marginal_degrees) * (1 + 1 / self._count(self.total))
+        parameters = {**self.located.parameters, self.part: scale}
+        return replace(self.plain_family(), parameters=parameters)
 
     def marginals(self, part: str) -> list[Marginal]:
         if part != "mean":
             return [self.spread_marginal()]
-        squares = self.over(self.marginal_freedom)[:, :: self.size + 1 if self.size > 1 else 1]
+        squares = self.over(self.marginal_degrees)[:, :: self.size + 1 if self.size > 1 else 1]
         squares = squares / self._count(self.total)
-        return [self.location_marginal(self.total["mean"], squares, self.is_held(part))]
+        return [self.location_marginal(self.total["mean"], squares, self.is_fixed(part))]
 
 
 class NormalInverseGammaPosterior(NormalPosterior[IndependentGaussian]):
+    """One posterior for each column and state."""
+
     takes = (NormalInverseGamma,)
-    plain = IndependentGaussian
 
     @property
-    def averaging(self) -> Any:
+    def predictive_type(self) -> Any:  # type: ignore[override]
         return SphericalStudent if self.family.shared else IndependentStudent
 
     @classmethod
@@ -98,31 +102,34 @@ class NormalInverseGammaPosterior(NormalPosterior[IndependentGaussian]):
         return family.varying
 
     @classmethod
-    def stated(cls, family: IndependentGaussian, priors: Priors) -> dict[str, Floats]:
+    def user_prior(cls, family: IndependentGaussian, priors: Priors) -> dict[str, Floats]:
         table = np.full((family.n_states, len(family.columns), 5), np.nan)
         for place, column in enumerate(family.columns):
             if column.name in priors:
-                for state, own in enumerate(by_state(priors[column.name], len(table), column.name)):
-                    mean, precision = (x.item() for x in own._sized(1))
-                    table[state, place] = precision, mean, 0, 2 * own.scale, 2 * own.shape
-        return dict(zip(STATED, np.moveaxis(table, -1, 0), strict=True))
+                for state, prior in enumerate(
+                    by_state(priors[column.name], len(table), column.name)
+                ):
+                    mean, precision = (x.item() for x in normal_hyperparameters(prior, 1))
+                    table[state, place] = precision, mean, 0, 2 * prior.scale, 2 * prior.shape
+        return dict(zip(USER_PRIOR_PARTS, np.moveaxis(table, -1, 0), strict=True))
 
 
 class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
+    """One posterior of all the columns in each state."""
+
     takes = (NormalInverseWishart, NormalInverseGamma)
-    averaging = JointStudent
-    plain = JointGaussian
+    predictive_type = JointStudent
 
     @classmethod
     def size_in(cls, family: JointGaussian) -> int:
         return len(family.columns)
 
     @classmethod
-    def stated(cls, family: JointGaussian, priors: Priors) -> dict[str, Floats]:
+    def user_prior(cls, family: JointGaussian, priors: Priors) -> dict[str, Floats]:
         """The prior's vectors are in the order of its columns."""
         names, given = [column.name for column in family.columns], next(iter(priors.values()))
         each, size, rows = by_state(given, family.n_states, names[0]), len(names), []
-        is_joint = size == 1 or all(isinstance(own, NormalInverseWishart) for own in each)
+        is_joint = size == 1 or all(isinstance(prior, NormalInverseWishart) for prior in each)
         if not is_joint or [priors.get(name) for name in names] != [given] * size:
             raise SoftcountError(
                 f"The real columns {listing(names)} are jointly Gaussian, so they take one "
@@ -130,20 +137,20 @@ class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
                 "NormalInverseGamma on each, use covariance='diag'."
             )
         order = list(map(list(priors).index, names))
-        for own in each:
-            if isinstance(own, NormalInverseGamma):
-                mean, precision = (x.item() for x in own._sized(1))
-                own = NormalInverseWishart(mean, precision, 2 * own.shape, 2 * own.scale)
-            means, freedom, scale = own._sized(size)
+        for prior in each:
+            if isinstance(prior, NormalInverseGamma):
+                mean, precision = (x.item() for x in normal_hyperparameters(prior, 1))
+                prior = NormalInverseWishart(mean, precision, 2 * prior.shape, 2 * prior.scale)
+            means, degrees, scale = wishart_hyperparameters(prior, size)
             spread = scale[np.ix_(order, order)].ravel()
-            rows.append(([own.precision] * size, means[order], 0 * spread, spread, [freedom]))
-        return dict(zip(STATED, map(np.array, zip(*rows, strict=True)), strict=True))
+            rows.append(([prior.precision] * size, means[order], 0 * spread, spread, [degrees]))
+        return dict(zip(USER_PRIOR_PARTS, map(np.array, zip(*rows, strict=True)), strict=True))
 
     def marginals(self, part: str) -> list[Marginal]:
         """A covariance's marginal has no closed form, so it is a normal with its two moments."""
         if part == "mean" or self.size == 1:
             return super().marginals(part)
-        means, spare = self.mean()[part], self.freedom - self.size
+        means, spare = self.mean()[part], self.degrees - self.size
         spreads = np.sqrt(means[:, :: self.size + 1])
         units = (spreads[:, :, None] * spreads[:, None, :]).reshape(means.shape)
         squares = abs((spare + 1) * (means / units) ** 2 + spare - 1)

@@ -3,14 +3,23 @@
 from collections.abc import Hashable
 
 from softcount.families.base import Family
+from softcount.families.gaussian.bayesian_regression import BayesianLinearRegression
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.joint import JointGaussian
 from softcount.families.gaussian.linear import LinearGaussianFamily
+from softcount.families.gaussian.normal_posteriors import (
+    NormalInverseGammaPosterior,
+    NormalInverseWishartPosterior,
+)
 from softcount.families.kinds import Kind, register
 from softcount.tables.columns import Column
 from softcount.tables.kinds import Support
 
 COVARIANCES = ("full", "diag", "tied", "spherical")
+
+IndependentGaussian.conjugate_type = NormalInverseGammaPosterior
+JointGaussian.conjugate_type = NormalInverseWishartPosterior
+LinearGaussianFamily.conjugate_type = BayesianLinearRegression
 
 
 @register

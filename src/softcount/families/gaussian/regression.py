@@ -8,9 +8,10 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers, Values
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.entries import Entries, Entry, arrange, keyed
 from softcount.families.gaussian import rough_lines
+from softcount.families.gaussian.least_squares import intercepts_through_means
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.families.roles import Design, or_zeros
 from softcount.families.statistics import Moments, Sums
@@ -24,6 +25,8 @@ NO_FORECAST = (
 
 class Unmodelled(Family):
     """Carries predictors and covariates to the families that read them, and gives no evidence."""
+
+    can_overshoot = False
 
     def prepare(self, values: Values) -> None:
         return None
@@ -89,25 +92,25 @@ class RegressionFamily(LinearGaussianFamily):
     def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
         return self.design.from_first_levels(*super().least_squares(statistics))
 
-    def best_lines(self, statistics: Sums) -> tuple[Floats, Floats]:
-        """Intercepts and coefficients may be held apart from each other."""
+    def best_coefficients(self, statistics: Sums) -> tuple[Floats, Floats]:
+        """Intercepts and coefficients may be fixed apart from each other."""
         assert isinstance(statistics, Moments)
         intercepts, coefficients = self.least_squares(statistics)
         means, free = statistics["mean"], np.append(self.design.is_free, True)
-        if "intercept" in self.held:  # least squares about the point (0, intercept)
+        if "intercept" in self.fixed:  # least squares about the point (0, intercept)
             centres = np.hstack([0 * coefficients, self.parameters["intercept"]])
             scatter = statistics.about(centres) * np.outer(free, free).ravel()
             about = Moments({"count": statistics["count"], "mean": centres, "scatter": scatter})
             coefficients = np.where(
-                self.held["intercept"], super().least_squares(about)[1], coefficients
+                self.fixed["intercept"], super().least_squares(about)[1], coefficients
             )
-        if "coefficient" in self.held:
-            held = self.held["coefficient"]
-            coefficients = np.where(held, self.parameters["coefficient"], coefficients)
-            rest = means[:, -1:] - (coefficients * means[:, :-1]).sum(axis=1, keepdims=True)
-            intercepts = np.where(held[:, :1], rest, intercepts)
-        if "intercept" in self.held:
-            intercepts = np.where(self.held["intercept"], self.parameters["intercept"], intercepts)
+        if "coefficient" in self.fixed:
+            fixed = self.fixed["coefficient"]
+            coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
+            rest = intercepts_through_means(means, coefficients)
+            intercepts = np.where(fixed[:, :1], rest, intercepts)
+        if "intercept" in self.fixed:
+            intercepts = np.where(self.fixed["intercept"], self.parameters["intercept"], intercepts)
         return intercepts, coefficients
 
     def with_scale(
@@ -151,7 +154,7 @@ class RegressionFamily(LinearGaussianFamily):
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         components = self.given_predictors(values, np.arange(self.n_states))
-        return Distribution._mixture(self.columns[0].name, posterior, components)
+        return mixture_of(self.columns[0].name, posterior, components)
 
     # Labelled values in and out
 
@@ -162,7 +165,8 @@ class RegressionFamily(LinearGaussianFamily):
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
         """A start that has means for the response gives level lines."""
         name = self.columns[0].name
-        if (mean := entries.get(("mean", name))) and not hold:
+        mean = entries.get(("mean", name))
+        if mean and not hold:
             level = [
                 mean._replace(part="intercept"),
                 Entry("coefficient", name, self.design.terms[:1], 0 * mean.values),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from softcount.arrays import Flags, Floats, ratio
+from softcount.families.gaussian.least_squares import solve_normal_equations
 
 MOST_ROWS = 2_000
 MOST_SLOPES = 8  # terms by whose slope the rows are split
@@ -15,7 +16,8 @@ def standardized(values: Floats, weights: Floats) -> tuple[Floats, Flags]:
     The other rows are all 0.
     """
     complete = ~np.isnan(values.sum(axis=1))
-    if not (weights := weights * complete).any():
+    weights = weights * complete
+    if not weights.any():
         return np.zeros((len(values), values.shape[1] + 1)), complete
     shares = weights / weights.sum()
     offsets = np.where(complete[:, None], values - values[weights.argmax()], 0.0)
@@ -26,10 +28,11 @@ def standardized(values: Floats, weights: Floats) -> tuple[Floats, Flags]:
 
 def residuals(points: Floats, weights: Floats) -> Floats:
     """Of all the standardized rows, from the least-squares line through those that have weight."""
-    some = points[chosen := np.flatnonzero(weights)]
+    chosen = np.flatnonzero(weights)
+    some = points[chosen]
     products = some.T * weights[chosen] @ some
-    line = np.linalg.pinv(products[:-1, :-1], 1e-11, hermitian=True) @ products[:-1, -1]
-    return np.asarray(points[:, -1] - points[:, :-1] @ line)
+    coefficients = solve_normal_equations(products, 1e-11)
+    return np.asarray(points[:, -1] - points[:, :-1] @ coefficients)
 
 
 def tightest_variance(values: Floats, is_number: Flags, n_states: int) -> float:
@@ -55,5 +58,5 @@ def tightest_variance(values: Floats, is_number: Flags, n_states: int) -> float:
             chosen = misses <= np.partition(misses, kept - 1)[kept - 1] + ROUNDING
         found.append((misses[chosen] ** 2).mean())
     # The central half of a Gaussian has a seventh of its variance.
-    least = min((own for own in found if own > ROUNDING**2), default=np.inf)
+    least = min((variance for variance in found if variance > ROUNDING**2), default=np.inf)
     return float(7 * least * values[:, -1].var()) if np.isfinite(least) else np.inf

@@ -18,9 +18,9 @@ class ValueCounts(NamedTuple):
     @classmethod
     def of(cls, cells: Floats, weights: Floats) -> Self:
         """Of the cells that are not empty."""
-        shown = ~np.isnan(cells)
-        values, places = np.unique(cells[shown], return_inverse=True)
-        return cls(values, np.bincount(places, weights[shown]).astype(np.float64))
+        observed = ~np.isnan(cells)
+        values, places = np.unique(cells[observed], return_inverse=True)
+        return cls(values, np.bincount(places, weights[observed]).astype(np.float64))
 
     @property
     def size(self) -> float:
@@ -50,7 +50,8 @@ class ValueCounts(NamedTuple):
         """
         if len(self.values) < 2:
             return 1.0
-        if not (repeats := self.counts > 1.5).any():
+        repeats = self.counts > 1.5
+        if not repeats.any():
             return float(np.diff(self.values).min())
         are_most = repeats.sum() >= 3 and self.counts[repeats].sum() > self.counts.sum() / 2
         gaps = np.diff(self.values[repeats] if are_most else self.values)

@@ -10,6 +10,7 @@ from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import CellEvidence, PriorRule
 from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.entries import Slot
 from softcount.families.kernel.bandwidths import ValueCounts, guarded_sheather_jones, sheather_jones
 from softcount.families.kernel.smoothing import SmoothedDistribution, SmoothingKernel
 from softcount.families.kernel.sums import KernelSum
@@ -40,29 +41,35 @@ class KernelFamily(Multinomial):
     table_part = "mass"
     declarations = (MASS, BANDWIDTH)
     statistic_parts = ("count",)
+    conjugate_type = None
+
+    def slots(self, part: str) -> list[Slot]:
+        return super().slots("mass" if part == "count" else part)
 
     @cached_property
     def _centres(self) -> list[Floats]:
         return [np.array(column.levels, np.float64) for column in self.columns]
 
-    def _own(self, table: Floats, place: int) -> Floats:
+    def _of_column(self, table: Floats, place: int) -> Floats:
         return table[:, self.bounds[place] : self.bounds[place + 1]]
 
     @cached_property
     def _sums(self) -> list[list[KernelSum]]:
         """By column and state."""
-        masses, widths = self.parameters["mass"], self.parameters["bandwidth"]
+        masses, bandwidths = self.parameters["mass"], self.parameters["bandwidth"]
         return [
             [
                 KernelSum(centres[mass > 0, None], mass[mass > 0], [SmoothingKernel(width)])
-                for mass, width in zip(self._own(masses, place), widths[:, place], strict=True)
+                for mass, width in zip(
+                    self._of_column(masses, place), bandwidths[:, place], strict=True
+                )
             ]
             for place, centres in enumerate(self._centres)
         ]
 
     def _log_density(self, place: int, values: Floats) -> Floats:
         """(states, values)."""
-        return np.array([own.log_sums(values[:, None]) for own in self._sums[place]])
+        return np.array([density.log_sums(values[:, None]) for density in self._sums[place]])
 
     @cached_property
     def logs(self) -> Floats:
@@ -87,16 +94,19 @@ class KernelFamily(Multinomial):
         for place, (cells, centres) in enumerate(zip(block, self._centres, strict=True)):
             upper, whole = np.modf(np.interp(cells.distinct, centres, np.arange(len(centres))))
             lower, size = whole.astype(np.intp), len(centres)
-            for own, state in zip(self._own(counts, place), weights, strict=True):
+            for state_counts, state in zip(self._of_column(counts, place), weights, strict=True):
                 sums = np.bincount(cells.places, state[cells.rows], len(lower))
-                own += np.bincount(lower, sums * (1 - upper), size)
-                own += np.bincount(lower + 1, sums * upper, size + 1)[:size]
+                state_counts += np.bincount(lower, sums * (1 - upper), size)
+                state_counts += np.bincount(lower + 1, sums * upper, size + 1)[:size]
         return Sums({"count": counts})
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         counts = statistics["count"] - self.prior["count"] if self.prior else statistics["count"]
-        widths = [_widths(own, self._own(counts, at)) for at, own in enumerate(self._centres)]
-        return super().estimate(statistics) | {"bandwidth": np.transpose(widths)}
+        bandwidths = [
+            _bandwidths(centres, self._of_column(counts, place))
+            for place, centres in enumerate(self._centres)
+        ]
+        return super().estimate(statistics) | {"bandwidth": np.transpose(bandwidths)}
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
         """Pseudo-rows spread as all the rows are. Laplace's k is not for numbers."""
@@ -105,9 +115,9 @@ class KernelFamily(Multinomial):
 
     def n_parameters(self) -> int:
         """The effective number: the levels' shares in their own density, less 1 for the total."""
-        widths = self.parameters["bandwidth"].repeat(self.sizes, axis=1)
+        bandwidths = self.parameters["bandwidth"].repeat(self.sizes, axis=1)
         free = self.free("mass") & (self.parameters["mass"] > 0)
-        peaks = self.parameters["mass"][free] * SmoothingKernel(1).shape.peak / widths[free]
+        peaks = self.parameters["mass"][free] * SmoothingKernel(1).shape.peak / bandwidths[free]
         tables = self.free("mass")[:, self.bounds[:-1]].sum()
         return max(round(np.exp(np.log(peaks) - self.logs[free]).sum() - tables), 0)
 
@@ -122,14 +132,14 @@ class KernelFamily(Multinomial):
     # Using
 
     def distribution(self, place: int, states: Integers) -> Any:
-        bumps = [SmoothingKernel(width) for width in self.parameters["bandwidth"][states, place]]
-        masses = self._own(self.parameters["mass"], place)[states]
-        return SmoothedDistribution(self._centres[place], masses, bumps)
+        kernels = [SmoothingKernel(width) for width in self.parameters["bandwidth"][states, place]]
+        masses = self._of_column(self.parameters["mass"], place)[states]
+        return SmoothedDistribution(self._centres[place], masses, kernels)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         result = values.copy()
         for place, gaps in enumerate(np.isnan(values).T):
-            levels = pick(self._own(self.parameters["mass"], place), states[gaps], random)
+            levels = pick(self._of_column(self.parameters["mass"], place), states[gaps], random)
             noise = random.normal(0, self.parameters["bandwidth"][states[gaps], place])
             result[gaps, place] = self._centres[place][levels] + noise
         return result
@@ -162,24 +172,25 @@ class Kernel(Kind):
     families = (KernelFamily,)
 
 
-def _widths(centres: Floats, counts: Floats) -> list[float]:
+def _bandwidths(centres: Floats, counts: Floats) -> list[float]:
     """Per state. One with a single value, or none, takes the width of all the rows together."""
 
-    def tally(own: Floats) -> ValueCounts:
-        return ValueCounts(centres[own > 0], own[own > 0])
+    def tally(row: Floats) -> ValueCounts:
+        return ValueCounts(centres[row > 0], row[row > 0])
 
     pooled = tally(counts.sum(axis=0))
     if len(pooled.values) < 2:
         return [pooled.step()] * len(counts)
-    tallies = [own if len(own.values) > 1 else pooled for own in map(tally, counts)]
+    tallies = [state if len(state.values) > 1 else pooled for state in map(tally, counts)]
     rest = pooled.without_spikes()
-    if floor := _recurring_step(rest):  # each value may be evidence of its own
-        return [max(sheather_jones(own), floor) for own in tallies]
+    floor = _recurring_step(rest)
+    if floor:  # each value may be evidence of its own
+        return [max(sheather_jones(state), floor) for state in tallies]
     floor = pooled.step()
     if (rest.counts < pooled.counts - 1.5).any():
         # A heap among continuous values. Unequal widths would make it favour the narrowest.
         return [max(guarded_sheather_jones(rest), floor)] * len(counts)
-    return [max(guarded_sheather_jones(own), floor) for own in tallies]
+    return [max(guarded_sheather_jones(state), floor) for state in tallies]
 
 
 def _recurring_step(tally: ValueCounts) -> float:

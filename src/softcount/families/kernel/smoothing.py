@@ -95,9 +95,9 @@ class SmoothingKernel:
         for sign, shift in [(1, 0), *self.mirrors]:
             images = sign * centres + shift
             ends = (np.array([[self.low], [end]]) - images) / self.width
-            for own in range(power + 1):
-                area = np.diff(self.shape.integral(ends, own), axis=0)[0] * self.width**own
-                result += math.comb(power, own) * (images - centres) ** (power - own) * area
+            for order in range(power + 1):
+                area = np.diff(self.shape.integral(ends, order), axis=0)[0] * self.width**order
+                result += math.comb(power, order) * (images - centres) ** (power - order) * area
         return result
 
     def means(self, centres: Floats) -> Floats:
@@ -105,29 +105,30 @@ class SmoothingKernel:
 
     def draw(self, centres: Floats, random: np.random.Generator) -> Floats:
         x = centres + self.width * self.shape.draw(len(centres), random)
-        if (span := self.high - self.low) < math.inf:
+        span = self.high - self.low
+        if span < math.inf:
             x = self.low + span - abs((x - self.low) % (2 * span) - span)
         x = np.where(x < self.low, 2 * self.low - x, np.where(x > self.high, 2 * self.high - x, x))
         return np.clip(x, self.low, self.high)
 
 
 class SmoothedDistribution:
-    """Several distributions, each a weighted sum of one bump at the same centres.
+    """Several distributions, each a weighted sum of one kernel at the same centres.
 
     It has the methods of a frozen SciPy distribution that a `Distribution` needs.
     """
 
-    def __init__(self, centres: Floats, masses: Floats, bumps: list[SmoothingKernel]) -> None:
-        self.centres, self.parts = centres, list(zip(masses, bumps, strict=True))
+    def __init__(self, centres: Floats, masses: Floats, kernels: list[SmoothingKernel]) -> None:
+        self.centres, self.parts = centres, list(zip(masses, kernels, strict=True))
 
     def mean(self) -> Floats:
-        return np.array([mass @ bump.means(self.centres) for mass, bump in self.parts])
+        return np.array([mass @ kernel.means(self.centres) for mass, kernel in self.parts])
 
     def var(self) -> Floats:
         result = []
-        for (mass, bump), mean in zip(self.parts, self.mean(), strict=True):
+        for (mass, kernel), mean in zip(self.parts, self.mean(), strict=True):
             steps = self.centres - mean
-            first, second = (bump.moment(self.centres, power) for power in (1, 2))
+            first, second = (kernel.moment(self.centres, power) for power in (1, 2))
             result.append(mass @ (second + 2 * steps * first + steps**2))
         return np.array(result)
 
@@ -136,12 +137,12 @@ class SmoothedDistribution:
         places = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), (len(self.parts),)))
         result = np.empty(places.shape)
         for at in np.ndindex(places.shape):
-            mass, bump = self.parts[at[-1]]
-            result[at] = mass @ bump.moment(self.centres, 0, float(places[at]))
+            mass, kernel = self.parts[at[-1]]
+            result[at] = mass @ kernel.moment(self.centres, 0, float(places[at]))
         return result
 
     def ppf(self, share: float) -> Floats:
-        reach = np.array([bump.shape.reach * bump.width for _, bump in self.parts])
+        reach = np.array([kernel.shape.reach * kernel.width for _, kernel in self.parts])
         low, high = self.centres.min() - reach, self.centres.max() + reach
         for _ in range(128):
             middle = (low + high) / 2

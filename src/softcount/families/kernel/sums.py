@@ -61,10 +61,10 @@ class KernelSum:
         queries[:, 0] = rows.T
         if marginals is not None:
             queries[:, 1] = np.where(np.isnan(rows), 0, marginals - self.peaks).T
-        for own, factor in zip(queries, self.factors, strict=True):
+        for query, factor in zip(queries, self.factors, strict=True):
             if isinstance(factor, CategoricalKernel):
-                shares = np.append(1, factor.shares)[np.nan_to_num(own[0]).astype(np.intp)]
-                own[1:] = log(shares), np.log1p(factor.chance * (shares - 1))
+                shares = np.append(1, factor.shares)[np.nan_to_num(query[0]).astype(np.intp)]
+                query[1:] = log(shares), np.log1p(factor.chance * (shares - 1))
         padded = np.minimum(np.arange(-(-len(rows) // STRIP) * STRIP), len(rows) - 1)
         return queries.reshape(-1, len(rows)).take(padded, axis=1)
 

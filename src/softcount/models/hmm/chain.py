@@ -9,8 +9,9 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers, Values, log, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
+from softcount.families.categorical.dirichlet import DirichletPosterior
 from softcount.families.categorical.multinomial import ROUNDING
-from softcount.families.entries import Entries, Slot
+from softcount.families.entries import Entries
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 
@@ -21,12 +22,13 @@ TRANSITION = Parameter("transition", Domain.SIMPLEX, axis=Axis.STATE, counted_by
 
 
 class ChainCounts(Sums):
-    """How often each state comes `first`, `moves` (from, to), and the `rows` that it holds."""
+    """How often each state comes `first`, its `rows`, and the transition counts in `moves`."""
 
     @classmethod
-    def of(cls, first: Floats, moves: Floats) -> Self:
-        rows = first + moves.reshape(-1, size := moves.shape[1], size).sum(axis=1).ravel()
-        return cls({"rows": rows[:, None], "first": first[:, None], "moves": moves})
+    def of(cls, first: Floats, counts: Floats) -> Self:
+        size = counts.shape[1]
+        rows = first + counts.reshape(-1, size, size).sum(axis=1).ravel()
+        return cls({"rows": rows[:, None], "first": first[:, None], "moves": counts})
 
     def pooled(self, n_states: int) -> Self:
         first = np.full(n_states, self["first"].sum() / n_states)
@@ -41,16 +43,15 @@ class ChainCounts(Sums):
 class MarkovChain(Family):
     """A transition's level is the position of the state that it leads to."""
 
-    allowed: Flags | None = None  # None if every move is
+    allowed: Flags | None = None  # None if every transition is
 
     declarations = (INITIAL, TRANSITION)
     statistic_parts = ("rows", "first", "moves")
     signed_statistics = ()
     statistics_type = ChainCounts
     stackable = True
-
-    def slots(self, part: str) -> list[Slot]:
-        return [(None, tuple(range(self.n_states)) if part in ("transition", "moves") else None)]
+    can_overshoot = False
+    conjugate_type = DirichletPosterior
 
     @property
     def initial(self) -> Floats:
@@ -68,7 +69,7 @@ class MarkovChain(Family):
 
     @cached_property
     def stationary(self) -> Floats:
-        """The long-run shares, from the initial probabilities.
+        """The stationary distribution, from the initial probabilities.
 
         Waiting half the time keeps them, and removes any period. Squaring never subtracts.
         """
@@ -82,7 +83,7 @@ class MarkovChain(Family):
 
     @property
     def expected_stay(self) -> Floats:
-        """1 / p(leaving), summed from the other moves, since 1 - p(staying) would lose digits."""
+        """1 / p(leaving), summed from the other transitions, since 1 - p(staying) would lose digits."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(1 / (self.transitions * (1 - np.eye(self.n_states))).sum(axis=1))
 
@@ -93,20 +94,17 @@ class MarkovChain(Family):
         """Zeros, to which the model adds what the recursions count."""
         return ChainCounts.of(np.zeros(self.n_states), np.zeros(self.open_moves.shape))
 
-    def tables(self) -> dict[str, tuple[str, Integers]]:
-        sizes = np.full(self.n_states, self.n_states)
-        return {"initial": ("first", sizes[:1]), "transition": ("moves", sizes)}
-
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """Free initial probabilities divide what the held ones leave."""
-        first, moves, left = statistics["first"], statistics["moves"] * self.open_moves, 1.0
-        if (held := self.held.get("initial")) is not None:
-            first, left = first * ~held, max(1 - self.parameters["initial"][held].sum(), 0.0)
-        if not self.parameters and not moves.any():  # sequences of one row each
-            moves = self.open_moves.astype(np.float64)
+        """Free initial probabilities divide what the fixed ones leave."""
+        first, counts, left = statistics["first"], statistics["moves"] * self.open_moves, 1.0
+        fixed = self.fixed.get("initial")
+        if fixed is not None:
+            first, left = first * ~fixed, max(1 - self.parameters["initial"][fixed].sum(), 0.0)
+        if not self.parameters and not counts.any():  # sequences of one row each
+            counts = self.open_moves.astype(np.float64)
         return {
             "initial": left * ratio(first, self.model_totals(first)),
-            "transition": ratio(moves, moves.sum(axis=1, keepdims=True)),
+            "transition": ratio(counts, counts.sum(axis=1, keepdims=True)),
         }
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
@@ -114,20 +112,20 @@ class MarkovChain(Family):
         return first + weighted_logs(statistics["moves"], log(self.transitions))
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """A state's pseudo-rows come first once, and spread evenly over its allowed moves."""
-        moves = rule.pseudo_rows * self.open_moves / self.open_moves.sum(axis=1, keepdims=True)
-        prior = ChainCounts.of(np.full(self.n_states, rule.pseudo_rows), moves)
+        """A state's pseudo-rows come first once, and spread evenly over its allowed transitions."""
+        counts = rule.pseudo_rows * self.open_moves / self.open_moves.sum(axis=1, keepdims=True)
+        prior = ChainCounts.of(np.full(self.n_states, rule.pseudo_rows), counts)
         return replace(self, prior=prior if rule.pseudo_rows else None)
 
     def log_prior(self) -> Floats | float:
-        """Held probabilities are not estimated, so a 0 among them costs nothing."""
+        """Fixed probabilities are not estimated, so a 0 among them costs nothing."""
         if not self.prior:
             return 0.0
         first = self.prior["first"] * self.free("initial")
         if not self.parameters["initial"][self.free("initial")].any():  # the held ones sum to 1
             first = 0 * first
-        moves = self.prior["moves"] * self.free("transition")
-        return self.expected_log_probability(ChainCounts.of(first[:, 0], moves))
+        counts = self.prior["moves"] * self.free("transition")
+        return self.expected_log_probability(ChainCounts.of(first[:, 0], counts))
 
     def n_parameters(self) -> int:
         free = self.free("initial")
@@ -140,7 +138,7 @@ class MarkovChain(Family):
         return replace(self, parameters={**parameters, "transition": moved})
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        """A start loses the moves that are not allowed; parameters meant to stay are refused."""
+        """A start loses the transitions that are not allowed; parameters meant to stay are refused."""
         entry = entries.get(("transition", None))
         if entry and self.parameters and not hold and self.allowed is not None:
             kept = entry.values * self.allowed
@@ -150,17 +148,18 @@ class MarkovChain(Family):
 
     def checked(self) -> Self:
         initial, free = self.parameters["initial"], self.free("initial")
-        if "initial" in self.held and free.any():
+        if "initial" in self.fixed and free.any():
             left = max(1 - initial[~free].sum(), 0.0)
             if abs(initial[free].sum() - left) > 1e-12:
                 initial = np.where(free, left / free.sum(), initial)
-        held = ~self.free("transition")
-        if (held != held[:, :1]).any():
+        fixed = ~self.free("transition")
+        if (fixed != fixed[:, :1]).any():
             raise SoftcountError(
                 "A state's transitions are held together or not at all. To rule out single moves, "
                 "use `allowed`."
             )
-        if len(barred := np.argwhere((self.transitions != 0) & ~self.open_moves)):
+        barred = np.argwhere((self.transitions != 0) & ~self.open_moves)
+        if len(barred):
             raise SoftcountError(
                 f"transitions{barred[0].tolist()} is not 0, but `allowed` rules that move out."
             )
@@ -172,7 +171,8 @@ class MarkovChain(Family):
 
 
 def _summing_to_one(table: Floats, what: str) -> Floats:
-    miss = abs((totals := table.sum(axis=1, keepdims=True)) - 1)
+    totals = table.sum(axis=1, keepdims=True)
+    miss = abs(totals - 1)
     if (miss > ROUNDING).any() or (table < 0).any():
         raise SoftcountError(f"{what} must not be negative, and must sum to 1.")
     return np.ascontiguousarray(np.where(miss > 1e-12, table / totals, table))

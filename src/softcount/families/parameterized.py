@@ -1,0 +1,134 @@
+"""A family's parameters under their labels: all of it follows from their declarations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers
+from softcount.errors import SoftcountError
+from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, split
+from softcount.families.parameters import Axis, Domain, Parameter
+from softcount.families.statistics import Sums
+from softcount.tables.columns import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Parameterized:
+    """Named arrays of shape (states, slots), in which by default each column is one slot.
+
+    A family whose parameters go by column, level or state need override nothing here.
+    """
+
+    columns: tuple[Column, ...]
+    n_states: int
+    parameters: Mapping[str, Floats] = field(default_factory=dict)
+    fixed: Mapping[str, Flags] = field(default_factory=dict)  # what the M-step leaves alone
+
+    declarations: ClassVar[tuple[Parameter, ...]] = ()
+    parameter_parts: ClassVar[tuple[str, ...]] = ()  # the declarations' names
+    statistic_parts: ClassVar[tuple[str, ...]] = ()
+    signed_statistics: ClassVar[tuple[str, ...] | None] = None  # may be negative; None for all
+    statistics_type: ClassVar[type[Sums]] = Sums
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A family gives either its `declarations`, or just their names in `parameter_parts`."""
+        super().__init_subclass__(**options)
+        if "declarations" in vars(cls):
+            cls.parameter_parts = tuple(parameter.name for parameter in cls.declarations)
+        elif cls.parameter_parts != tuple(parameter.name for parameter in cls.declarations):
+            cls.declarations = tuple(map(Parameter, cls.parameter_parts))
+
+    # Layout
+
+    def slots(self, part: str) -> list[Slot]:
+        """The labels of a part's slots. A statistic has those of the probability that it counts."""
+        axis = next((p.axis for p in self.declarations if part in (p.name, p.counted_by)), None)
+        if axis is Axis.LEVEL:
+            return [(column.name, column.levels) for column in self.columns]
+        if axis is Axis.STATE:
+            return [(None, tuple(range(self.n_states)))]
+        return [(column.name, None) for column in self.columns] or [(None, None)]
+
+    def width(self, part: str) -> int:
+        """The number of slots in a part."""
+        return bounds_of(self.slots(part))[-1]
+
+    def unknown(self, part: str) -> Floats:
+        """NaN in the shape of a part, taking no memory."""
+        return np.broadcast_to(np.nan, (self.n_states, self.width(part)))
+
+    def simplexes(self) -> dict[str, tuple[str, Integers]]:
+        """For each table of counted probabilities: its statistic, and its runs that sum to 1."""
+        return {
+            parameter.name: (parameter.counted_by, self._run_sizes(parameter))
+            for parameter in self.declarations
+            if parameter.domain is Domain.SIMPLEX and parameter.counted_by
+        }
+
+    def _run_sizes(self, parameter: Parameter) -> Integers:
+        if parameter.axis is Axis.NONE:
+            return np.array([self.n_states])
+        return np.tile(np.diff(bounds_of(self.slots(parameter.name))), self.n_states)
+
+    def free(self, part: str) -> Flags:
+        """Where a parameter is estimated, and not fixed."""
+        if part in self.fixed:
+            return ~self.fixed[part]
+        return np.ones(self.parameters[part].shape, bool)
+
+    def n_parameters(self) -> int:
+        """The number of free parameters, as BIC counts them."""
+        return sum(int(self.free(part).sum()) for part in self.parameter_parts)
+
+    def reordered(self, order: Integers) -> Self:
+        """The same family with its states in another order."""
+        parameters = {part: values[order] for part, values in self.parameters.items()}
+        return replace(self, parameters=parameters)
+
+    # Labelled values in and out
+
+    def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:
+        """Parameters or statistics under their labels."""
+        return [
+            entry
+            for part, values in parts.items()
+            for entry in split(part, self.slots(part), values)
+        ]
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        """One part as the entries give it, with NaN where they do not."""
+        return arrange(entries, part, self.slots(part), self.n_states)
+
+    def statistics_from(self, entries: Entries) -> Sums:
+        """The statistics that the entries give, with 0 where they do not."""
+        parts = {part: np.nan_to_num(self.given(entries, part)) for part in self.statistic_parts}
+        return self.statistics_type(parts)
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        """Take the parameters that the entries give, and check them. To `hold` is to fix them."""
+        parameters, fixed = {}, dict(self.fixed)
+        for part in self.parameter_parts:
+            given = self.given(entries, part)
+            parameters[part] = np.where(np.isnan(given), self.parameters.get(part, np.nan), given)
+            self.require(np.isfinite(parameters[part]), part, "needs a finite value in every state")
+            if hold and not np.isnan(given).all():
+                fixed[part] = ~np.isnan(given)
+        return replace(self, parameters=parameters, fixed=fixed).checked()
+
+    def checked(self) -> Self:
+        """Refuse parameters from outside that are not a distribution."""
+        for parameter in self.declarations:
+            is_inside = parameter.domain.contains(self.parameters[parameter.name])
+            self.require(is_inside, parameter.name, parameter.domain.value)
+        return self
+
+    def require(self, sound: Flags, part: str, rule: str) -> None:
+        """Raise an error that names the first column where `sound`, (states, slots), is false."""
+        if sound.all():
+            return
+        slots = self.slots(part)
+        place = np.searchsorted(bounds_of(slots), sound.all(axis=0).argmin(), "right") - 1
+        owner = "" if slots[place][0] is None else f" of {slots[place][0]!r}"
+        raise SoftcountError(f"The {part}{owner} {rule}.")
