@@ -131,9 +131,12 @@ class BetaPosterior(Posterior[Presence]):
             self.fixed_or("presence", self.prior["count"]),
         )
         return DirichletTable(
-            _on_and_off(self.prior), _on_and_off(self.counted), np.full(fixed.size, 2),
-            np.stack([fixed, fixed], axis=-1), np.stack([probabilities, 1 - probabilities], axis=-1),
-        )  # fmt: skip
+            _on_and_off(self.prior),
+            _on_and_off(self.counted),
+            np.full(fixed.size, 2),
+            np.stack([fixed, fixed], axis=-1),
+            np.stack([probabilities, 1 - probabilities], axis=-1),
+        )
 
     def log_evidence(self) -> float:
         return self._table.log_evidence()

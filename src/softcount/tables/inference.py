@@ -118,7 +118,7 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
         return Support.NOTHING, "its labels are all different"
     if mostly_distinct and n_levels > 50:
         notice(
-            f"Column {name!r} is taken as a category with {n_levels:,} levels in {shown:,} "
+            f"Column {name!r} is taken as a category with {n_levels:,} levels in {n_observed:,} "
             "cells. If it identifies rows, give it the kind 'ignore'."
         )
     return Support.LEVELS, ""

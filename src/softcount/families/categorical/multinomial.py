@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Multinomial(Family):
     table_part: ClassVar[str]
     signed_statistics = ()
     can_overshoot = False
-    conjugate_type = DirichletPosterior
+    conjugate_type: ClassVar[Any] = DirichletPosterior
     layout_properties = "sizes", "bounds", "_layout"
 
     @cached_property

@@ -92,7 +92,7 @@ class BayesianLinearRegression(InverseWishartPosterior[LinearGaussianFamily]):
     takes = (NormalInverseGamma,)
 
     @property
-    def predictive_type(self) -> Any:  # type: ignore[override]
+    def predictive_type(self) -> Any:
         return StudentRegression if self.family.design else StudentLine
 
     @classmethod
@@ -186,8 +186,11 @@ class BayesianLinearRegression(InverseWishartPosterior[LinearGaussianFamily]):
         before = np.maximum(before, 1e-15 * self.prior["scatter"][:, -1:])
         return Located(
             dict(zip(("intercept", "coefficient"), line, strict=True)),
-            self.counted["count"][:, :1], before, np.maximum(after, before), (first - logs) * ~certain,
-        )  # fmt: skip
+            self.counted["count"][:, :1],
+            before,
+            np.maximum(after, before),
+            (first - logs) * ~certain,
+        )
 
     def jensen_gap(self, of_spread: Floats) -> PredictiveVariance:
         return self.predictive_variance._replace(base=self.predictive_variance.base + of_spread)

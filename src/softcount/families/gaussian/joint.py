@@ -282,7 +282,7 @@ class JointGaussian(Gaussian):
         return result
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
-        """With noise e ~ N(0, Σ), e + E[gaps | observed cells less e] is an exact conditional draw."""
+        """With noise e ~ N(0, Σ), e + E[gaps | observed - e] is an exact conditional draw."""
         noise = random.standard_normal(values.shape)
         for state in np.unique(states):
             members = states == state

@@ -94,7 +94,7 @@ class NormalInverseGammaPosterior(NormalPosterior[IndependentGaussian]):
     takes = (NormalInverseGamma,)
 
     @property
-    def predictive_type(self) -> Any:  # type: ignore[override]
+    def predictive_type(self) -> Any:
         return SphericalStudent if self.family.shared else IndependentStudent
 
     @classmethod

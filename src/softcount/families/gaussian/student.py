@@ -54,7 +54,7 @@ class VectorStudent(Student):
         return values
 
     def _measured(self, block: Any, values: Floats) -> tuple[Floats, Floats, Integers]:
-        """By state and row, the Gaussian's log peak and squared distance; and the cells observed."""
+        """By state and row, the Gaussian's log peak and squared distance; and the row's cells."""
         peaks = self._gaussian.log_peaks(block)
         logs = np.zeros_like(peaks)
         self._gaussian.add_log_probability(block, logs)

@@ -83,7 +83,7 @@ class MarkovChain(Family):
 
     @property
     def expected_stay(self) -> Floats:
-        """1 / p(leaving), summed from the other transitions, since 1 - p(staying) would lose digits."""
+        """1 / p(leaving), summed over the ways to leave: 1 - p(staying) would lose digits."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(1 / (self.transitions * (1 - np.eye(self.n_states))).sum(axis=1))
 
@@ -138,7 +138,7 @@ class MarkovChain(Family):
         return replace(self, parameters={**parameters, "transition": moved})
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        """A start loses the transitions that are not allowed; parameters meant to stay are refused."""
+        """A start loses the transitions that are not allowed. In fixed values they are refused."""
         entry = entries.get(("transition", None))
         if entry and self.parameters and not hold and self.allowed is not None:
             kept = entry.values * self.allowed
