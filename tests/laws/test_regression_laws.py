@@ -148,7 +148,7 @@ def test_an_empty_real_under_powers_is_integrated_out():
     joint = prior.pdf(grid) * stats.norm.pdf(2.0, curve(grid), model.sigma_)
     density = integrate.simpson(joint, x=grid)
     assert model.score_samples([[np.nan]], [2.0])[0] == pytest.approx(np.log(density), abs=1e-8)
-    assert model.predict([[np.nan]])[0] == pytest.approx(prior.e_step(curve), 1e-8)
+    assert model.predict([[np.nan]])[0] == pytest.approx(prior.expect(curve), 1e-8)
     assert model.query("x0", {"y": 2.0}).mean == pytest.approx(joint @ grid / joint.sum(), 1e-7)
     x[::3] = np.nan
     gappy = LinearGaussian(2).fit(x[:, None], y)

@@ -68,7 +68,7 @@ def test_the_bound_is_that_of_enumeration(kind):
     tables = [found[key] for key in (keys if chain else ["P(group=0)"])]
     logs = [digamma(own.args) - digamma(sum(own.args)) for own in tables]
     cells = [
-        counts * own.e_step(np.log) - own.mean() + stats.poisson.logpmf(counts, 1) + 1
+        counts * own.expect(np.log) - own.mean() + stats.poisson.logpmf(counts, 1) + 1
         for own in rates
     ]
     paths = [
