@@ -76,7 +76,7 @@ def test_the_bound_is_that_of_enumeration(kind):
         for path in itertools.product((0, 1), repeat=6)
     ]
     pairs = [(q, stats.gamma(2, scale=2)) for q in rates] + [(q, stats.beta(2, 2)) for q in tables]
-    divergence = sum(-q.entropy() - q.e_step(p.logpdf) for q, p in pairs)
+    divergence = sum(-q.entropy() - q.expect(p.logpdf) for q, p in pairs)
     assert model.log_evidence_ == pytest.approx(logsumexp(paths) - divergence, rel=1e-7)
 
 
