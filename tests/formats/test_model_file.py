@@ -17,7 +17,7 @@ from scipy import sparse
 
 import softcount
 from softcount import HMM, BayesNet, Mixture, NaiveBayes, SoftcountError, load
-from softcount.formats.keywords import KINDS
+from softcount.families.kinds import is_built_in, parameters_of, registered_kinds
 
 FILES = Path(__file__).parent / "model_files"
 RECORDED = json.loads((FILES / "recorded.json").read_text())
@@ -53,7 +53,9 @@ def test_every_model_and_part_has_a_version_1_file():
     documents = [json.loads(path.read_bytes()) for path in EVERY]
     models = {name for name in softcount.__all__ if hasattr(getattr(softcount, name), "save")}
     assert {own["model"] for own in documents} == models
-    assert {word for own in documents for word in words_in(own)} >= KINDS.keys()
+    kinds = filter(is_built_in, registered_kinds().values())
+    parts = {parameter.name for kind in kinds for parameter in parameters_of(kind)}
+    assert {word for document in documents for word in words_in(document)} >= parts
 
 
 def words_in(node):

@@ -2,15 +2,14 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, counted
+from softcount.errors import SoftcountError
 from softcount.estimators.averaged import Averaged
 from softcount.estimators.by_parts import summed
 from softcount.estimators.conditioning import require_given
@@ -18,13 +17,13 @@ from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.stating import stated
 from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.training import State, Training
-from softcount.families.entries import Entry, keyed
+from softcount.families.entries import keyed
 from softcount.families.roles import Roles
-from softcount.formats import envelope, implied, keywords, model_file, tidy
+from softcount.formats import envelope, model_file, tidy
+from softcount.formats.specification import SpecifiedStates, specified_states
 from softcount.learning.plan import FitSettings
 from softcount.models.fit import Record
-from softcount.tables.columns import Column, Label, as_label
-from softcount.tables.containers import by_label
+from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import label_array
 from softcount.tables.encoding import Rows, announce_unseen, encode
 from softcount.tables.schema import match
@@ -101,7 +100,7 @@ class Described(Averaged[State], Training[State]):
     # Parameters in and out
 
     def _table_of(self, model: Any) -> Any:
-        return tidy.to_table(model.entries(), self._fitted.states)
+        return tidy.parameter_table(replace(self._fitted, model=model))
 
     def summary(self) -> Summary:
         """What was read, how the fit went, and each state's share and profile, as text."""
@@ -123,9 +122,7 @@ class Described(Averaged[State], Training[State]):
         envelope.write(path, envelope.wrapped(self._kind, given, self._fitted, self._body()))
 
     @classmethod
-    def _settings_for(
-        cls, entries: Sequence[Entry], n_states: int, chosen: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def _settings_for(cls, specified: SpecifiedStates, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return dict(chosen)
 
     @classmethod
@@ -145,49 +142,23 @@ class Described(Averaged[State], Training[State]):
         the states, and `names` the columns of an array of means. Any other keyword is an argument
         of the class.
         """
-        written = cls._take_written(given, cls._keywords)
-        if table is not None:
-            if written or states is not None or names is not None:
-                raise SoftcountError("Give a table of parameters or keywords, not both.")
-            entries, labels = tidy.from_table(table)
-        else:
-            first = next(iter(cls._keywords))
-            labels = _states_of(first, by_label(written.get(first)), states)
-            reals = [Column(str(name), "real") for name in ([] if names is None else names)]
-            entries = keywords.from_keywords(
-                written, labels, reals, given.get("covariance"), cls._keywords
-            )
-        estimator = cls(**cls._settings_for(entries, len(labels), given))
-        columns = implied.columns_of(entries, estimator._threshold())
-        lengths = [
-            Entry("length", c.name, None, np.full((len(labels), 1), 10.0))
-            for c in columns
-            if c.kind == "text"
-        ]
-        named = not columns[0].is_matrix and any(
-            c.name != f"x{at}"
-            for at, c in enumerate(sorted(columns, key=lambda c: (len(c.name), c.name)))
+        vocabulary = cls._vocabulary().naming(given.get("columns"))
+        written = cls._take_written(given, vocabulary.keywords)
+        specified = specified_states(
+            table,
+            written,
+            vocabulary,
+            states=states,
+            names=names,
+            covariance=given.get("covariance"),
+            threshold=cls(**given)._threshold(),
         )
-        columns = columns if named else tuple(sorted(columns, key=lambda c: (len(c.name), c.name)))
+        estimator = cls(**cls._settings_for(specified, given))
+        entries, labels, columns, named = specified[:4]
         if not estimator._roles([c.name for c in columns]).agree_with(Roles.of(columns)):
             raise SoftcountError(f"The coefficients do not suit this {cls.__name__}'s arguments.")
         layout = estimator._bare_layout(
             columns, labels, "class" if cls._is_classifier else None, named, None
         )
-        estimator._state = replace(
-            layout, model=layout.model.with_entries(keyed(lengths + entries))
-        )
+        estimator._state = replace(layout, model=layout.model.with_entries(keyed(entries)))
         return estimator
-
-
-def _states_of(keyword: str, weights: Any, states: Sequence[Any] | None) -> tuple[Label, ...]:
-    if not isinstance(weights, Collection) or not len(weights):
-        raise SoftcountError(
-            f"from_parameters needs a table, or {keyword} with one share per state."
-        )
-    if states is None:
-        states = list(weights) if isinstance(weights, Mapping) else range(len(weights))
-    labels = tuple(map(as_label, states))
-    if len(set(labels)) < len(labels):
-        raise SoftcountError(f"The {counted(len(labels), 'state')} need distinct labels.")
-    return labels

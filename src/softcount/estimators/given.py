@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from softcount.errors import SoftcountError, listing, unknown
+from softcount.errors import SoftcountError, unknown
 from softcount.families.entries import Entry
 from softcount.families.roles import Roles
-from softcount.formats.implied import require_roles
-from softcount.formats.keywords import KINDS, Parts, from_keywords
+from softcount.formats.specification import fixed_entries
+from softcount.formats.vocabulary import Vocabulary
 from softcount.models.fit import StateFit
 from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.schema import match
@@ -32,6 +32,8 @@ def adopt(
     # A column that has only now taken a role keeps neither its kind nor its tables.
     recast = set(roles.names) - {names[name] for name in Roles.of(start.columns).names}
 
+    gaussian = {column.name for column in start.columns if column.is_gaussian}
+
     def renamed(part: str, label: Label) -> str:
         name, *level = [str(label)] if part == "covariance" else str(label).split("=", 1)
         return "=".join([names[name], *level])
@@ -46,7 +48,7 @@ def adopt(
         for part, column, levels, values in start.model.entries()
         if part != "variance" or values.any()  # a constant's variance of 0 is no start
         if names.get(column) not in recast
-        or (KINDS.get(part) == "real" and names[column] in roles.regress)
+        or (column in gaussian and names[column] in roles.regress)
     ]
     if kinds is None or isinstance(kinds, Mapping):
         taken = [c for c in start.columns if c.name in names and not c.switch]
@@ -77,15 +79,13 @@ def held(
     states: Sequence[Label],
     columns: Sequence[Column],
     covariance: str,
-    keywords: Parts,
+    vocabulary: Vocabulary,
 ) -> list[Entry]:
     """`fixed` as entries: a dict gives the values, and a list names what to take from the start."""
     if fixed is None:
         return []
     if isinstance(fixed, Mapping):
-        entries = from_keywords(fixed, states, columns, covariance, keywords)
-        require_roles(entries, columns)
-        return entries
+        return fixed_entries(fixed, vocabulary, states, columns, covariance)
     if hasattr(fixed, "columns"):
         raise SoftcountError(
             "fixed takes a dict of values, or a list of names, not a table. To hold a model's "
@@ -95,11 +95,12 @@ def held(
     if names and not start:
         raise SoftcountError(
             f"fixed={names!r} takes its values from fit(start=...). Pass a start, or give the "
-            f"values, as in fixed={{{next(iter(keywords))!r}: [0.5, 0.5]}}."
+            f"values, as in fixed={{{vocabulary.keywords[0]!r}: [0.5, 0.5]}}."
         )
-    entries = []
+    entries, vocabulary = [], vocabulary.knowing(columns)
+    in_start = {entry.part for entry in start}
     for name in names:
-        parts = keywords.get(str(name), ())
+        parts = vocabulary.parts(str(name)) & in_start
         if not (
             found := [
                 entry
@@ -107,7 +108,7 @@ def held(
                 if entry.part in parts or (not parts and entry.column == name)
             ]
         ):
-            present = [word for word, own in keywords.items() if any(e.part in own for e in start)]
+            present = [word for word in vocabulary.keywords if vocabulary.parts(word) & in_start]
             raise unknown(
                 "parameter or column to hold called",
                 name,
@@ -120,17 +121,15 @@ def held(
 def widened(columns: Sequence[Column], entries: Sequence[Entry]) -> tuple[Column, ...]:
     """The columns with the levels and words that only the entries have."""
     by_name = {column.name: column for column in columns}
+    vocabulary = Vocabulary.of_states(()).knowing(columns)
     for part, name, levels, _ in entries:
-        if name is None or part not in KINDS:
+        if name is None:
             continue
         if name not in by_name:
             raise unknown("column", name, by_name)
         column = by_name[name]
-        if column.kind not in (KINDS[part], "ignore") and not column.family:
-            raise SoftcountError(
-                f"A {part} is given for {listing([name])}, whose kind is {column.kind!r}. Name its "
-                f"kind in columns= as {KINDS[part]!r}."
-            )
+        if not column.is_ignored:
+            vocabulary.require_kind(part, name, column.kind)
         if levels and column.levels and not column.is_matrix:
             by_name[name] = replace(column, levels=column.index.joined(levels))
     return tuple(by_name.values())

@@ -12,10 +12,10 @@ from softcount.errors import SoftcountError, counted, listing
 from softcount.estimators.conditioning import roles_from
 from softcount.estimators.described import Described
 from softcount.estimators.training import State
-from softcount.families.entries import Entry, Slot, arrange, keyed
+from softcount.families.entries import Slot, arrange, keyed
 from softcount.families.product import COVARIANCES
 from softcount.families.roles import Roles, is_plain
-from softcount.formats.implied import covariance_of, roles_in
+from softcount.formats.specification import SpecifiedStates
 from softcount.learning import settings
 from softcount.tables.columns import Index, Label
 
@@ -64,16 +64,14 @@ class Hidden(Described[State]):
         )
 
     @classmethod
-    def _settings_for(
-        cls, entries: Sequence[Entry], n_states: int, chosen: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        roles = roles_in(entries)._asdict().items()
+    def _settings_for(cls, specified: SpecifiedStates, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        roles = specified.roles._asdict().items()
         implied = {name: own for name, own in roles if own and name in cls._get_param_names()}
         return {
-            "covariance": covariance_of(entries),
+            "covariance": specified.covariance,
             **implied,
             **chosen,
-            f"n_{cls._noun}s": n_states,
+            f"n_{cls._noun}s": len(specified.states),
         }
 
     def _facts(self) -> dict[str, Any]:

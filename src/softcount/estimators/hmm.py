@@ -25,10 +25,10 @@ from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.tracker import Tracker
 from softcount.families.distribution import Distribution
 from softcount.formats import hmm_file
-from softcount.formats.keywords import CHAIN_PARTS
 from softcount.learning import settings
 from softcount.learning.chain_source import ChainSource
 from softcount.models.hmm import inference
+from softcount.models.hmm.chain import MarkovChain
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
@@ -64,7 +64,7 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
     """
 
     _kind, _noun, _spare_name, _most_states = "HMM", "state", "state", 1_000
-    _keywords = CHAIN_PARTS
+    _latent = MarkovChain.declarations
 
     def __init__(
         self,

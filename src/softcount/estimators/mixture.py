@@ -11,10 +11,10 @@ from softcount.estimators import answers
 from softcount.estimators.conditioning import rows_to_draw
 from softcount.estimators.hidden import Hidden
 from softcount.estimators.rowwise import RowwiseEstimator
-from softcount.formats.keywords import MIXTURE_PARTS
 from softcount.learning import settings
 from softcount.models.fit import MixtureFit
 from softcount.models.inference import draw_states
+from softcount.models.logit import LogitWeights
 from softcount.tables.columns import used
 from softcount.tables.table import Table
 
@@ -48,7 +48,7 @@ class Mixture(DensityMixin, Hidden[MixtureFit], RowwiseEstimator):  # type: igno
     """
 
     _kind, _noun, _most_states = "Mixture", "component", 10_000
-    _keywords = MIXTURE_PARTS
+    _latent = LogitWeights.declarations
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from softcount.estimators import answers
 from softcount.estimators.by_parts import summed
 from softcount.estimators.rowwise import RowwiseEstimator
 from softcount.families.entries import Entry
-from softcount.formats.keywords import from_keywords
+from softcount.formats.keywords import state_entries
 from softcount.learning import settings
 from softcount.tables.columns import Index, Label, as_label
 from softcount.tables.containers import is_dict
@@ -178,7 +178,7 @@ class NaiveBayes(ClassifierMixin, RowwiseEstimator):  # type: ignore[misc]
     def _given_shares(self, states: Sequence[Label]) -> list[Entry]:
         if self.class_prior is None:
             return []
-        (entry,) = from_keywords({"weights": self.class_prior}, states, (), None)
+        (entry,) = state_entries({"weights": self.class_prior}, self._vocabulary(), states)
         shares = entry.values[:, 0]
         if not (shares > 0).all() or abs(shares.sum() - 1) > 1e-3:
             raise SoftcountError(

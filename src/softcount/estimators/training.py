@@ -17,8 +17,9 @@ from softcount.estimators.progress import progress_bar
 from softcount.estimators.runs import Counts, announce_interrupted, remaining, watch_of
 from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
+from softcount.families.parameters import Parameter
 from softcount.families.roles import Roles
-from softcount.formats.keywords import PARTS, Parts
+from softcount.formats.vocabulary import Vocabulary
 from softcount.learning.em import Report
 from softcount.learning.fitting import Source, from_past, learn
 from softcount.learning.past import Past
@@ -27,6 +28,7 @@ from softcount.learning.points import Point
 from softcount.models.fit import Record, StateFit
 from softcount.models.logit import LogitWeights
 from softcount.models.states import state_weights
+from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column, Index, Label
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.schema import announce_lookalikes, match
@@ -41,7 +43,11 @@ class Training(Core[State]):
 
     _is_classifier: ClassVar[bool]
     _noun: ClassVar[str]  # for a state, in messages
-    _keywords: ClassVar[Parts] = PARTS
+    _latent: ClassVar[tuple[Parameter, ...]] = MixingWeights.declarations
+
+    @classmethod
+    def _vocabulary(cls) -> Vocabulary:
+        return Vocabulary.of_states(cls._latent, regressions=not cls._is_classifier)
 
     @abstractmethod
     def _states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
@@ -118,7 +124,7 @@ class Training(Core[State]):
             columns = describe(table, kinds, self._threshold(), float(inputs.weights.sum()))
             columns = roles.cast(columns)
             held = given.held(
-                self.fixed, begin, states, columns, self._covariance(), self._keywords
+                self.fixed, begin, states, columns, self._covariance(), self._vocabulary()
             )
             columns = given.widened(columns, begin + held)
             target = inputs.target or ("class" if self._is_classifier else None)

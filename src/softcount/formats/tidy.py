@@ -1,9 +1,12 @@
-"""Parameters as a tidy table, and back."""
+"""Parameters as a tidy table, and back. A network's state is written as 'rain=yes, wind=low'."""
 
+import json
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,113 +15,265 @@ import polars as pl
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
 from softcount.families.entries import Entry
-from softcount.models.logit import LOGIT_PARTS
-from softcount.tables.columns import NUMBER, Index, Label, as_label, is_gap
+from softcount.families.parameters import Axis
+from softcount.formats.arrows import Parents
+from softcount.formats.vocabulary import Vocabulary
+from softcount.models.fit import Fit, StateFit
+from softcount.models.network.entries import node_entries
+from softcount.models.network.fit import NetworkFit
+from softcount.models.network.graph import Graph
+from softcount.tables.columns import NUMBER, Column, Index, Label, as_label, is_gap
 from softcount.tables.containers import series_of
+from softcount.tables.kinds import Support
 from softcount.tables.table import WORDS, Table
 
 HEADERS = ("part", "state", "column", "level", "value")
-OF_STATES = ("weight", "initial", "transition", *LOGIT_PARTS)  # parts that belong to no column
+NAME = r'"(?:[^"\\]|\\.)*"|[^,="]+'
+ASSIGNMENT = re.compile(rf"\s*({NAME})=({NAME})(?:,|\Z)")
+
+# By part and column, and then by level: the state and the value on each line.
+Lines = dict[tuple[str, str | None], dict[Any, list[tuple[Any, float]]]]
 
 
-def to_table(entries: Sequence[Entry], states: Sequence[Label]) -> pl.DataFrame:
-    """One row per number. Levels are text, since columns differ in the types of theirs."""
+# Writing
+
+
+@singledispatch
+def parameter_table(fit: Fit) -> pl.DataFrame:
+    """Make the table of a model whose parameters are entries, with one line for each number."""
+    raise TypeError(f"A {type(fit).__name__} has no entries.")
+
+
+@parameter_table.register
+def _by_state(fit: StateFit) -> pl.DataFrame:
+    entries = [
+        entry._replace(levels=fit.states)
+        if fit.model.declaration(entry.part, entry.column).axis is Axis.STATE
+        else entry
+        for entry in fit.model.entries()
+    ]
+    return _table_of(entries, fit.states)
+
+
+@parameter_table.register
+def _by_setting(fit: NetworkFit) -> pl.DataFrame:
+    tables = [
+        _table_of(node_entries(fit.model, node), setting_names(fit.graph, node))
+        for node in fit.graph.listed
+    ]
+    return pl.concat(tables).with_columns(pl.col("state").cast(pl.String))
+
+
+def _table_of(entries: Sequence[Entry], states: Sequence[Label]) -> pl.DataFrame:
+    """Lay entries out line by line. Levels are text, since their types differ by column."""
     widths = np.array([entry.values.shape[1] for entry in entries])
     owners = np.arange(len(entries)).repeat(widths * len(states))
     within = np.concatenate([np.arange(entry.values.size) for entry in entries])
     state, slot = np.divmod(within, widths[owners])
     levels: list[str | None] = []
     for entry in entries:
-        own = states if entry.part == "transition" else entry.levels
-        levels += [None] if own is None else map(str, own)
-    return pl.DataFrame(
-        {
-            "part": pl.Series([entry.part for entry in entries]).gather(owners),
-            "state": series_of(states).gather(state),
-            "column": pl.Series([entry.column for entry in entries], dtype=pl.String).gather(
-                owners
-            ),
-            "level": pl.Series(levels, dtype=pl.String).gather(
-                (np.cumsum(widths) - widths)[owners] + slot
-            ),
-            "value": np.concatenate([entry.values.ravel() for entry in entries]),
-        }
-    )
+        levels += [None] if entry.levels is None else map(str, entry.levels)
+    first_slots = np.cumsum(widths) - widths
+    cells = {
+        "part": pl.Series([entry.part for entry in entries]).gather(owners),
+        "state": series_of(states).gather(state),
+        "column": pl.Series([entry.column for entry in entries], dtype=pl.String).gather(owners),
+        "level": pl.Series(levels, dtype=pl.String).gather(first_slots[owners] + slot),
+        "value": np.concatenate([entry.values.ravel() for entry in entries]),
+    }
+    return pl.DataFrame(cells)
+
+
+def setting_names(graph: Graph, node: int) -> list[str]:
+    """Spell each setting of a node's discrete parents."""
+    parents = graph.discrete_parents(node)
+    names = [_quoted(name) for name in graph.named(parents)]
+    return [
+        ", ".join(f"{name}={_quoted(level)}" for name, level in zip(names, levels, strict=True))
+        for levels in graph.settings(parents)
+    ]
+
+
+def _quoted(label: object) -> str:
+    text = str(label)
+    return text if re.fullmatch(r'(?!\s)[^,="]+(?<!\s)', text) else json.dumps(text)
+
+
+# Reading
 
 
 def cells_of(data: Any, headers: Sequence[str] = HEADERS[:4]) -> tuple[list[Any], Floats]:
-    """These columns' labels, with None for a gap, and the values."""
+    """Read these columns' labels, with None for a gap, and the values."""
     table = Table(data)
-    if absent := [name for name in (*headers, "value") if name not in table.places]:
+    absent = [name for name in (*headers, "value") if name not in table.places]
+    if absent:
         raise SoftcountError(f"A table of parameters needs the columns {listing(absent)}.")
-    labelled = map(table.labels, headers)
-    cells = [np.array([None, *own.plain()], object)[own.codes] for own in labelled]
+    columns = map(table.labels, headers)
+    cells = [np.array([None, *labels.plain()], object)[labels.codes] for labels in columns]
     return cells, table.floats("value")
 
 
-def from_table(data: Any) -> tuple[list[Entry], tuple[Label, ...]]:
-    """The entries, with NaN for what the table leaves out, and the states as they appear."""
+def _lines_of(data: Any, vocabulary: Vocabulary) -> tuple[Lines, list[Any]]:
+    """Group a table's lines, and list its states as they appear."""
     cells, values = cells_of(data)
-    states = {state: place for place, state in enumerate(dict.fromkeys(cells[1]))}
+    lines: Lines = {}
+    for part, state, column, level, value in zip(*cells, values, strict=True):
+        if vocabulary.is_latent(part, not is_gap(column)):
+            name = None
+        else:
+            name = "" if is_gap(column) else str(column)
+        lines.setdefault((part, name), {}).setdefault(level, []).append((state, value))
+    return lines, list(dict.fromkeys(cells[1]))
+
+
+def read_states(data: Any, vocabulary: Vocabulary) -> tuple[list[Entry], tuple[Label, ...]]:
+    """Read the entries, with NaN for what the table leaves out, and the states."""
+    lines, states = _lines_of(data, vocabulary)
     if not states or None in states:
         raise SoftcountError("Every row of a table of parameters needs a state.")
-    found: dict[tuple[str, str | None], dict[Any, Any]] = {}
-    for part, state, column, level, value in zip(*cells, values, strict=True):
-        name = None if part in OF_STATES else "" if is_gap(column) else str(column)
-        level = "" if level is None and part == "covariance" else level
-        by_state = found.setdefault((part, name), {}).setdefault(level, [np.nan] * len(states))
-        if by_state[states[state]] == by_state[states[state]]:
-            raise SoftcountError(f"The table gives {(part, state, column, level)} twice.")
-        by_state[states[state]] = value
+    vocabulary = vocabulary.deciding(lines)
+    places = {state: place for place, state in enumerate(states)}
+    entries = []
+    for (part, column), by_level in lines.items():
+        values = np.full((len(states), len(by_level)), np.nan)
+        for slot, (level, pairs) in enumerate(by_level.items()):
+            for state, value in pairs:
+                if not math.isnan(values[places[state], slot]):
+                    raise SoftcountError(f"The table gives {(part, state, column, level)} twice.")
+                values[places[state], slot] = value
+        levels = _levels(vocabulary, part, column, list(by_level))
+        if vocabulary.parameter(part, column).axis is Axis.STATE:
+            levels = tuple(map(Index(states).find, levels or [""]))
+            if -1 in levels:
+                raise SoftcountError(
+                    f"A {part}'s level must be one of the states {listing(states)}."
+                )
+        entries.append(Entry(part, column, levels, values))
+    return entries, tuple(states)
+
+
+def read_network(data: Any, vocabulary: Vocabulary) -> tuple[Graph, list[Entry]]:
+    """Read the graph that the states and coefficients imply, and the entries."""
+    lines, states = _lines_of(data, vocabulary)
+    settings = {text: _setting(text) for text in states}
+    known = {part for keyword in vocabulary.keywords for part in vocabulary.parts(keyword)}
+    for part, name in lines:
+        if part not in known or not name:
+            raise SoftcountError(
+                f"A network has no parameter {part!r} of the node {name or None!r}."
+            )
+    vocabulary = vocabulary.deciding(lines)
+    columns = {name: Column(name, kind) for name, kind in vocabulary.kinds.items()}
+    parents: Parents = {name: [] for name in columns}
+    levels = {key: _levels(vocabulary, *key, list(by_level)) for key, by_level in lines.items()}
+    for (part, name), by_level in lines.items():
+        name, axis = str(name), vocabulary.parameter(part, name).axis
+        found = [p for pairs in by_level.values() for state, _ in pairs for p in settings[state]]
+        if axis is Axis.TERM:
+            found += map(str, by_level)
+        elif axis is Axis.LEVEL:
+            columns[name] = Column(name, columns[name].kind, tuple(levels[part, name] or ()))
+        parents[name] = list(dict.fromkeys([*parents[name], *found]))
+    graph = Graph.of(list(columns.values()), parents)
     entries = [
-        Entry(
-            part,
-            column,
-            typed_levels(part, column, list(slots)),
-            np.transpose(list(slots.values())),
-        )
-        for (part, column), slots in found.items()
+        Entry(part, name, levels[part, name], _node_values(graph, part, str(name), rows, settings))
+        for (part, name), rows in lines.items()
     ]
-    labels = tuple(states)
-    return [_by_position(e, labels) if e.part == "transition" else e for e in entries], labels
+    return graph, entries
 
 
-def _by_position(entry: Entry, states: Sequence[Label]) -> Entry:
-    """A transition's level names a state in the table, and gives its position in a model."""
-    index = Index(states)
-    places = tuple(map(index.find, entry.levels or [""]))
-    if -1 in places:
-        raise SoftcountError(f"A transition's level must be one of the states {listing(states)}.")
-    return entry._replace(levels=places)
+def _setting(state: Any) -> dict[str, str]:
+    """Read the level of each parent."""
+    text = "" if state is None else str(state)
+    if ASSIGNMENT.sub("", text):
+        raise SoftcountError(f"Cannot read the state {text!r}. Write it as 'rain=yes, wind=low'.")
+    return {_unquoted(name): _unquoted(level) for name, level in ASSIGNMENT.findall(text)}
 
 
-def typed_levels(part: str, column: str | None, texts: list[Any]) -> Sequence[Label] | None:
-    """Levels in their own type again, where all of them are written as that type writes them."""
-    if texts == [None]:
+def _unquoted(text: str) -> str:
+    return str(json.loads(text)) if text.startswith('"') else text.strip()
+
+
+def _node_values(
+    graph: Graph,
+    part: str,
+    name: str,
+    by_level: Mapping[Any, Sequence[tuple[Any, float]]],
+    settings: Mapping[Any, Mapping[str, str]],
+) -> Floats:
+    node = graph.places[name]
+    strides = graph.strides(graph.discrete_parents(node))
+    values = np.full((graph.n_settings(node), len(by_level)), np.nan)
+    for slot, pairs in enumerate(by_level.values()):
+        for state, value in pairs:
+            setting = settings[state]
+            places = [
+                graph.nodes[parent].index.find(as_label(setting.get(graph.names[parent], "")))
+                for parent in strides
+            ]
+            row = int(np.dot(places, list(strides.values())))
+            if min(places, default=0) < 0 or not np.isnan(values[row, slot]):
+                raise SoftcountError(
+                    f"The {part} of {name!r} for {setting} is given twice, or lacks a known level "
+                    "of some parent."
+                )
+            values[row, slot] = value
+    return values
+
+
+def _levels(
+    vocabulary: Vocabulary, part: str, column: str | None, cells: list[Any]
+) -> Sequence[Label] | None:
+    """Give the cells under `level` the type that the parameter's axis and the kind call for."""
+    axis = vocabulary.parameter(part, column).axis
+    if axis is Axis.COLUMN:  # a column may have no name
+        cells = ["" if cell is None else cell for cell in cells]
+    if cells == [None]:
         return None
-    if None in texts:
+    texts = _texts(part, column, cells)
+    if axis is Axis.LEVEL and column is not None:
+        support = vocabulary.kinds[column].support
+        if support is Support.LEVELS:
+            return _parsed(texts)
+        if support is Support.KNOTS and all(map(NUMBER.fullmatch, texts)):
+            return tuple(as_label(float(text)) for text in texts)
+        if column == WORDS and texts == tuple(map(str, range(len(texts)))):
+            return range(len(texts))
+    return texts
+
+
+def parsed_levels(column: str, cells: Sequence[Any]) -> tuple[Label, ...]:
+    """Give a category's levels their type again, if all are written as that type writes them."""
+    if list(cells) == [None]:
+        return ()
+    return _parsed(_texts("levels", column, cells))
+
+
+def _texts(part: str, column: str | None, cells: Sequence[Any]) -> tuple[str, ...]:
+    if None in cells:
         raise SoftcountError(f"Some rows for the {part} of {column!r} lack a level.")
-    texts = [str(as_label(text)) for text in texts]
-    if part == "mass" and all(map(NUMBER.fullmatch, texts)):
-        return tuple(as_label(float(text)) for text in texts)
-    if column == WORDS and part != "probability" and texts == list(map(str, range(len(texts)))):
-        return range(len(texts))
-    for parse in PARSERS if part == "probability" else ():
+    return tuple(str(as_label(cell)) for cell in cells)
+
+
+def _parsed(texts: tuple[str, ...]) -> tuple[Label, ...]:
+    for parse in PARSERS:
         with suppress(ValueError):
-            if list(map(str, levels := tuple(map(parse, texts)))) == texts:
+            levels = tuple(map(parse, texts))
+            if tuple(map(str, levels)) == texts:
                 return levels
-    return tuple(texts)
+    return texts
 
 
-def _number(text: str) -> Label:
-    if not math.isfinite(number := float(text)):
+def _finite_number(text: str) -> Label:
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(text)
     return as_label(number)
 
 
 PARSERS: tuple[Callable[[str], Label], ...] = (
     int,
-    _number,
+    _finite_number,
     lambda text: text == "True",
     date.fromisoformat,
     datetime.fromisoformat,

@@ -95,13 +95,19 @@ def state_models(rows):
     model = Mixture(regress={"y": ["x"]}, estimate="bayes", **QUICK)
     yield "mixture-regress-bayes", model.fit(numbers)
     yield "mixture-kernel", Mixture(columns={"x": "kernel"}, **QUICK).fit(numbers)
-    yield "mixture-exponential", Mixture(columns={"wait": Exponential}, **QUICK).fit(rows["x", "wait"])
-    yield "mixture-written", Mixture.from_parameters(
-        weights={"few": 0.7, "many": 0.3},
-        means={"x": [0, 3]},
-        variances={"x": [1, 2]},
-        rates={"visits": [1, 5]},
-        probabilities={"flag": {True: [0.2, 0.8], False: [0.8, 0.2]}},
+    yield (
+        "mixture-exponential",
+        Mixture(columns={"wait": Exponential}, **QUICK).fit(rows["x", "wait"]),
+    )
+    yield (
+        "mixture-written",
+        Mixture.from_parameters(
+            weights={"few": 0.7, "many": 0.3},
+            means={"x": [0, 3]},
+            variances={"x": [1, 2]},
+            rates={"visits": [1, 5]},
+            probabilities={"flag": {True: [0.2, 0.8], False: [0.8, 0.2]}},
+        ),
     )
 
     labelled = rows[[*MIXED, "note", "flag", "class"]]
@@ -114,11 +120,17 @@ def state_models(rows):
     yield "classes-binarized", NaiveBayes(binarize=1.0).fit(rows["x", "y", "class"], "class")
     yield "classes-dates", NaiveBayes().fit(numbers, rows["day"].dt.truncate("2w"))
     yield "classes-matrix", NaiveBayes().fit(WORDS, rows["class"])
-    yield "classes-matrix-presence", NaiveBayes(binarize=0, estimate="bayes").fit(WORDS, rows["class"])
+    yield (
+        "classes-matrix-presence",
+        NaiveBayes(binarize=0, estimate="bayes").fit(WORDS, rows["class"]),
+    )
     model = NaiveBayes(columns={"wait": Exponential})
     yield "classes-exponential", model.fit(rows["wait", "class"], "class")
-    yield "classes-written", NaiveBayes.from_parameters(
-        weights={"low": 0.5, "high": 0.5}, words={"note": {"ox": [0.9, 0.2], "elk": [0.1, 0.8]}}
+    yield (
+        "classes-written",
+        NaiveBayes.from_parameters(
+            weights={"low": 0.5, "high": 0.5}, words={"note": {"ox": [0.9, 0.2], "elk": [0.1, 0.8]}}
+        ),
     )
 
     timed = rows[["unit", "day", *MIXED]]
@@ -128,14 +140,20 @@ def state_models(rows):
     yield "tracker-new", tracker
     tracker.filter(timed.filter(pl.col("day").dt.day() <= 10))
     yield "tracker", tracker
-    yield "hmm-bayes", HMM(estimate="bayes", prior={"transitions": Dirichlet(2)}, **QUICK).fit(numbers)
+    yield (
+        "hmm-bayes",
+        HMM(estimate="bayes", prior={"transitions": Dirichlet(2)}, **QUICK).fit(numbers),
+    )
     model = HMM(allowed=[[True, True], [False, True]], fixed={"initial": [1, 0]}, **QUICK)
     yield "hmm-allowed", model.fit(numbers)
     yield "hmm-regress", HMM(regress={"y": ["x"]}, **QUICK).fit(numbers)
     yield "hmm-bootstrapped", HMM(**QUICK).fit(numbers).bootstrap(numbers, 3)
     yield "hmm-exponential", HMM(columns={"wait": Exponential}, **QUICK).fit(rows[["wait"]])
-    yield "hmm-written", HMM.from_parameters(
-        initial=[0.5, 0.5], transitions=[[0.8, 0.2], [0.3, 0.7]], rates={"visits": [1, 5]}
+    yield (
+        "hmm-written",
+        HMM.from_parameters(
+            initial=[0.5, 0.5], transitions=[[0.8, 0.2], [0.3, 0.7]], rates={"visits": [1, 5]}
+        ),
     )
 
 
@@ -193,13 +211,16 @@ def others(rows, made):
     yield "hypotheses-continuous", Hypotheses(normals, {"sound": 0.9, "worn": 0.1}).update([0.3, 2])
     yield "hypotheses-discrete", Hypotheses([stats.poisson(1), stats.binom(5, 0.5)]).update([1, 3])
 
-    yield "priors", [
-        Beta(2, 3, "yes"),
-        Dirichlet([1, 2]),
-        Gamma(2, 4),
-        NormalInverseGamma([0, 1], 2.0),
-        NormalInverseWishart([0, 1], 2.0, 5, [1, 2]),
-    ]
+    yield (
+        "priors",
+        [
+            Beta(2, 3, "yes"),
+            Dirichlet([1, 2]),
+            Gamma(2, 4),
+            NormalInverseGamma([0, 1], 2.0),
+            NormalInverseWishart([0, 1], 2.0, 5, [1, 2]),
+        ],
+    )
     questions = {
         "mixture": ["group", "colour", "x", "visits"],
         "mixture-bayes": ["x", "visits"],
@@ -237,8 +258,8 @@ def others(rows, made):
 
 
 ATTRIBUTES = """
-    columns_ log_likelihood_ log_evidence_ n_parameters_ history_ converged_ starts_ states_ classes_
-    weights_ means_ covariances_ transitions_ edges_ coef_ sigma_ bandwidth_ n_neighbors_
+    columns_ log_likelihood_ log_evidence_ n_parameters_ history_ converged_ starts_ states_
+    classes_ weights_ means_ covariances_ transitions_ edges_ coef_ sigma_ bandwidth_ n_neighbors_
     uncertainty_ hypotheses_ outcomes_ posterior_ path_ map_ scores name probabilities mean std
     criterion best_ best_params_ at_edge_ table_ along metrics n_rows confusion calibration
     g_squared tests pairs method draws n_unconverged parameters_ n_iter_ network sample_size

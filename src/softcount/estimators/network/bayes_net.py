@@ -21,7 +21,7 @@ from softcount.estimators.network.answers import Case, cells_of, node_of
 from softcount.estimators.network.training import Training
 from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
-from softcount.formats import network_tidy
+from softcount.formats import tidy
 from softcount.learning import settings
 from softcount.models.network.inference import Engine
 from softcount.models.network.labelled import NetworkFit, unseen_settings
@@ -190,7 +190,7 @@ class BayesNet(Averaged[NetworkFit], Training):
         return in_library(views.table(network, node_of(network, node)), network.library)
 
     def _table_of(self, model: Any) -> Any:
-        return network_tidy.to_table(model)
+        return tidy.parameter_table(replace(self._fitted, model=model))
 
     def summary(self) -> Summary:
         """What was read, how the fit went, and each node's table, as text."""

@@ -15,11 +15,12 @@ from softcount.formats import (
     arrows,
     envelope,
     network_file,
-    network_keywords,
-    network_tidy,
     networks,
+    tidy,
 )
 from softcount.formats.network_file import NetworkDocument
+from softcount.formats.specification import specified_node_entries, specified_nodes
+from softcount.formats.vocabulary import Vocabulary
 from softcount.models.network.graph import Graph
 from softcount.models.network.labelled import NetworkFit, all_entries, for_representatives
 from softcount.models.network.model import NetworkModel
@@ -49,7 +50,8 @@ def _written(estimator: Net, graph: Graph, entries: Sequence[Entry]) -> Net:
 
 
 def from_parameters(make: type[Net], table: Any, given: dict[str, Any]) -> Net:
-    written = make._take_written(given, network_keywords.KEYWORDS)
+    vocabulary = Vocabulary.of_nodes().naming(given.get("columns"))
+    written = make._take_written(given, vocabulary.keywords)
     if written and table is not None and "structure" not in given:
         table, given["structure"] = None, table  # in the place that the class gives it
     estimator = make(**given)
@@ -58,17 +60,19 @@ def from_parameters(make: type[Net], table: Any, given: dict[str, Any]) -> Net:
             raise SoftcountError("Give a table of parameters, or a structure and keywords.")
         if isinstance(table, str) and "->" in table:
             raise SoftcountError("A structure needs its tables too, as probabilities=.")
-        graph, entries = network_tidy.from_table(table)
+        graph, entries = tidy.read_network(table, vocabulary)
         estimator.structure = arrows.to_list(graph.parents_by_name())
         declared, nodes = estimator._declared(True), [graph.nodes[node] for node in graph.listed]
     else:
         declared = estimator._declared(True)
-        nodes = network_keywords.nodes_of(written, declared.parents, declared.states, declared.tied)
+        nodes = specified_nodes(
+            written, vocabulary, declared.parents, declared.states, declared.tied
+        )
     graph = Graph.of(nodes, declared.parents, declared.hidden, declared.tied)
     if not declared.hidden.keys() <= set(graph.named(graph.categories)):
         raise SoftcountError("Only a category can be hidden.")
     if table is None:
-        entries = network_keywords.from_keywords(written, graph, complete=True)
+        entries = specified_node_entries(written, graph)
     if declared.hidden:
         estimator.hidden = {n: list(graph.nodes[graph.places[n]].levels) for n in declared.hidden}
     return _written(estimator, graph, entries)

@@ -20,7 +20,7 @@ from softcount.estimators.opening import opened
 from softcount.estimators.progress import progress_bar
 from softcount.estimators.runs import Counts, announce_interrupted, remaining, watch_of
 from softcount.families.entries import Entry, keyed
-from softcount.formats.network_keywords import KEYWORDS, from_keywords
+from softcount.formats.keywords import fixed_node_entries
 from softcount.learning.em import Report
 from softcount.learning.network import structural_em
 from softcount.learning.network.fitting import Fitter, Named, largest_first
@@ -253,8 +253,7 @@ def _held(fixed: Any, start: NetworkFit | None, graph: Graph, named: bool) -> li
     if fixed is None:
         return []
     if isinstance(fixed, Mapping):
-        by_keyword = fixed if fixed.keys() & KEYWORDS.keys() else {"probabilities": fixed}
-        return for_representatives(from_keywords(by_keyword, graph), graph)
+        return for_representatives(fixed_node_entries(fixed, graph), graph)
     is_list = np.iterable(fixed) and not isinstance(fixed, str)
     names = list(map(namer(named), fixed if is_list else [fixed]))
     if start is None and names:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softcount.errors import SoftcountError, counted
-from softcount.formats.tidy import cells_of, typed_levels
+from softcount.formats.tidy import cells_of, parsed_levels
 from softcount.learning import settings
 from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Solution
@@ -37,7 +37,7 @@ def keywords_of(data: Any) -> dict[str, Any]:
         if set(own) == set(powers):
             coef[name] = [own[power] for power in powers]
         else:
-            levels = typed_levels("probability", name, list(own)) or ()
+            levels = parsed_levels(name, list(own))
             coef[name] = dict(zip(levels, own.values(), strict=True))
     return found | {"coef": coef}
 
