@@ -9,29 +9,45 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import pytest
 from conftest import REFERENCE
-from scipy import stats
+from exponential import Exponential
+from scipy import optimize, special, stats
 
 from softcount.errors import SoftcountError
-from softcount.learning.structure import Rules, SearchRows, score, search
+from softcount.families.kinds import kind_of
+from softcount.learning.structure.rows import SearchRows
+from softcount.learning.structure.rules import SearchRules
+from softcount.learning.structure.search import score, search
+from softcount.tables.columns import Column
 from softcount.threads import Threads
 
-CLIMB = Rules("hill-climb")
-BDEU = Rules("hill-climb", "bdeu", 4.0)
-EVERY_METHOD = [CLIMB, Rules("chow-liu"), Rules("tan", target=0)]
+CLIMB = SearchRules("hill-climb")
+BDEU = SearchRules("hill-climb", "bdeu", 4.0)
+EVERY_METHOD = [CLIMB, SearchRules("chow-liu"), SearchRules("tan", target=0)]
 MIXED = "category", "category", "real", "real", "count"
+LEAVES = {"count": "count", "wait": Exponential, "gamma": "gamma"}
 
 
-def sample_of(weights=None, **columns):
-    """Integers are categories, except under a name that starts with 'count'."""
-    kinds = [
-        "count" if name.startswith("count") else "real" if cells.dtype.kind == "f" else "category"
-        for name, cells in columns.items()
-    ]
-    pairs = list(zip(kinds, columns.values(), strict=True))
-    sizes = [int(cells.max()) + 1 if kind == "category" else 0 for kind, cells in pairs]
-    cells = [cells.astype(np.uint16 if kind == "category" else float) for kind, cells in pairs]
+def sample_of(weights=None, **arrays):
+    """A name that starts with that of a leaf has its kind. Other integers are categories."""
+    columns, cells = [], []
+    for name, values in arrays.items():
+        kind = "real" if values.dtype.kind == "f" else "category"
+        kind = next((LEAVES[leaf] for leaf in LEAVES if name.startswith(leaf)), kind)
+        levels = tuple(range(values.max() + 1)) if kind == "category" else ()
+        columns.append(Column(name, kind_of(kind), levels))
+        cells.append(values.astype(np.uint16 if levels else float))
     weights = np.ones(len(cells[0])) if weights is None else weights
-    return SearchRows(tuple(columns), tuple(kinds), tuple(sizes), tuple(cells), weights)
+    return SearchRows(tuple(columns), tuple(cells), weights)
+
+
+def with_sizes(sample, sizes):
+    pairs = zip(sample.columns, sizes, strict=True)
+    columns = [replace(column, levels=tuple(range(size))) for column, size in pairs]
+    return replace(sample, columns=tuple(columns))
+
+
+def kinds_of(sample):
+    return [column.kind.name for column in sample.columns]
 
 
 def tangled(seed, kinds, n_rows=400):
@@ -42,11 +58,12 @@ def tangled(seed, kinds, n_rows=400):
         signal = random.normal(size=n_rows)
         signal += sum(random.choice([0, 0.7, -1.2]) * cause for cause in causes)
         signal /= signal.std()
+        counts = random.poisson(np.exp(1 + signal / 2))
         columns[f"{kind}{node}"] = {
             "category": np.digitize(signal, [-0.5, 0.6][: 1 + node % 2]),
+            "count": counts,
             "real": signal,
-            "count": random.poisson(np.exp(1 + signal / 2)),
-        }[kind]
+        }.get(kind, np.exp(signal))
         causes.append(stats.zscore(columns[f"{kind}{node}"]))
     return sample_of(random.uniform(0.5, 2, n_rows), **columns)
 
@@ -60,9 +77,18 @@ def arcs(parents):
     return {(parent, child) for child, nodes in enumerate(parents) for parent in nodes}
 
 
+def fitted_gamma(y, weights, is_exponential):
+    """The shape solves log a - digamma(a) = log mean - mean log."""
+    mean, shape = np.average(y, weights=weights), 1
+    if not is_exponential:
+        gap = np.log(mean) - np.average(np.log(y), weights=weights)
+        shape = optimize.brentq(lambda a: np.log(a) - special.digamma(a) - gap, 1e-3, 1e9)
+    return stats.gamma(shape, scale=mean / shape)
+
+
 def plain_family(sample, rules, child, parents):
     """One setting at a time, from SciPy's densities. Trees have no penalty."""
-    categories = [node for node in parents if sample.kinds[node] == "category"]
+    categories = [node for node in parents if kinds_of(sample)[node] == "category"]
     reals = [sample.cells[node] for node in parents if node not in categories]
     every = list(itertools.product(*(range(sample.sizes[node]) for node in categories)))
     total = parameters = 0
@@ -71,7 +97,7 @@ def plain_family(sample, rules, child, parents):
         for node, level in zip(categories, setting, strict=True):
             rows &= sample.cells[node] == level
         y, weights = sample.cells[child][rows], sample.weights[rows]
-        if sample.kinds[child] == "category":
+        if kinds_of(sample)[child] == "category":
             counts = np.bincount(y, weights, sample.sizes[child])
             if rules.criterion == "bdeu":
                 prior = rules.sample_size / len(every) / len(counts)
@@ -80,9 +106,16 @@ def plain_family(sample, rules, child, parents):
             else:
                 total += sum(n * math.log(n / counts.sum()) for n in counts if n)
                 parameters += len(counts) - 1
-        elif sample.kinds[child] == "count":
-            total += weights @ stats.poisson.logpmf(y, np.average(y, weights=weights))
+        elif kinds_of(sample)[child] == "count":
+            rate = np.average(y, weights=weights) if len(y) else 1
+            total += weights @ stats.poisson.logpmf(y, rate)
             parameters += 1
+        elif kinds_of(sample)[child] != "real":
+            size = 2 if kinds_of(sample)[child] == "gamma" else 1
+            is_sound = weights.sum() >= 2 * size and len(set(y)) >= size
+            fitted_to = (y, weights) if is_sound else (sample.cells[child], sample.weights)
+            total += weights @ fitted_gamma(*fitted_to, is_exponential=size == 1).logpdf(y)
+            parameters += size
         elif weights.sum() < 2 * (len(reals) + 2):  # too few rows: the column's own variance
             variance = np.cov(sample.cells[child], aweights=sample.weights, ddof=0)
             total -= weights.sum() * stats.norm.entropy(scale=variance**0.5)
@@ -102,7 +135,7 @@ def plain_scorer(sample, rules):
 
 
 def legal_graphs(sample, rules):
-    kinds, options = sample.kinds, []
+    kinds, options = kinds_of(sample), []
     for child in range(len(kinds)):
         others = [
             node
@@ -131,10 +164,44 @@ def legal_graphs(sample, rules):
 def test_scores_equal_the_plain_formulas(kinds, rules):
     sample = tangled(0, kinds)
     if "real" not in kinds:  # with a level that never occurs
-        sample = replace(sample, sizes=(3, *sample.sizes[1:]))
+        sample = with_sizes(sample, (3, *sample.sizes[1:]))
     plain = plain_scorer(sample, rules)
     for graph in list(legal_graphs(sample, rules))[::-13]:
         assert score(sample, rules, graph) == pytest.approx(plain(graph), rel=1e-11)
+
+
+@pytest.mark.parametrize("leaf", LEAVES)
+@pytest.mark.parametrize("small", [1 << 15, 64], ids=["one table", "diagonal blocks"])
+def test_scores_of_any_leaf_equal_the_plain_formulas(leaf, small, monkeypatch):
+    monkeypatch.setattr("softcount.learning.structure.leaf_scores.SMALL", small)
+    monkeypatch.setattr("softcount.learning.structure.leaf_scores.MOST_CELLS", 100 * small)
+    drawn = tangled(1, ["category"] * 3 + [leaf], 300)
+    many = np.random.default_rng(0).permutation(300) // 3  # some settings have too few rows
+    sample = sample_of(drawn.weights, many=many, **dict(zip(drawn.names, drawn.cells, strict=True)))
+    plain = plain_scorer(sample, CLIMB)
+    for parents in (), (1,), (2, 3), (1, 2, 3), (0,):
+        graph = ((),) * 4 + (parents,)
+        assert score(sample, CLIMB, graph) == pytest.approx(plain(graph), rel=1e-10)
+
+
+@pytest.mark.parametrize("leaf", LEAVES)
+@pytest.mark.parametrize("rules", EVERY_METHOD, ids=lambda rules: rules.method)
+def test_every_method_finds_the_best_parents_of_any_leaf(leaf, rules):
+    sample = tangled(4, ["category"] * 3 + [leaf], 1500)
+    plain, graphs = plain_scorer(sample, rules), list(legal_graphs(sample, rules))
+    if rules.is_tree:
+        graphs = [graph for graph in graphs if sum(not nodes for nodes in graph) == 1]
+    found = run(sample, rules)
+    assert found[3]
+    assert plain(found) == pytest.approx(max(map(plain, graphs)), rel=1e-10)
+
+
+@pytest.mark.parametrize(("leaf", "level"), [("gamma", 1.0), ("wait", 0.0)])
+def test_a_leaf_gains_nothing_where_its_density_has_no_bound(leaf, level):
+    random = np.random.default_rng(0)
+    group = np.arange(400) < 5
+    values = np.where(group, level, random.exponential(size=400))
+    assert run(sample_of(group=group * 1, **{leaf: values})) == ((), ())
 
 
 def test_a_family_with_more_settings_than_a_word_can_number():
@@ -142,7 +209,8 @@ def test_a_family_with_more_settings_than_a_word_can_number():
     first = random.integers(2, size=60)
     columns = {f"copy{node}": np.zeros(60, int) for node in range(70)}
     sample = sample_of(first=first, **columns, child=first)
-    sample = replace(sample, sizes=(2,) * 72, weights=np.full(60, 1 / 60))  # no penalty at N = 1
+    sample = with_sizes(sample, (2,) * 72)
+    sample = replace(sample, weights=np.full(60, 1 / 60))  # no penalty at N = 1
     alone = ((),) * 71
     gain = score(sample, BDEU, (*alone, tuple(range(71)))) - score(sample, BDEU, (*alone, ()))
     # The child copies a parent and the prior is tiny, so each of two settings costs ln 2.
@@ -152,7 +220,11 @@ def test_a_family_with_more_settings_than_a_word_can_number():
 @pytest.mark.parametrize("seed", range(24))
 def test_trees_are_the_best_of_all_trees(seed):
     sample = tangled(seed, [["category"] * 5, MIXED, ["category"] + ["real"] * 4][seed % 3])
-    rules = [Rules("chow-liu"), Rules("chow-liu", target=2), Rules("tan", target=0)][seed // 3 % 3]
+    rules = [
+        SearchRules("chow-liu"),
+        SearchRules("chow-liu", target=2),
+        SearchRules("tan", target=0),
+    ][seed // 3 % 3]
     if seed >= 9:
         pairs = np.random.default_rng(seed).permutation(list(itertools.permutations(range(5), 2)))
         required = frozenset([(2, 3)] * (seed % 2))
@@ -197,7 +269,7 @@ def test_a_mixed_network_is_recovered_on_any_number_of_threads():
 @pytest.mark.parametrize(("unit", "offset"), [(1, 1e9), (1e-200, 0), (1e200, 0)])
 def test_units_and_offsets_change_only_the_jacobian(unit, offset):
     sample, truth = known_network(2000)
-    pairs = zip(sample.cells, sample.kinds, strict=True)
+    pairs = zip(sample.cells, kinds_of(sample), strict=True)
     moved = replace(sample, cells=tuple(c * unit + offset if k == "real" else c for c, k in pairs))
     assert run(moved) == truth
     expected = score(sample, CLIMB, truth) - 3 * 2000 * math.log(unit)
@@ -240,7 +312,7 @@ def test_nearly_collinear_columns_end_the_search():
 def test_a_table_that_is_too_large_is_used_only_if_required():
     wide = np.arange(6000) % 3000
     sample = sample_of(a=wide, b=wide, c=wide % 2)
-    assert run(sample, Rules("chow-liu")) == ((), (2,), (0,))
+    assert run(sample, SearchRules("chow-liu")) == ((), (2,), (0,))
     assert (0, 1) in arcs(run(sample, replace(CLIMB, required=frozenset({(0, 1)}))))
 
 
@@ -260,7 +332,7 @@ def test_the_start_is_kept_unless_beaten_and_mended_if_illegal():
 
 def test_a_tie_between_directions_goes_by_name():
     a, b = tangled(2, ["category"] * 2).cells
-    for rules in CLIMB, Rules("chow-liu"):
+    for rules in CLIMB, SearchRules("chow-liu"):
         assert run(sample_of(a=a, b=b), rules) == ((), (0,))
         assert run(sample_of(b=a, a=b), rules) == ((1,), ())
     assert run(sample_of(a=a, b=b), start=((1,), ())) == ((1,), ())
@@ -282,15 +354,14 @@ def test_copies_and_orders_change_nothing(rules, kinds):
         random.permutation(size).astype(np.uint8)[column[rows]] if size else column[rows]
         for column, size in zip(sample.cells, sample.sizes, strict=True)
     ]
-    parts = sample.names, sample.kinds, sample.sizes, cells
-    other = SearchRows(*(tuple(part[node] for node in order) for part in parts), np.ones(len(rows)))
+    other = SearchRows(sample.columns, tuple(cells), np.ones(len(rows))).reordered(order)
     found = run(other, rules if rules.target is None else replace(rules, target=order.index(0)))
     assert {(order[a], order[b]) for a, b in arcs(found)} == arcs(run(sample, rules)) != set()
 
 
 @pytest.mark.parametrize("rules", [*EVERY_METHOD, BDEU])
 def test_threads_change_nothing_among_categories(rules, monkeypatch):
-    monkeypatch.setattr("softcount.learning.structure.categories.WORTH_THREADS", 0)
+    monkeypatch.setattr("softcount.learning.structure.categorical_scores.WORTH_THREADS", 0)
     sample = tangled(0, ["category"] * 12, 3000)
     assert run(sample, rules, n_jobs=3) == run(sample, rules)
 
@@ -298,21 +369,24 @@ def test_threads_change_nothing_among_categories(rules, monkeypatch):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        (Rules("hill-climb", required={(2, 3), (3, 2)}), "cycle, 'real2' -> 'real3' -> 'real2'"),
-        (Rules("tan", required={(2, 3)}, forbidden={(2, 3)}), "'real2' -> 'real3' is both"),
-        (Rules("hill-climb", required={(2, 0)}), "'real2' -> 'category0' is not possible"),
-        (Rules("hill-climb", required={(4, 2)}), "cannot have a count parent"),
-        (Rules("hill-climb", required={(0, 2), (1, 2)}, max_parents=1), "'real2' must have"),
-        (Rules("hill-climb", max_parents=-1), "0 or more"),
-        (Rules("chow-liu", required={(0, 2), (1, 2)}), "A tree gives 'real2' one parent"),
-        (Rules("chow-liu", required={(0, 2)}, target=2), "'real2' is the root"),
-        (Rules("tan", required={(2, 3)}, target=0, max_parents=1), "'real3' must have"),
-        (Rules("tan", target=2), "The class 'real2' is a real column"),
-        (Rules("tan"), "needs a target"),
+        (
+            SearchRules("hill-climb", required={(2, 3), (3, 2)}),
+            "cycle, 'real2' -> 'real3' -> 'real2'",
+        ),
+        (SearchRules("tan", required={(2, 3)}, forbidden={(2, 3)}), "'real2' -> 'real3' is both"),
+        (SearchRules("hill-climb", required={(2, 0)}), "'real2' -> 'category0' is not possible"),
+        (SearchRules("hill-climb", required={(4, 2)}), "cannot have a count parent"),
+        (SearchRules("hill-climb", required={(0, 2), (1, 2)}, max_parents=1), "'real2' must have"),
+        (SearchRules("hill-climb", max_parents=-1), "0 or more"),
+        (SearchRules("chow-liu", required={(0, 2), (1, 2)}), "A tree gives 'real2' one parent"),
+        (SearchRules("chow-liu", required={(0, 2)}, target=2), "'real2' is the root"),
+        (SearchRules("tan", required={(2, 3)}, target=0, max_parents=1), "'real3' must have"),
+        (SearchRules("tan", target=2), "The class 'real2' is a real column"),
+        (SearchRules("tan"), "needs a target"),
         (BDEU, "not the numbers in 'real2', 'real3', 'count4'"),
-        (Rules("hill-climb", "bdeu", 0.0), "must be positive"),
-        (Rules("hill-climb", "bde"), "Did you mean 'bdeu'"),
-        (Rules("hillclimb"), "Did you mean 'hill-climb'"),
+        (SearchRules("hill-climb", "bdeu", 0.0), "must be positive"),
+        (SearchRules("hill-climb", "bde"), "Did you mean 'bdeu'"),
+        (SearchRules("hillclimb"), "Did you mean 'hill-climb'"),
     ],
 )
 def test_contradictions_are_refused_by_name(rules, message):

@@ -1,4 +1,4 @@
-"""A graph written by hand: "a -> b, c; b -> d", or a list of arcs."""
+"""A graph is specified by hand as "a -> b, c; b -> d", as a list of arcs, or as a table."""
 
 import itertools
 import re
@@ -18,14 +18,17 @@ TOKEN = re.compile(r'"([^"\n]+)"|(->|[,;\n])|#.*|((?:(?!->|(?<=\s)#)[^,;\n"])+)|
 
 def parse(text: str) -> Parents:
     """Statements end at ';' or a line's end. Each is groups of names with '->' between them."""
-    items, groups, wants_name = list[Any](), [list[str]()], True
+    items: list[str | tuple[str, str]] = []
+    groups: list[list[str]] = [[]]
+    wants_name = True
     for found in TOKEN.finditer(text + "\n"):
         quoted, mark, plain, stray = found.groups()
         plain = (plain or "").strip()
         is_empty = groups == [[]] and mark in (";", "\n")
         if stray or "<-" in plain or (mark and wants_name and not is_empty):
             _refuse(text, found.start())
-        if name := quoted or plain:
+        name = quoted or plain
+        if name:
             if not wants_name:
                 _refuse(text, found.start())
             groups[-1].append(name)
@@ -33,9 +36,8 @@ def parse(text: str) -> Parents:
         elif mark == "->":
             groups.append([])
         elif mark in (";", "\n"):
-            items += [
-                arc for pair in itertools.pairwise(groups) for arc in itertools.product(*pair)
-            ]
+            for parents, children in itertools.pairwise(groups):
+                items.extend(itertools.product(parents, children))
             groups = [[]]
         wants_name = bool(mark) or (wants_name and not name)
     return from_list(items, str)
@@ -54,24 +56,29 @@ def read(path: Path) -> Parents:
 
 
 def from_table(table: Table, name: Callable[[Any], str]) -> Parents:
-    """An arc per row. The header must say which way it points."""
-    columns = {own.strip().casefold(): own for own in table.places}
-    if not (header := next((pair for pair in HEADERS if columns.keys() >= set(pair)), None)):
+    """Read an arc from each row. The header must say which way it points."""
+    columns = {column.strip().casefold(): column for column in table.places}
+    header = next((pair for pair in HEADERS if columns.keys() >= set(pair)), None)
+    if header is None:
         raise SoftcountError(
             f"A table of arcs needs the columns 'from' and 'to', but has {listing(table.places)}."
         )
-    ends = [table.labels(columns[own]) for own in header]
-    if not (whole := ends[0].codes.astype(bool) & ends[1].codes.astype(bool)).all():
-        raise SoftcountError(f"The arc in {table.row_name(whole.argmin())} lacks an end.")
-    names = [(own.plain(), own.codes) for own in ends]
-    return from_list(zip(*([own[c - 1] for c in codes] for own, codes in names), strict=True), name)
+    ends = [table.labels(columns[word]) for word in header]
+    is_whole = (ends[0].codes > 0) & (ends[1].codes > 0)
+    if not is_whole.all():
+        raise SoftcountError(f"The arc in {table.row_name(is_whole.argmin())} lacks an end.")
+    names = []
+    for end in ends:
+        labels = end.plain()
+        names.append([labels[code - 1] for code in end.codes])
+    return from_list(zip(*names, strict=True), name)
 
 
 def _refuse(text: str, position: int) -> None:
     line = text.count("\n", 0, position)
-    shown = (text + "\n").split("\n")[line].strip()[:80]
+    excerpt = (text + "\n").split("\n")[line].strip()[:80]
     raise SoftcountError(
-        f"Cannot read line {line + 1} of the structure, {shown!r}. Write arcs as 'a -> b, c; "
+        f"Cannot read line {line + 1} of the structure, {excerpt!r}. Write arcs as 'a -> b, c; "
         "b -> d', and put a name that holds such marks in double quotation marks."
     )
 
@@ -90,6 +97,10 @@ def from_list(items: Iterable[Any], name: Callable[[Any], str]) -> Parents:
     return parents
 
 
-def to_list(parents: Parents) -> list[Any]:
-    """The list from which `from_list` makes these parents, in the same order."""
-    return [*parents, *((parent, child) for child, own in parents.items() for parent in own)]
+def arcs_of(parents: Parents) -> list[tuple[str, str]]:
+    return [(parent, child) for child in parents for parent in parents[child]]
+
+
+def to_list(parents: Parents) -> list[str | tuple[str, str]]:
+    """Return the list from which `from_list` makes these parents, in the same order."""
+    return [*parents, *arcs_of(parents)]

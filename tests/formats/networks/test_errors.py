@@ -11,7 +11,8 @@ import pytest
 from file_samples import LAWN, SAMPLES, sample
 
 from softcount import SoftcountError, SoftcountWarning
-from softcount.formats.networks import Node, limits, read, write
+from softcount.formats.networks import Node, read, write
+from softcount.formats.networks.nodes import MOST
 
 RAIN, HOSE, WET = LAWN
 RESULTS = (
@@ -204,7 +205,7 @@ def test_small_files_that_claim_much_take_little_memory(name, make, words, tmp_p
     ],
 )
 def test_limits(extension, what, also_written, tmp_path, monkeypatch):
-    monkeypatch.setitem(limits.MOST, what, 10)
+    monkeypatch.setitem(MOST, what, 10)
     path = sample(tmp_path, extension)
     assert f"more than 10 {what}" in refusal(path)
     if also_written:

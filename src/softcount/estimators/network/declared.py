@@ -14,7 +14,7 @@ from softcount.estimators.findings import name_for
 from softcount.formats import arrows, networks
 from softcount.formats.arrows import Parents
 from softcount.learning import settings
-from softcount.learning.structure import Rules
+from softcount.learning.structure.rules import SearchRules
 from softcount.models.network.graph import Graph
 from softcount.models.network.labelled import NetworkFit
 from softcount.tables.columns import MOST_LEVELS, Label, as_label, is_gap
@@ -130,7 +130,9 @@ def _from_model_file(path: Path) -> tuple[Parents, NetworkFit]:
     return network.graph.parents_by_name(), network
 
 
-def rules_of(given: Mapping[str, Any], graph: Graph, sample_size: float, name: Namer) -> Rules:
+def rules_of(
+    given: Mapping[str, Any], graph: Graph, sample_size: float, name: Namer
+) -> SearchRules:
     """The rules of a search, from the estimator's arguments."""
 
     def place(node: str) -> int:
@@ -145,10 +147,10 @@ def rules_of(given: Mapping[str, Any], graph: Graph, sample_size: float, name: N
             raise SoftcountError(f"{what} must be arcs, as in 'a -> b' or [('a', 'b')].")
         return frozenset((place(parent), place(child)) for parent, child in pairs)
 
-    if odd := [c.name for c in graph.nodes if c.kind not in ("category", "real", "count")]:
+    if odd := [c.name for c in graph.nodes if c.is_text]:
         raise SoftcountError(f"A search takes categories, reals and counts. Ignore {listing(odd)}.")
     most, target = given["max_parents"], given["target"]
-    return Rules(
+    return SearchRules(
         settings.one_of("search", given["search"], SEARCHES),
         settings.one_of("criterion", given["criterion"], ("bic", "bdeu")),
         sample_size,

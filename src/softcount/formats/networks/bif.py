@@ -1,4 +1,4 @@
-"""BIF, the Bayesian Interchange Format."""
+"""This reads and writes BIF, the Bayesian Interchange Format."""
 
 import functools
 import itertools
@@ -11,20 +11,20 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, unknown
-from softcount.formats.networks.draft import (
+from softcount.formats.networks.nodes import Axes, Node, check_size, row_name
+from softcount.formats.networks.reading import (
     Definition,
     Draft,
     LineError,
     Variable,
     at_line,
     check_count,
+    decoded,
+    numbers,
+    parsed,
     unsupported,
 )
-from softcount.formats.networks.limits import check_size
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.rows import Axes, row_name
-from softcount.formats.networks.spelling import UNPRINTABLE, Spelling
-from softcount.formats.networks.text import decoded, numbers, parsed, row_texts
+from softcount.formats.networks.writing import UNPRINTABLE, Spelling, row_texts
 
 # Far more than the specification allows, because published networks have states such as >=7.5.
 BARE = r'(?:[^\s,;|(){}"\/]|\/(?![\/*]))++'
@@ -53,11 +53,11 @@ _PROPERTY: /property\b(?:"[^"\n]*+"|[^;])*+;/
 %ignore /\/\*[\s\S]*?\*\//
 """
 
-_HELD = rf'[^"{UNPRINTABLE}]+'
+_ALLOWED = rf'[^"{UNPRINTABLE}]+'
 _KEYWORD = r"(?:network|variable|probability|property|type|discrete|default|table)\Z"
 _PLAIN = rf"(?!{_KEYWORD}|\d+[eE]-?\d)\d*[A-Za-z_][\w.-]*"
-NAMES = Spelling(_HELD, rf"(?a){_PLAIN}")
-STATES = Spelling(_HELD, rf"(?a){_PLAIN}|-?\d+")
+NAMES = Spelling(_ALLOWED, rf"(?a){_PLAIN}")
+STATES = Spelling(_ALLOWED, rf"(?a){_PLAIN}|-?\d+")
 
 
 def parse(data: bytes) -> Draft:
@@ -102,13 +102,13 @@ def _numbers(runs: Sequence[Any]) -> Floats:
 
 
 def _entries(name: str, body: list[Any], axes: Axes, states: Sequence[str]) -> Floats:
-    """The table that a block's statements add up to."""
-    codes = {parent: {state: n for n, state in enumerate(own)} for parent, own in axes.items()}
+    """Build the table that a block's statements add up to."""
+    codes = {parent: {state: n for n, state in enumerate(axes[parent])} for parent in axes}
     height = math.prod(map(len, axes.values()))
     table, given = np.empty((height, len(states))), np.zeros(height, dtype=bool)
     default = None
     for statement in body:
-        runs = statement.children[statement.data == "row" :]
+        runs = statement.children[1:] if statement.data == "row" else statement.children
         values = _numbers(runs)
         with at_line(runs[0].line):
             check_count(name, values.size, table.size if statement.data == "table" else len(states))
@@ -145,13 +145,13 @@ def _row(name: str, codes: dict[str, dict[str, int]], labels: Sequence[str]) -> 
             f"{counted(len(labels), 'state')}. Name one for each parent."
         )
     row = 0
-    for (parent, own), label in zip(codes.items(), labels, strict=True):
-        if label not in own:
+    for (parent, levels), label in zip(codes.items(), labels, strict=True):
+        if label not in levels:
             raise SoftcountError(
                 f"A row of {name!r} has a wrong label for {parent!r}. "
-                f"{unknown('state', label, own)}"
+                f"{unknown('state', label, levels)}"
             )
-        row = row * len(own) + own[label]
+        row = row * len(levels) + levels[label]
     return row
 
 
@@ -159,14 +159,14 @@ def _quoted(word: str) -> str:
     return word if re.fullmatch(BARE, word) else f'"{word}"'
 
 
-def lines(nodes: Sequence[Node]) -> Iterator[str]:
+def write(nodes: Sequence[Node]) -> Iterator[str]:
     states = {node.name: [_quoted(state) for state in node.states] for node in nodes}
     rows = sum(math.prod(len(states[parent]) for parent in node.parents) for node in nodes)
     check_size(rows + 4 * len(nodes) + 1, "statements")
     yield "network unknown {\n}"
-    for name, own in states.items():
+    for name, levels in states.items():
         yield f"variable {_quoted(name)} {{"
-        yield f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};\n}}"
+        yield f"  type discrete [ {len(levels)} ] {{ {', '.join(levels)} }};\n}}"
     for node in nodes:
         assert node.table is not None
         given = f" | {', '.join(map(_quoted, node.parents))}" if node.parents else ""

@@ -1,9 +1,9 @@
-"""Graphviz DOT: a drawing of the arcs, without states or tables."""
+"""This writes Graphviz's DOT, a drawing of the arcs without states or tables."""
 
 from collections.abc import Iterator, Sequence
 
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.spelling import UNPRINTABLE, Spelling
+from softcount.formats.networks.nodes import Node
+from softcount.formats.networks.writing import UNPRINTABLE, Spelling
 
 NAMES = Spelling(rf"(?:\n|[^{UNPRINTABLE}])+")
 STATES = Spelling(r"(?s).*")
@@ -11,7 +11,7 @@ STATES = Spelling(r"(?s).*")
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 
 
-def lines(nodes: Sequence[Node]) -> Iterator[str]:
+def write(nodes: Sequence[Node]) -> Iterator[str]:
     quoted = {node.name: f'"{node.name.translate(ESCAPES)}"' for node in nodes}
     yield "digraph network {"
     for node in nodes:

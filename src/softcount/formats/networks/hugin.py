@@ -1,15 +1,22 @@
-"""NET, the language of Hugin."""
+"""This reads and writes NET, the language of Hugin."""
 
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from softcount.formats.networks.draft import Definition, Draft, LineError, Variable, unsupported
-from softcount.formats.networks.graph import places
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.spelling import UNPRINTABLE, Spelling
-from softcount.formats.networks.text import decoded, numbers, parsed, row_texts
+from softcount.formats.networks.nodes import Node
+from softcount.formats.networks.reading import (
+    Definition,
+    Draft,
+    LineError,
+    Variable,
+    decoded,
+    numbers,
+    parsed,
+    unsupported,
+)
+from softcount.formats.networks.writing import UNPRINTABLE, Spelling, page_positions, row_texts
 
 INSIDE = r"(?:[^\"\\\n]|\\.)*+"  # of a string
 STRING_OR_COMMENT = re.compile(rf'("{INSIDE}"?)|%.*')
@@ -58,7 +65,7 @@ def parse(data: bytes) -> Draft:
 
 
 def _value(attributes: Any, key: str) -> Any:
-    """The attribute's token, or an empty string."""
+    """Return the attribute's token, or an empty string."""
     found = [value for name, value in (a.children for a in attributes.children) if name == key]
     if len(found) > 1:
         raise LineError(found[1].line, f"The attribute {key!r} is given twice. Remove one.")
@@ -100,8 +107,8 @@ def _definition(opening: Any, heads: Any, given: Any, attributes: Any) -> Defini
     return Definition(line, name, tuple(map(str, given.children if given else ())), values)
 
 
-def lines(nodes: Sequence[Node]) -> Iterator[str]:
-    place = places(nodes)
+def write(nodes: Sequence[Node]) -> Iterator[str]:
+    place = page_positions(nodes)
     bottom = max(down for _, down in place.values())
     yield "net\n{\n    node_size = (100 40);\n}"
     for node in nodes:

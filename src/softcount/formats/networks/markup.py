@@ -1,4 +1,4 @@
-"""XML, read into elements that know their line. Entities are refused, so nothing can expand."""
+"""XML is read into elements that know their line. Entities are refused, so nothing can expand."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from typing import NoReturn
 from xml.parsers import expat
 
 from softcount.errors import SoftcountError
-from softcount.formats.networks.draft import LineError
-from softcount.formats.networks.limits import check_size
+from softcount.formats.networks.nodes import check_size
+from softcount.formats.networks.reading import LineError
 
 HEAD = '<?xml version="1.0" encoding="UTF-8"?>'
 
@@ -43,7 +43,7 @@ class Element:
 
 
 def root(data: bytes, tag: str, title: str) -> Element:
-    """The outermost element, which in a file of the format `title` has this tag."""
+    """Parse the outermost element, which in a file of the format `title` has this tag."""
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.specified_attributes = True  # a DTD's defaults would be copied into every element

@@ -1,16 +1,23 @@
-"""The format of the UAI inference competitions. Nodes and states are known by their numbers."""
+"""This reads the format of the UAI competitions, whose nodes and states have only numbers."""
 
 import re
 
-from softcount.formats.networks.draft import Definition, Draft, LineError, Variable, at_line
-from softcount.formats.networks.limits import check_size
-from softcount.formats.networks.text import decoded, numbers
+from softcount.formats.networks.nodes import check_size
+from softcount.formats.networks.reading import (
+    Definition,
+    Draft,
+    LineError,
+    Variable,
+    at_line,
+    decoded,
+    numbers,
+)
 
 WORD = re.compile(r"\S+")
 
 
-class Words:
-    """A file's words, taken in order. Line breaks mean nothing, but errors name them."""
+class WordStream:
+    """A file's words are taken in order. Line breaks mean nothing, but errors name them."""
 
     def __init__(self, text: str) -> None:
         self.text, self.matches = text, WORD.finditer(text)
@@ -53,8 +60,9 @@ class Words:
 
 def parse(data: bytes) -> Draft:
     text, comments = re.subn(r"#.*", "", decoded(data))
-    words = Words(text)
-    if (kind := words.take("BAYES")).upper() != "BAYES":
+    words = WordStream(text)
+    kind = words.take("BAYES")
+    if kind.upper() != "BAYES":
         raise LineError(
             words.line,
             f"The file starts with {kind[:30]!r}. Only BAYES files hold a Bayesian network; "
@@ -70,7 +78,8 @@ def parse(data: bytes) -> Draft:
     # Each state has an entry, so the file's own length bounds the names made here.
     spare = len(text)
     for node, (size, line) in enumerate(sizes):
-        if (spare := spare - size) < 0:
+        spare -= size
+        if spare < 0:
             raise LineError(line, f"The file is too short for the {size:,} states of node {node}.")
         draft.variables.append(Variable(line, str(node), tuple(map(str, range(size)))))
     if comments and any(len(scope) > 2 for scope in scopes):

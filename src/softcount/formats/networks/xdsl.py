@@ -1,4 +1,4 @@
-"""XDSL, the format of GeNIe and SMILE."""
+"""This reads and writes XDSL, the format of GeNIe and SMILE."""
 
 import functools
 import math
@@ -8,20 +8,18 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, unknown
-from softcount.formats.networks.draft import (
+from softcount.formats.networks.markup import HEAD, Element, root
+from softcount.formats.networks.nodes import Axes, Node
+from softcount.formats.networks.reading import (
     Definition,
     Draft,
     LineError,
     Variable,
     check_count,
+    numbers,
     unsupported,
 )
-from softcount.formats.networks.graph import parents_first, places
-from softcount.formats.networks.markup import HEAD, Element, root
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.rows import Axes
-from softcount.formats.networks.spelling import Spelling
-from softcount.formats.networks.text import numbers, row_texts
+from softcount.formats.networks.writing import Spelling, page_positions, parents_first, row_texts
 
 # GeNIe wants identifiers. States such as 0 and 1 are common, and other readers take them.
 _IDENTIFIER = r"(?a)[A-Za-z]\w*"
@@ -31,7 +29,8 @@ STATES = Spelling(r"\w+", _IDENTIFIER)
 
 def parse(data: bytes) -> Draft:
     top = root(data, "smile", "XDSL")
-    if dynamic := top.every("dynamic"):
+    dynamic = top.every("dynamic")
+    if dynamic:
         raise LineError(dynamic[0].line, "This network is dynamic. Unroll it in GeNIe first.")
     draft = Draft()
     for element in top.only("nodes").children:
@@ -68,7 +67,7 @@ def _definition(element: Element) -> Definition:
 
 
 def _certain(name: str, results: list[str], axes: Axes, states: Sequence[str]) -> Floats:
-    """The table of a node that takes one known state for each setting of its parents."""
+    """Build the table of a node that takes one known state for each setting of its parents."""
     check_count(name, len(results), math.prod(map(len, axes.values())))
     codes = {state: code for code, state in enumerate(states)}
     table = np.zeros((len(results), len(states)))
@@ -81,7 +80,7 @@ def _certain(name: str, results: list[str], axes: Axes, states: Sequence[str]) -
     return table
 
 
-def lines(nodes: Sequence[Node]) -> Iterator[str]:
+def write(nodes: Sequence[Node]) -> Iterator[str]:
     yield from (HEAD, '<smile version="1.0" id="Network" numsamples="10000">', "  <nodes>")
     for node in parents_first(nodes):  # SMILE resolves each parent as it reads
         assert node.table is not None
@@ -93,7 +92,7 @@ def lines(nodes: Sequence[Node]) -> Iterator[str]:
         yield "    </cpt>"
     yield from ("  </nodes>", "  <extensions>")
     yield '    <genie version="1.0" app="softcount" name="Network">'
-    for name, (left, top) in places(nodes).items():
+    for name, (left, top) in page_positions(nodes).items():
         yield f'      <node id="{name}">'
         yield f"        <name>{name}</name>"
         yield '        <interior color="ffffff" />'

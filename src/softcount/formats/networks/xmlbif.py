@@ -1,13 +1,19 @@
-"""XMLBIF 0.3."""
+"""This reads and writes XMLBIF 0.3."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from softcount.formats.networks.draft import Definition, Draft, LineError, Variable, unsupported
 from softcount.formats.networks.markup import HEAD, root
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.spelling import UNPRINTABLE, Spelling
-from softcount.formats.networks.text import numbers, row_texts
+from softcount.formats.networks.nodes import Node
+from softcount.formats.networks.reading import (
+    Definition,
+    Draft,
+    LineError,
+    Variable,
+    numbers,
+    unsupported,
+)
+from softcount.formats.networks.writing import UNPRINTABLE, Spelling, row_texts
 
 # Readers drop the white space around an element's text.
 NAMES = STATES = Spelling(rf"(?!\s)[^{UNPRINTABLE}]+(?<!\s)")
@@ -15,7 +21,8 @@ NAMES = STATES = Spelling(rf"(?!\s)[^{UNPRINTABLE}]+(?<!\s)")
 
 def parse(data: bytes) -> Draft:
     network = root(data, "bif", "XMLBIF").only("network")
-    if old := network.every("probability"):  # its tables are in another order
+    old = network.every("probability")
+    if old:  # its tables are in another order
         raise LineError(old[0].line, "This is XMLBIF from before 0.3. Save it as XMLBIF 0.3.")
     draft = Draft()
     for variable in network.every("variable"):
@@ -34,7 +41,7 @@ def _elements(tag: str, *texts: str) -> list[str]:
     return [f"  <{tag}>{escape(text, quote=False)}</{tag}>" for text in texts]
 
 
-def lines(nodes: Sequence[Node]) -> Iterator[str]:
+def write(nodes: Sequence[Node]) -> Iterator[str]:
     yield from (HEAD, '<BIF VERSION="0.3">', "<NETWORK>", "<NAME>unknown</NAME>")
     for node in nodes:
         yield '<VARIABLE TYPE="nature">'

@@ -10,11 +10,13 @@ import numpy as np
 
 from softcount.arrays import Flags
 from softcount.families.entries import keyed
-from softcount.learning import structure
 from softcount.learning.em import Run
 from softcount.learning.network.fitting import Fitter, Named
 from softcount.learning.points import Point
 from softcount.learning.starts import StartCounts
+from softcount.learning.structure import search as structure
+from softcount.learning.structure.rows import SearchRows
+from softcount.learning.structure.rules import SearchRules
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import Engine
 from softcount.models.network.model import NetworkModel
@@ -31,13 +33,13 @@ MOST_NEEDED = 8  # weak arcs that prove needed, before pruning stops
 
 
 def search(
-    fitter: Fitter, first: Graph, rules: structure.Rules, rows: Rows, is_given: bool
+    fitter: Fitter, first: Graph, rules: SearchRules, rows: Rows, is_given: bool
 ) -> tuple[Run[NetworkModel], StartCounts]:
     """`first` is the graph to begin at: the user's if it `is_given`, or else one without arcs."""
     plan, threads, seed = fitter.plan, fitter.threads, int(fitter.plan.random.integers(2**63))
     rows = rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
 
-    def best(sample: structure.SearchRows, start: Graph | None) -> Graph:
+    def best(sample: SearchRows, start: Graph | None) -> Graph:
         parents = tuple(tuple(sorted(own)) for own in start.parents) if start else None
         found = structure.search(sample, rules, parents, threads, np.random.default_rng(seed))
         return replace(first, parents=found)
@@ -77,7 +79,7 @@ def _refitted(fitter: Fitter, graph: Graph, filled: Rows, rows: Rows) -> Point[N
 
 
 def _pruned(
-    fitter: Fitter, model: NetworkModel, rules: structure.Rules, rows: Rows, filled: Rows
+    fitter: Fitter, model: NetworkModel, rules: SearchRules, rows: Rows, filled: Rows
 ) -> NetworkModel:
     """Completions drawn from an arc support that arc. So weak ones are tried on the real rows."""
     best, sample = _refitted(fitter, model.graph, filled, rows), _sample(model.graph, filled)
@@ -112,8 +114,7 @@ def _completed(engine: Engine, rows: Rows, incomplete: Flags, seed: int) -> Rows
     return Rows(values, np.append(whole.weights, gappy.weights.repeat(count) / count))
 
 
-def _sample(graph: Graph, rows: Rows) -> structure.SearchRows:
+def _sample(graph: Graph, rows: Rows) -> SearchRows:
     by_column = [np.ascontiguousarray(own.T) for own in rows.values]
     cells = (*(by_column[0] - 1), *(line for own in by_column[1:] for line in own))
-    kinds = tuple(node.kind.name for node in graph.nodes)
-    return structure.SearchRows(graph.names, kinds, graph.sizes, cells, np.array(rows.weights))
+    return SearchRows(graph.nodes, cells, np.array(rows.weights))

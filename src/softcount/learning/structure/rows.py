@@ -1,62 +1,119 @@
-"""A sample laid out for counting."""
+"""A structure search works on complete rows, which are laid out for counting."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from softcount.arrays import Integers
-from softcount.learning.structure.problem import SearchRows
+from softcount.arrays import Flags, Floats, Integers
+from softcount.tables.columns import Column
 
-LARGEST = 2**64 - 1
+Nodes: TypeAlias = frozenset[int]
 
-
-def condensed(sample: SearchRows) -> SearchRows:
-    """The same sample with equal rows merged, and each category's commonest level coded 0."""
-    cells, weights = list(sample.cells), np.asarray(sample.weights, np.float64)
-    categories = [node for node, kind in enumerate(sample.kinds) if kind == "category"]
-    rows = np.arange(len(weights))
-    if len(categories) == len(cells):
-        keys, _ = _number(sample, categories)
-        rows = np.argsort(keys)
-        keys = keys[rows]
-        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        rows, weights = rows[firsts], np.add.reduceat(weights[rows], firsts)
-    rare = np.zeros(len(rows), np.min_scalar_type(len(cells)))
-    for node in categories:
-        codes = cells[node].take(rows)
-        commonest = int(np.bincount(codes.astype(np.intp), weights).argmax())
-        swap = np.arange(sample.sizes[node], dtype=np.min_scalar_type(sample.sizes[node] - 1))
-        swap[[0, commonest]] = commonest, 0
-        cells[node] = swap.take(codes)
-        rare += cells[node] != 0
-    # With rows of equal length together, the processor predicts the counting loop's branches.
-    order = np.argsort(rare, kind="stable")
-    return replace(sample, cells=tuple(cell.take(order) for cell in cells), weights=weights[order])
+MOST_CELLS = 2**22  # no search proposes a family with a larger table
+LARGEST_KEY = 2**64 - 1
+ROWS_PER_PARAMETER = 2 - 1e-9  # with fewer, chance alone gives a density a narrow peak
 
 
-def settings(sample: SearchRows, nodes: list[int]) -> tuple[Integers, int]:
-    """Each row's setting of the categories `nodes`, and a bound that is at most the row count."""
-    keys, bound = _number(sample, nodes)
-    if bound > len(keys):
-        keys, bound = _renumber(keys)
-    return keys.astype(np.uint32), bound
+class Candidates(NamedTuple):
+    """A child with its present parents, and the nodes to try as one more."""
+
+    child: int
+    parents: Nodes
+    nodes: Integers
 
 
-def _number(sample: SearchRows, nodes: list[int]) -> tuple[Integers, int]:
-    """The codes as digits of one number, in the narrowest type, and a bound on that number."""
-    sizes = [int(sample.sizes[node]) for node in nodes]
-    keys = np.zeros(len(sample.weights), np.min_scalar_type(min(math.prod(sizes), LARGEST)))
-    bound = 1
-    for node, size in zip(nodes, sizes, strict=True):
-        if bound * size > LARGEST:
-            keys, bound = _renumber(keys)
-        keys *= size
-        keys += sample.cells[node]
-        bound *= size
-    return keys, bound
+@dataclass(frozen=True)
+class SearchRows:
+    """Complete rows are stored by node. Some of a category's levels may not occur."""
+
+    columns: tuple[Column, ...]
+    cells: tuple[NDArray[Any], ...]  # one value per row: unsigned codes from 0, or float64
+    weights: Floats  # positive frequencies
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(len(column.levels) for column in self.columns)
+
+    @cached_property
+    def is_categorical(self) -> Flags:
+        return np.array([column.is_categorical for column in self.columns])
+
+    @cached_property
+    def is_gaussian(self) -> Flags:
+        return np.array([column.is_gaussian for column in self.columns])
+
+    def n_settings(self, nodes: Nodes) -> float:
+        """Count the settings of the categories among the nodes."""
+        return math.prod(float(self.sizes[node] or 1) for node in nodes)
+
+    def table_size(self, child: int, parents: Nodes) -> float:
+        """Count a family's cells. Those of a Gaussian child are its free parameters."""
+        if self.is_gaussian[child]:
+            return self.n_settings(parents) * (2 + sum(not self.sizes[node] for node in parents))
+        return self.n_settings(parents | {child})
+
+    def reordered(self, order: Sequence[int]) -> Self:
+        """Return the same rows with the nodes in this order."""
+        columns = tuple(self.columns[node] for node in order)
+        return replace(self, columns=columns, cells=tuple(self.cells[node] for node in order))
+
+    def condensed(self) -> Self:
+        """Merge equal rows of categories, and give each category's commonest level the code 0."""
+        cells, weights = list(self.cells), np.asarray(self.weights, np.float64)
+        categories = np.flatnonzero(self.is_categorical).tolist()
+        rows = np.arange(len(weights))
+        if len(categories) == len(cells):
+            keys, _ = self._keys(categories)
+            rows = np.argsort(keys)
+            firsts = run_starts(keys[rows])
+            rows, weights = rows[firsts], np.add.reduceat(weights[rows], firsts)
+        n_rare = np.zeros(len(rows), np.min_scalar_type(len(cells)))
+        for node in categories:
+            codes, size = cells[node].take(rows), self.sizes[node]
+            commonest = int(np.bincount(codes.astype(np.intp), weights).argmax())
+            swap = np.arange(size, dtype=np.min_scalar_type(size - 1))
+            swap[[0, commonest]] = commonest, 0
+            cells[node] = swap.take(codes)
+            n_rare += cells[node] != 0
+        # With rows of equal length together, the processor predicts the counting loop's branches.
+        order = np.argsort(n_rare, kind="stable")
+        return replace(self, cells=tuple(x.take(order) for x in cells), weights=weights[order])
+
+    def settings(self, categories: Nodes) -> tuple[Integers, int]:
+        """Number each row's setting of some categories, below a bound of at most the row count."""
+        keys, bound = self._keys(sorted(categories))
+        if bound > len(keys):
+            keys, bound = _renumbered(keys)
+        return keys.astype(np.uint32), bound
+
+    def _keys(self, nodes: list[int]) -> tuple[Integers, int]:
+        """Take the codes as the digits of one number, in the narrowest type, and bound it."""
+        sizes = [self.sizes[node] for node in nodes]
+        keys = np.zeros(len(self.weights), np.min_scalar_type(min(math.prod(sizes), LARGEST_KEY)))
+        bound = 1
+        for node, size in zip(nodes, sizes, strict=True):
+            if bound * size > LARGEST_KEY:
+                keys, bound = _renumbered(keys)
+            keys *= size
+            keys += self.cells[node]
+            bound *= size
+        return keys, bound
 
 
-def _renumber(keys: Integers) -> tuple[Integers, int]:
+def run_starts(keys: Integers) -> Integers:
+    """Find where each run of equal keys begins."""
+    return np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+
+
+def _renumbered(keys: Integers) -> tuple[Integers, int]:
     seen, places = np.unique(keys, return_inverse=True)
     return places.astype(np.uint64), len(seen)

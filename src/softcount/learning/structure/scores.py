@@ -1,57 +1,75 @@
-"""One scorer for families of every kind. A graph's score is the sum over its families."""
+"""A graph's score is the sum over its families, each a child with its parents."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from typing import Protocol
+
+import numpy as np
 
 from softcount.arrays import Floats
-from softcount.learning.structure.categories import CategoryScores
-from softcount.learning.structure.numeric import NumberScores
-from softcount.learning.structure.problem import Nodes, Request, SearchRows
-from softcount.learning.structure.rows import condensed
+from softcount.learning.structure.categorical_scores import CategoricalScores
+from softcount.learning.structure.gaussian_scores import GaussianScores
+from softcount.learning.structure.leaf_scores import LeafScores
+from softcount.learning.structure.rows import Candidates, Nodes, SearchRows
 from softcount.threads import Threads
 
 
-class Scores:
-    """`criterion` is "bic", "bdeu" or "likelihood"."""
+class LocalScores(Protocol):
+    """This scores the families of some of the nodes."""
 
-    def __init__(
-        self, sample: SearchRows, criterion: str, sample_size: float, threads: Threads
-    ) -> None:
-        self.sample, self.threads = condensed(sample), threads
-        total = float(self.sample.weights.sum())
-        # Below one row in all, ln N would pay for parameters instead of charging for them.
-        self.penalty = math.log(max(total, 1.0)) / 2 if criterion == "bic" else 0.0
-        prior = sample_size if criterion == "bdeu" else 0.0
-        self.tolerance = 1e-9 * (total + prior)  # scores this close differ by rounding
-        self.categories = CategoryScores(self.sample, self.penalty, prior, threads)
-        self.known: dict[tuple[int, Nodes], float] = {}
-
-    @cached_property
-    def numbers(self) -> NumberScores:
-        return NumberScores(self.sample, self.penalty, self.threads)
+    def baseline(self, node: int) -> float:
+        """Return the constant that `family` leaves out of this node's scores."""
 
     def family(self, child: int, parents: Nodes) -> float:
-        """The family's score, up to a constant for each numeric child."""
+        """Return the family's score, less the child's baseline."""
+
+    def additions(self, requests: Sequence[Candidates]) -> list[Floats]:
+        """Score each family with each candidate as one more parent, as NaN if too large."""
+
+
+class Scores:
+    """The `criterion` is "bic", "bdeu" or "likelihood". Each family is scored once."""
+
+    def __init__(
+        self, rows: SearchRows, criterion: str, sample_size: float, threads: Threads
+    ) -> None:
+        self.rows = rows = rows.condensed()
+        total = float(rows.weights.sum())
+        # Below one row in all, ln N would pay for parameters instead of charging for them.
+        penalty = math.log(max(total, 1.0)) / 2 if criterion == "bic" else 0.0
+        prior = sample_size if criterion == "bdeu" else 0.0
+        self.tolerance = 1e-9 * (total + prior)  # scores this close differ by rounding
+        self.known: dict[tuple[int, Nodes], float] = {}
+        self.scorers: dict[int, LocalScores] = {}
+        categories, reals = np.flatnonzero(rows.is_categorical), np.flatnonzero(rows.is_gaussian)
+        if len(categories):
+            scorer = CategoricalScores(rows, penalty, prior, threads)
+            self.scorers.update(dict.fromkeys(categories.tolist(), scorer))
+        if len(reals):
+            self.scorers.update(
+                dict.fromkeys(reals.tolist(), GaussianScores(rows, penalty, threads))
+            )
+        for node in range(len(rows.columns)):
+            if node not in self.scorers:
+                self.scorers[node] = LeafScores(rows, node, penalty, threads)
+
+    def family(self, child: int, parents: Nodes) -> float:
+        """Return the family's score, up to a constant for each child."""
         if (child, parents) not in self.known:
-            self.known[child, parents] = self._part(child).family(child, parents)
+            self.known[child, parents] = self.scorers[child].family(child, parents)
         return self.known[child, parents]
 
-    def additions(self, requests: Sequence[Request]) -> list[Floats]:
-        """Each family's score with each of its candidates as one more parent, NaN if too large."""
-        parts = [self._part(child) for child, _, _ in requests]
-        answers = {
-            part: iter(
-                part.additions([r for r, p in zip(requests, parts, strict=True) if p is part])
-            )
-            for part in dict.fromkeys(parts)
-        }
-        return [next(answers[part]) for part in parts]
+    def additions(self, requests: Sequence[Candidates]) -> list[Floats]:
+        """Score each family with each candidate as one more parent, as NaN if too large."""
+        by_scorer = defaultdict(list)
+        for request in requests:
+            by_scorer[self.scorers[request.child]].append(request)
+        answers = {scorer: iter(scorer.additions(some)) for scorer, some in by_scorer.items()}
+        return [next(answers[self.scorers[request.child]]) for request in requests]
 
     def graph(self, parents: Sequence[Nodes]) -> float:
-        numeric = [node for node, kind in enumerate(self.sample.kinds) if kind != "category"]
+        """Return the graph's whole score, with the constants."""
         families = [self.family(child, nodes) for child, nodes in enumerate(parents)]
-        return math.fsum(families + [self.numbers.alone(node) for node in numeric])
-
-    def _part(self, child: int) -> CategoryScores | NumberScores:
-        return self.categories if self.sample.kinds[child] == "category" else self.numbers
+        baselines = [scorer.baseline(node) for node, scorer in self.scorers.items()]
+        return math.fsum(families + baselines)

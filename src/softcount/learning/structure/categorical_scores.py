@@ -1,4 +1,4 @@
-"""Scores of category nodes.
+"""Categories are scored from contingency tables.
 
 Both criteria are differences: score(child | parents) = F(parents and child) - F(parents), where
 F sums over the cells of a set's table. With n a cell's weight and q the number of cells,
@@ -17,51 +17,54 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.kernels.contingency import sum_tables
-from softcount.learning.structure.problem import MOST_CELLS, Nodes, Request, SearchRows
-from softcount.learning.structure.rows import settings
+from softcount.learning.structure.rows import MOST_CELLS, Candidates, Nodes, SearchRows
 from softcount.threads import SERIAL, Threads
 
 WORTH_THREADS = 200_000  # cells; a shorter pass is over before another thread wakes
 
 
-class CategoryScores:
+class CategoricalScores:
     """`penalty` is the price of a parameter. `prior` is BDeu's α, or 0 for the likelihood."""
 
-    def __init__(self, sample: SearchRows, penalty: float, prior: float, threads: Threads) -> None:
-        self.sample, self.penalty, self.prior = sample, penalty, prior
+    def __init__(self, rows: SearchRows, penalty: float, prior: float, threads: Threads) -> None:
+        self.rows, self.penalty, self.prior = rows, penalty, prior
         self.passes: dict[Nodes, Floats] = {}
         self.totals: dict[Nodes, float] = {}
         # A last column with one level stands for adding nothing, as do the numeric columns.
-        self.sizes = np.maximum([*sample.sizes, 1], 1)
+        self.sizes = np.maximum([*rows.sizes, 1], 1)
         self.offsets = np.append(0, np.cumsum(self.sizes))
-        self.categories = [node for node, kind in enumerate(sample.kinds) if kind == "category"]
-        self.columns = np.array([*self.categories, len(sample.names)])
+        self.categories = np.flatnonzero(rows.is_categorical).tolist()
+        self.columns = np.array([*self.categories, len(rows.names)])
 
-        lengths = np.zeros(len(sample.weights), np.uint32)
+        # Each row lists the slots of its levels other than 0, as `sum_tables` describes.
+        lengths = np.zeros(len(rows.weights), np.uint32)
         for node in self.categories:
-            lengths += sample.cells[node] != 0
+            lengths += rows.cells[node] != 0
         self.bounds = np.append(0, np.cumsum(lengths, dtype=np.intp))
         self.slots = np.empty(self.bounds[-1], np.uint32)
         self.threads = threads if len(self.slots) >= WORTH_THREADS else SERIAL
         self.margins = np.zeros(self.offsets[-1])
-        self.margins[self.offsets[:-1]] = sample.weights.sum()
+        self.margins[self.offsets[:-1]] = rows.weights.sum()
         free = self.bounds[:-1].copy()
         for node in self.categories:
-            codes, first = sample.cells[node], self.offsets[node]
-            rows = np.flatnonzero(codes != 0)
-            places = free.take(rows)
-            self.slots[places] = codes.take(rows) + first
-            free[rows] = places + 1
-            counts = np.bincount(codes, sample.weights)
+            codes, first = rows.cells[node], self.offsets[node]
+            rare = np.flatnonzero(codes != 0)
+            places = free.take(rare)
+            self.slots[places] = codes.take(rare) + first
+            free[rare] = places + 1
+            counts = np.bincount(codes, rows.weights)
             self.margins[first : first + len(counts)] = counts
+
+    def baseline(self, node: int) -> float:
+        return 0.0
 
     def family(self, child: int, parents: Nodes) -> float:
         return self._total(parents | {child}) - self._total(parents)
 
-    def additions(self, requests: Sequence[Request]) -> list[Floats]:
-        """Each family's score with each of its candidates as one more parent."""
+    def additions(self, requests: Sequence[Candidates]) -> list[Floats]:
         pairs = [(parents | {child}, parents) for child, parents, _ in requests]
-        missing = list(dict.fromkeys(s for pair in pairs for s in pair if s not in self.passes))
+        needed = dict.fromkeys(nodes for pair in pairs for nodes in pair)
+        missing = [nodes for nodes in needed if nodes not in self.passes]
         self.passes.update(zip(missing, self.threads.map(self._count, missing), strict=True))
         return [
             (self.passes[family] - self.passes[parents])[candidates]
@@ -74,7 +77,7 @@ class CategoryScores:
         return self.totals[nodes]
 
     def _find(self, nodes: Nodes) -> float:
-        """F from an earlier pass if one has it, or else from a pass that visits no cells."""
+        """Take F from an earlier pass if one has it, or else from a pass that visits no cells."""
         if nodes in self.passes:
             return float(self.passes[nodes][-1])
         for node in nodes:
@@ -84,14 +87,14 @@ class CategoryScores:
         return float(self._count(nodes, extend=False)[-1])
 
     def _count(self, nodes: Nodes, extend: bool = True) -> Floats:
-        """F with each category added, and last F itself. NaN where the table is too large."""
-        keys, n_settings = settings(self.sample, sorted(nodes))
+        """Return F with each category added, or NaN if that is too large, and last F itself."""
+        keys, n_settings = self.rows.settings(nodes)
         cells = self.sizes * math.prod(float(self.sizes[node]) for node in nodes)
-        fits = cells <= MOST_CELLS * extend
+        fits = cells <= (MOST_CELLS if extend else 0)
         fits[-1] = True
         sums = np.where(fits, -self.penalty * cells, np.nan)
         bounds = self.bounds if extend else np.zeros_like(self.bounds)
-        rows = self.sample.weights, bounds, self.slots, self.offsets, self.margins
+        layout = self.rows.weights, bounds, self.slots, self.offsets, self.margins
         wanted = self.columns[fits[self.columns]]
-        sum_tables(keys, n_settings, *rows, wanted, self.prior / cells, sums)
+        sum_tables(keys, n_settings, *layout, wanted, self.prior / cells, sums)
         return sums

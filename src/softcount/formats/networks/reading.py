@@ -1,21 +1,33 @@
-"""What a reader finds in a file, and the checks that turn it into nodes, whatever the format."""
+"""Every reader decodes its text into a draft, which the same checks then turn into nodes."""
 
+import functools
+import io
 import math
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, unknown
-from softcount.formats.networks.graph import check_arcs, check_states
-from softcount.formats.networks.limits import check_size
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.rows import Axes, normalised
+from softcount.formats.networks.nodes import (
+    Axes,
+    Node,
+    check_arcs,
+    check_size,
+    check_states,
+    normalized,
+)
+
+NUMBER = re.compile(r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+")
+NOT_NUMERIC = re.compile(r"[^-+.0-9eE\s]")  # Python's float would take nan and 1_0
 
 
 class LineError(SoftcountError):
-    """A fault at a known line."""
+    """The fault lies at a known line."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(f"Line {line}: {message}")
@@ -38,6 +50,67 @@ def unsupported(line: int, name: str, kind: str) -> LineError:
         f"Node {name!r} is of type {kind!r}, and only discrete chance nodes can be read. "
         "Remove it, or give it states and a table of probabilities.",
     )
+
+
+# Text
+
+
+def decoded(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LineError(line, "This is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def numbers(text: str, line: int) -> Floats:
+    """Read the numbers, separated by white space, in text that starts at this line."""
+    if not NOT_NUMERIC.search(text):
+        with suppress(ValueError):
+            return np.array(text.split(), dtype=np.float64)
+    word = next(word for word in re.finditer(r"\S+", text) if not NUMBER.fullmatch(word[0]))
+    raise LineError(
+        line + text.count("\n", 0, word.start()),
+        f"{word[0][:40]!r} is not a number. Write numbers as in 0.25 or 2.5e-1.",
+    )
+
+
+@functools.cache
+def _parser(grammar: str) -> Any:
+    from lark import Lark
+
+    return Lark(grammar, parser="lalr")
+
+
+def parsed(grammar: str, text: str) -> list[Any]:
+    """Parse the text into its top-level Lark trees."""
+    from lark import UnexpectedInput
+
+    check_size(text.count(";") + text.count("}"), "statements")
+    try:
+        return list(_parser(grammar).parse(text).children)
+    except UnexpectedInput as error:
+        raise _syntax_error(_parser(grammar), text, error) from error
+
+
+def _syntax_error(parser: Any, text: str, error: Any) -> LineError:
+    from lark import UnexpectedToken
+
+    patterns = {terminal.name: terminal.pattern for terminal in parser.terminals}
+    names = error.interactive_parser.accepts() & patterns.keys()
+    words = [
+        repr(patterns[name].value) if patterns[name].type == "str" else name.strip("_").lower()
+        for name in names
+    ]
+    expected = " or ".join(sorted(words))
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        line = text.rstrip().count("\n") + 1
+        return LineError(line, f"The file ends where {expected} should follow. Is it cut short?")
+    found = text[error.pos_in_stream : error.pos_in_stream + 30].partition("\n")[0]
+    return LineError(error.line, f"Expected {expected}, but found {found!r}.")
+
+
+# Drafts
 
 
 class Variable(NamedTuple):
@@ -71,8 +144,8 @@ def check_count(name: str, found: int, needed: int) -> None:
         )
 
 
-def finished(draft: Draft) -> tuple[tuple[Node, ...], list[str]]:
-    """The checked nodes, and what the user should be told about them."""
+def checked_nodes(draft: Draft) -> tuple[tuple[Node, ...], list[str]]:
+    """Return the nodes, and what the user should be told about them."""
     states = _states(draft.variables)
     definitions = _definitions(draft, states)
     check_arcs({name: definitions[name].parents for name in states})
@@ -84,18 +157,22 @@ def finished(draft: Draft) -> tuple[tuple[Node, ...], list[str]]:
             total += math.prod(shapes[name])
             check_size(total, "table entries", f"With node {name!r}, the network")
     nodes, rescaled = [], []
-    for name, own in states.items():
+    for name, levels in states.items():
         line, _, parents, entries = definitions[name]
         axes = {parent: states[parent] for parent in parents}
         with at_line(line):
-            values = entries(axes, own) if callable(entries) else entries
+            values = entries(axes, levels) if callable(entries) else entries
             check_count(name, values.size, math.prod(shapes[name]))
-            table, changed = normalised(name, axes, values.reshape(shapes[name]), draft.weights)
-        nodes.append(Node(name, own, parents, table))
+            table, changed = normalized(name, axes, values.reshape(shapes[name]), draft.weights)
+        nodes.append(Node(name, levels, parents, table))
         if changed:
             rescaled.append(name)
-    remark = f"Rows that do not sum to 1 were normalised in the tables of {listing(rescaled)}."
-    return tuple(nodes), draft.remarks + ([remark] if rescaled else [])
+    remarks = list(draft.remarks)
+    if rescaled:
+        remarks.append(
+            f"Rows that do not sum to 1 were normalised in the tables of {listing(rescaled)}."
+        )
+    return tuple(nodes), remarks
 
 
 def _states(variables: list[Variable]) -> dict[str, tuple[str, ...]]:

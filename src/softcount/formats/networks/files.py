@@ -1,28 +1,36 @@
-"""Opening and saving a network by the extension of its path."""
+"""A network is opened and saved in the format that its path's extension names."""
 
 import gzip
-import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, listing, notice
+from softcount.families.categorical.category import PROBABILITY, Category
+from softcount.families.entries import Entry, keyed
 from softcount.files import extension, is_gzipped, replacing
 from softcount.formats.networks import bif, dot, hugin, uai, xdsl, xmlbif
-from softcount.formats.networks.draft import Draft, finished
-from softcount.formats.networks.graph import check_arcs, check_distinct, check_states
-from softcount.formats.networks.limits import MOST, check_size
-from softcount.formats.networks.node import Node
-from softcount.formats.networks.rows import normalised
-from softcount.formats.networks.spelling import Spelling, respelled
-
-FilePath = str | os.PathLike[str]
+from softcount.formats.networks.nodes import (
+    MOST,
+    Node,
+    check_arcs,
+    check_distinct,
+    check_size,
+    check_states,
+    normalized,
+)
+from softcount.formats.networks.reading import Draft, checked_nodes
+from softcount.formats.networks.writing import Spelling, respelled
+from softcount.models.network.graph import Graph
+from softcount.models.network.model import NetworkModel
+from softcount.tables.columns import Column
+from softcount.types import PathLike
 
 
 class Writer(NamedTuple):
     title: str
-    lines: Callable[[Sequence[Node]], Iterator[str]]
+    write: Callable[[Sequence[Node]], Iterator[str]]
     names: Spelling
     states: Spelling
     holds_tables: bool = True
@@ -37,24 +45,55 @@ READERS: dict[str, Callable[[bytes], Draft]] = {
     ".uai": uai.parse,
 }
 WRITERS = {
-    ".bif": Writer("BIF", bif.lines, bif.NAMES, bif.STATES),
-    **dict.fromkeys(_XMLBIF, Writer("XMLBIF", xmlbif.lines, xmlbif.NAMES, xmlbif.STATES)),
-    ".net": Writer("NET", hugin.lines, hugin.NAMES, hugin.STATES),
-    ".xdsl": Writer("XDSL", xdsl.lines, xdsl.NAMES, xdsl.STATES),
-    **dict.fromkeys((".dot", ".gv"), Writer("DOT", dot.lines, dot.NAMES, dot.STATES, False)),
+    ".bif": Writer("BIF", bif.write, bif.NAMES, bif.STATES),
+    **dict.fromkeys(_XMLBIF, Writer("XMLBIF", xmlbif.write, xmlbif.NAMES, xmlbif.STATES)),
+    ".net": Writer("NET", hugin.write, hugin.NAMES, hugin.STATES),
+    ".xdsl": Writer("XDSL", xdsl.write, xdsl.NAMES, xdsl.STATES),
+    **dict.fromkeys((".dot", ".gv"), Writer("DOT", dot.write, dot.NAMES, dot.STATES, False)),
 }
 
 
-def is_network_file(path: FilePath) -> bool:
+def is_network_file(path: PathLike) -> bool:
     return extension(path) in READERS.keys() | WRITERS.keys()
 
 
-def read(path: FilePath) -> tuple[Node, ...]:
-    """The checked nodes, in the file's order."""
-    if (parse := READERS.get(extension(path))) is None:
+def read_model(path: PathLike) -> NetworkModel:
+    """Read a network of categories that another program wrote."""
+    nodes = read(path)
+    columns = [Column(node.name, Category(), node.states) for node in nodes]
+    graph = Graph.of(columns, {node.name: node.parents for node in nodes})
+    entries = [
+        Entry(PROBABILITY.name, node.name, node.states, node.table.reshape(-1, len(node.states)))
+        for node in nodes
+        if node.table is not None
+    ]
+    return NetworkModel.blank(graph).with_entries(keyed(entries))
+
+
+def write_model(path: PathLike, model: NetworkModel) -> None:
+    """Write a network for another program, and say what the file cannot keep."""
+    graph, nodes = model.graph, []
+    for node in graph.listed:
+        name, parents = graph.names[node], tuple(graph.named(graph.parents[node]))
+        if node in graph.categories:
+            shape = [graph.sizes[member] for member in graph.family(node)]
+            table = model.family(node).parameters[PROBABILITY.name].reshape(shape)
+            nodes.append(Node(name, tuple(map(str, graph.nodes[node].levels)), parents, table))
+        else:
+            nodes.append(Node(name, (), parents, None))
+    write(path, nodes)
+    tied = [name for node, name in enumerate(graph.names) if node not in graph.sharing]
+    if tied:
+        notice(f"{path} cannot say that {listing(tied)} share a table. A .json file can.")
+
+
+def read(path: PathLike) -> tuple[Node, ...]:
+    """Read and check the nodes, in the file's order."""
+    parse = READERS.get(extension(path))
+    if parse is None:
         raise SoftcountError(f"Cannot read {path}. Networks are read from {listing(READERS)}.")
     try:
-        nodes, remarks = finished(parse(_contents(path)))
+        nodes, remarks = checked_nodes(parse(_contents(path)))
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or f"the gzip data is damaged ({error})"
         raise SoftcountError(f"Cannot read {path}: {cause}.") from error
@@ -64,7 +103,7 @@ def read(path: FilePath) -> tuple[Node, ...]:
     return nodes
 
 
-def _contents(path: FilePath) -> bytes:
+def _contents(path: PathLike) -> bytes:
     file = Path(path).expanduser()
     check_size(file.stat().st_size, "bytes of text")
     with gzip.open(file) if is_gzipped(path) else file.open("rb") as stream:
@@ -78,9 +117,10 @@ def _contents(path: FilePath) -> bytes:
     return bytes(data)
 
 
-def write(path: FilePath, nodes: Sequence[Node]) -> None:
+def write(path: PathLike, nodes: Sequence[Node]) -> None:
     """Write the whole file, or leave the path as it was."""
-    if (writer := WRITERS.get(extension(path))) is None:
+    writer = WRITERS.get(extension(path))
+    if writer is None:
         raise SoftcountError(f"Cannot write {path}. Networks are written as {listing(WRITERS)}.")
     try:
         check_distinct((node.name for node in nodes), "nodes")
@@ -88,7 +128,7 @@ def write(path: FilePath, nodes: Sequence[Node]) -> None:
         if writer.holds_tables:
             _check_tables(nodes, writer.title)
         written, remarks = respelled(nodes, writer.title, writer.names, writer.states)
-        data = "".join(f"{line}\n" for line in writer.lines(written)).encode()
+        data = "".join(f"{line}\n" for line in writer.write(written)).encode()
         check_size(len(data), "bytes of text")
     except SoftcountError as error:
         raise SoftcountError(f"Cannot write {path}. {error}") from error
@@ -100,7 +140,8 @@ def write(path: FilePath, nodes: Sequence[Node]) -> None:
 def _check_tables(nodes: Sequence[Node], title: str) -> None:
     """Refuse what could not be read back."""
     tables = {node.name: node.table for node in nodes if node.table is not None}
-    if numeric := [node.name for node in nodes if node.name not in tables]:
+    numeric = [node.name for node in nodes if node.name not in tables]
+    if numeric:
         raise SoftcountError(
             f"{title} cannot hold the numeric nodes {listing(numeric)}. "
             "Save the network as a softcount model file, or draw it as .dot."
@@ -116,9 +157,9 @@ def _check_tables(nodes: Sequence[Node], title: str) -> None:
                 f"The table of {node.name!r} has shape {table.shape}, and its parents and states "
                 f"call for {shape}."
             )
-        normalised(node.name, {parent: states[parent] for parent in node.parents}, table)
+        normalized(node.name, {parent: states[parent] for parent in node.parents}, table)
 
 
-def _tell(path: FilePath, remarks: Sequence[str]) -> None:
+def _tell(path: PathLike, remarks: Sequence[str]) -> None:
     if remarks:
         notice(f"{path}: {' '.join(remarks)}")

@@ -7,34 +7,34 @@ spanning tree. Where every arc may point either way, the two agree.
 import numpy as np
 
 from softcount.arrays import Flags, Floats
-from softcount.learning.structure.constraints import allowed_arcs, required_parents
-from softcount.learning.structure.problem import Nodes, Rules
+from softcount.learning.structure.rows import Candidates, Nodes
+from softcount.learning.structure.rules import SearchRules, allowed_arcs, required_parents
 from softcount.learning.structure.scores import Scores
 
 
-def best_tree(scores: Scores, rules: Rules) -> list[Nodes]:
-    """The likeliest forest among those with the fewest roots."""
-    allowed, required = allowed_arcs(scores.sample, rules), required_parents(scores.sample, rules)
+def best_tree(scores: Scores, rules: SearchRules) -> list[Nodes]:
+    """Find the likeliest forest among those with the fewest roots."""
+    allowed, required = allowed_arcs(scores.rows, rules), required_parents(scores.rows, rules)
     n_nodes = len(required)
-    stem = {rules.target} if rules.method == "tan" else set()
     if rules.target is not None:
         allowed[rules.target] = False
-        allowed[:, rules.target] &= not stem
+    if rules.class_node is not None:
+        allowed[:, rules.class_node] = False
     gains = np.full((n_nodes, n_nodes + 1), -np.inf)  # the last parent stands for having none
     requests = []
     for child, nodes in enumerate(required):
-        branch = list(nodes - stem)
+        branch = list(nodes - {rules.class_node})
         gains[child, branch or n_nodes] = 0.0
         if not branch and len(nodes) != rules.max_parents:
-            requests.append((child, nodes, np.flatnonzero(allowed[child])))
+            requests.append(Candidates(child, nodes, np.flatnonzero(allowed[child])))
     for (child, nodes, candidates), found in zip(requests, scores.additions(requests), strict=True):
         gains[child, candidates] = np.fmax(found - scores.family(child, nodes), -np.inf)
-    chosen = _branching(gains, scores.tolerance)
+    chosen = _optimum_branching(gains, scores.tolerance)
     return [nodes | ({chosen[child]} - {n_nodes}) for child, nodes in enumerate(required)]
 
 
-def _branching(gains: Floats, tolerance: float) -> list[int]:
-    """Each node's parent, from gains[child, parent], which it overwrites. Ties go to the first.
+def _optimum_branching(gains: Floats, tolerance: float) -> list[int]:
+    """Choose each node's parent from gains[child, parent], overwriting them. Ties go to the first.
 
     Every group of nodes takes its best arc from outside. Groups that then form a cycle merge, and
     an arc into the merged group is worth its gain less that of the arc it would displace.
@@ -46,11 +46,12 @@ def _branching(gains: Floats, tolerance: float) -> list[int]:
     rooted = {root}
     for first in range(root):
         path = [int(group[first])]
-        while (last := path[-1]) not in rooted:
-            line = gains[last]
-            best = line[:root].max()
-            parent = int((line >= best - tolerance).argmax()) if best > -np.inf else root
-            line -= line[parent]
+        while path[-1] not in rooted:
+            last = path[-1]
+            incoming = gains[last]
+            best = incoming[:root].max()
+            parent = int((incoming >= best - tolerance).argmax()) if best > -np.inf else root
+            incoming -= incoming[parent]
             taken.append((parent, int(heads[last, parent]), group == last))
             source = int(group[parent])
             if source not in path:

@@ -1,0 +1,202 @@
+"""A leaf of any other kind is scored through its `Family`, as a gain over having no parents.
+
+Each setting of the parents is one state of the family, fitted by maximum likelihood. The score
+without parents comes from its log probabilities, so no term is left out. A density has no upper
+bound, so a setting with too few rows or no spread gains nothing, and still pays for its parameters.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from softcount.arrays import Floats, Integers, read_only
+from softcount.families.base import Family, PriorRule
+from softcount.families.product import families_for
+from softcount.families.statistics import Sums
+from softcount.learning.structure.rows import (
+    MOST_CELLS,
+    ROWS_PER_PARAMETER,
+    Candidates,
+    Nodes,
+    SearchRows,
+    run_starts,
+)
+from softcount.threads import SERIAL, Threads, spans
+
+SMALL = 1 << 15  # cells of a table of weights that cost about as much as the calls around them
+WORTH_THREADS = 10_000  # rows
+MOST_STEPS = 50  # for a family whose M-step is not exact
+LEAST_GAIN = 1e-10  # per row, for another such step
+
+
+class LeafScores:
+    """These are one leaf's scores, where `penalty` is the price of a parameter.
+
+    The family sees each distinct value once, with its weight in each setting. For counts whose
+    statistics are plain sums, it sees only those sums.
+    """
+
+    def __init__(self, rows: SearchRows, node: int, penalty: float, threads: Threads) -> None:
+        self.rows, self.penalty = rows, penalty
+        self.threads = threads if len(rows.weights) >= WORTH_THREADS else SERIAL
+        self.is_density = not rows.columns[node].is_count
+        values, self.codes = np.unique(rows.cells[node], return_inverse=True)
+        self.values = read_only(values[:, None])
+        self.margin = np.bincount(self.codes, rows.weights)
+        (family,) = families_for([rows.columns[node]], 1, "diag")
+        self.block = family.prepare(self.values)
+        with np.errstate(all="ignore"):
+            pooled = family.statistics(self.block, self.margin[None])
+            family = family.with_prior(PriorRule(0.0, None), pooled)
+            family = family.with_scale(pooled, pooled, self.values, SERIAL).m_step(pooled)
+            self.pooled, _, logs = _maximized(family, self.block, self.margin[None])
+        self.pooled_logs = logs[0]
+        self.n_parameters = self.pooled.n_parameters()
+        is_additive = type(pooled) is Sums and family.stackable and not family.can_overshoot
+        self.row_statistics = (
+            self._row_statistics() if is_additive and not self.is_density else None
+        )
+
+    def baseline(self, node: int) -> float:
+        """Return the log-likelihood without parents, or 0 for a column that allows no fit."""
+        return float(self.margin @ self.pooled_logs) if np.isfinite(self.pooled_logs).all() else 0.0
+
+    def family(self, child: int, parents: Nodes) -> float:
+        return float(self._scores([parents])[0])
+
+    def additions(self, requests: Sequence[Candidates]) -> list[Floats]:
+        results = []
+        for child, parents, candidates in requests:
+            wider = [parents | {node} for node in candidates.tolist()]
+            fits = [self.rows.table_size(child, nodes) <= MOST_CELLS for nodes in wider]
+            scores = np.full(len(wider), np.nan)
+            scores[fits] = self._scores([wider[at] for at in np.flatnonzero(fits)])
+            results.append(scores)
+        return results
+
+    def _scores(self, parent_sets: Sequence[Nodes]) -> Floats:
+        if not parent_sets:
+            return np.empty(0)
+        if self.row_statistics:
+            gains = self._additive_gains(self.row_statistics, parent_sets)
+        else:
+            gains = np.array(list(self.threads.map(self._gain, parent_sets)))
+        n_settings = np.array([self.rows.n_settings(parents) for parents in parent_sets])
+        return np.asarray(gains - self.penalty * self.n_parameters * n_settings)
+
+    def _at_pooled(self, n_states: int) -> Family:
+        parameters = self.pooled.parameters
+        tiled = {part: values.repeat(n_states, axis=0) for part, values in parameters.items()}
+        return replace(self.pooled, n_states=n_states, parameters=tiled)
+
+    # From statistics that are plain sums
+
+    def _row_statistics(self) -> dict[str, Floats]:
+        """Return each row's weighted statistics, as (slots, rows)."""
+        by_value = []
+        for span in spans(len(self.values), 128):
+            block = self.pooled.prepare(self.values[span])
+            by_value.append(self.pooled.statistics(block, np.eye(span.stop - span.start)))
+        result = {}
+        for part in by_value[0].parts:
+            sums = np.vstack([statistics[part] for statistics in by_value])
+            result[part] = np.ascontiguousarray(sums[self.codes].T * self.rows.weights)
+        return result
+
+    def _additive_gains(self, by_row: Mapping[str, Floats], parent_sets: Sequence[Nodes]) -> Floats:
+        """Fit the settings of all the sets together, as the states of one family."""
+
+        def count(parents: Nodes) -> dict[str, Floats]:
+            keys, n_settings = self.rows.settings(parents)
+            places = keys.astype(np.intp)
+            return {
+                part: np.array([np.bincount(places, slot, n_settings) for slot in slots]).T
+                for part, slots in by_row.items()
+            }
+
+        counted = list(self.threads.map(count, parent_sets))
+        statistics = Sums({part: np.vstack([sums[part] for sums in counted]) for part in by_row})
+        bounds = np.cumsum([0, *(len(sums[next(iter(sums))]) for sums in counted)])
+        start = self._at_pooled(int(bounds[-1]))
+        # On the same statistics, the term that is free of parameters cancels.
+        best = start.m_step(statistics).expected_log_probability(statistics)
+        return np.add.reduceat(best - start.expected_log_probability(statistics), bounds[:-1])
+
+    # From a table of the weight of each value in each setting
+
+    def _gain(self, parents: Nodes) -> float:
+        keys, n_settings = self.rows.settings(parents)
+        # A family that may tie its states together must see them all, as far as memory allows.
+        most = max(SMALL, 4 * len(keys)) if self.pooled.stackable else MOST_CELLS
+        width = len(self.values)
+        if n_settings * width <= most:
+            cells = keys * np.intp(width) + self.codes
+            table = np.bincount(cells, self.rows.weights, n_settings * width).reshape(-1, width)
+            occurring = np.asarray(table[table.any(axis=1)], np.float64)
+            return self._table_gain(self.block, occurring, self.pooled_logs)
+        total = 0.0
+        for codes, weights in self._diagonal_blocks(keys, n_settings):
+            block = self.pooled.prepare(read_only(self.values[codes]))
+            total += self._table_gain(block, weights, self.pooled_logs[codes])
+        return total
+
+    @cached_property
+    def _by_value(self) -> Integers:
+        return np.argsort(self.codes, kind="stable")
+
+    def _diagonal_blocks(
+        self, keys: Integers, n_settings: int
+    ) -> Iterator[tuple[Integers, Floats]]:
+        """Yield a few settings at a time: the values that occur in them, and their weights."""
+        narrow = keys[self._by_value].astype(np.min_scalar_type(n_settings))  # for a radix sort
+        rows = self._by_value[np.argsort(narrow, kind="stable")]
+        firsts = run_starts(keys[rows] * np.intp(len(self.values)) + self.codes[rows])
+        weights, rows = np.add.reduceat(self.rows.weights[rows], firsts), rows[firsts]
+        bounds = np.append(run_starts(keys[rows]), len(rows))  # of each setting's values
+        at_once = max(int(np.sqrt(SMALL * (len(bounds) - 1) / len(rows))), 1)
+        for first in range(0, len(bounds) - 1, at_once):
+            some = bounds[first : first + at_once + 1]
+            span, states = slice(some[0], some[-1]), np.arange(len(some) - 1)
+            members = states[:, None] == states.repeat(np.diff(some))
+            yield self.codes[rows[span]], members * weights[span]
+
+    def _table_gain(self, block: Any, weights: Floats, pooled_logs: Floats) -> float:
+        """Return the log-likelihood at each setting's best parameters, less that at the pooled."""
+        start = self._at_pooled(len(weights))
+        with np.errstate(all="ignore"):
+            family, statistics, logs = _maximized(start, block, weights)
+            gains = _totals(weights, logs - pooled_logs)
+        is_sound = np.isfinite(gains)
+        if self.is_density:
+            is_sound &= weights.sum(axis=1) >= ROWS_PER_PARAMETER * self.n_parameters
+            is_sound &= np.count_nonzero(weights, axis=1) >= self.n_parameters
+            is_sound &= family.degenerate_log_likelihood(statistics) <= 0
+        return float(gains[is_sound].sum())
+
+
+def _maximized(family: Family, block: Any, weights: Floats) -> tuple[Family, Sums, Floats]:
+    """Fit each state to its weights. Return the family, its statistics and its log densities."""
+    statistics = family.statistics(block, weights)
+    family = family.m_step(statistics)
+    logs = _log_probabilities(family, block, weights)
+    for _ in range(MOST_STEPS if family.can_overshoot else 0):
+        statistics = family.statistics(block, weights)
+        trial = family.m_step(statistics)
+        trial_logs = _log_probabilities(trial, block, weights)
+        if not np.nansum(_totals(weights, trial_logs - logs)) > LEAST_GAIN * weights.sum():
+            break
+        family, logs = trial, trial_logs
+    return family, statistics, logs
+
+
+def _log_probabilities(family: Family, block: Any, weights: Floats) -> Floats:
+    logs = np.zeros(weights.shape)
+    family.add_log_probability(block, logs)
+    return logs
+
+
+def _totals(weights: Floats, logs: Floats) -> Floats:
+    return np.asarray(np.einsum("sv,sv->s", weights, np.where(weights > 0, logs, 0.0)))
