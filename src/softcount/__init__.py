@@ -8,6 +8,7 @@ from softcount.errors import SoftcountError, SoftcountWarning
 if TYPE_CHECKING:
     from softcount.estimators.density.kernel import KernelDensity
     from softcount.estimators.density.neighbor import NeighborDensity
+    from softcount.estimators.descent import gradient_descent
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
     from softcount.estimators.loading import load
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from softcount.estimators.naive_bayes import NaiveBayes
     from softcount.estimators.network.bayes_net import BayesNet
     from softcount.estimators.network.priors import BDeu, Expert
-    from softcount.estimators.regression.descent import gradient_descent
     from softcount.estimators.regression.linear_gaussian import LinearGaussian
     from softcount.families.distribution import Distribution
     from softcount.families.priors import (
@@ -77,7 +77,7 @@ _HOMES = {
     "NormalInverseWishart": "softcount.families.priors",
     "capacity_curve": "softcount.report.results",
     "evaluate": "softcount.report.results",
-    "gradient_descent": "softcount.estimators.regression.descent",
+    "gradient_descent": "softcount.estimators.descent",
     "learning_curve": "softcount.report.results",
     "load": "softcount.estimators.loading",
     "read": "softcount.tables.reading",

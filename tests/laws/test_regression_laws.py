@@ -8,7 +8,7 @@ from regression_cases import assert_alike, numbers, table
 from scipy import integrate, optimize, stats
 
 from softcount import LinearGaussian, Mixture, SoftcountError, SoftcountWarning, load
-from softcount.estimators.regression import training
+from softcount.models.regression.terms import Terms
 
 SETTINGS = [
     {},
@@ -38,7 +38,7 @@ def test_weights_are_copies(options, gaps):
 def test_blocks_and_threads_change_nothing(options, gaps, monkeypatch):
     frame = table(2, gaps=gaps)
     whole = fitted(frame, options)
-    monkeypatch.setattr(training, "block_size", lambda terms: 59)
+    monkeypatch.setattr(Terms, "block_size", 59)
     one, three = (fitted(frame, options | {"n_jobs": count}) for count in (1, 3))
     assert_alike(whole, one)
     assert_array_equal(numbers(one), numbers(three))

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 from softcount import KernelDensity, NeighborDensity, SoftcountWarning
-from softcount.models.density.neighbor import Space
+from softcount.models.density.neighbor import NeighborTree
 from softcount.models.density.neighbor_count import criterion
 from softcount.threads import SERIAL
 
@@ -124,7 +124,7 @@ def test_cross_validation_finds_the_best_held_out_likelihood():
     values, candidates = with_gaps(normal(60, 2) ** 3, 0.1), np.geomspace(0.05, 5, 15)
     values = values[~np.isnan(values).all(axis=1)]
 
-    def held_out(width):
+    def leave_one_out(width):
         terms = (
             plain_terms(np.delete(values, at, 0), np.ones(len(values) - 1), row[None], [width] * 2)
             for at, row in enumerate(values)
@@ -132,8 +132,8 @@ def test_cross_validation_finds_the_best_held_out_likelihood():
         return [special.logsumexp(own) for own in terms]
 
     model = KernelDensity(0.7).fit(values)._fitted.model
-    found = model.held_out(np.arange(len(values)), SERIAL)
-    assert_allclose(np.sort(found), np.sort(held_out(0.7)), 1e-12)
+    found = model.leave_one_out(np.arange(len(values)), SERIAL)
+    assert_allclose(np.sort(found), np.sort(leave_one_out(0.7)), 1e-12)
     values = np.append(normal(150), 4 + normal(100, seed=1) / 3)[:, None]
     squares = cdist(values, values, "sqeuclidean") + np.diag(np.full(250, np.inf))
 
@@ -265,7 +265,9 @@ def test_neighbours_are_safe_with_duplicates(k):
 def test_the_criterion_for_k_is_the_normalised_held_out_likelihood():
     values, sizes = normal(200, 1), np.array([3.0, 10, 40])
     model = NeighborDensity(3, standardize=False).fit(values)._fitted.model
-    found = criterion(Space(model, np.array([True])), sizes, np.random.default_rng(0), SERIAL)
+    found = criterion(
+        NeighborTree(model, np.array([True])), sizes, np.random.default_rng(0), SERIAL
+    )
     line = np.linspace(values.min(), values.max(), 20_001)
     own, others = (np.sort(abs(x - values.T), axis=1) for x in (values, line[:, None]))
     expected = [

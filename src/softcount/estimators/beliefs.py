@@ -9,9 +9,7 @@ import numpy as np
 from softcount.errors import unknown
 from softcount.estimators.findings import name_for
 from softcount.estimators.marginals import key_of
-from softcount.estimators.regression import views
-from softcount.models.regression.model import RegressionFit
-from softcount.models.regression.solving import Problem
+from softcount.models.regression.fit import RegressionFit
 
 MOST_CURVES = 12
 Curves = dict[str, tuple[Any, Any]]  # by legend, the prior if it is proper, and the posterior
@@ -49,7 +47,7 @@ def _of_families(model: Any, asked: str) -> tuple[str, Curves]:
 
 def _of_regression(fitted: RegressionFit, asked: Any) -> tuple[str, Curves]:
     """`asked` is a key of `posterior()`, a predictor's term, or None for the clearest slope."""
-    after, before = views.marginals(fitted), views.marginals(_before_rows(fitted))
+    after, before = fitted.coefficients.marginals(), fitted.prior_coefficients.marginals()
     if asked is None:
         slopes = {key: own for key, own in after.items() if key.startswith("coefficient")} or after
         asked = max(slopes, key=lambda x: abs(slopes[x].median()) / np.ptp(slopes[x].interval(0.5)))
@@ -57,19 +55,3 @@ def _of_regression(fitted: RegressionFit, asked: Any) -> tuple[str, Curves]:
     if (key := of_term if of_term in after else str(asked)) not in after:
         raise unknown("uncertain column or parameter", asked, after)
     return key, {"Posterior": (before[key], after[key])}
-
-
-def _before_rows(fitted: RegressionFit) -> RegressionFit:
-    """The regression whose posterior is this one's prior."""
-    assert fitted.statistics
-    problem = Problem(fitted.statistics, fitted.rule)
-    prior = problem.prior()
-    root = problem.basis @ np.linalg.pinv(prior.rows, 0)
-    solution = replace(
-        fitted.model.solution,
-        weights=root @ prior.targets + problem.origin,
-        root=root,
-        spread=prior.scatter / prior.rows_seen,
-        freedom=prior.rows_seen,
-    )
-    return replace(fitted, model=replace(fitted.model, solution=solution))

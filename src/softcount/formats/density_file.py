@@ -10,7 +10,7 @@ from softcount.families.kernel.smoothing import SHAPES
 from softcount.formats import envelope
 from softcount.formats.document import Document, Strict
 from softcount.formats.envelope import require
-from softcount.models.density.fitted import DensityFit
+from softcount.models.density.fit import DensityFit
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.points import Points
@@ -50,7 +50,7 @@ def body(model: KernelModel | NeighborModel) -> dict[str, Any]:
     points = model.points
     own: dict[str, Any]
     if isinstance(model, KernelModel):
-        own = {"kernel": model.kernel, "bandwidths": model.widths.tolist()}
+        own = {"kernel": model.kernel, "bandwidths": model.bandwidths.tolist()}
         own["bounds"] = _cells_out(model.bounds)
     else:
         own = {"n_neighbors": model.k, "standardize": model.standardize}

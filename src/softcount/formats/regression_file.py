@@ -13,11 +13,18 @@ from softcount.formats.document import Count, Document, Strict
 from softcount.formats.envelope import require
 from softcount.formats.values import plain
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.model import RegressionFit, RegressionModel
+from softcount.models.regression.fit import RegressionFit
+from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
 from softcount.tables.columns import LARGEST
 
+KEYS = {
+    "complete": "complete",
+    "expected": "expected",
+    "information": "telling",
+    "without_target": "unanswered",
+}
 Size = Annotated[float, Field(ge=0, lt=1e300)]
 Cell = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Number = Annotated[float, Field(gt=-1e150, lt=1e150)]
@@ -77,14 +84,20 @@ def body(fitted: RegressionFit) -> dict[str, Any]:
         "rule": rule._asdict() | {"prior": rule.prior and asdict(rule.prior)},
         "low": terms.low.tolist(),
         "high": terms.high.tolist(),
-        "parameters": {k: plain(v) for k, v in asdict(fitted.model.solution).items()},
+        "parameters": dict(
+            zip(
+                SolutionDocument.model_fields,
+                map(plain, asdict(fitted.model.solution).values()),
+                strict=True,
+            )
+        ),
     }
     if factors:
         upper = {
-            part: [row[place:].tolist() for place, row in enumerate(factors.joined(part))]
-            for part in factors.parts()
+            KEYS[part]: [row[place:].tolist() for place, row in enumerate(triangle)]
+            for part, triangle in factors.parts().items()
         }
-        result["statistics"] = upper | {"surplus": factors.surplus}
+        result["statistics"] = upper | {"surplus": factors.correction}
     return result
 
 
@@ -113,9 +126,9 @@ def read(text: str) -> RegressionFit:
     )  # fmt: skip
     factors = None
     if sums := document.statistics:
-        parts = [_triangle(getattr(sums, part), terms.size + 1, part) for part in Factors.PARTS]
-        factors = Factors(terms, *parts, surplus=sums.surplus)  # type: ignore[misc,arg-type]
-        require(factors.joined("complete", "expected")[0, 0], "The statistics hold no rows.")
+        parts = [_triangle(getattr(sums, part), terms.size + 1, part) for part in KEYS.values()]
+        factors = Factors(terms, *parts, correction=sums.surplus)  # type: ignore[misc,arg-type]
+        require(factors.weight, "The statistics hold no rows.")
     rule = document.rule
     prior = NormalInverseGamma(**rule.prior.model_dump()) if rule.prior else None
     return RegressionFit(

@@ -16,7 +16,7 @@ from softcount.analysis.latent_classes import GoodnessOfFit
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, unknown
 from softcount.families.entries import Entries, keyed
-from softcount.models.density.fitted import DensityFit
+from softcount.models.density.fit import DensityFit
 from softcount.models.fit import StateFit
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.network.labelled import NetworkFit, node_entries

@@ -31,7 +31,7 @@ def terms_of(subject: ReportContext) -> list[Effect]:
     """Every line of the table of parameters: the intercept first, and the noise last."""
     terms, found, steps = subject.fitted.model.terms, [], {}
     if subject.record and terms.reals:
-        triangle = subject.fitted.statistics.joined("complete", "expected")
+        triangle = subject.fitted.statistics.with_target()
         for place, column in enumerate(terms.reals):  # below its first row, the terms are centred
             length = np.linalg.norm(triangle[1:, terms.slots[column.name].start])
             steps[column.name] = length / abs(triangle[0, 0]) * terms.scales[place]

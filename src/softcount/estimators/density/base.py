@@ -18,10 +18,9 @@ from softcount.estimators.inputs import Inputs
 from softcount.estimators.summary import MOST_COLUMNS, Summary, data_account, grid, printable
 from softcount.families.columns import extend
 from softcount.families.distribution import Distribution
-from softcount.families.kernel.smoothing import SmoothedDistribution
 from softcount.formats import density_file, envelope
 from softcount.learning import settings
-from softcount.models.density.fitted import DensityFit
+from softcount.models.density.fit import DensityFit
 from softcount.models.density.points import Points
 from softcount.models.fit import Record
 from softcount.tables.columns import Column, used
@@ -177,11 +176,13 @@ class DensityEstimator(Core[Any]):
         for column in (column for column in columns if column.name in unseen):
             raise unknown(f"level of {column.name!r} called", known[column.name], column.levels)
         found = next(found for some, found in model.donors(row, place, SERIAL) if len(some))
-        if found.impossible:
+        if found.n_impossible:
             raise SoftcountError(f"The model gives density 0 to {together(known)}.")
         cells = model.points.distinct.values[found.points[0], place]
-        if isinstance(answer := model.spread(place, cells, found.shares[0]), SmoothedDistribution):
+        if columns[place].is_numeric:
+            answer = model.real_distribution(place, cells, found.probabilities[0])
             return Distribution._mixture(name, np.ones(1), answer)
+        answer = model.level_probabilities(place, cells, found.probabilities[0])
         return Distribution(name, dict(zip(columns[place].levels, answer.tolist(), strict=True)))
 
     def sample(self, n: int = 1, random_state: Any = None) -> Any:

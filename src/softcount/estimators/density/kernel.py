@@ -16,9 +16,9 @@ from softcount.families.kernel.sums import CategoricalKernel
 from softcount.formats import density_file
 from softcount.formats.keywords import as_numbers
 from softcount.learning import settings
-from softcount.models.density import lattice, widths
-from softcount.models.density.kernel import KernelModel
-from softcount.models.density.others import ByOthers
+from softcount.models.density import bandwidths
+from softcount.models.density import grid as lattice
+from softcount.models.density.kernel import KernelModel, LeaveOneOutModel
 from softcount.models.density.points import Points
 from softcount.tables.columns import LARGEST, Column, used
 from softcount.tables.containers import by_label
@@ -83,17 +83,17 @@ class KernelDensity(DensityEstimator):
                 raise SoftcountError(f"bandwidth needs a number for {name!r}, or to be a rule.")
             own = np.array([settings.number("bandwidth", width) for width in given])
             return KernelModel(points, kernel, own, bounds).checked()
-        if rule not in (*widths.RULES, "cv"):
-            raise unknown("bandwidth rule", rule, [*widths.RULES, "cv"])
-        own = widths.by_rule(points, "silverman" if rule == "cv" else rule, kernel, bounds)
+        if rule not in (*bandwidths.RULES, "cv"):
+            raise unknown("bandwidth rule", rule, [*bandwidths.RULES, "cv"])
+        own = bandwidths.by_rule(points, "silverman" if rule == "cv" else rule, kernel, bounds)
         model = KernelModel(points, kernel, own, bounds).checked()
         if rule != "cv":
             return model
         candidates = self._candidates()
         if candidates is not None:
-            replace(model, widths=np.full(len(own), candidates.max())).checked()
-        own = widths.cross_validated(model, candidates, threads)
-        return replace(model, widths=own)
+            replace(model, bandwidths=np.full(len(own), candidates.max())).checked()
+        own = bandwidths.cross_validated(model, candidates, threads)
+        return replace(model, bandwidths=own)
 
     def _candidates(self) -> Floats | None:
         if self.candidates is None:
@@ -106,7 +106,7 @@ class KernelDensity(DensityEstimator):
     @property
     def bandwidth_(self) -> Floats:
         """One for each real column, in its units."""
-        return np.array(self._fitted.model.widths)
+        return np.array(self._fitted.model.bandwidths)
 
     def grid(
         self, size: Any = None, *, columns: Any = None, limits: Any = None
@@ -149,7 +149,7 @@ class KernelDensity(DensityEstimator):
             return (*lines, lattice.on_grid(model, places, lines, threads))
 
     def _judges(self, data: "Dataset") -> tuple[Any, Callable[[int], Any]]:
-        others = ByOthers.of(self._fitted.model)
+        others = LeaveOneOutModel.of(self._fitted.model)
         with self._threads() as threads, gathered_notices():  # scoring gives them
             rows = self._cells(self._inputs(data.X).table, threads)
         return self._with(others), lambda row: self._with(others.without(rows[row]))
@@ -164,7 +164,7 @@ class KernelDensity(DensityEstimator):
 
     def _parameters(self) -> list[tuple[str, str | None, float]]:
         model, found = self._fitted.model, list[tuple[str, str | None, float]]()
-        for column, own in zip(model.points.columns, model.factors, strict=True):
+        for column, own in zip(model.points.columns, model.kernels, strict=True):
             if isinstance(own, CategoricalKernel):
                 parts = {"blur": own.chance}
             else:

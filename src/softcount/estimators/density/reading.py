@@ -11,7 +11,7 @@ from softcount.errors import SoftcountError, listing, notice
 from softcount.estimators.findings import column_for
 from softcount.estimators.inputs import Inputs
 from softcount.families.columns import describe, named_kinds
-from softcount.models.density.points import Points, total
+from softcount.models.density.points import Points, total_weight
 from softcount.tables.columns import LARGEST, Column, used
 from softcount.tables.decoding import decode
 from softcount.tables.encoding import Unseen, encode
@@ -38,7 +38,7 @@ def columns_for(
             f"{owner} takes the kinds {listing([*allowed, 'ignore'])}. Give {listing(odd)} one."
         )
     columns, left = [], []
-    for column in describe(table, kinds, None, total(inputs.weights)):
+    for column in describe(table, kinds, None, total_weight(inputs.weights)):
         name, levels = column.name, column.levels
         is_guess = column.kind == "category" and name not in named
         if is_guess and {type(x) for x in levels} <= {int} and not table.is_categorical(name):

@@ -10,10 +10,10 @@ from softcount.errors import SoftcountError, unknown
 from softcount.estimators.findings import QueryRow, column_for, question
 from softcount.estimators.inputs import CELL, Inputs
 from softcount.estimators.regression import reading
-from softcount.estimators.regression.training import block_size
 from softcount.families.distribution import Distribution
 from softcount.models.regression import inference
-from softcount.models.regression.model import RegressionFit, RegressionModel
+from softcount.models.regression.fit import RegressionFit
+from softcount.models.regression.model import RegressionModel
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import decode, in_library, with_cells
 from softcount.tables.encoding import Rows, announce_unseen, gaps_in, stack
@@ -28,7 +28,7 @@ def _cells(fitted: RegressionFit) -> list[tuple[Column, int, int]]:
 
 
 def _completed(model: RegressionModel, rows: Rows, random: np.random.Generator | None) -> list[Any]:
-    pieces = spans(len(rows), block_size(model.terms)) or [slice(0, 0)]
+    pieces = spans(len(rows), model.terms.block_size) or [slice(0, 0)]
     filled = [inference.complete(model, rows[span], random).values for span in pieces]
     return [stack(group) for group in zip(*filled, strict=True)]
 
@@ -61,12 +61,7 @@ def sample(fitted: RegressionFit, n_rows: int, random: np.random.Generator) -> A
             "This model was written from parameters, so it cannot draw predictors. To draw targets "
             f"for given rows, use impute(X, draw=True) with an empty column {fitted.target!r}."
         )
-    codes = np.empty((n_rows, len(terms.categories)), np.int32)
-    for place, column in enumerate(terms.categories):
-        shares = model.predictors.shares[terms.bounds[place] - terms.bounds[0] :][
-            : len(column.levels)
-        ]
-        codes[:, place] = 1 + random.choice(len(shares), n_rows, p=shares)
+    codes = model.predictors.draw_codes(n_rows, random)
     values = np.full((n_rows, len(terms.reals)), np.nan), codes, np.full((n_rows, 1), np.nan)
     filled = _completed(model, Rows(values, np.ones(n_rows)), random)
     cells = {c.name: decode(c, filled[group][:, place]) for c, group, place in _cells(fitted)}
@@ -86,11 +81,11 @@ def query(fitted: RegressionFit, target: Any, given: Any) -> Distribution:
     for name in unseen:
         raise unknown(f"level of {name!r} called", given[name], cells[name][0].levels)
     if target == fitted.target:
-        (own,) = inference.outlooks(model, rows, fitted.rule.estimate == "bayes")
-        return Distribution._mixture(target, own.shares, own.components())
-    ((_, before),) = model.pieces(rows, curved=fitted.target in given, fine=True)
-    found, (column, _, place) = model.given(before, rows.values[2][:, 0]), cells[target]
-    shares = found.shares()[0]
+        (own,) = inference.predictive(model, rows, fitted.rule.estimate == "bayes")
+        return Distribution._mixture(target, own.probabilities, own.components())
+    ((_, before),) = model.completions(rows, with_target=fitted.target in given, fine=True)
+    found, (column, _, place) = model.condition(before, rows.values[2][:, 0]), cells[target]
+    shares = found.probabilities
     if column.levels:
         chances = np.bincount(found.codes[:, place] - 1, shares, len(column.levels))
         return Distribution(target, dict(zip(column.levels, chances.tolist(), strict=True)))

@@ -14,7 +14,7 @@ from softcount.estimators.by_parts import by_parts, summed
 from softcount.estimators.core import Unrecorded
 from softcount.estimators.marginals import NEEDS_BAYES
 from softcount.estimators.regression import answers, reading, views, written
-from softcount.estimators.regression.training import Training, block_size
+from softcount.estimators.regression.training import Training
 from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.families.statistics import Moments
@@ -106,7 +106,7 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
 
     def _each(self, work: Callable[..., Floats], rows: Rows, *arguments: Any) -> Floats:
         model: RegressionModel = self._fitted.model
-        size = max(block_size(model.terms) // 16, 512)
+        size = max(model.terms.block_size // 16, 512)
 
         def visit(span: slice) -> Floats:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -212,11 +212,11 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """Column by column: one for each power of a real, and for each level of a category."""
-        return views.coefficients(self._fitted)[self._fitted.model.terms.order]
+        return self._fitted.coefficients.values[self._fitted.model.terms.order]
 
     @property
     def intercept_(self) -> float:
-        return float(views.coefficients(self._fitted)[0])
+        return float(self._fitted.coefficients.values[0])
 
     @property
     def sigma_(self) -> float:
@@ -237,11 +237,13 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
         """
         if self._fitted.model.solution.log_evidence is None:
             raise SoftcountError(NEEDS_BAYES)
-        return views.marginals(self._fitted)
+        return self._fitted.coefficients.marginals()
 
     def parameters(self, interval: float = 0.95) -> Any:
         """A tidy table: part, state, column, level, value, standard_error, low and high."""
-        return in_library(views.table(self._fitted, interval), self._fitted.library)
+        return in_library(
+            self._fitted.coefficients.table(settings.interval(interval)), self._fitted.library
+        )
 
     def summary(self) -> Summary:
         """What was read, how the fit went, and the coefficients, as text."""
@@ -249,7 +251,7 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
 
     def _facts(self) -> dict[str, Any]:
         fitted = self._fitted
-        names = views.names(fitted)
+        names = fitted.coefficients.names
         texts = [names[slot].text for slot in fitted.model.terms.order]
         facts = super()._facts() | {
             "target": fitted.target,
@@ -257,7 +259,7 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
             "coefficients": dict(zip(texts, self.coef_.tolist(), strict=True)),
             "sigma": self.sigma_,
         }
-        facts |= {"r_squared": views.r_squared(fitted)} if fitted.record else {}
+        facts |= {"r_squared": fitted.r_squared()} if fitted.record else {}
         return facts | (
             {"log_evidence": self.log_evidence_} if hasattr(self, "log_evidence_") else {}
         )

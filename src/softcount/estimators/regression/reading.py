@@ -10,7 +10,7 @@ import polars as pl
 from softcount.errors import SoftcountError, listing, notice
 from softcount.estimators.inputs import CELL, Inputs
 from softcount.families.columns import describe, named_kinds
-from softcount.models.regression.model import RegressionFit
+from softcount.models.regression.fit import RegressionFit
 from softcount.models.regression.terms import MOST_TERMS, Terms
 from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows, Unseen, encode

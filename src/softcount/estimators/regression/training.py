@@ -1,14 +1,13 @@
 """The learning half of `LinearGaussian`: from the user's arguments to a `RegressionFit`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Integers
 from softcount.errors import SoftcountError, counted, listing, notice
 from softcount.estimators.core import Core
 from softcount.estimators.inputs import Inputs
@@ -26,7 +25,8 @@ from softcount.learning.regression import exact, gradient
 from softcount.learning.watch import Watch
 from softcount.models.fit import Record
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.model import RegressionFit, RegressionModel
+from softcount.models.regression.fit import RegressionFit
+from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
 from softcount.tables.columns import Column
@@ -42,12 +42,6 @@ SOLVERS = {
     "minibatch": (5000, 1e-6),
     "sgd": (2000, 1e-5),
 }
-RUN = 16  # rows
-
-
-def block_size(terms: Terms) -> int:
-    """Rows enough to outweigh the adding of two factors."""
-    return max(min(1 << 16, (1 << 21) // terms.size), 16 * terms.size)
 
 
 class Training(Core[RegressionFit]):
@@ -112,7 +106,7 @@ class Training(Core[RegressionFit]):
         assert old.statistics
         with one_blas_thread():
             factors = Factors(layout.model.terms) + old.statistics + theirs.statistics
-            outcome = exact.solved(factors, layout.rule)
+            outcome = exact.solve(factors, layout.rule)
         empty = Counter(self._record.empty_cells)
         empty.update(
             {
@@ -166,9 +160,9 @@ class Training(Core[RegressionFit]):
             raise SoftcountError("penalty is a prior too. Give one or the other.")
         return Rule(estimate, bool(self.fit_intercept), penalty, prior)
 
-    def _limits(self, solver: str, report: Report | None, watch: Watch) -> exact.Limits:
+    def _limits(self, solver: str, report: Report | None, watch: Watch) -> exact.Stopping:
         max_iter, tol = SOLVERS[solver]
-        return exact.Limits(
+        return exact.Stopping(
             max_iter if self.max_iter is None else settings.whole("max_iter", self.max_iter, 0),
             tol if self.tol is None else settings.number("tol", self.tol, 0),
             report,
@@ -186,40 +180,42 @@ class Training(Core[RegressionFit]):
     ) -> None:
         watch = watch_of(self, start and start.solution, old is None)
         blank, limits = layout.model.terms, self._limits(layout.solver, report, watch)
-        target, size = layout.target, block_size(blank)
+        target, size = layout.target, blank.block_size
         with self._threads() as threads, one_blas_thread():
             parts = inputs.parts()
             rows = parts.map(lambda own: reading.encoded(own, blank, target, threads)[0]).kept()
             passes = PartPasses(
                 rows.map(lambda own: Passes([own[span] for span in spans(len(own), size)], threads))
             )
-            survey = exact.survey(passes, blank)
+            survey = exact.first_pass(passes, blank)
             parts.release()
             empty = Counter(
-                dict(zip([*blank.slots, layout.target], survey.empty.tolist(), strict=True))
+                dict(zip([*blank.slots, layout.target], survey.n_missing.tolist(), strict=True))
             )
-            factors = survey.settled + old.statistics if old and old.statistics else survey.settled
+            factors = survey.factors + old.statistics if old and old.statistics else survey.factors
             gappy = [name for name in blank.slots if empty[name]]
             if layout.solver == "exact" and gappy:
                 checkpoint = watch.checkpoint(lambda: (layout.columns, fingerprint(rows)))
                 with watch.listening():
-                    outcome = exact.marginalised(
+                    outcome = exact.solve_by_em(
                         passes, factors, layout.rule, limits, start, checkpoint
                     )
             elif layout.solver == "exact":
-                outcome = exact.solved(factors, layout.rule)
+                outcome = exact.solve(factors, layout.rule)
             elif gappy:
                 raise SoftcountError(
                     f"There are empty cells in {listing(gappy)}, which only solver='exact' "
                     "marginalises."
                 )
             else:
-                problem = exact.posed(factors, layout.rule)
-                schedule = self._schedule(layout, rows, problem.weight, old)
-                if online and schedule.batch_size:
+                problem = exact.problem_of(factors, layout.rule)
+                schedule = self._schedule(layout, rows, old)
+                if online and schedule:
                     limits = limits._replace(max_iter=1)
                 with watch.listening():
-                    outcome = gradient.fit(problem, schedule, limits, start)
+                    outcome = gradient.solve_by_descent(
+                        problem, schedule, self.learning_rate, limits, start
+                    )
         n_rows = survey.n_rows
         if old and old.record:
             n_rows += old.record.n_rows
@@ -239,9 +235,8 @@ class Training(Core[RegressionFit]):
         self,
         layout: RegressionFit,
         parts: Parts[Rows],
-        total: float,
         old: RegressionFit | None,
-    ) -> gradient.Schedule:
+    ) -> gradient.Batches | None:
         rate, batch = self.learning_rate, {"sgd": 1, "gd": None}.get(layout.solver)
         if rate is not None and not settings.number("learning_rate", rate, 0):
             raise SoftcountError("learning_rate must be above 0.")
@@ -251,41 +246,20 @@ class Training(Core[RegressionFit]):
         random = self._generator(None)
         if old and old.record:  # the same batch again is visited in another order
             random = np.random.default_rng([int(random.integers(2**63)), old.record.n_rows])
-        size = (batch or 1) * max((1 << 16) // (layout.model.terms.size * (batch or 1)), 1)
-
-        def epoch() -> Iterator[tuple[Rows, Integers]]:
-            """Short runs of rows are far quicker to gather than single ones."""
-            for rows, answered in numbered:
-                n_runs = len(answered) // RUN
-                firsts = RUN * np.append(random.permutation(n_runs), n_runs)
-                for span in spans(len(answered), size):
-                    runs = firsts[span.start // RUN : span.stop // RUN + 1, None] + np.arange(RUN)
-                    picked = runs.ravel()[span.start % RUN :][: span.stop - span.start]
-                    yield rows, picked if len(answered) == len(rows) else answered[picked]
-
-        numbered = parts.map(lambda own: (own, np.flatnonzero(~np.isnan(own.values[2][:, 0]))))
-        return gradient.Schedule(
-            batch,
-            rate and float(rate),
-            epoch,
-            random,
-            n_answered,
-            weight / max(n_answered, 1),
-            min(weight / total, 1),
-        )
+        return gradient.Batches(parts, batch, n_answered, weight, random) if batch else None
 
     def _keep(
         self,
         layout: RegressionFit,
-        outcome: exact.Outcome,
+        outcome: exact.SolverResult,
         n_rows: int,
         empty: Mapping[str, int],
     ) -> None:
         model, factors = outcome.model, outcome.factors
-        weight = float(factors.joined("complete", "expected")[0, 0] ** 2)
+        weight = factors.weight
         record = Record(
             n_rows, round(weight) if abs(weight - round(weight)) < 1e-12 * weight else weight,
-            dict(empty), exact.total_log_likelihood(model, factors), outcome.history,
+            dict(empty), model.log_likelihood(factors), outcome.history,
             outcome.converged, 1, 1, 1,
         )  # fmt: skip
         self._state = replace(layout, model=model, statistics=factors, record=record)

@@ -1,4 +1,4 @@
-"""The exact fit: one pass, and EM over the rows with empty predictors if there are any."""
+"""The exact fit: one pass, and EM over the rows with missing predictors if there are any."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,135 +12,128 @@ from softcount.learning.checkpoints import Checkpoint
 from softcount.learning.em import EM, Report, Run
 from softcount.learning.passes import PartPasses
 from softcount.learning.watch import Watch
-from softcount.models.regression.factors import Factors, ranged
-from softcount.models.regression.model import RegressionModel, predictor_gaps
-from softcount.models.regression.solving import (
-    Problem,
-    RegressionPrior,
-    Rule,
-    log_likelihood,
-    misfit,
-    pseudo_rows,
-)
-from softcount.models.regression.terms import Terms
+from softcount.models.regression.factors import Factors
+from softcount.models.regression.model import RegressionModel
+from softcount.models.regression.solving import LeastSquaresProblem, PseudoRows, Rule
+from softcount.models.regression.terms import Terms, has_target, missing_predictors
 from softcount.tables.encoding import Rows
 
-
-@dataclass(frozen=True)
-class Survey:
-    """What a first pass finds."""
-
-    settled: Factors  # of the rows that show every predictor
-    n_rows: int
-    empty: Integers  # cells of each real, each category, and the target
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
-            self.settled + other.settled, self.n_rows + other.n_rows, self.empty + other.empty
-        )
+PILOT_STEPS = 50  # of the maximum-likelihood run that scales the weak prior
 
 
-class Outcome(NamedTuple):
-    model: RegressionModel
-    factors: Factors
-    history: tuple[float, ...]
-    converged: bool = True
+class Stopping(NamedTuple):
+    """When EM or descent ends, and who hears of its progress."""
 
-
-class Limits(NamedTuple):
     max_iter: int
     tol: float
     report: Report | None
     watch: Watch
 
 
-def survey(passes: PartPasses, blank: Terms) -> Survey:
-    def visit(rows: Rows) -> Survey:
+class SolverResult(NamedTuple):
+    model: RegressionModel
+    factors: Factors
+    history: tuple[float, ...]
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """What the rows give without any model."""
+
+    factors: Factors  # of the rows whose predictors are fully observed
+    n_rows: int
+    n_missing: Integers  # cells of each real, each category, and the target
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.factors + other.factors,
+            self.n_rows + other.n_rows,
+            self.n_missing + other.n_missing,
+        )
+
+
+def first_pass(passes: PartPasses, blank: Terms) -> FirstPass:
+    """Find the columns' ranges, the missing cells, and the factors that need no E-step."""
+
+    def visit(rows: Rows) -> FirstPass:
         rows = replace(rows, values=tuple(map(read_only, rows.values)))
-        terms, has_gaps = ranged(blank, rows)
+        terms, has_gaps = blank.widened(rows)
         if not has_gaps:
-            empty = np.zeros(len(blank.slots) + 1, np.intp)
-            return Survey(Factors(terms, terms.triangle(rows)), len(rows), empty)
-        gaps, unanswered = predictor_gaps(rows), np.isnan(rows.values[2]).sum()
-        settled = _counted(terms, rows[~gaps.any(axis=1)])
-        return Survey(settled, len(rows), np.append(gaps.sum(axis=0), unanswered))
+            none_missing = np.zeros(len(blank.slots) + 1, np.intp)
+            return FirstPass(Factors(terms, terms.triangle(rows)), len(rows), none_missing)
+        missing = missing_predictors(rows)
+        n_missing = np.append(missing.sum(axis=0), (~has_target(rows)).sum())
+        return FirstPass(_factors_of(terms, rows[~missing.any(axis=1)]), len(rows), n_missing)
 
     return passes.total(visit)
 
 
-def _counted(terms: Terms, rows: Rows) -> Factors:
-    """With any empty predictor at its centre."""
-    shown = ~np.isnan(rows.values[2][:, 0])
-    complete, unanswered = (
-        terms.triangle(rows[own]) if own.any() else None for own in (shown, ~shown)
-    )
-    return Factors(terms, complete, unanswered=unanswered)
+def _factors_of(terms: Terms, rows: Rows) -> Factors:
+    """A missing predictor counts as if it lay at its centre."""
+    observed = has_target(rows)
+    complete = terms.triangle(rows[observed]) if observed.any() else None
+    without_target = None if observed.all() else terms.triangle(rows[~observed])
+    return Factors(terms, complete, without_target=without_target)
 
 
-def _gappy(rows: Rows) -> Rows:
-    return rows[predictor_gaps(rows).any(axis=1)]
+def _incomplete(rows: Rows) -> Rows:
+    return rows[missing_predictors(rows).any(axis=1)]
 
 
-def posed(factors: Factors, rule: Rule) -> Problem:
-    if not (problem := Problem(factors, rule)).weight:
+def problem_of(factors: Factors, rule: Rule) -> LeastSquaresProblem:
+    """Pose least squares for these statistics, which must hold some target."""
+    problem = LeastSquaresProblem(factors, rule)
+    if not problem.weight:
         raise SoftcountError("No row has a target to learn from.")
     return problem
 
 
-def solved(factors: Factors, rule: Rule) -> Outcome:
-    """With nothing hidden, the first step from the counts gains nothing."""
-    problem = posed(factors, rule)
-    prior = problem.prior()
-    free = problem.best(prior)
-    step = Step(RegressionModel(factors.terms, problem.mode(prior, free)), rule, prior, free)
-    objective = total_log_likelihood(step.model, factors) + step.log_prior(factors)
-    model = RegressionModel(factors.terms, problem.solution(prior, free), factors)
-    return Outcome(model, factors, (objective, objective))
-
-
-def total_log_likelihood(model: RegressionModel, factors: Factors) -> float:
-    triangle = factors.joined("complete", "expected")
-    return log_likelihood(triangle, model.terms, model.solution) + factors.surplus
-
-
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A model as the EM loop sees it. The prior stays the same through a run."""
+class PosteriorMode:
+    """A regression as the EM loop sees it. The prior stays the same through a run."""
 
     model: RegressionModel
     rule: Rule
-    prior: RegressionPrior
-    free: Floats
+    prior: PseudoRows
+    free: Floats  # the free coefficients
 
     @classmethod
-    def first(cls, factors: Factors, rule: Rule, start: RegressionModel | None = None) -> Self:
-        problem = posed(factors, rule)
+    def of(cls, problem: LeastSquaresProblem, start: RegressionModel | None = None) -> Self:
+        """Begin at the problem's own solution, or at the coefficients of `start`."""
         prior = problem.prior()
-        free = problem.nearest(carried(start, factors.terms)) if start else problem.best(prior)
-        return cls(
-            RegressionModel(factors.terms, problem.mode(prior, free), factors), rule, prior, free
-        )
+        if start:
+            return cls._at(problem, prior, problem.nearest(start.coefficients_under(problem.terms)))
+        return cls._at(problem, prior, problem.best(prior))
+
+    @classmethod
+    def _at(cls, problem: LeastSquaresProblem, prior: PseudoRows, free: Floats) -> Self:
+        model = RegressionModel(problem.terms, problem.mode(prior, free), problem.factors)
+        return cls(model, problem.rule, prior, free)
 
     def m_step(self, statistics: Factors) -> Self:
-        problem = Problem(statistics, self.rule)
-        free = problem.best(self.prior)
-        model = RegressionModel(statistics.terms, problem.mode(self.prior, free), statistics)
-        return replace(self, model=model, free=free)
+        problem = LeastSquaresProblem(statistics, self.rule)
+        return self._at(problem, self.prior, problem.best(self.prior))
 
     def log_prior(self, statistics: Factors) -> float:
         variance = self.model.solution.variance
-        distance = misfit(self.prior, self.free) / variance
-        return -0.5 * (pseudo_rows(self.prior) * math.log(variance) + distance)
+        distance = self.prior.squares(self.free) / variance
+        return -0.5 * (self.prior.sigma_power * math.log(variance) + distance)
 
 
-def carried(model: RegressionModel, terms: Terms) -> Floats:
-    """A model's weights under other terms."""
-    own = np.append(model.solution.weights, -model.terms.scales[-1])
-    return (terms.transfer(model.terms) @ own)[:-1]
+def solve(factors: Factors, rule: Rule) -> SolverResult:
+    """Solve in closed form. The history is that of one EM step, which gains nothing."""
+    problem = problem_of(factors, rule)
+    mode = PosteriorMode.of(problem)
+    objective = mode.model.log_likelihood(factors) + mode.log_prior(factors)
+    model = RegressionModel(factors.terms, problem.solution(mode.prior, mode.free), factors)
+    return SolverResult(model, factors, (objective, objective))
 
 
 @dataclass(frozen=True)
-class Soft:
+class ExpectedFactors:
+    """The sum of the E-steps on some blocks."""
+
     factors: Factors
     log_likelihood: float
 
@@ -148,50 +141,46 @@ class Soft:
         return type(self)(self.factors + other.factors, self.log_likelihood + other.log_likelihood)
 
 
-def marginalised(
+def solve_by_em(
     passes: PartPasses,
-    settled: Factors,
+    known: Factors,
     rule: Rule,
-    limits: Limits,
+    stopping: Stopping,
     start: RegressionModel | None,
     checkpoint: Checkpoint | None,
-) -> Outcome:
-    """EM over the rows with empty predictors. `settled` holds all others, earlier batches too."""
-    terms = settled.terms
-    answered = settled.joined("complete", "expected")
-    every = settled.joined("complete", "expected", "unanswered")
+) -> SolverResult:
+    """Marginalise missing predictors. `known` holds all the other rows, earlier batches too."""
+    terms, known_with_target, all_known = known.terms, known.with_target(), known.all_rows()
 
-    def soft(model: RegressionModel, final: bool = False) -> Soft:
-        return passes.total(lambda rows: Soft(*model.e_step(_gappy(rows), final)))
+    def expected(model: RegressionModel, final: bool = False) -> ExpectedFactors:
+        return passes.total(lambda rows: ExpectedFactors(*model.e_step(_incomplete(rows), final)))
 
-    def e_step(step: Step) -> tuple[Factors, float]:
-        total = log_likelihood(answered, terms, step.model.solution)
-        total += step.model.predictors.log_likelihood(every)
-        found = soft(step.model)
-        return settled + found.factors, total + found.log_likelihood
+    def e_step(mode: PosteriorMode) -> tuple[Factors, float]:
+        total = mode.model.factor_log_likelihood(known_with_target)
+        total += mode.model.predictors.log_likelihood(all_known)
+        incomplete = expected(mode.model)
+        return known + incomplete.factors, total + incomplete.log_likelihood
 
-    factors = settled + passes.total(lambda rows: _counted(terms, _gappy(rows)))
-    least_gain = limits.tol * float(factors.joined(*Factors.PARTS)[0, 0] ** 2)
-    em: EM[Step] = EM(e_step, least_gain, False, limits.report, limits.watch.stop)
+    rough = known + passes.total(lambda rows: _factors_of(terms, _incomplete(rows)))
+    least_gain = stopping.tol * float(rough.joined(*rough.parts().values())[0, 0] ** 2)
+    em: EM[PosteriorMode] = EM(e_step, least_gain, False, stopping.report, stopping.watch.stop)
 
-    def first() -> tuple[Run[Step], None]:
-        begun = factors
+    def first_run() -> tuple[Run[PosteriorMode], None]:
+        factors = rough
         if rule.estimate != "ml" and not rule.prior:
             # The weak prior's scale must be the noise, without what rough fills add to it.
-            plain = em.begin(Step.first(factors, Rule(intercept=rule.intercept)))
-            begun = em.advance([plain], min(limits.max_iter, 50))[0].point.statistics
-        return em.begin(Step.first(begun, rule, start)), None
+            pilot = em.begin(PosteriorMode.of(problem_of(rough, Rule(intercept=rule.intercept))))
+            factors = em.advance([pilot], min(stopping.max_iter, PILOT_STEPS))[0].point.statistics
+        return em.begin(PosteriorMode.of(problem_of(factors, rule), start)), None
 
-    run, _ = em.finish(first, limits.max_iter, checkpoint)
-    step = run.point.model
-    last = soft(step.model, final=True).factors
-    factors = settled + last
-    model = RegressionModel(terms, Problem(factors, rule).solution(step.prior, step.free), factors)
-    # The likelihood belongs to the parameters as they are returned.
-    again = soft(model, final=True).factors
-    surplus = total_log_likelihood(model, again) - total_log_likelihood(
-        model, replace(last, surplus=0)
-    )
-    return Outcome(
-        model, replace(factors, surplus=settled.surplus + surplus), run.history, bool(run.converged)
-    )
+    run, _ = em.finish(first_run, stopping.max_iter, checkpoint)
+    mode = run.point.model
+    at_mode = expected(mode.model, final=True).factors
+    factors = known + at_mode
+    solution = LeastSquaresProblem(factors, rule).solution(mode.prior, mode.free)
+    model = RegressionModel(terms, solution, factors)
+    # The likelihood belongs to the parameters as they are returned, whose σ is not the mode's.
+    correction = model.log_likelihood(expected(model, final=True).factors)
+    correction -= model.factor_log_likelihood(at_mode.with_target())
+    factors = replace(factors, correction=known.correction + correction)
+    return SolverResult(model, factors, run.history, bool(run.converged))

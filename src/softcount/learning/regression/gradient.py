@@ -4,49 +4,64 @@ The factor gives those units, the full gradient and the exact loss, each without
 """
 
 import math
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.errors import SoftcountError
 from softcount.kernels.lanes import WIDTH
 from softcount.kernels.regression import descend
-from softcount.learning.regression.exact import Limits, Outcome, carried
+from softcount.learning.regression.any_loss import divergence
+from softcount.learning.regression.exact import SolverResult, Stopping
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import Problem, floor, squares
+from softcount.models.regression.solving import LeastSquaresProblem, least_variance, sum_of_squares
+from softcount.models.regression.terms import Standardization, has_target, targets_of
 from softcount.tables.encoding import Rows
+from softcount.tables.parts.base import Parts
+from softcount.threads import spans
+
+RUN = 16  # consecutive rows, which are far quicker to gather than single ones
+CELLS_AT_ONCE = 1 << 16
 
 
-class Schedule(NamedTuple):
-    batch_size: int | None  # None for all the rows at once
-    learning_rate: float | None
-    # Rows, and which of them to visit: whole batches, mixed anew at each call.
-    epoch: Callable[[], Iterable[tuple[Rows, Integers]]]
-    random: np.random.Generator
+@dataclass(frozen=True)
+class Batches:
+    """The rows that stochastic descent visits: those with a target, mixed anew in each epoch."""
+
+    parts: Parts[Rows]
+    size: int
     n_rows: int
-    mean_weight: float
-    share: float = 1.0  # of all the weight so far that an epoch visits
+    weight: float
+    random: np.random.Generator
+
+    @cached_property
+    def _with_targets(self) -> Parts[tuple[Rows, Integers]]:
+        return self.parts.map(lambda rows: (rows, np.flatnonzero(has_target(rows))))
+
+    def epoch(self, n_terms: int) -> Iterator[tuple[Rows, Integers]]:
+        """Yield rows, and which of them to visit, several whole batches at a time."""
+        chunk = self.size * max(CELLS_AT_ONCE // (n_terms * self.size), 1)
+        for rows, eligible in self._with_targets:
+            n_runs = len(eligible) // RUN
+            starts = RUN * np.append(self.random.permutation(n_runs), n_runs)
+            for span in spans(len(eligible), chunk):
+                runs = starts[span.start // RUN : span.stop // RUN + 1, None] + np.arange(RUN)
+                picked = runs.ravel()[span.start % RUN :][: span.stop - span.start]
+                yield rows, picked if len(eligible) == len(rows) else eligible[picked]
 
 
-def diverged(rate: float, advice: str = "") -> SoftcountError:
-    return SoftcountError(
-        f"Gradient descent diverged: the loss grows with learning_rate={rate:g}. Lower it{advice}, "
-        "or leave it out."
-    )
+class StandardizedLoss:
+    """The loss |rows @ w - targets|², where the free coefficients are units @ w + base."""
 
-
-class Descent:
-    """The loss is |rows @ w - targets|², where the free coefficients are units @ w + base."""
-
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LeastSquaresProblem) -> None:
         self.problem, self.prior = problem, problem.prior()
         design, size = problem.design, problem.design.shape[1]
         self.means, self.base = np.zeros(size), np.zeros(size)
         if problem.rule.intercept:
-            self.means[1:], self.base[0] = design[0, 1:], problem.response[0]
-            self.means, self.base = self.means / design[0, 0], self.base / design[0, 0]
+            self.means[1:] = design[0, 1:] / design[0, 0]
+            self.base[0] = problem.response[0] / design[0, 0]
         centring = np.eye(size) - np.eye(size, 1) * self.means
         rows = np.vstack([design, self.prior.rows]) / math.sqrt(problem.weight)
         lengths = np.linalg.norm(rows @ centring, axis=0)
@@ -55,89 +70,111 @@ class Descent:
         self.rows = rows @ self.units
         targets = np.append(problem.response, self.prior.targets) / math.sqrt(problem.weight)
         self.targets = targets - rows @ self.base
-        bends = np.linalg.svd(self.rows, compute_uv=False) ** 2
-        self.curvature = float(bends[0]) or 1.0
-        self.flattest = float(bends[bends > 1e-12].min(initial=self.curvature))
-        # The kernel works on every term, padded to whole vectors.
-        self.slots, self.width = (
-            np.flatnonzero(problem.free),
-            -(-problem.terms.size // WIDTH) * WIDTH,
+        curvatures = np.linalg.svd(self.rows, compute_uv=False) ** 2
+        self.most_curvature = float(curvatures[0]) or 1.0
+        self.least_curvature = float(
+            curvatures[curvatures > 1e-12].min(initial=self.most_curvature)
         )
-        pseudo, wanted = self.rows[len(design) :], self.targets[len(design) :]
-        self.anchor, penalty = self._padded(wanted @ pseudo)[None], pseudo.T @ pseudo
-        self.penalty = self._padded(penalty.diagonal())[None]
-        if abs(penalty - np.diag(penalty.diagonal())).max() > 1e-14:
-            self.penalty = np.zeros((self.width, self.width))
-            self.penalty[np.ix_(self.slots, self.slots)] = penalty
+        # The kernel works on every term, padded to whole vectors.
+        self.slots = np.flatnonzero(problem.is_free)
+        self.width = WIDTH * math.ceil(problem.terms.size / WIDTH)
+        self.penalty, self.anchor = self._padded_prior()
 
     def _padded(self, values: Floats) -> Floats:
         result = np.zeros(self.width)
         result[self.slots] = values
         return result
 
-    def point(self, free: Floats) -> Floats:
+    def _padded_prior(self) -> tuple[Floats, Floats]:
+        """The prior adds wᵀ penalty w - 2 anchor · w. A diagonal penalty is given as one row."""
+        first = len(self.problem.design)
+        rows, targets = self.rows[first:], self.targets[first:]
+        penalty, anchor = rows.T @ rows, self._padded(targets @ rows)[None]
+        if abs(penalty - np.diag(penalty.diagonal())).max() <= 1e-14:
+            return self._padded(penalty.diagonal())[None], anchor
+        padded = np.zeros((self.width, self.width))
+        padded[np.ix_(self.slots, self.slots)] = penalty
+        return padded, anchor
+
+    def standardized(self, free: Floats) -> Floats:
         return np.asarray(np.linalg.solve(self.units, free - self.base), np.float64)
 
-    def loss(self, point: Floats) -> float:
-        return squares(self.rows @ point - self.targets)
+    def at(self, point: Floats) -> float:
+        return sum_of_squares(self.rows @ point - self.targets)
 
-    def epoch(self, point: Floats, step: float, schedule: Schedule) -> Floats:
-        """The default steps are guarded, and end at their average if that has less noise."""
-        if not schedule.batch_size:
-            return np.asarray(point - 2 * step * ((self.rows @ point - self.targets) @ self.rows))
-        problem, state, n_rows = self.problem, np.zeros((3, self.width)), 0
-        change = problem.leads, self._padded(self.means), self._padded(self.gains)
-        centre = problem.terms.centres[-1] + problem.origin[0] + self.base[0]
-        state[0], is_default = self._padded(point), schedule.learning_rate is None
-        order = np.empty(0, np.intp)
+    def full_step(self, point: Floats, step: float) -> Floats:
+        return np.asarray(point - 2 * step * ((self.rows @ point - self.targets) @ self.rows))
 
-        for rows, picked in schedule.epoch():
-            reals, codes, targets = rows.values
-            features = problem.terms.features(reals, codes, picked, change)
-            targets, weights = (
-                targets[:, 0][picked] - centre,
-                rows.weights[picked] / schedule.mean_weight,
-            )
-            if len(order) != len(weights):
-                order = schedule.random.permutation(len(weights))
+    def stochastic_epoch(
+        self, point: Floats, step: float, batches: Batches, guarded: bool
+    ) -> Floats:
+        """`guarded` steps limit each row's pull, and end at their average if that is better."""
+        problem, terms = self.problem, self.problem.terms
+        means, gains = self._padded(self.means), self._padded(self.gains)
+        standardization = Standardization(problem.offsets, means, gains)
+        centre = terms.centres[-1] + problem.origin[0] + self.base[0]
+        mean_weight = batches.weight / max(batches.n_rows, 1)
+        state = np.zeros((3, self.width))  # the point, its sum over the rows, and working space
+        state[0] = self._padded(point)
+        order, n_rows = np.empty(0, np.intp), 0
+        for rows, picked in batches.epoch(terms.size):
+            reals, codes, _ = rows.values
+            design = terms.design_matrix(reals, codes, picked, standardization)
+            if len(order) != len(picked):
+                order = batches.random.permutation(len(picked))
             descend(
-                features, targets, weights, order, schedule.batch_size, step,
-                1.0 if is_default else np.inf, self.penalty, self.anchor, state,
+                design, targets_of(rows)[picked] - centre, rows.weights[picked] / mean_weight,
+                order, batches.size, step, 1.0 if guarded else np.inf, self.penalty, self.anchor,
+                state,
             )  # fmt: skip
-            n_rows += len(weights)
-        last, average = state[0, self.slots], state[1, self.slots] / max(n_rows, 1)
-        return np.asarray(min(last, average, key=self.loss) if is_default and n_rows else last)
+            n_rows += len(picked)
+        last = state[0, self.slots]
+        if not guarded or not n_rows:
+            return last
+        average = state[1, self.slots] / n_rows
+        return average if self.at(average) < self.at(last) else last
 
 
-def fit(
-    problem: Problem, schedule: Schedule, limits: Limits, start: RegressionModel | None
-) -> Outcome:
-    descent, terms = Descent(problem), problem.terms
-    rows, targets, size = descent.rows, descent.targets, schedule.batch_size
-    point = np.zeros(rows.shape[1])
+def solve_by_descent(
+    problem: LeastSquaresProblem,
+    batches: Batches | None,
+    learning_rate: float | None,
+    stopping: Stopping,
+    start: RegressionModel | None,
+) -> SolverResult:
+    """Descend on batches, or without them on all the rows at once."""
+    loss, terms = StandardizedLoss(problem), problem.terms
+    point = np.zeros(loss.rows.shape[1])
     if start:
-        point = descent.point(problem.nearest(carried(start, terms)))
-    best = rows @ descent.point(problem.best(descent.prior))
-    enough = limits.tol * (squares(best - targets) + 1e-4 * squares(targets)) + 1e3 * floor(terms)
-    noise = 2 * len(point) / size if size else 0
-    step = schedule.learning_rate or 0.5 / (descent.curvature + noise)
-    step *= math.sqrt(schedule.share) if size and not schedule.learning_rate else 1
-    history, converged = [descent.loss(point)], False
-    ceiling = max(history[0], squares(targets)) + floor(terms)
-    while len(history) <= limits.max_iter and not converged and not limits.watch.stop.is_set():
+        point = loss.standardized(problem.nearest(start.coefficients_under(terms)))
+    best_fitted = loss.rows @ loss.standardized(problem.best(loss.prior))
+    least_loss, null_loss = sum_of_squares(best_fitted - loss.targets), sum_of_squares(loss.targets)
+    tolerance = stopping.tol * (least_loss + 1e-4 * null_loss) + 1e3 * least_variance(terms)
+    curvature = loss.most_curvature
+    if batches:  # the noise of a batch's gradient acts as further curvature
+        curvature += 2 * len(point) / batches.size
+    step = learning_rate or 0.5 / curvature
+    if batches and not learning_rate:  # a late batch of `partial_fit` takes shorter steps
+        step *= math.sqrt(min(batches.weight / problem.weight, 1))
+    history, converged = [loss.at(point)], False
+    ceiling = max(history[0], null_loss) + least_variance(terms)
+    while len(history) <= stopping.max_iter and not converged and not stopping.watch.stop.is_set():
         with np.errstate(over="ignore", invalid="ignore"):
-            point = descent.epoch(point, step, schedule)
-            history.append(loss := descent.loss(point))
+            if batches:
+                point = loss.stochastic_epoch(point, step, batches, guarded=not learning_rate)
+            else:
+                point = loss.full_step(point, step)
+            history.append(loss.at(point))
         # One rise proves that a full step is too long. A stochastic one may be unlucky.
-        if schedule.learning_rate and not loss <= (
-            100 * ceiling if size else history[-2] + 1e-9 * ceiling
-        ):
-            raise diverged(step, f" to under {1 / (descent.curvature + noise):.2g}")
-        if size and not schedule.learning_rate:  # falls as 1 / steps, as slowly as the loss needs
-            step = 1 / (1 / step + 0.5 * descent.flattest * schedule.n_rows / size)
-        converged = limits.tol > 0 and squares(rows @ point - best) <= enough
-        if limits.report:
-            limits.report("Epochs", len(history) - 1, None)
-    solution = problem.solution(descent.prior, descent.units @ point + descent.base)
+        limit = 100 * ceiling if batches else history[-2] + 1e-9 * ceiling
+        if learning_rate and not history[-1] <= limit:
+            raise divergence(step, f" to under {1 / curvature:.2g}")
+        if batches and not learning_rate:  # falls as 1 / steps, as slowly as the loss needs
+            step = 1 / (1 / step + 0.5 * loss.least_curvature * batches.n_rows / batches.size)
+        excess = sum_of_squares(loss.rows @ point - best_fitted)
+        converged = stopping.tol > 0 and excess <= tolerance
+        if stopping.report:
+            stopping.report("Epochs", len(history) - 1, None)
+    solution = problem.solution(loss.prior, loss.units @ point + loss.base)
     model = RegressionModel(terms, solution, problem.factors)
-    return Outcome(model, problem.factors, tuple(history), converged)
+    return SolverResult(model, problem.factors, tuple(history), converged)

@@ -1,13 +1,13 @@
 """A kernel density: a mixture with one component for each distinct row.
 
 A component is a product over the columns. Where its row has a gap, its factor is that column's
-own density, from the rows that show it.
+marginal density, from the rows in which it is observed.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from softcount.arrays import Floats, Integers, log, ratio
 from softcount.errors import SoftcountError, counted
 from softcount.families.kernel.smoothing import SHAPES, SmoothedDistribution, SmoothingKernel
 from softcount.families.kernel.sums import CategoricalKernel, KernelSum
-from softcount.models.density.points import Density, Donors
+from softcount.models.density.base import Density, Donors, SmoothingParameter
+from softcount.models.density.points import Points
 from softcount.threads import Threads, spans
 
 TERMS_AT_ONCE = 1 << 19
@@ -24,137 +25,230 @@ WIDEST = 10  # a wider kernel would be flat between its bounds, after ever more 
 
 @dataclass(frozen=True, eq=False)
 class KernelModel(Density):
+    """The weighted mean of a product kernel on each row."""
+
     kernel: str
-    widths: Floats  # per real column
+    bandwidths: Floats  # per real column
     bounds: Floats  # (real columns, 2)
 
     @cached_property
-    def bumps(self) -> dict[int, SmoothingKernel]:
-        """By the place of each real column."""
-        triples = zip(self.points.reals, self.widths.tolist(), self.bounds.tolist(), strict=True)
-        return {
-            place: SmoothingKernel(width, SHAPES[self.kernel], *ends)
-            for place, width, ends in triples
-        }
+    def real_kernels(self) -> dict[int, SmoothingKernel]:
+        """The kernel of each real column, by its place."""
+        shape, bandwidths = SHAPES[self.kernel], self.bandwidths.tolist()
+        columns = zip(self.points.reals, bandwidths, self.bounds.tolist(), strict=True)
+        return {place: SmoothingKernel(width, shape, *ends) for place, width, ends in columns}
+
+    @cached_property
+    def categorical_kernels(self) -> dict[int, CategoricalKernel]:
+        """The kernel of each category smooths as much as one further row for each level."""
+        kernels = {}
+        for place, column in enumerate(self.points.columns):
+            if column.is_categorical:
+                (codes, counts), n_levels = self.points.value_counts[place], len(column.levels)
+                marginal = np.bincount(codes.astype(np.intp) - 1, counts, n_levels) / counts.sum()
+                kernels[place] = CategoricalKernel(n_levels / (counts.sum() + n_levels), marginal)
+        return kernels
+
+    @cached_property
+    def kernels(self) -> list[SmoothingKernel | CategoricalKernel]:
+        """The kernel of every column, in order."""
+        by_place = self.real_kernels | self.categorical_kernels
+        return [by_place[place] for place in sorted(by_place)]
 
     def checked(self) -> Self:
-        """Refuse widths and bounds that do not suit each other or the rows."""
-        for place, bump in self.bumps.items():
+        """Refuse bandwidths and bounds that do not suit each other or the rows."""
+        for place, kernel in self.real_kernels.items():
             name, cells = self.points.columns[place].name, self.points.values[:, place]
-            if not bump.low < bump.high:
+            if not kernel.low < kernel.high:
                 raise SoftcountError(f"The lower bound of {name!r} must be below the upper.")
-            if not 1e-300 < bump.width <= min(WIDEST * (bump.high - bump.low), 1e150):
+            if not 1e-300 < kernel.width <= min(WIDEST * (kernel.high - kernel.low), 1e150):
                 raise SoftcountError(
                     f"The bandwidth of {name!r} must be positive, and at most {WIDEST} times the "
-                    f"distance between its bounds, not {bump.width:g}."
+                    f"distance between its bounds, not {kernel.width:g}."
                 )
-            if len(bump.mirrors) and (outside := (cells < bump.low) | (cells > bump.high)).any():
+            if not len(kernel.mirrors):
+                continue
+            outside = (cells < kernel.low) | (cells > kernel.high)
+            if outside.any():
                 raise SoftcountError(
                     f"Column {name!r} has {counted(outside.sum(), 'value')} outside its bounds, "
-                    f"{bump.low:g} to {bump.high:g}, such as {cells[outside][0]:.15g}. Widen the "
-                    "bounds or correct the cells."
+                    f"{kernel.low:g} to {kernel.high:g}, such as {cells[outside][0]:.15g}. Widen "
+                    "the bounds or correct the cells."
                 )
         return self
 
-    @cached_property
-    def factors(self) -> list[SmoothingKernel | CategoricalKernel]:
-        return [self.bumps.get(at) or self._blur(at) for at in range(len(self.points.columns))]
+    # Description
 
-    def _blur(self, place: int) -> CategoricalKernel:
-        """As much as one further row for each level."""
-        codes, counts = self.points.tallies[place]
-        size = len(self.points.columns[place].levels)
-        shares = np.bincount(codes.astype(np.intp) - 1, counts, size) / counts.sum()
-        return CategoricalKernel(size / (counts.sum() + size), shares)
+    @property
+    def title(self) -> str:
+        return f"Kernel density with the {self.kernel} kernel"
+
+    def parameters(self) -> list[SmoothingParameter]:
+        parameters = []
+        for place, column in enumerate(self.points.columns):
+            if column.is_categorical:
+                parts = {"blur": self.categorical_kernels[place].chance}
+            else:
+                kernel = self.real_kernels[place]
+                parts = {"bandwidth": kernel.width, "low": kernel.low, "high": kernel.high}
+            parameters += [SmoothingParameter(part, column.name, x) for part, x in parts.items()]
+        return [parameter for parameter in parameters if np.isfinite(parameter.value)]
+
+    def facts(self) -> dict[str, Any]:
+        names = [self.points.columns[place].name for place in self.points.reals]
+        bandwidths = dict(zip(names, self.bandwidths.tolist(), strict=True))
+        return {"kernel": self.kernel, "bandwidth": bandwidths}
+
+    # Scores
 
     @cached_property
-    def _sum(self) -> KernelSum:
-        return KernelSum(*self.points.distinct, self.factors)
+    def _joint_sum(self) -> KernelSum:
+        return KernelSum(*self.points.distinct, self.kernels)
 
     @cached_property
-    def _margins(self) -> dict[int, tuple[KernelSum, Integers]]:
-        """For each real column with gaps, its own sum, and each distinct row's place in that."""
+    def _marginal_sums(self) -> dict[int, tuple[KernelSum, Integers]]:
+        """Each real column with gaps has a sum of its own, and each distinct row a place in it."""
         values, counts = self.points.distinct
         result: dict[int, tuple[KernelSum, Integers]] = {}
-        for place, bump in self.bumps.items():
-            if gaps := int(np.isnan(values[:, place]).sum()):
+        for place, kernel in self.real_kernels.items():
+            n_missing = int(np.isnan(values[:, place]).sum())
+            if n_missing:
                 order = np.argsort(values[:, place], kind="stable")
-                own = KernelSum(values[order[:-gaps], place, None], counts[order[:-gaps]], [bump])
-                result[place] = own, np.argsort(order)
+                observed = order[:-n_missing]
+                marginal = KernelSum(values[observed, place, None], counts[observed], [kernel])
+                result[place] = marginal, np.argsort(order)
         return result
 
-    def _marginals(
+    def _log_marginals(
         self, rows: Floats, threads: Threads, without: Integers | None = None
     ) -> Floats | None:
-        if not self._margins:
+        """Compute the factors that stand in for the kept rows' gaps, if they have any."""
+        if not self._marginal_sums:
             return None
-        result, counts = np.zeros(rows.shape), self.points.distinct.counts
-        for place, (own, places) in self._margins.items():
-            shown = np.flatnonzero(~np.isnan(rows[:, place]))
-            left_out = None if without is None else places[without[shown]]
-            total = self.points.tallies[place].counts.sum()
-            total = total if without is None else total - counts[without[shown]]
-            sums = own.log_sums(rows[shown, place, None], threads, None, left_out)
-            result[shown, place] = sums + log(ratio(1.0, total, 0.0))
+        result = np.zeros(rows.shape)
+        for place, (marginal, positions) in self._marginal_sums.items():
+            observed = np.flatnonzero(~np.isnan(rows[:, place]))
+            total, left_out = self.points.value_counts[place].counts.sum(), None
+            if without is not None:
+                total = total - self.points.distinct.counts[without[observed]]
+                left_out = positions[without[observed]]
+            sums = marginal.log_sums(rows[observed, place, None], threads, None, left_out)
+            result[observed, place] = sums + log(ratio(1.0, total, 0.0))
         return result
 
     def log_density(self, rows: Floats, threads: Threads) -> Floats:
-        sums = self._sum.log_sums(rows, threads, self._marginals(rows, threads))
+        sums = self._joint_sum.log_sums(rows, threads, self._log_marginals(rows, threads))
         scores = sums - np.log(self.points.distinct.counts.sum())
         return np.where(np.isnan(rows).all(axis=1), 0.0, scores)
 
-    def held_out(self, some: Integers, threads: Threads) -> Floats:
-        """The log density of these distinct rows, each under all the others."""
+    def leave_one_out(self, picked: Integers, threads: Threads) -> Floats:
+        """Compute the log density of these distinct rows, each under all the others."""
         values, counts = self.points.distinct
-        marginals = self._marginals(values[some], threads, some)
-        sums = self._sum.log_sums(values[some], threads, marginals, some)
-        return sums + log(ratio(1.0, counts.sum() - counts[some], 0.0))
+        marginals = self._log_marginals(values[picked], threads, picked)
+        sums = self._joint_sum.log_sums(values[picked], threads, marginals, picked)
+        return sums + log(ratio(1.0, counts.sum() - counts[picked], 0.0))
 
-    def influence(self, some: Integers, scores: Floats, threads: Threads) -> Floats:
+    def influence(self, picked: Integers, scores: Floats, threads: Threads) -> Floats:
         counts = self.points.distinct.counts
-        others = np.exp(self.held_out(some, threads) - scores) * (1 - counts[some] / counts.sum())
-        return np.asarray(np.maximum(1 - others, 0))
+        others = np.exp(self.leave_one_out(picked, threads) - scores)
+        return np.asarray(np.maximum(1 - others * (1 - counts[picked] / counts.sum()), 0))
+
+    # Filling in and drawing
 
     def donors(
         self, rows: Floats, place: int, threads: Threads
     ) -> Iterator[tuple[Integers, Donors]]:
         values, counts = self.points.distinct
-        able = np.flatnonzero(~np.isnan(values[:, place]))
-        terms = KernelSum(values[able], counts[able], self.factors)
-        marginals = self._marginals(rows, threads)
+        eligible = np.flatnonzero(~np.isnan(values[:, place]))
+        terms = KernelSum(values[eligible], counts[eligible], self.kernels)
+        marginals = self._log_marginals(rows, threads)
 
         def visit(span: slice) -> tuple[Integers, Donors]:
             logs = terms.log_terms(rows[span], None if marginals is None else marginals[span])
             impossible = ~(logs.max(axis=1) > -np.inf)
-            logs[impossible] = np.log(counts[able])
+            logs[impossible] = np.log(counts[eligible])
             logs -= logs.max(axis=1, keepdims=True)
-            shares = np.exp(logs, out=logs)
-            shares /= shares.sum(axis=1, keepdims=True)
-            return np.arange(span.start, span.stop), Donors(able[None], shares, impossible.sum())
+            probabilities = np.exp(logs, out=logs)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+            donors = Donors(eligible[None], probabilities, int(impossible.sum()))
+            return np.arange(span.start, span.stop), donors
 
-        return threads.map(visit, spans(len(rows), max(TERMS_AT_ONCE // len(able), 16)))
+        return threads.map(visit, spans(len(rows), max(TERMS_AT_ONCE // len(eligible), 16)))
 
-    def means(self, place: int) -> Floats:
-        return self.bumps[place].means(self.points.distinct.values[:, place])
+    def donor_means(self, place: int) -> Floats:
+        return self.real_kernels[place].means(self.points.distinct.values[:, place])
 
-    def vary(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
-        if isinstance(factor := self.factors[place], SmoothingKernel):
-            return factor.draw(cells, random)
-        fresh = random.choice(len(factor.shares), len(cells), p=factor.shares) + 1
-        return np.where(random.random(len(cells)) < factor.chance, fresh, cells)
+    def draw_around(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
+        if place in self.real_kernels:
+            return self.real_kernels[place].draw(cells, random)
+        blur, marginal = self.categorical_kernels[place]
+        fresh = random.choice(len(marginal), len(cells), p=marginal) + 1
+        return np.where(random.random(len(cells)) < blur, fresh, cells)
 
-    def spread(self, place: int, cells: Floats, shares: Floats) -> SmoothedDistribution | Floats:
-        if isinstance(factor := self.factors[place], SmoothingKernel):
-            return SmoothedDistribution(cells[shares > 0], shares[None, shares > 0], [factor])
-        kept = np.bincount(cells.astype(np.intp) - 1, shares, len(factor.shares))
-        return (1 - factor.chance) * kept + factor.chance * factor.shares
+    def real_distribution(
+        self, place: int, cells: Floats, probabilities: Floats
+    ) -> SmoothedDistribution:
+        possible, kernel = probabilities > 0, self.real_kernels[place]
+        return SmoothedDistribution(cells[possible], probabilities[None, possible], [kernel])
+
+    def level_probabilities(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
+        blur, marginal = self.categorical_kernels[place]
+        kept = super().level_probabilities(place, cells, probabilities)
+        return (1 - blur) * kept + blur * marginal
 
     def sample(self, n: int, random: np.random.Generator, threads: Threads) -> Floats:
         values, counts = self.points.distinct
         rows = values[random.choice(len(counts), n, p=counts / counts.sum())]
         for place, cells in enumerate(rows.T):
-            if (gaps := np.isnan(cells)).any():
-                own = self.points.tallies[place]
-                cells[gaps] = random.choice(own.values, gaps.sum(), p=own.counts / own.counts.sum())
-            cells[:] = self.vary(place, cells, random)
+            gaps = np.isnan(cells)
+            if gaps.any():
+                observed, weights = self.points.value_counts[place]
+                cells[gaps] = random.choice(observed, gaps.sum(), p=weights / weights.sum())
+            cells[:] = self.draw_around(place, cells, random)
         return rows
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOutModel(KernelModel):
+    """A kernel density that judges each of its own rows by the other rows alone.
+
+    A row's own kernel puts a floor under its density. In several columns most rows lie near that
+    floor, so the odd ones would not stand out, and each cell would seem to be what its row expects.
+    """
+
+    @classmethod
+    def of(cls, model: KernelModel) -> Self:
+        return cls(model.points, model.kernel, model.bandwidths, model.bounds)
+
+    @cached_property
+    def _removable(self) -> dict[bytes, int]:
+        """The distinct rows without copies, except any that holds a column's only observed cell."""
+        values, counts = self.points.distinct
+        observed = ~np.isnan(values)
+        is_needed = observed[:, observed.sum(axis=0) == 1].any(axis=1)
+        places = np.flatnonzero((counts < 2) & ~is_needed)
+        return dict(zip(_keys(values[places]), places.tolist(), strict=True))
+
+    def _places(self, rows: Floats) -> Integers:
+        return np.array([self._removable.get(key, -1) for key in _keys(rows)], np.intp)
+
+    def log_density(self, rows: Floats, threads: Threads) -> Floats:
+        places, scores = self._places(rows), np.empty(len(rows))
+        is_kept = places >= 0
+        if is_kept.any():
+            scores[is_kept] = self.leave_one_out(places[is_kept], threads)
+        if not is_kept.all():
+            scores[~is_kept] = super().log_density(rows[~is_kept], threads)
+        return scores
+
+    def without(self, row: Floats) -> KernelModel:
+        """Put the same kernels on all the rows but this one."""
+        values, counts = self.points.distinct
+        others = np.arange(len(counts)) != self._places(row[None])[0]
+        points = Points.of(self.points.columns, values[others], counts[others])
+        return KernelModel(points, self.kernel, self.bandwidths, self.bounds)
+
+
+def _keys(rows: Floats) -> list[bytes]:
+    """Equal rows get equal keys: adding 0 turns -0 into 0, and all gaps are alike."""
+    return [row.tobytes() for row in np.where(np.isnan(rows), np.inf, rows + 0.0)]

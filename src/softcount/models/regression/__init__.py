@@ -1,1 +1,1 @@
-"""Linear Gaussian regression on encoded rows."""
+"""Linear-Gaussian regression. Its encoded rows hold the reals, the categories and the target."""

@@ -1,135 +1,155 @@
 """Predictions, scores and filled cells, for one block of encoded rows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
 from softcount.arrays import Floats, Integers
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.predictors import Completions
+from softcount.models.regression.predictors import LOG_ZERO, Completions
+from softcount.models.regression.terms import has_target, targets_of
 from softcount.tables.encoding import Rows
 
 
-class Outlook(NamedTuple):
-    """For each of some rows, the target's distribution: a mixture of t distributions."""
+class PredictiveMixture(NamedTuple):
+    """The target's distribution in some rows: a t distribution for each of their completions."""
 
     places: Integers
-    found: Completions
-    shares: Floats
+    completions: Completions
+    probabilities: Floats
     means: Floats
     scales: Floats
-    freedom: float  # infinite for Gaussians
+    degrees_of_freedom: float  # infinite for Gaussians
 
-    def components(self) -> stats.rv_continuous:
-        if self.freedom == np.inf:
+    def components(self) -> Any:
+        """Freeze the components as one SciPy distribution."""
+        if self.degrees_of_freedom == np.inf:
             return stats.norm(self.means, self.scales)
-        return stats.t(self.freedom, self.means, self.scales)
+        return stats.t(self.degrees_of_freedom, self.means, self.scales)
 
-    def quantiles(self, share: float) -> Floats:
-        """A mixture's quantile lies between its components' own. Bisect."""
-        found = self.found
-        ends = self.means + self.scales * special.stdtrit(self.freedom, share)
-        low, high = np.minimum.reduceat(ends, found.firsts), np.maximum.reduceat(ends, found.firsts)
-        enough = 1e-10 * np.minimum.reduceat(self.scales, found.firsts)
+    def expectation(self, values: Floats) -> Floats:
+        """Average a value of each component within each row."""
+        return self.completions.sum_by_row(self.probabilities * values)
+
+    def quantiles(self, probability: float) -> Floats:
+        """A mixture's quantile lies between those of its components, and is found by bisection."""
+        rows, starts = self.completions.rows, self.completions.starts
+        ends = self.means + self.scales * special.stdtrit(self.degrees_of_freedom, probability)
+        low, high = np.minimum.reduceat(ends, starts), np.maximum.reduceat(ends, starts)
+        tolerance = 1e-10 * np.minimum.reduceat(self.scales, starts)
         for _ in range(100):
-            middle = (low + high) / 2
-            if not (open_ := (high - low > enough)[found.owners]).any():
+            active = (high - low > tolerance)[rows]
+            if not active.any():
                 break
-            distances = (middle[found.owners] - self.means)[open_] / self.scales[open_]
-            masses = self.shares[open_] * special.stdtr(self.freedom, distances)
-            below = np.bincount(found.owners[open_], masses, len(low)) < share
+            middle = (low + high) / 2
+            distances = (middle[rows] - self.means)[active] / self.scales[active]
+            masses = self.probabilities[active] * special.stdtr(self.degrees_of_freedom, distances)
+            below = np.bincount(rows[active], masses, len(low)) < probability
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return np.asarray((low + high) / 2)
 
 
-def outlooks(model: RegressionModel, rows: Rows, uncertain: bool) -> Iterator[Outlook]:
+def predictive(model: RegressionModel, rows: Rows, uncertain: bool) -> Iterator[PredictiveMixture]:
     """If `uncertain`, the coefficients and σ are averaged over, and otherwise taken as known."""
     solution = model.solution
-    for places, found in model.pieces(rows):
-        features = model.terms.features(found.reals, found.codes)
-        variances, freedom = np.full(len(features), solution.variance), np.inf
-        if uncertain and solution.root is not None:
-            variances = solution.spread * (1 + ((features @ solution.root) ** 2).sum(axis=1))
-            freedom = solution.freedom
-        scales = np.sqrt(variances + (model.loadings(found) ** 2).sum(axis=1))
-        means = features @ solution.weights + model.terms.centres[-1]
-        yield Outlook(places, found, found.shares()[0], means, scales, freedom)
+    for places, completions in model.completions(rows):
+        design = model.terms.design_matrix(completions.reals, completions.codes)
+        variances, degrees_of_freedom = np.full(len(design), solution.variance), np.inf
+        if uncertain and solution.covariance_root is not None:
+            leverages = ((design @ solution.covariance_root) ** 2).sum(axis=1)
+            variances = solution.noise_scale * (1 + leverages)
+            degrees_of_freedom = solution.degrees_of_freedom
+        scales = np.sqrt(variances + (model.loadings(completions) ** 2).sum(axis=1))
+        means = design @ solution.coefficients + model.terms.centres[-1]
+        yield PredictiveMixture(
+            places, completions, completions.probabilities, means, scales, degrees_of_freedom
+        )
 
 
 def predict(model: RegressionModel, rows: Rows) -> Floats:
+    """Compute the target's mean, given each row's observed predictors."""
     reals, codes, _ = rows.values
-    result = model.means(reals, codes) + model.terms.centres[-1]
-    if len(gappy := np.flatnonzero(~np.isfinite(result) | ~codes.all(axis=1))):
-        for own in outlooks(model, rows[gappy], uncertain=False):
-            result[gappy[own.places]] = own.found.total(own.shares * own.means)
+    result = model.centred_means(reals, codes) + model.terms.centres[-1]
+    incomplete = np.flatnonzero(~np.isfinite(result) | ~codes.all(axis=1))
+    if len(incomplete):
+        for mixture in predictive(model, rows[incomplete], uncertain=False):
+            result[incomplete[mixture.places]] = mixture.expectation(mixture.means)
     return np.asarray(result)
 
 
 def deviations(model: RegressionModel, rows: Rows) -> Floats:
-    """A posterior's standard deviation, or else the standard error of a prediction."""
-    result, is_bayes = np.full(len(rows), np.inf), model.solution.log_evidence is not None
-    for own in outlooks(model, rows, uncertain=True):
-        if own.freedom > 2 * is_bayes:
-            within = own.scales**2 * (own.freedom / (own.freedom - 2) if is_bayes else 1)
-            apart = own.means - own.found.total(own.shares * own.means)[own.found.owners]
-            result[own.places] = np.sqrt(own.found.total(own.shares * (within + apart**2)))
+    """Compute the posterior predictive standard deviation, or a prediction's standard error."""
+    result = np.full(len(rows), np.inf)
+    for mixture in predictive(model, rows, uncertain=True):
+        degrees_of_freedom, within = mixture.degrees_of_freedom, mixture.scales**2
+        if degrees_of_freedom <= (2 if model.keeps_posterior else 0):
+            continue
+        if model.keeps_posterior:
+            within *= degrees_of_freedom / (degrees_of_freedom - 2)
+        offsets = mixture.means - mixture.expectation(mixture.means)[mixture.completions.rows]
+        result[mixture.places] = np.sqrt(mixture.expectation(within + offsets**2))
     return result
 
 
 def intervals(model: RegressionModel, rows: Rows, probability: float) -> Floats:
+    """Compute the central prediction intervals, as (rows, 2)."""
     result = np.tile([-np.inf, np.inf], (len(rows), 1))
-    for own in outlooks(model, rows, uncertain=True):
-        if own.freedom:
-            ends = [own.quantiles((1 + sign * probability) / 2) for sign in (-1, 1)]
-            result[own.places] = np.column_stack(ends)
+    for mixture in predictive(model, rows, uncertain=True):
+        if mixture.degrees_of_freedom:
+            result[mixture.places, 0] = mixture.quantiles((1 - probability) / 2)
+            result[mixture.places, 1] = mixture.quantiles((1 + probability) / 2)
     return result
 
 
 def scores(model: RegressionModel, rows: Rows, uncertain: bool) -> Floats:
-    """log p(target | the predictors shown), and 0 where the target is empty."""
-    result, answered = np.zeros(len(rows)), np.flatnonzero(~np.isnan(rows.values[2][:, 0]))
-    for own in outlooks(model, rows[answered], uncertain):
-        places, found = answered[own.places], own.found
+    """Compute log p(target | observed predictors), which is 0 where the target is missing."""
+    result, observed = np.zeros(len(rows)), np.flatnonzero(has_target(rows))
+    for mixture in predictive(model, rows[observed], uncertain):
+        places, completions = observed[mixture.places], mixture.completions
         with np.errstate(over="ignore", divide="ignore"):
-            logs = own.components().logpdf(rows.values[2][places[found.owners], 0])
-            logs = found._replace(logs=logs + np.log(own.shares)).shares()[1]
-        result[places] = np.where(logs > -1e300, logs, -np.inf)
+            log_joint = mixture.components().logpdf(targets_of(rows)[places[completions.rows]])
+            log_joint += np.log(mixture.probabilities)
+            _, row_scores = completions._replace(log_joint=log_joint).posterior()
+        result[places] = np.where(row_scores > LOG_ZERO, row_scores, -np.inf)
     return result
 
 
 def complete(model: RegressionModel, rows: Rows, random: np.random.Generator | None) -> Rows:
-    """The rows with each gap's best value, or with `random` one joint draw of a row's gaps."""
+    """Fill each gap with its best value, or with `random` by one joint draw of a row's gaps."""
     reals, codes, targets = (part.copy() for part in rows.values)
-    unanswered = np.isnan(targets[:, 0])
-    for chosen, curved in (np.flatnonzero(~unanswered), True), (np.flatnonzero(unanswered), False):
-        for places, before in model.pieces(rows[chosen], curved):
-            places = chosen[places]
-            found = model.given(before, targets[places, 0])
-            filled, codes[places] = _drawn(found, random) if random else _best(found)
-            reals[places] = np.where(np.isnan(reals[places]), filled, reals[places])
+    filled = Rows((reals, codes, targets), rows.weights)
+    observed, missing = np.flatnonzero(has_target(rows)), np.flatnonzero(~has_target(rows))
+    for with_target, subset in (True, observed), (False, missing):
+        for batch, prior in model.completions(rows[subset], with_target):
+            places = subset[batch]
+            posterior = model.condition(prior, targets[places, 0])
+            values, codes[places] = _draw(posterior, random) if random else _best(posterior)
+            reals[places] = np.where(np.isnan(reals[places]), values, reals[places])
     if not random:
-        targets[unanswered, 0] = predict(model, rows[unanswered])
-        return Rows((reals, codes, targets), rows.weights)
-    filled_rows, places = Rows((reals, codes, targets), rows.weights), np.flatnonzero(unanswered)
-    for own in outlooks(model, filled_rows[places], model.solution.log_evidence is not None):
-        targets[places[own.places], 0] = own.components().rvs(len(own.means), random_state=random)
-    return filled_rows
+        targets[missing, 0] = predict(model, rows[missing])
+        return filled
+    for mixture in predictive(model, filled[missing], model.keeps_posterior):
+        draws = mixture.components().rvs(len(mixture.means), random_state=random)
+        targets[missing[mixture.places], 0] = draws
+    return filled
 
 
-def _best(found: Completions) -> tuple[Floats, Integers]:
-    shares, codes = found.shares()[0], found.codes[found.firsts]
-    for place, own in enumerate(found.codes.T):
-        chances = np.zeros((len(codes), int(own.max()) + 1))
-        np.add.at(chances, (found.owners, own), shares)
-        codes[:, place] = chances.argmax(axis=1)
-    return found.total(shares[:, None] * found.reals), codes
+def _best(completions: Completions) -> tuple[Floats, Integers]:
+    """Each row gets the mean of its reals, and each category's most probable level."""
+    probabilities, codes = completions.probabilities, completions.codes[completions.starts]
+    for place, levels in enumerate(completions.codes.T):
+        marginals = np.zeros((len(codes), int(levels.max()) + 1))
+        np.add.at(marginals, (completions.rows, levels), probabilities)
+        codes[:, place] = marginals.argmax(axis=1)
+    return completions.sum_by_row(probabilities[:, None] * completions.reals), codes
 
 
-def _drawn(found: Completions, random: np.random.Generator) -> tuple[Floats, Integers]:
-    """The greatest of log probability plus Gumbel noise is a draw."""
-    order = np.lexsort((-found.logs - random.gumbel(size=len(found.logs)), found.owners))
-    picked = order[found.firsts]
-    noise = random.standard_normal((len(picked), found.roots.shape[2], 1))
-    return found.reals[picked] + (found.roots[picked] @ noise)[:, :, 0], found.codes[picked]
+def _draw(completions: Completions, random: np.random.Generator) -> tuple[Floats, Integers]:
+    """The completion with the greatest log probability plus Gumbel noise is a random draw."""
+    keys = completions.log_joint + random.gumbel(size=len(completions.rows))
+    picked = np.lexsort((-keys, completions.rows))[completions.starts]
+    noise = random.standard_normal((len(picked), completions.roots.shape[2], 1))
+    reals = completions.reals[picked] + (completions.roots[picked] @ noise)[:, :, 0]
+    return reals, completions.codes[picked]

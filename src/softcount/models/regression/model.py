@@ -1,8 +1,8 @@
-"""A fitted regression, and what it says about encoded rows with or without gaps."""
+"""A regression with its parameters, and its E-step on rows with missing predictors."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,185 +10,222 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, listing
 from softcount.families.gaussian.base import LOG_TAU
-from softcount.models.fit import Fit
-from softcount.models.regression.factors import Factors, stacked
-from softcount.models.regression.predictors import Completions, Predictors
-from softcount.models.regression.solving import Rule, Solution, log_likelihood
-from softcount.models.regression.terms import Terms
+from softcount.families.gaussian.least_squares import triangular_factor
+from softcount.models.regression.factors import Factors
+from softcount.models.regression.predictors import Completions, PredictorModel
+from softcount.models.regression.solving import Solution, residuals, sum_of_squares
+from softcount.models.regression.terms import Terms, has_target, missing_predictors, targets_of
 from softcount.tables.encoding import Rows
 
 MOST_COMPLETIONS = 1 << 17  # of one row
 AT_ONCE = 1 << 21  # numbers in a working array
-REACH = 7.0  # of the grid over an empty predictor, in standard deviations
-
-
-def predictor_gaps(rows: Rows) -> Flags:
-    """(rows, the reals and then the categories)."""
-    return np.hstack([np.isnan(rows.values[0]), rows.values[1] == 0])
+GRID_RADIUS = 7.0  # of the grid over a missing predictor, in standard deviations
+FINE_GRID = 4096  # points in all, where a predictor's own quantiles are wanted
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionModel:
+    """A target that is Gaussian about a linear function of the terms."""
+
     terms: Terms
     solution: Solution
-    factors: Factors | None = None  # they give the predictors' model; None if written by hand
+    factors: Factors | None = None  # they give the predictors' model; None if specified by hand
 
     def n_parameters(self) -> int:
         return self.solution.rank + 1
 
+    @property
+    def keeps_posterior(self) -> bool:
+        """Whether its answers average over the parameters."""
+        return self.solution.log_evidence is not None
+
     @cached_property
-    def predictors(self) -> Predictors:
+    def predictors(self) -> PredictorModel:
         assert self.factors
-        return Predictors.of(self.factors)
+        return PredictorModel.of(self.factors)
 
-    def means(self, reals: Floats, codes: Integers) -> Floats:
-        """Less the target's centre."""
-        return self.terms.features(reals, codes) @ self.solution.weights
+    def coefficients_under(self, terms: Terms) -> Floats:
+        """Express the same function in other terms."""
+        contrast = np.append(self.solution.coefficients, -self.terms.scales[-1])
+        return (terms.transfer(self.terms) @ contrast)[:-1]
 
-    def loadings(self, found: Completions) -> Floats:
-        """(completions, gaps): how the mean moves with each independent part of the gaps."""
-        slopes = self.solution.weights[self.terms.linear] / self.terms.scales[:-1]
-        return slopes @ found.roots
+    def centred_means(self, reals: Floats, codes: Integers) -> Floats:
+        """Predict the target, less its centre, from fully observed predictors."""
+        return self.terms.design_matrix(reals, codes) @ self.solution.coefficients
 
-    def pieces(
-        self, rows: Rows, curved: bool = True, fine: bool = False
+    def loadings(self, completions: Completions) -> Floats:
+        """How the mean moves with each independent part of the gaps: (completions, gaps)."""
+        slopes = self.solution.coefficients[self.terms.linear] / self.terms.scales[:-1]
+        return slopes @ completions.roots
+
+    def log_likelihood(self, factors: Factors) -> float:
+        """Compute log p(targets | observed predictors) of the rows behind these statistics."""
+        return self.factor_log_likelihood(factors.with_target()) + factors.correction
+
+    def factor_log_likelihood(self, triangle: Floats) -> float:
+        """Compute the log-likelihood of one factor's rows, as if they were fully observed."""
+        variance, weight = self.solution.variance, sum_of_squares(triangle[:, 0])
+        squares = sum_of_squares(residuals(triangle, self.terms, self.solution.coefficients))
+        return -0.5 * (weight * (LOG_TAU + math.log(variance)) + squares / variance)
+
+    # Missing predictors
+
+    def completions(
+        self, rows: Rows, with_target: bool = True, fine: bool = False
     ) -> Iterator[tuple[Integers, Completions]]:
-        """Some of the rows at a time, with their completions given the predictors that they show.
+        """Yield some of the rows at a time, with their completions given the observed predictors.
 
-        Under powers the target is not linear in an empty real, which therefore takes a grid of
-        values, unless the target plays no part and `curved` is false. A `fine` grid has room for
-        the quantiles of the predictor itself.
+        Under powers the target is not linear in a missing real, which therefore takes a grid of
+        values. That is not needed unless the completions will be used `with_target`. A `fine` grid
+        has room for the quantiles of the predictor itself.
         """
-        terms, gaps = self.terms, predictor_gaps(rows)
         reals, codes, _ = rows.values
-        whole, width = ~gaps.any(axis=1), len(terms.reals)
-        if n_rows := int(whole.sum()):
-            roots, own = np.empty((n_rows, width, 0)), slice(None) if whole.all() else whole
-            found = Completions(np.arange(n_rows), np.zeros(n_rows), codes[own], reals[own], roots)
-            yield np.flatnonzero(whole), found
-        if not len(places := np.flatnonzero(~whole)):
+        missing = missing_predictors(rows)
+        is_complete = ~missing.any(axis=1)
+        if is_complete.any():
+            complete = slice(None) if is_complete.all() else is_complete
+            yield np.flatnonzero(is_complete), Completions.certain(reals[complete], codes[complete])
+        if is_complete.all():
             return
-        gaps = gaps[places]
+        incomplete, missing = np.flatnonzero(~is_complete), missing[~is_complete]
         if not self.factors:
-            raise self._refusal(gaps[0], "a model written from parameters has no model of them")
-        curved, n_empty = curved and terms.degree > 1, gaps[:, :width].sum(axis=1)
-        nodes = (gaps[:, :width] * (self._nodes if curved else 1)).max(axis=1, initial=1)
-        if curved and fine:
-            nodes = np.maximum(nodes, (4096 ** (1 / np.maximum(n_empty, 1))).astype(np.intp))
-        counts = np.log(nodes) * n_empty
-        counts += gaps[:, width:] @ np.log([len(column.levels) for column in terms.categories])
-        if counts.max() > math.log(MOST_COMPLETIONS):
-            cause = f"marginalising them in one row would take over {MOST_COMPLETIONS:,} cases"
-            raise self._refusal(gaps[counts.argmax()], cause)
-        room = AT_ONCE // (terms.size + width * n_empty.max())
-        ends = np.flatnonzero(np.diff(np.cumsum(np.exp(counts).round()) // max(room, 1))) + 1
-        for some in np.split(np.arange(len(places)), ends):
-            found = self.predictors.completions(reals[places[some]], codes[places[some]])
-            if curved:
-                found = _on_grid(found, nodes[some][found.owners], n_empty[some][found.owners])
-            yield places[some], found
+            raise self._refusal(missing[0], "a model written from parameters has no model of them")
+        n_reals = len(self.terms.reals)
+        n_missing, n_nodes = missing[:, :n_reals].sum(axis=1), np.ones(len(missing), np.intp)
+        needs_grid = with_target and self.terms.degree > 1
+        if needs_grid:
+            n_nodes = (missing[:, :n_reals] * self._grid_nodes).max(axis=1, initial=1)
+        if needs_grid and fine:
+            at_least = FINE_GRID ** (1 / np.maximum(n_missing, 1))
+            n_nodes = np.maximum(n_nodes, at_least.astype(np.intp))
+        for batch in self._batches(missing, n_missing, n_nodes):
+            places = incomplete[batch]
+            cases = self.predictors.completions(reals[places], codes[places])
+            if needs_grid:
+                cases = _on_grid(cases, n_nodes[batch][cases.rows], n_missing[batch][cases.rows])
+            yield places, cases
 
-    def _refusal(self, gaps: Flags, cause: str) -> SoftcountError:
-        names = [name for name, gap in zip(self.terms.slots, gaps, strict=True) if gap]
+    def _batches(self, missing: Flags, n_missing: Integers, n_nodes: Integers) -> list[Integers]:
+        """Split incomplete rows into batches whose completions fit in a working array."""
+        terms, n_reals = self.terms, len(self.terms.reals)
+        n_levels = [len(column.levels) for column in terms.categories]
+        log_counts = np.log(n_nodes) * n_missing + missing[:, n_reals:] @ np.log(n_levels)
+        if log_counts.max() > math.log(MOST_COMPLETIONS):
+            cause = f"marginalising them in one row would take over {MOST_COMPLETIONS:,} cases"
+            raise self._refusal(missing[log_counts.argmax()], cause)
+        capacity = max(AT_ONCE // (terms.size + n_reals * n_missing.max()), 1)
+        batch_numbers = np.cumsum(np.exp(log_counts).round()) // capacity
+        return np.split(np.arange(len(missing)), np.flatnonzero(np.diff(batch_numbers)) + 1)
+
+    def _refusal(self, missing: Flags, cause: str) -> SoftcountError:
+        names = [name for name, gap in zip(self.terms.slots, missing, strict=True) if gap]
         return SoftcountError(
             f"There are empty or unknown cells in {listing(names)}, and {cause}. Fill the cells, "
             "or fit without these columns."
         )
 
     @cached_property
-    def _nodes(self) -> Integers:
-        """Per real, enough grid points that the mean moves under σ from one to the next."""
-        terms = self.terms
-        weights = self.solution.weights[1 : terms.bounds[0]].reshape(-1, terms.degree)
-        reach = ((terms.high - terms.centres) / terms.scales)[:-1, None, None]
-        powers = np.arange(terms.degree)[:, None]
-        slopes = weights[:, :, None] * (powers + 1) * (reach * np.linspace(-1, 1, 33)) ** powers
-        steep = abs(slopes.sum(axis=1)).max(axis=1) * self.predictors.spreads()
-        needed = 2.5 * REACH * np.hypot(1.2, steep / math.sqrt(self.solution.variance))
+    def _grid_nodes(self) -> Integers:
+        """Each real needs enough grid points that the mean moves under σ from one to the next."""
+        terms, solution = self.terms, self.solution
+        polynomials = solution.coefficients[1 : terms.bounds[0]].reshape(-1, terms.degree)
+        radii = ((terms.high - terms.centres) / terms.scales)[:-1, None, None]
+        points, powers = radii * np.linspace(-1, 1, 33), np.arange(terms.degree)[:, None]
+        derivatives = (polynomials[:, :, None] * (powers + 1) * points**powers).sum(axis=1)
+        steepest = abs(derivatives).max(axis=1) * self.predictors.deviations()
+        needed = 2.5 * GRID_RADIUS * np.hypot(1.2, steepest / math.sqrt(solution.variance))
         return np.asarray(np.minimum(needed, 2 * MOST_COMPLETIONS).astype(np.intp) + 1)
 
-    def given(self, found: Completions, targets: Floats) -> Completions:
-        """The completions once each row's target, unless it is NaN, is known too."""
-        loadings, noise = self.loadings(found), self.solution.variance
+    def condition(self, completions: Completions, targets: Floats) -> Completions:
+        """Update the completions on each row's target, unless it is NaN, by a Kalman step."""
+        loadings, noise = self.loadings(completions), self.solution.variance
         variances = noise + (loadings**2).sum(axis=1)
-        errors = (targets - self.terms.centres[-1])[found.owners]
-        errors -= self.means(found.reals, found.codes)
-        shown, errors = ~np.isnan(errors), np.nan_to_num(errors)
+        errors = (targets - self.terms.centres[-1])[completions.rows]
+        errors -= self.centred_means(completions.reals, completions.codes)
+        observed, errors = ~np.isnan(errors), np.nan_to_num(errors)
         with np.errstate(over="ignore"):
-            logs = -0.5 * shown * (LOG_TAU + np.log(variances) + errors**2 / variances)
-        moves = (found.roots @ loadings[:, :, None])[:, :, 0]
-        narrowing = shown / (variances + np.sqrt(variances) * math.sqrt(noise))
-        return found._replace(
-            logs=found.logs + logs,
-            reals=found.reals + moves * (errors / variances)[:, None],
-            roots=found.roots - moves[:, :, None] * (narrowing[:, None] * loadings)[:, None, :],
+            log_densities = -0.5 * observed * (LOG_TAU + np.log(variances) + errors**2 / variances)
+        covariances = (completions.roots @ loadings[:, :, None])[:, :, 0]  # with the target
+        shrinkage = observed / (variances + np.sqrt(variances) * math.sqrt(noise))
+        downdates = covariances[:, :, None] * (shrinkage[:, None] * loadings)[:, None, :]
+        return completions._replace(
+            log_joint=completions.log_joint + log_densities,
+            reals=completions.reals + covariances * (errors / variances)[:, None],
+            roots=completions.roots - downdates,
         )
 
-    def e_step(self, rows: Rows, final: bool) -> tuple[Factors, float]:
-        """The E-step on rows with empty predictors, and the log probability of all they show.
+    # The E-step
 
-        The `final` one adds what standard errors and the target's own likelihood need.
+    def e_step(self, rows: Rows, final: bool = False) -> tuple[Factors, float]:
+        """Compute incomplete rows' expected factors, and the log probability of their cells.
+
+        The `final` step adds what standard errors and the target's own likelihood need.
         """
-        terms, total = self.terms, 0.0
-        result, targets = Factors(terms), rows.values[2][:, 0]
-        for part, chosen in ("expected", ~np.isnan(targets)), ("unanswered", np.isnan(targets)):
-            own = rows[chosen]
-            for places, before in self.pieces(own, curved=part == "expected"):
-                weights, shown = own.weights[places], own.values[2][places]
-                after = self.given(before, shown[:, 0])
-                shares, scores = after.shares()
+        factors, total, observed = Factors(self.terms), 0.0, has_target(rows)
+        for with_target, subset in (True, rows[observed]), (False, rows[~observed]):
+            for places, prior in self.completions(subset, with_target):
+                weights, targets = subset.weights[places], targets_of(subset)[places]
+                posterior = self.condition(prior, targets)
+                probabilities, scores = posterior.posterior()
                 total += float(weights @ scores)
-                triangle = self._triangle(after, shown, shares * weights[after.owners])
-                extra = {}
-                if final and part == "expected":
-                    surplus = float(weights @ (scores - before.shares()[1]))
-                    surplus -= log_likelihood(triangle, terms, self.solution)
-                    extra = {"telling": self._telling(before, weights), "surplus": surplus}
-                result += Factors(terms, **{part: triangle}, **extra)  # type: ignore[arg-type]
-        return result, total
+                soft_weights = probabilities * weights[posterior.rows]
+                triangle = self._expected_factor(posterior, targets, soft_weights)
+                if not with_target:
+                    factors += Factors(self.terms, without_target=triangle)
+                elif not final:
+                    factors += Factors(self.terms, expected=triangle)
+                else:
+                    conditional = float(weights @ (scores - prior.posterior()[1]))
+                    factors += Factors(
+                        self.terms,
+                        expected=triangle,
+                        information=self._information(prior, weights),
+                        correction=conditional - self.factor_log_likelihood(triangle),
+                    )
+        return factors, total
 
-    def _triangle(self, found: Completions, targets: Floats, weights: Floats) -> Floats | None:
+    def _expected_factor(
+        self, completions: Completions, targets: Floats, weights: Floats
+    ) -> Floats:
+        """Join the factor of the filled rows with that of the uncertainty in their reals."""
         terms = self.terms
-        filled = Rows((found.reals, found.codes, targets[found.owners]), weights)
-        roots = found.roots.mT * np.sqrt(weights)[:, None, None] / terms.scales[:-1]
+        values = completions.reals, completions.codes, targets[completions.rows, None]
+        roots = completions.roots.mT * np.sqrt(weights)[:, None, None] / terms.scales[:-1]
         roots = roots[roots.any(axis=2)]
-        spread = np.zeros((min(roots.shape), terms.size + 1))
-        if len(spread):
-            spread[:, terms.linear] = np.linalg.qr(roots, mode="r")
-        return stacked(terms.triangle(filled[weights > 0]), spread)
+        uncertainty = np.zeros((min(roots.shape), terms.size + 1))
+        if len(uncertainty):
+            uncertainty[:, terms.linear] = np.linalg.qr(roots, mode="r")
+        filled = terms.triangle(Rows(values, weights)[weights > 0])
+        return triangular_factor(np.vstack([filled, uncertainty]))
 
-    def _telling(self, found: Completions, weights: Floats) -> Floats | None:
+    def _information(self, completions: Completions, weights: Floats) -> Floats:
         """A row counts with its expected terms, and for less as its gaps add to the noise."""
-        shares, noise = found.shares()[0], self.solution.variance
-        features = self.terms.features(found.reals, found.codes)
-        means = features @ self.solution.weights
-        apart = (means - found.total(shares * means)[found.owners]) ** 2
-        variances = noise + found.total(shares * (apart + (self.loadings(found) ** 2).sum(axis=1)))
-        rows = (
-            found.total(shares[:, None] * features) * np.sqrt(weights * noise / variances)[:, None]
-        )
-        return stacked(np.pad(rows, ((0, 0), (0, 1))))
+        probabilities, noise = completions.probabilities, self.solution.variance
+        design = self.terms.design_matrix(completions.reals, completions.codes)
+        means = design @ self.solution.coefficients
+        between = (means - completions.sum_by_row(probabilities * means)[completions.rows]) ** 2
+        within = (self.loadings(completions) ** 2).sum(axis=1)
+        variances = noise + completions.sum_by_row(probabilities * (between + within))
+        expected = completions.sum_by_row(probabilities[:, None] * design)
+        expected *= np.sqrt(weights * noise / variances)[:, None]
+        return triangular_factor(np.pad(expected, ((0, 0), (0, 1))))
 
 
-def _on_grid(found: Completions, nodes: Integers, n_empty: Integers) -> Completions:
-    """The trapezoid rule, whose error falls faster than any power for such smooth integrands."""
-    counts = nodes**n_empty
-    copies, numbers = found.repeated(counts)
-    nodes, n_empty = nodes.repeat(counts)[:, None], n_empty.repeat(counts)[:, None]
-    axes = np.arange(found.roots.shape[2])
-    spacing, used = 2 * REACH / nodes, axes < n_empty
-    points = used * ((numbers[:, None] // nodes ** (axes * used) % nodes + 0.5) * spacing - REACH)
+def _on_grid(completions: Completions, n_nodes: Integers, n_missing: Integers) -> Completions:
+    """Replace each completion's Gaussian by the points of the trapezoid rule.
+
+    For integrands as smooth as these, its error falls faster than any power of the spacing.
+    """
+    counts = n_nodes**n_missing
+    copies, numbers = completions.repeated(counts)
+    n_nodes, n_missing = n_nodes.repeat(counts)[:, None], n_missing.repeat(counts)[:, None]
+    axes = np.arange(completions.roots.shape[2])
+    spacing, in_use = 2 * GRID_RADIUS / n_nodes, axes < n_missing
+    digits = numbers[:, None] // n_nodes ** (axes * in_use) % n_nodes
+    points = in_use * ((digits + 0.5) * spacing - GRID_RADIUS)
+    log_weights = (in_use * (np.log(spacing) - (LOG_TAU + points**2) / 2)).sum(axis=1)
     return copies._replace(
-        logs=copies.logs + (used * (np.log(spacing) - (LOG_TAU + points**2) / 2)).sum(axis=1),
+        log_joint=copies.log_joint + log_weights,
         reals=copies.reals + (copies.roots @ points[:, :, None])[:, :, 0],
         roots=copies.roots[:, :, :0],
     )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RegressionFit(Fit):
-    model: RegressionModel = field(kw_only=False)  # type: ignore[assignment]
-    statistics: Factors | None = None  # type: ignore[assignment]
-    target: str
-    rule: Rule
-    solver: str = "exact"

@@ -1,120 +1,161 @@
-"""The model under which empty predictors are marginalised.
+"""The model under which missing predictors are marginalised.
 
 Categories are independent of each other. Given them, the real predictors are jointly Gaussian, with
 means that add over the levels and one covariance.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, log, ranges
+from softcount.arrays import Flags, Floats, Integers, log, ranges
 from softcount.families.gaussian.base import LOG_TAU
+from softcount.families.gaussian.least_squares import solve_by_svd
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.terms import Terms
 
-FLOOR = 1e-12  # of a variance, in any direction, compared with the columns' own
+VARIANCE_FLOOR = 1e-12  # in any direction, as a share of the columns' variances
+LOG_ZERO = -1e300  # stands in for log 0 where differences are taken
 
 
 class Completions(NamedTuple):
     """Ways to fill some rows' gaps, row after row. The reals are Normal(reals, roots rootsᵀ)."""
 
-    owners: Integers  # the row that each completes
-    logs: Floats  # the log probability of its levels and of the cells shown
+    rows: Integers  # the row that each completes
+    log_joint: Floats  # the log probability of its levels and of the observed cells
     codes: Integers
     reals: Floats
     roots: Floats  # (completions, reals, most gaps in a row)
 
+    @classmethod
+    def certain(cls, reals: Floats, codes: Integers) -> Self:
+        """One completion for each row, with its cells as they are."""
+        n_rows = len(reals)
+        return cls(np.arange(n_rows), np.zeros(n_rows), codes, reals, np.empty((*reals.shape, 0)))
+
     def repeated(self, counts: Integers) -> tuple[Self, Integers]:
-        """Each so many times over, and the copies' numbers."""
-        copies: list[Any] = [part.repeat(counts, axis=0) for part in self]
-        return type(self)(*copies), ranges(np.zeros_like(counts), counts)
+        """Repeat each completion so many times, and number the copies of each from 0."""
+        copies = self._make(part.repeat(counts, axis=0) for part in self)
+        return copies, ranges(np.zeros_like(counts), counts)
 
     @property
-    def firsts(self) -> Integers:
-        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+    def starts(self) -> Integers:
+        """Each row's first completion."""
+        return np.flatnonzero(np.diff(self.rows, prepend=-1))
 
-    def total(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.firsts)
+    def sum_by_row(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts)
 
-    def shares(self) -> tuple[Floats, Floats]:
-        """Each one's probability within its row, and each row's log probability."""
-        peaks = np.maximum.reduceat(logs := np.maximum(self.logs, -1e300), self.firsts)
-        totals = self.total(raised := np.exp(logs - peaks[self.owners]))
-        return raised / totals[self.owners], peaks + np.log(totals)
+    def posterior(self) -> tuple[Floats, Floats]:
+        """Each completion's probability within its row, and each row's log probability."""
+        log_joint = np.maximum(self.log_joint, LOG_ZERO)
+        peaks = np.maximum.reduceat(log_joint, self.starts)
+        relative = np.exp(log_joint - peaks[self.rows])
+        totals = self.sum_by_row(relative)
+        return relative / totals[self.rows], peaks + np.log(totals)
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.posterior()[0]
 
 
 @dataclass(frozen=True, eq=False)
-class Predictors:
+class PredictorModel:
+    """The joint distribution of the predictors."""
+
     terms: Terms
-    shares: Floats  # of the levels, end to end
+    probabilities: Floats  # of the levels, one category after another
     means: Floats  # (1 + levels, reals) of z: a common part, then each level's
     whitener: Floats  # W Σ Wᵀ = I for z
 
     @classmethod
     def of(cls, factors: Factors) -> Self:
-        terms, triangle = factors.terms, factors.joined("complete", "expected", "unanswered")
+        """Estimate the model by maximum likelihood."""
+        terms, triangle = factors.terms, factors.all_rows()
         triangle = triangle / abs(triangle[0, 0])
-        levels, reals = triangle[:, terms.indicators], triangle[:, terms.linear]
-        lengths = np.linalg.norm(levels, axis=0)
-        lengths[lengths == 0] = 1
-        means = np.linalg.lstsq(levels / lengths, reals, rcond=1e-11)[0] / lengths[:, None]
-        spreads = np.linalg.norm(reals[1:], axis=0)
-        spreads[~terms.varies[:-1] | (spreads == 0)] = 1
-        rest = (reals - levels @ means) / spreads
-        sizes, axes = np.linalg.eigh(rest.T @ rest + np.diag(~terms.varies[:-1]))
-        whitener = (axes / np.sqrt(np.maximum(sizes, FLOOR))).T / spreads
-        shares = (levels[:, 1:] ** 2).sum(axis=0)
-        for own in np.split(shares, terms.bounds[1:-1] - terms.bounds[0]):
-            own /= own.sum() or 1
-        return cls(terms, shares, means, whitener)
+        indicators, reals = triangle[:, terms.indicators], triangle[:, terms.linear]
+        means = solve_by_svd(indicators, reals, 1e-11)
+        is_constant = ~terms.varies[:-1]
+        deviations = np.linalg.norm(reals[1:], axis=0)
+        deviations[is_constant | (deviations == 0)] = 1
+        residuals = (reals - indicators @ means) / deviations
+        variances, axes = np.linalg.eigh(residuals.T @ residuals + np.diag(is_constant))
+        whitener = (axes / np.sqrt(np.maximum(variances, VARIANCE_FLOOR))).T / deviations
+        probabilities = (indicators[:, 1:] ** 2).sum(axis=0)
+        for of_category in np.split(probabilities, terms.bounds[1:-1] - terms.bounds[0]):
+            of_category /= of_category.sum() or 1
+        return cls(terms, probabilities, means, whitener)
 
-    def spreads(self) -> Floats:
+    def deviations(self) -> Floats:
         """The standard deviation of each z, given the categories."""
         return np.asarray(np.linalg.norm(np.linalg.inv(self.whitener), axis=1))
 
-    def completions(self, reals: Floats, codes: Integers) -> Completions:
-        """One for each combination of the empty categories' levels."""
-        terms, n_rows = self.terms, len(reals)
-        found = Completions(
-            np.arange(n_rows),
-            np.zeros(n_rows),
-            codes.astype(np.int32),
-            reals,
-            np.empty((n_rows, 0)),
-        )
+    def draw_codes(self, n_rows: int, random: np.random.Generator) -> Integers:
+        """Draw the categories of new rows."""
+        terms = self.terms
+        codes = np.empty((n_rows, len(terms.categories)), np.int32)
         for place, column in enumerate(terms.categories):
-            if (gaps := found.codes[:, place] == 0).any():
-                found, numbers = found.repeated(np.where(gaps, len(column.levels), 1))
-                np.copyto(found.codes[:, place], numbers + 1, where=found.codes[:, place] == 0)
-        levels = found.codes + (terms.bounds[:-1] - terms.bounds[0])
-        logs = log(self.shares)[levels - 1].sum(axis=1)
-        means = sum((self.means[own] for own in levels.T), np.tile(self.means[0], (len(logs), 1)))
+            start, n_levels = terms.bounds[place] - terms.bounds[0], len(column.levels)
+            probabilities = self.probabilities[start : start + n_levels]
+            codes[:, place] = 1 + random.choice(n_levels, n_rows, p=probabilities)
+        return codes
+
+    def completions(self, reals: Floats, codes: Integers) -> Completions:
+        """Enumerate the missing categories' levels, and condition the missing reals on the rest."""
+        terms, cases = self.terms, self._with_every_level(reals, codes)
+        levels = cases.codes + (terms.bounds[:-1] - terms.bounds[0])
+        log_joint = log(self.probabilities)[levels - 1].sum(axis=1)
+        means = np.tile(self.means[0], (len(levels), 1))
+        for level in levels.T:
+            means += self.means[level]
         centres, scales, varies = terms.centres[:-1], terms.scales[:-1], terms.varies[:-1]
-        gaps = np.isnan(found.reals)
-        offsets = np.where(gaps | ~varies, 0, (found.reals - centres) / scales - means)
-        counts, precision = gaps.sum(axis=1), self.whitener.T @ self.whitener
-        roots = np.zeros((*gaps.shape, counts.max()))
-        for count in np.unique(counts[counts > 0]):
-            rows = np.flatnonzero(counts == count)
-            places, down = np.nonzero(gaps[rows])[1].reshape(-1, count), rows[:, None]
-            lower = np.linalg.cholesky(precision[places[:, :, None], places[:, None, :]])
-            pulls = np.take_along_axis(offsets[rows] @ precision, places, axis=1)
-            roots[down, places, :count] = root = np.linalg.inv(lower).mT
-            offsets[down, places] = -(root @ (root.mT @ pulls[:, :, None]))[:, :, 0]
-            logs[rows] += count * LOG_TAU / 2 - np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        logs += np.linalg.slogdet(self.whitener)[1] - len(centres) * LOG_TAU / 2
-        logs -= 0.5 * ((offsets @ self.whitener.T) ** 2).sum(axis=1) + ~gaps @ np.log(scales)
-        filled = np.where(gaps, centres + (means + offsets) * scales * varies, found.reals)
-        return found._replace(logs=logs, reals=filled, roots=roots * (scales * varies)[:, None])
+        missing = np.isnan(cases.reals)
+        offsets = np.where(missing | ~varies, 0, (cases.reals - centres) / scales - means)
+        roots, log_volumes = self._condition(offsets, missing)
+        log_joint += log_volumes
+        log_joint += np.linalg.slogdet(self.whitener)[1] - len(centres) * LOG_TAU / 2
+        distances = ((offsets @ self.whitener.T) ** 2).sum(axis=1)
+        log_joint -= 0.5 * distances + ~missing @ np.log(scales)
+        filled = np.where(missing, centres + (means + offsets) * scales * varies, cases.reals)
+        roots *= (scales * varies)[:, None]
+        return cases._replace(log_joint=log_joint, reals=filled, roots=roots)
+
+    def _with_every_level(self, reals: Floats, codes: Integers) -> Completions:
+        cases = Completions.certain(reals, codes.astype(np.int32))
+        for place, column in enumerate(self.terms.categories):
+            missing = cases.codes[:, place] == 0
+            if missing.any():
+                cases, copy_numbers = cases.repeated(np.where(missing, len(column.levels), 1))
+                np.copyto(cases.codes[:, place], copy_numbers + 1, where=cases.codes[:, place] == 0)
+        return cases
+
+    def _condition(self, offsets: Floats, missing: Flags) -> tuple[Floats, Floats]:
+        """Set the missing offsets from the mean, in place, to their conditional means.
+
+        The results are the roots of their conditional covariances, and the log of the factor by
+        which integrating them out multiplies the density at those means.
+        """
+        n_missing, precision = missing.sum(axis=1), self.whitener.T @ self.whitener
+        roots, log_volumes = np.zeros((*missing.shape, n_missing.max())), np.zeros(len(missing))
+        for count in np.unique(n_missing[n_missing > 0]):
+            rows = np.flatnonzero(n_missing == count)
+            places = np.nonzero(missing[rows])[1].reshape(-1, count)
+            cholesky = np.linalg.cholesky(precision[places[:, :, None], places[:, None, :]])
+            root = np.linalg.inv(cholesky).mT
+            gradients = np.take_along_axis(offsets[rows] @ precision, places, axis=1)
+            roots[rows[:, None], places, :count] = root
+            offsets[rows[:, None], places] = -(root @ (root.mT @ gradients[:, :, None]))[:, :, 0]
+            half_log_determinants = np.log(cholesky.diagonal(axis1=1, axis2=2)).sum(axis=1)
+            log_volumes[rows] = count * LOG_TAU / 2 - half_log_determinants
+        return roots, log_volumes
 
     def log_likelihood(self, triangle: Floats) -> float:
-        """Of the predictors of the rows behind a factor."""
+        """Compute the log probability of the predictors of the rows behind a factor."""
         terms, weight = self.terms, (triangle[:, 0] ** 2).sum()
-        levels = triangle[:, terms.indicators]
-        offsets = (triangle[:, terms.linear] - levels @ self.means) @ self.whitener.T
+        indicators = triangle[:, terms.indicators]
+        residuals = (triangle[:, terms.linear] - indicators @ self.means) @ self.whitener.T
         peak = np.linalg.slogdet(self.whitener)[1] - (np.log(terms.scales[:-1]) + LOG_TAU / 2).sum()
-        counts = (levels[:, 1:] ** 2).sum(axis=0)
-        chosen = counts @ np.log(np.maximum(self.shares, 1e-300))
-        return float(weight * peak - 0.5 * (offsets**2).sum() + chosen)
+        counts = (indicators[:, 1:] ** 2).sum(axis=0)
+        of_levels = counts @ np.log(np.maximum(self.probabilities, 1e-300))
+        return float(weight * peak - 0.5 * (residuals**2).sum() + of_levels)

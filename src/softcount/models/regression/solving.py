@@ -6,19 +6,21 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from softcount.arrays import Flags, Floats, ratio
 from softcount.families.gaussian.base import LOG_TAU
-from softcount.families.priors import NormalInverseGamma
+from softcount.families.gaussian.least_squares import QRSolution, Subspaces, solve_by_qr, subspaces
+from softcount.families.priors import NormalInverseGamma, normal_hyperparameters
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.predictors import FLOOR
+from softcount.models.regression.predictors import VARIANCE_FLOOR
 from softcount.models.regression.terms import Terms
 
 EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Rule(NamedTuple):
+    """How the coefficients are estimated."""
+
     estimate: str = "ml"
     intercept: bool = True
     penalty: float = 0.0
@@ -28,33 +30,52 @@ class Rule(NamedTuple):
     def shrinks(self) -> bool:
         return self.estimate != "ml" or self.penalty > 0
 
+    @property
+    def keeps_posterior(self) -> bool:
+        return self.estimate == "bayes"
 
-class RegressionPrior(NamedTuple):
-    """Pseudo-rows: |rows @ u - targets|² + scatter is added to the squared error."""
+
+class PseudoRows(NamedTuple):
+    """A normal-inverse-gamma prior: |rows @ u - targets|² + scatter adds to the squared error."""
 
     rows: Floats
     targets: Floats
     scatter: float = 0.0  # twice the inverse gamma's scale
-    rows_seen: float = 0.0  # twice its shape; 0 if there is no prior on the variance
+    degrees_of_freedom: float = 0.0  # twice its shape; 0 if there is no prior on the variance
+
+    def squares(self, free: Floats) -> float:
+        """What the prior adds to the squared error of these free coefficients."""
+        return sum_of_squares(self.rows @ free - self.targets) + self.scatter
+
+    @property
+    def sigma_power(self) -> float:
+        """The prior's density is proportional to σ^-sigma_power × exp(-squares / 2σ²)."""
+        if not self.degrees_of_freedom:
+            return 0.0
+        return self.degrees_of_freedom + 2 + len(self.rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The target is its centre + terms @ weights, give or take noise of this variance."""
+    """The target is its centre + terms @ coefficients, plus Gaussian noise of this variance.
 
-    weights: Floats
+    The coefficients have a t distribution with the scale matrix noise_scale × C Cᵀ, where C is
+    `covariance_root`. Without a prior, `noise_scale` is the unbiased estimate of the variance.
+    """
+
+    coefficients: Floats
     variance: float
     rank: int
-    root: Floats | None = None  # the weights' t distribution has the scale spread × root rootᵀ
-    spread: float = 0.0
-    freedom: float = 0.0
+    covariance_root: Floats | None = None
+    noise_scale: float = 0.0
+    degrees_of_freedom: float = 0.0
     aliased: tuple[int, ...] = ()  # terms that the rows cannot tell apart
     log_evidence: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """Least squares in the free coefficients u, with weights = basis @ u + origin."""
+class LeastSquaresProblem:
+    """Least squares in the free coefficients u, where all the coefficients = basis @ u + origin."""
 
     factors: Factors
     rule: Rule
@@ -65,37 +86,44 @@ class Problem:
 
     @cached_property
     def triangle(self) -> Floats:
-        return self.factors.joined("complete", "expected")
+        return self.factors.with_target()
 
     @property
     def weight(self) -> float:
         return float(self.triangle[0, 0] ** 2)
 
+    # The free coefficients
+
     @cached_property
-    def free(self) -> Flags:
+    def is_free(self) -> Flags:
         """Without shrinkage, a category's first level is the reference for the others."""
-        free = np.ones(self.terms.size, bool)
-        free[0] = self.rule.intercept
+        is_free = np.ones(self.terms.size, bool)
+        is_free[0] = self.rule.intercept
         if not self.rule.shrinks:
-            free[self.terms.bounds[0 if self.rule.intercept else 1 : -1]] = False
-        return free
+            first_levels = self.terms.bounds[:-1]
+            is_free[first_levels if self.rule.intercept else first_levels[1:]] = False
+        return is_free
 
     @property
-    def leads(self) -> Floats:
-        """Through the origin, the free terms are (z + lead) zᵏ⁻¹, which is x zᵏ⁻¹ / scale."""
-        return np.asarray((self.terms.centres / self.terms.scales)[:-1] * (not self.rule.intercept))
+    def offsets(self) -> Floats:
+        """Through the origin, the free terms are (z + offset) zᵏ⁻¹, which is x zᵏ⁻¹ / scale."""
+        if self.rule.intercept:
+            return np.zeros(len(self.terms.reals))
+        return (self.terms.centres / self.terms.scales)[:-1]
 
     @cached_property
     def basis(self) -> Floats:
         basis, degree = np.eye(self.terms.size), self.terms.degree
         powers = np.arange(1, self.terms.bounds[0])
-        basis[np.where((powers - 1) % degree, powers - 1, 0), powers] = self.leads.repeat(degree)
-        return basis[:, self.free]
+        one_lower = np.where((powers - 1) % degree, powers - 1, 0)
+        basis[one_lower, powers] = self.offsets.repeat(degree)
+        return basis[:, self.is_free]
 
     @cached_property
     def origin(self) -> Floats:
         origin = np.zeros(self.terms.size)
-        origin[0] = 0 if self.rule.intercept else -self.terms.centres[-1]
+        if not self.rule.intercept:
+            origin[0] = -self.terms.centres[-1]
         return origin
 
     @cached_property
@@ -104,167 +132,175 @@ class Problem:
 
     @cached_property
     def response(self) -> Floats:
-        return np.asarray(-errors(self.triangle, self.terms, self.origin))
+        return np.asarray(-residuals(self.triangle, self.terms, self.origin))
+
+    # Rank
 
     @cached_property
     def tolerance(self) -> float:
         """Cells far from zero were rounded more coarsely, compared with their spread."""
         if self.factors.expected is not None:
-            return 10 * math.sqrt(FLOOR)  # the noise that filling in leaves in a collinear column
-        offsets = (abs(self.terms.centres) / self.terms.scales)[:-1]
-        coarse = 8 * EPSILON * offsets.max(initial=0) * self.rule.intercept
-        return float(np.clip(coarse, 1e-13, 1e-7))
+            return 10 * math.sqrt(VARIANCE_FLOOR)  # what filling in leaves in a collinear column
+        if not self.rule.intercept:
+            return 1e-13
+        distances = (abs(self.terms.centres) / self.terms.scales)[:-1]
+        return float(np.clip(8 * EPSILON * distances.max(initial=0), 1e-13, 1e-7))
 
-    def directions(self, design: Floats) -> tuple[Floats, Floats, Floats]:
-        """Orthonormal columns that span the design's, the directions that it cannot see among
-        columns of unit length, and the columns' lengths."""
-        lengths = np.linalg.norm(design, axis=0)
-        lengths[lengths <= 1e-15 * math.sqrt(self.weight)] = np.inf  # rounding, not a column
-        left, sizes, right = np.linalg.svd(design / lengths, full_matrices=False)
-        seen = sizes > self.tolerance * sizes[0]
-        return left[:, seen], right[~seen], np.where(lengths < np.inf, lengths, 1.0)
+    def _subspaces_of(self, design: Floats) -> Subspaces:
+        return subspaces(design, self.tolerance, 1e-15 * math.sqrt(self.weight))
 
     @cached_property
-    def _directions(self) -> tuple[Floats, Floats, Floats]:
-        return self.directions(self.design)
-
-    @property
-    def rank(self) -> int:
-        return int(self._directions[0].shape[1])
+    def spaces(self) -> Subspaces:
+        return self._subspaces_of(self.design)
 
     def aliased(self) -> tuple[int, ...]:
-        plain = (
-            replace(self, rule=Rule(intercept=self.rule.intercept)) if self.rule.shrinks else self
-        )
-        involved = np.linalg.norm(plain._directions[1], axis=0) > 1e-5
-        return tuple(np.flatnonzero(plain.free)[involved].tolist())
+        """The terms that the rows alone cannot tell apart."""
+        if self.rule.shrinks:
+            return replace(self, rule=Rule(intercept=self.rule.intercept)).aliased()
+        involved = np.linalg.norm(self.spaces.null_space, axis=0) > 1e-5
+        return tuple(np.flatnonzero(self.is_free)[involved].tolist())
 
-    def prior(self) -> RegressionPrior:
-        rule, size = self.rule, self.basis.shape[1]
+    # The prior
+
+    def prior(self) -> PseudoRows:
+        """Express the rule's prior or penalty on the free coefficients."""
+        rule = self.rule
         if not rule.shrinks:
-            return RegressionPrior(np.empty((0, size)), np.empty(0))
-        if rule.prior or rule.penalty:
-            raw = (self.terms.raw() @ self.basis)[[0] * rule.intercept + self.terms.order]
+            return self._flat_prior()
         if rule.prior:
-            mean, precision = rule.prior._sized(size)
-            mean[0] -= self.terms.centres[-1] * rule.intercept
-            root = np.linalg.cholesky(precision).T
-            return RegressionPrior(
-                root @ raw, root @ mean, 2 * rule.prior.scale, 2 * rule.prior.shape
-            )
-        weak, first = self._weak_prior(), int(rule.intercept)
+            return self._user_prior(rule.prior)
         if not rule.penalty:
-            return weak
-        ridge = math.sqrt(rule.penalty * self.weight) * raw[first:]
-        if rule.estimate == "bayes":
-            return weak._replace(rows=np.vstack([weak.rows[:first], ridge]))
-        return RegressionPrior(ridge, np.zeros(len(ridge)))
+            return self._weak_prior()
+        n_intercepts = int(rule.intercept)
+        ridge = math.sqrt(rule.penalty * self.weight) * self._to_data_units()[n_intercepts:]
+        if not rule.keeps_posterior:
+            return PseudoRows(ridge, np.zeros(len(ridge)))
+        weak = self._weak_prior()
+        return weak._replace(rows=np.vstack([weak.rows[:n_intercepts], ridge]))
 
-    def _weak_prior(self) -> RegressionPrior:
+    def _flat_prior(self) -> PseudoRows:
+        return PseudoRows(np.empty((0, self.basis.shape[1])), np.empty(0))
+
+    def _to_data_units(self) -> Floats:
+        """Map u to the coefficients as the user sees them, with any intercept first."""
+        slots = [0, *self.terms.order] if self.rule.intercept else self.terms.order
+        return (self.terms.to_data_units() @ self.basis)[slots]
+
+    def _user_prior(self, prior: NormalInverseGamma) -> PseudoRows:
+        mean, precision = normal_hyperparameters(prior, self.basis.shape[1])
+        if self.rule.intercept:
+            mean[0] -= self.terms.centres[-1]
+        root = np.linalg.cholesky(precision).T
+        rows = root @ self._to_data_units()
+        return PseudoRows(rows, root @ mean, 2 * prior.scale, 2 * prior.shape)
+
+    def _weak_prior(self) -> PseudoRows:
         """One standard deviation of a term moves the target by about one of its own."""
-        first, span = int(self.rule.intercept), self._directions[0]
-        total = squares(self.response[first:]) / self.weight
-        total = max(
-            total, floor(self.terms) if self.terms.varies[-1] else self.terms.scales[-1] ** 2
-        )
-        left = self.weight - self.rank
-        noise = squares(self.response - span @ (span.T @ self.response)) / max(left, 1)
-        noise = max(noise, floor(self.terms)) if left > 0.5 else total
-        spreads = np.linalg.norm(self.design[first:], axis=0) / math.sqrt(self.weight)
-        rows, targets = np.diag(np.where(spreads > 1e-12, spreads, 1.0)), np.zeros(len(spreads))
-        if first:  # the prediction at the mean of the terms lies about the target's mean
+        terms, rank, n_intercepts = self.terms, self.spaces.rank, int(self.rule.intercept)
+        least = least_variance(terms) if terms.varies[-1] else terms.scales[-1] ** 2
+        total = max(sum_of_squares(self.response[n_intercepts:]) / self.weight, least)
+        noise = total
+        if self.weight - rank > 0.5:
+            span = self.spaces.column_space
+            unexplained = sum_of_squares(self.response - span @ (span.T @ self.response))
+            noise = max(unexplained / max(self.weight - rank, 1), least_variance(terms))
+        deviations = np.linalg.norm(self.design[n_intercepts:], axis=0) / math.sqrt(self.weight)
+        rows = np.diag(np.where(deviations > 1e-12, deviations, 1.0))
+        targets = np.zeros(len(rows))
+        if self.rule.intercept:  # the prediction at the terms' means lies about the target's mean
             corner = self.design[0, 0]
             rows[0], targets[0] = self.design[0] / corner, self.response[0] / corner
         strength = math.sqrt(noise / total)
-        return RegressionPrior(strength * rows, strength * targets, noise * (self.rank + 2), 2.0)
+        return PseudoRows(strength * rows, strength * targets, noise * (rank + 2), 2.0)
 
-    def minimum(
-        self, prior: RegressionPrior, design: Floats, response: Floats
-    ) -> tuple[Floats, Floats, float]:
-        """The best u, a root of the inverse of the curvature, and half its log determinant."""
-        span, blind, lengths = (
-            self._directions if design is self.design else self.directions(design)
+    # Solutions
+
+    def _minimize(self, prior: PseudoRows, response: Floats) -> QRSolution:
+        return solve_by_qr(self.design, response, self.spaces, prior.rows, prior.targets)
+
+    def best(self, prior: PseudoRows) -> Floats:
+        """Find the most probable free coefficients."""
+        return self._minimize(prior, self.response).coefficients
+
+    def nearest(self, coefficients: Floats) -> Floats:
+        """Find the free coefficients that predict most like these, which are of all the terms."""
+        predictions = self.triangle[:, :-1] @ (coefficients - self.origin)
+        return self._minimize(self._flat_prior(), predictions).coefficients
+
+    def mode(self, prior: PseudoRows, free: Floats) -> Solution:
+        """Complete the free coefficients with the variance that is most probable beside them."""
+        squares = sum_of_squares(self.design @ free - self.response) + prior.squares(free)
+        variance = max(squares / (self.weight + prior.sigma_power), least_variance(self.terms))
+        return Solution(self.basis @ free + self.origin, variance, self.spaces.rank)
+
+    def solution(self, prior: PseudoRows, free: Floats) -> Solution:
+        """Complete the free coefficients with their variance, uncertainty and evidence."""
+        weight, mode = self.weight, self.mode(prior, free)
+        design, spaces = self._information()
+        _, root, half_log_determinant = solve_by_qr(
+            design, self.response, spaces, prior.rows, prior.targets
         )
-        if len(blind):
-            design, response = span.T @ design, span.T @ response
-            if not len(prior.rows):  # of the equally good u, the shortest in standard units
-                prior = RegressionPrior(blind * lengths, np.zeros(len(blind)))
-        rows, targets = np.vstack([design, prior.rows]), np.append(response, prior.targets)
-        # Long rows first and pivoted columns keep QR accurate however strong the prior is.
-        order = np.argsort(-abs(rows).max(axis=1), kind="stable")
-        left, upper, pivots = linalg.qr(rows[order], mode="economic", pivoting=True)
-        back = np.argsort(pivots)
-        best = linalg.solve_triangular(upper, left.T @ targets[order])[back]
-        root = linalg.solve_triangular(upper, np.eye(len(upper)))[back]
-        return best, root, float(np.log(abs(upper.diagonal())).sum())
+        squares, evidence = sum_of_squares(self.design @ free - self.response), None
+        if self.rule.keeps_posterior:
+            squares += prior.squares(free)
+            degrees_of_freedom = weight + prior.degrees_of_freedom
+            variance = squares / degrees_of_freedom
+            evidence = float(np.linalg.slogdet(prior.rows)[1]) - half_log_determinant
+            evidence -= weight * LOG_TAU / 2
+            evidence += _log_normalizer(degrees_of_freedom, squares)
+            evidence -= _log_normalizer(prior.degrees_of_freedom, prior.scatter)
+        else:
+            variance = mode.variance if prior.degrees_of_freedom else squares / weight
+            hat_trace = sum_of_squares(design @ root) if len(prior.rows) else mode.rank
+            degrees_of_freedom = weight - hat_trace
+            if degrees_of_freedom <= 1e-9 * weight:
+                degrees_of_freedom = 0.0
+        least = least_variance(self.terms)
+        return replace(
+            mode,
+            variance=max(variance, least),
+            covariance_root=self.basis @ root,
+            noise_scale=max(float(ratio(squares, degrees_of_freedom, 0.0)), least),
+            degrees_of_freedom=degrees_of_freedom,
+            aliased=self.aliased(),
+            log_evidence=evidence,
+        )
 
-    def best(self, prior: RegressionPrior) -> Floats:
-        return self.minimum(prior, self.design, self.response)[0]
+    def _information(self) -> tuple[Floats, Subspaces]:
+        """The design for standard errors, in which rows with missing predictors count for less."""
+        factors = self.factors
+        if factors.information is None:
+            return self.design, self.spaces
+        design = factors.joined(factors.complete, factors.information)[:, :-1] @ self.basis
+        return design, self._subspaces_of(design)
 
-    def nearest(self, weights: Floats) -> Floats:
-        """The u that predicts most like these weights."""
-        wanted = self.triangle[:, :-1] @ (weights - self.origin)
-        return self.minimum(RegressionPrior(self.design[:0], wanted[:0]), self.design, wanted)[0]
-
-    def mode(self, prior: RegressionPrior, free: Floats) -> Solution:
-        """These coefficients, with the variance that is most probable beside them."""
-        scatter = squares(self.design @ free - self.response) + misfit(prior, free)
-        variance = max(scatter / (self.weight + pseudo_rows(prior)), floor(self.terms))
-        return Solution(self.basis @ free + self.origin, variance, self.rank)
-
-    def solution(self, prior: RegressionPrior, free: Floats) -> Solution:
-        design, weight, mode = self.design, self.weight, self.mode(prior, free)
-        if self.factors.telling is not None:
-            design = self.factors.joined("complete", "telling")[:, :-1] @ self.basis
-        _, root, half_log = self.minimum(prior, design, self.response)
-        scatter, evidence = squares(self.design @ free - self.response), None
-        variance = mode.variance if prior.rows_seen else scatter / weight
-        freedom = weight - (squares(design @ root) if len(prior.rows) else self.rank)
-        freedom = freedom if freedom > 1e-9 * weight else 0.0
-        if self.rule.estimate == "bayes":
-            scatter, freedom = scatter + misfit(prior, free), weight + prior.rows_seen
-            variance = scatter / freedom
-            evidence = float(np.linalg.slogdet(prior.rows)[1]) - half_log - weight * LOG_TAU / 2
-            evidence += _log_gamma_mass(freedom, scatter) - _log_gamma_mass(
-                prior.rows_seen, prior.scatter
-            )
-        least = floor(self.terms)
-        spread = max(float(ratio(scatter, freedom, 0.0)), least)
-        return Solution(
-            mode.weights, max(variance, least), self.rank, self.basis @ root, spread, freedom,
-            self.aliased(), evidence,
-        )  # fmt: skip
+    def before_rows(self, posterior: Solution) -> Solution:
+        """Express the prior in the form of a posterior."""
+        prior = self.prior()
+        root = self.basis @ np.linalg.pinv(prior.rows, 0)
+        return replace(
+            posterior,
+            coefficients=root @ prior.targets + self.origin,
+            covariance_root=root,
+            noise_scale=prior.scatter / prior.degrees_of_freedom,
+            degrees_of_freedom=prior.degrees_of_freedom,
+        )
 
 
-def squares(values: Floats) -> float:
+def sum_of_squares(values: Floats) -> float:
     return float((values * values).sum())
 
 
-def floor(terms: Terms) -> float:
-    """The least variance: rounding error. It keeps a perfect fit's likelihood finite."""
+def least_variance(terms: Terms) -> float:
+    """The variance of rounding error, which keeps a perfect fit's likelihood finite."""
     return float(max((EPSILON * terms.scales[-1]) ** 2, 1e-300))
 
 
-def errors(triangle: Floats, terms: Terms, weights: Floats) -> Floats:
-    """A short vector as long as that of all the rows' weighted errors."""
-    return triangle @ np.append(weights, -terms.scales[-1])
+def residuals(triangle: Floats, terms: Terms, coefficients: Floats) -> Floats:
+    """Compute a short vector with the same length as that of all the rows' weighted residuals."""
+    return triangle @ np.append(coefficients, -terms.scales[-1])
 
 
-def log_likelihood(triangle: Floats | None, terms: Terms, solution: Solution) -> float:
-    if triangle is None:
-        return 0.0
-    distance = squares(errors(triangle, terms, solution.weights)) / solution.variance
-    return -0.5 * (squares(triangle[:, 0]) * (LOG_TAU + math.log(solution.variance)) + distance)
-
-
-def misfit(prior: RegressionPrior, free: Floats) -> float:
-    return squares(prior.rows @ free - prior.targets) + prior.scatter
-
-
-def pseudo_rows(prior: RegressionPrior) -> float:
-    """The prior's density is σ^-this × exp(-misfit / 2σ²)."""
-    return prior.rows_seen and prior.rows_seen + 2 + len(prior.rows)
-
-
-def _log_gamma_mass(count: float, scatter: float) -> float:
-    return math.lgamma(count / 2) - count / 2 * math.log(scatter / 2)
+def _log_normalizer(degrees_of_freedom: float, scatter: float) -> float:
+    """The integral of an inverse gamma's kernel is Γ(shape) / scale^shape."""
+    return math.lgamma(degrees_of_freedom / 2) - degrees_of_freedom / 2 * math.log(scatter / 2)

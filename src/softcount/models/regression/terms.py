@@ -7,13 +7,14 @@ their digits at any offset.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, read_only
 from softcount.errors import SoftcountError
-from softcount.kernels.regression import absorb, expand
+from softcount.kernels.regression import absorb, expand, widen
 from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows
 
@@ -21,8 +22,33 @@ MOST_TERMS = 3000
 MOST_DEGREE = 30
 
 
+def targets_of(rows: Rows) -> Floats:
+    """Each row's target, with NaN where it is missing."""
+    return np.asarray(rows.values[2][:, 0])
+
+
+def has_target(rows: Rows) -> Flags:
+    return ~np.isnan(targets_of(rows))
+
+
+def missing_predictors(rows: Rows) -> Flags:
+    """Which cells are missing: (rows, the reals and then the categories)."""
+    reals, codes, _ = rows.values
+    return np.hstack([np.isnan(reals), codes == 0])
+
+
+class Standardization(NamedTuple):
+    """Each term becomes (term - mean) × gain, with (z + offset) zᵏ⁻¹ in place of zᵏ."""
+
+    offsets: Floats  # per real predictor
+    means: Floats
+    gains: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
+    """The columns of the design matrix."""
+
     reals: tuple[Column, ...]
     categories: tuple[Column, ...]
     names: tuple[str, ...]  # of both, in the table's order
@@ -32,19 +58,22 @@ class Terms:
 
     @classmethod
     def blank(cls, columns: Sequence[Column], degree: int) -> Self:
-        reals = tuple(column for column in used(columns) if column.kind == "real")
-        categories = tuple(column for column in columns if column.kind == "category")
-        nowhere = np.full(len(reals) + 1, np.inf)
-        terms = cls(
-            reals, categories, tuple(c.name for c in used(columns)), degree, nowhere, -nowhere
-        )
+        """Lay out the terms of these columns, before any row has given them a range."""
+        predictors = used(columns)
+        reals = tuple(column for column in predictors if column.is_numeric)
+        categories = tuple(column for column in predictors if column.is_categorical)
+        names = tuple(column.name for column in predictors)
+        infinite = np.full(len(reals) + 1, np.inf)
+        terms = cls(reals, categories, names, degree, infinite, -infinite)
         if terms.size > MOST_TERMS:
-            widest = max(used(columns), key=lambda column: len(column.levels) or degree)
+            widest = max(predictors, key=lambda column: len(column.levels) or degree)
             raise SoftcountError(
                 f"This regression would have {terms.size:,} terms, and the limit is "
                 f"{MOST_TERMS:,}. Use fewer columns, powers or levels; {widest.name!r} has most."
             )
         return terms
+
+    # Layout
 
     @cached_property
     def bounds(self) -> Integers:
@@ -59,10 +88,10 @@ class Terms:
 
     @cached_property
     def slots(self) -> dict[str, slice]:
-        """Each predictor's terms."""
+        """Each predictor's terms, the reals' first."""
         ends = [*range(1, self.bounds[0], self.degree), *self.bounds.tolist()]
-        columns = self.reals + self.categories
-        return {c.name: slice(*pair) for c, *pair in zip(columns, ends, ends[1:], strict=False)}
+        pairs = zip(self.reals + self.categories, pairwise(ends), strict=True)
+        return {column.name: slice(start, stop) for column, (start, stop) in pairs}
 
     @cached_property
     def order(self) -> list[int]:
@@ -79,6 +108,13 @@ class Terms:
         """The constant and the levels."""
         return [0, *range(self.bounds[0], self.size)]
 
+    @property
+    def block_size(self) -> int:
+        """The rows in a block, which are enough to outweigh the adding of two factors."""
+        return max(min(1 << 16, (1 << 21) // self.size), 16 * self.size)
+
+    # Units, of each real predictor and then the target
+
     @cached_property
     def varies(self) -> Flags:
         return self.low < self.high
@@ -90,47 +126,63 @@ class Terms:
 
     @cached_property
     def scales(self) -> Floats:
-        """Powers of two, which divide without rounding."""
-        reach = np.where(self.varies, self.high - self.centres, abs(self.centres))
-        fraction, exponent = np.frexp(reach)
+        """The scales are powers of two, which divide without rounding."""
+        radius = np.where(self.varies, self.high - self.centres, abs(self.centres))
+        fraction, exponent = np.frexp(radius)
         return np.asarray(np.ldexp(1.0, np.maximum(exponent - (fraction == 0.5), -480)))
 
+    def unscaled(self) -> Self:
+        """The same terms with centre 0 and scale 1, which are the plain powers of x."""
+        return replace(self, low=-np.ones_like(self.low), high=np.ones_like(self.low))
+
+    def widened(self, rows: Rows) -> tuple[Self, bool]:
+        """Stretch the ranges over these rows, and tell whether any cell is missing."""
+        reals, codes, targets = rows.values
+        low, high = self.low.copy(), self.high.copy()
+        n_missing = widen(reals, low[:-1], high[:-1]) + widen(targets, low[-1:], high[-1:])
+        return replace(self, low=low, high=high), bool(n_missing) or not codes.all()
+
     def covering(self, other: Self) -> Self:
-        """These terms, over the other's ranges too."""
-        names = {column.name: place for place, column in enumerate(other.reals)}
-        order = [*(names[column.name] for column in self.reals), -1]
+        """Stretch the ranges over those of other terms."""
+        order = other._places_of(self.reals)
         low, high = np.minimum(self.low, other.low[order]), np.maximum(self.high, other.high[order])
         return replace(self, low=low, high=high)
 
+    def _places_of(self, reals: Sequence[Column]) -> list[int]:
+        """Where these predictors lie among the reals, by name; and last, the target."""
+        places = {column.name: place for place, column in enumerate(self.reals)}
+        return [*(places[column.name] for column in reals), -1]
+
     def transfer(self, new: Self) -> Floats:
-        """M with new terms = these terms @ M. Columns and levels are matched by name."""
+        """Find M with new terms = these terms @ M. Columns and levels are matched by name."""
         matrix = np.zeros((self.size + 1, new.size + 1))
         matrix[0, 0] = 1
-        places = {column.name: place for place, column in enumerate(self.reals)}
-        order = [*(places[column.name] for column in new.reals), -1]
+        order = self._places_of(new.reals)
         shifts = (self.centres[order] - new.centres) / new.scales
         stretches = (self.scales * self.varies)[order] / new.scales
-        powers = binomials(shifts[:-1], stretches[:-1], self.degree)
-        steps = np.arange(1, self.degree + 1)
-        sources = self.degree * np.array(order[:-1], np.intp)[:, None] + steps
-        goals = self.degree * np.arange(len(sources))[:, None] + steps
-        matrix[0, goals] = powers[:, 0, 1:]
-        matrix[sources[:, :, None], goals[:, None, :]] = powers[:, 1:, 1:]
+        expansions = binomial_expansions(shifts[:-1], stretches[:-1], self.degree)
+        powers = np.arange(1, self.degree + 1)
+        old_slots = self.degree * np.array(order[:-1], np.intp)[:, None] + powers
+        new_slots = self.degree * np.arange(len(old_slots))[:, None] + powers
+        matrix[0, new_slots] = expansions[:, 0, 1:]
+        matrix[old_slots[:, :, None], new_slots[:, None, :]] = expansions[:, 1:, 1:]
         matrix[0, -1], matrix[-1, -1] = shifts[-1], stretches[-1]
         indexes = {column.name: column.index for column in new.categories}
         for column in self.categories:
-            found = np.array([indexes[column.name].find(level) for level in column.levels])
-            here = self.slots[column.name].start + np.flatnonzero(found >= 0)
-            matrix[here, new.slots[column.name].start + found[found >= 0]] = 1
+            places = np.array([indexes[column.name].find(level) for level in column.levels])
+            kept = np.flatnonzero(places >= 0)
+            old_start, new_start = self.slots[column.name].start, new.slots[column.name].start
+            matrix[old_start + kept, new_start + places[kept]] = 1
         return matrix
 
-    def raw(self) -> Floats:
-        """(terms, terms): coefficients of the plain powers of x = this @ those of the terms."""
-        plain = replace(self, low=-np.ones_like(self.low), high=np.ones_like(self.low))
-        return plain.transfer(self)[:-1, :-1]
+    def to_data_units(self) -> Floats:
+        """Find M with the coefficients of the plain powers of x = M @ those of the terms."""
+        return self.unscaled().transfer(self)[:-1, :-1]
+
+    # Rows
 
     def triangle(self, rows: Rows) -> Floats:
-        """R with RᵀR = Σ weight × terms termsᵀ, the target included."""
+        """Compute R with RᵀR = Σ weight × terms termsᵀ, the target included."""
         result = np.zeros((self.size + 1, self.size + 1))
         reals, codes, targets = rows.values
         absorb(
@@ -140,26 +192,28 @@ class Terms:
         )  # fmt: skip
         return result
 
-    def features(
+    def design_matrix(
         self,
         reals: Floats,
         codes: Integers,
         picked: Integers | None = None,
-        change: tuple[Floats, Floats, Floats] | None = None,
+        standardization: Standardization | None = None,
     ) -> Floats:
-        """(rows, terms). `change` is the leads, shifts and factors of `kernels.regression`."""
-        zeros, picked = np.zeros(self.size), np.arange(len(reals)) if picked is None else picked
-        leads, shifts, factors = change or (zeros, zeros, zeros + 1)
-        out = np.empty((len(picked), len(shifts)))
+        """Compute the (rows, terms) values, for all the rows or those that are `picked`."""
+        if picked is None:
+            picked = np.arange(len(reals))
+        zeros = np.zeros(self.size)
+        offsets, means, gains = standardization or (zeros, zeros, zeros + 1)
+        result = np.empty((len(picked), len(means)))
         expand(
             read_only(reals), read_only(codes[picked].astype(np.int32)), picked, self.centres,
-            1 / self.scales, leads, self.bounds, self.degree, shifts, factors, out,
+            1 / self.scales, offsets, self.bounds, self.degree, means, gains, result,
         )  # fmt: skip
-        return out
+        return result
 
 
-def binomials(shifts: Floats, stretches: Floats, degree: int) -> Floats:
-    """[i, j, k] is the coefficient of zʲ in (shifts[i] + stretches[i] z)ᵏ."""
+def binomial_expansions(shifts: Floats, stretches: Floats, degree: int) -> Floats:
+    """Element [i, j, k] is the coefficient of zʲ in (shifts[i] + stretches[i] z)ᵏ."""
     result = np.zeros((len(shifts), degree + 1, degree + 1))
     result[:, 0, 0] = 1
     for power in range(degree):

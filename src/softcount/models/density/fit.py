@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from softcount.families.product import Product
-from softcount.models.density.points import Density
+from softcount.models.density.base import Density
 from softcount.models.fit import Fit, Record
 from softcount.tables.columns import Column
 from softcount.threads import Threads
@@ -23,7 +23,7 @@ class DensityFit(Generic[Model]):
     def own_fit(self, most: int, threads: Threads) -> tuple[float, float]:
         """See `Density.own_fit`. It costs far more than fitting, so it waits until it is needed."""
         if (most := min(most, len(self.model.points.distinct.counts))) not in self._own_fits:
-            self._own_fits[most] = self.model.own_fit(most, threads)
+            self._own_fits[most] = self.model.training_score(most, threads)
         return self._own_fits[most]
 
     def outline(self, record: Record | None = None) -> Fit:
