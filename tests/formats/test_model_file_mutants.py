@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from softcount import SoftcountError, load
-from softcount.estimators import loading
+from softcount.formats import model_file
 from softcount.tables.reading import File
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
@@ -108,8 +108,8 @@ def test_a_mutant_works_or_is_refused(tmp_path, path):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
     with (tmp_path / "model.json").open("wb") as stream:
-        stream.truncate(loading.MOST_BYTES + 1)
-    monkeypatch.delattr(loading.envelope, "opened")
+        stream.truncate(model_file.MOST_BYTES + 1)
+    monkeypatch.delattr(Path, "read_text")
     with pytest.raises(SoftcountError, match="limit for a model file is 1,073,741,824"):
         load(tmp_path / "model.json")
 

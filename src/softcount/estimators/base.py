@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,16 @@ from sklearn.exceptions import NotFittedError
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
+from softcount.estimators.loading import model_name
+from softcount.formats import model_file
+from softcount.formats.document import Document, from_document, to_document
 from softcount.learning import settings
 from softcount.learning.em import Report
 from softcount.learning.plan import FitSettings
 from softcount.models.fit import Fit, Record
 from softcount.tables.decoding import in_library
 from softcount.threads import Threads
+from softcount.types import PathLike
 
 if TYPE_CHECKING:
     from softcount.analysis.dataset import Dataset
@@ -163,6 +167,18 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
                 "n_iter": self.n_iter_,
             }
         return facts
+
+    # The model file
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `softcount.load`: whole or not at all."""
+        model_file.write(path, self._document())
+
+    def _document(self) -> Document:
+        return to_document(model_name(self), self.get_params(deep=False), self._fitted)
+
+    def _restore(self, document: Document) -> None:
+        self._state = cast(FitType, from_document(document))
 
     # Criteria
 

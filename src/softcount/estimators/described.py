@@ -1,6 +1,5 @@
 """What models with one state per row share once they are fitted, or written down."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.training import State, Training
 from softcount.families.entries import keyed
 from softcount.families.roles import Roles
-from softcount.formats import envelope, model_file, tidy
+from softcount.formats import tidy
 from softcount.formats.specification import SpecifiedStates, specified_states
 from softcount.learning.plan import FitSettings
 from softcount.models.fit import Record
@@ -112,14 +111,6 @@ class Described(Averaged[State], Training[State]):
 
     @abstractmethod
     def _title(self) -> str: ...
-
-    def _body(self) -> dict[str, Any]:
-        return model_file.body(self._fitted)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `softcount.load`: whole or not at all."""
-        given = self.get_params(deep=False)
-        envelope.write(path, envelope.wrapped(self._kind, given, self._fitted, self._body()))
 
     @classmethod
     def _settings_for(cls, specified: SpecifiedStates, chosen: Mapping[str, Any]) -> dict[str, Any]:

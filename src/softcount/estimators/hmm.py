@@ -24,7 +24,6 @@ from softcount.estimators.sequence_inputs import (
 from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.tracker import Tracker
 from softcount.families.distribution import Distribution
-from softcount.formats import hmm_file
 from softcount.learning import settings
 from softcount.learning.chain_source import ChainSource
 from softcount.models.hmm import inference
@@ -398,9 +397,3 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
     def _title(self) -> str:
         states = counted(len(self._fitted.states), "state")
         return f"Hidden Markov model with {states}{self._covariance_note()}"
-
-    def _body(self) -> dict[str, Any]:
-        return hmm_file.body(self._fitted)
-
-    def _restore(self, text: str) -> None:
-        self._state = hmm_file.read(text)

@@ -1,39 +1,68 @@
-"""`load`: a file back as an estimator."""
+"""`load`: a file back as a model."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import softcount
-from softcount.errors import SoftcountError, listing
-from softcount.formats import envelope, networks
+from softcount.errors import listing
+from softcount.formats import model_file, networks
+from softcount.formats.document.common import settings_in
+from softcount.formats.document.schema import require
+from softcount.formats.document.sections import SECTIONS
+from softcount.types import PathLike
 
-MOST_BYTES = 2**30
+MODELS = (*SECTIONS, "Hypotheses")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open a model that `save` wrote, or by its extension a network that another program wrote."""
+def model_name(model: object) -> str:
+    """Name the public class that a model is, or that the user derived its class from."""
+    ours = (base for base in type(model).__mro__ if base.__module__.startswith("softcount."))
+    return next(base.__name__ for base in ours if base.__name__ in MODELS)
+
+
+def load(path: PathLike) -> Any:
+    """Open a model that `save` wrote, or a network that another program wrote.
+
+    Loading runs no code from the file, and checks all of it. A model with a family of your own
+    needs `softcount.families.register` first.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A model file. One that ends in .bif, .xmlbif, .xdsl, .net, .uai or the like is read as a
+        network in that format.
+
+    Returns
+    -------
+    Mixture, NaiveBayes, HMM, BayesNet, LinearGaussian, KernelDensity, NeighborDensity or Hypotheses
+        The model, with the arguments that it was saved with. It can go on learning.
+
+    Raises
+    ------
+    SoftcountError
+        If the file is missing, damaged or from a newer softcount, or names a kind that is not
+        registered.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from softcount import NaiveBayes, load
+    >>> model = NaiveBayes().fit({"size": [1.0, 1.2, 3.0, 3.4]}, ["small"] * 2 + ["large"] * 2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/sizes.json")
+    ...     again = load(f"{folder}/sizes.json")
+    >>> again.predict({"size": [3.1]}).tolist()
+    ['large']
+    """
     if networks.is_network_file(path):
         from softcount.estimators.network import exchange
 
         return exchange.read(softcount.BayesNet, path)
-    _check_size(path)
-    with envelope.opened(path) as (kind, settings, text):
-        make: Any = getattr(softcount, kind) if kind in softcount.__all__ else None
-        is_model = hasattr(make, "_restore")
-        envelope.require(is_model, f"Its model, {kind!r}, is unknown to this softcount.")
-        odd = sorted(set(settings) - set(make._get_param_names()))
-        envelope.require(not odd, f"It has the unknown settings {listing(odd)}.")
-        estimator = make(**settings)
-        estimator._restore(text)
-    return estimator
-
-
-def _check_size(path: str | os.PathLike[str]) -> None:
-    with suppress(OSError):  # opening it will say why
-        if (size := Path(path).expanduser().stat().st_size) > MOST_BYTES:
-            raise SoftcountError(
-                f"{path} has {size:,} bytes, and the limit for a model file is {MOST_BYTES:,}. "
-                "Check that it is a model; keep one so large with pickle."
-            )
+    with model_file.opened(path) as document:
+        name = document.get("model")
+        require(name in MODELS, f"Its model, {name!r}, is unknown to this softcount.")
+        model_class, settings = getattr(softcount, str(name)), settings_in(document)
+        strange = sorted(set(settings) - set(model_class._get_param_names()))
+        require(not strange, f"It has the unknown settings {listing(strange)}.")
+        model = model_class(**settings)
+        model._restore(document)
+    return model

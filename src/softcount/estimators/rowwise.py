@@ -13,7 +13,6 @@ from softcount.estimators.described import Described
 from softcount.estimators.inputs import Inputs
 from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
-from softcount.formats import model_file
 from softcount.learning import settings
 from softcount.learning.row_source import RowSource
 from softcount.models.fit import MixtureFit
@@ -73,9 +72,6 @@ class RowwiseEstimator(Described[MixtureFit]):
     def _predictions(self, X: Any) -> dict[str, Any]:
         chances = self.predict_proba(X)
         return answers.predictions(self._fitted.states, chances.argmax(axis=1), chances)
-
-    def _restore(self, text: str) -> None:
-        self._state = model_file.read(text)
 
     @by_parts
     def predict_log_proba(self, X: Any) -> Floats:

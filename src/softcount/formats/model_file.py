@@ -1,44 +1,94 @@
-"""The part of a model file that is particular to models with one state per row."""
+"""The model file: a document as JSON. Opening one runs no code from it."""
 
-from collections.abc import Callable, Sequence
+import datetime
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from softcount.families.roles import Roles
-from softcount.formats import envelope
-from softcount.formats.document import StatesDocument
-from softcount.formats.numbers import numbers_in, numbers_out
-from softcount.formats.values import plain
-from softcount.models.fit import MixtureFit, StateFit
-from softcount.models.mixture import MixtureModel
-from softcount.models.states import StateModel
-from softcount.tables.columns import Column
+import numpy as np
+from pydantic import ValidationError
+
+from softcount.errors import SoftcountError
+from softcount.files import replacing
+from softcount.formats.document import VERSION, Document
+from softcount.formats.document.values import UnregisteredKind, to_json
+from softcount.formats.networks import is_network_file
+from softcount.types import PathLike
+
+MOST_BYTES = 2**30
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def body(fitted: StateFit) -> dict[str, Any]:
-    return {
-        "covariance": fitted.covariance,
-        "target": fitted.target,
-        "states": plain(fitted.states),
-        **numbers_out(fitted),
-    }
+def write(path: PathLike, document: Document) -> None:
+    """Write a document, whole or not at all, with one line for each column or entry."""
+    if is_network_file(path):  # `load` would read it as one
+        raise SoftcountError(
+            f"Cannot write {path}: only a BayesNet is saved in that format. End the name in .json."
+        )
+    lines = [f' "{key}": {_laid_out(value)}' for key, value in document.items()]
+    with replacing(path) as stream:
+        stream.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
-def read(text: str) -> MixtureFit:
-    return MixtureFit(**fields_in(StatesDocument.model_validate_json(text), MixtureModel.blank))
+def _laid_out(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(f"  {_laid_out(item)}" for item in value) + "\n ]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_json)
 
 
-def fields_in(
-    document: StatesDocument, blank: Callable[[Sequence[Column], int, str], StateModel]
-) -> dict[str, Any]:
-    """The fields of a `StateFit`, whose model has the layout that `blank` gives."""
-    columns, states = envelope.columns_in(document), envelope.labels_in(document.states, "states")
-    layout = blank(columns, len(states), document.covariance)
-    roles = Roles.of(columns)
-    envelope.require(not roles.covariates or document.model == "Mixture", "It has covariates.")
-    envelope.require(not roles.regress or document.model != "NaiveBayes", "It has predictors.")
-    model, statistics, record = numbers_in(document, layout, len(states))
-    return {
-        "model": model, "columns": columns, "named": document.named, "library": document.library,
-        "statistics": statistics, "record": record, "covariance": document.covariance,
-        "states": states, "target": document.target,
-    }  # fmt: skip
+def _as_json(value: np.ndarray[Any, Any] | np.generic | datetime.date) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else to_json(value)
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[Document]:
+    """Give a file's document, and blame the file for any fault in using it."""
+    document = _read(path)
+    if not isinstance(document, dict) or document.get("format") != "softcount":
+        raise SoftcountError(f"{path} is not a softcount model file.")
+    require_known_version(document.get("version"), str(path))
+    try:
+        yield document
+    except UnregisteredKind as error:
+        raise SoftcountError(f"{path} needs a kind that is not registered. {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise SoftcountError(f"{path} is damaged. At {place!r}: {first['msg']}.") from error
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise SoftcountError(f"{path} is damaged. {error}") from error
+
+
+def require_known_version(version: object, source: str) -> None:
+    """Refuse what a newer softcount wrote."""
+    if isinstance(version, int) and version > VERSION:
+        raise SoftcountError(
+            f"{source} has format version {version}, from a newer softcount; this one reads up to "
+            f"version {VERSION}. Upgrade softcount."
+        )
+
+
+def _read(path: PathLike) -> object:
+    file = Path(path).expanduser()
+    try:
+        size = file.stat().st_size
+        if size <= MOST_BYTES:
+            return _parsed(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SoftcountError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (ValueError, RecursionError) as error:
+        raise SoftcountError(f"{path} is damaged or is not a model file: {error}.") from error
+    raise SoftcountError(
+        f"{path} has {size:,} bytes, and the limit for a model file is {MOST_BYTES:,}. Check that "
+        "it is a model; keep one so large with pickle."
+    )
+
+
+def _parsed(text: str) -> object:
+    found = json.loads(text)
+    if SURROGATE.search(text):  # half of a pair is no character, and could never be printed
+        json.dumps(found, ensure_ascii=False).encode()
+    return found

@@ -1,6 +1,5 @@
 """The verbs and results that the density estimators share."""
 
-import os
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -18,7 +17,6 @@ from softcount.estimators.inputs import Inputs
 from softcount.estimators.summary import MOST_COLUMNS, Summary, data_account, grid, printable
 from softcount.families.columns import extend
 from softcount.families.distribution import Distribution
-from softcount.formats import density_file, envelope
 from softcount.learning import settings
 from softcount.models.density.fit import DensityFit
 from softcount.models.density.points import Points
@@ -269,9 +267,3 @@ class DensityEstimator(Core[Any]):
         return Summary(
             "\n\n".join([data_account(self._fitted.outline(record)), fit, grid(lines, 1)])
         )
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, with all its rows, as JSON for `softcount.load`: whole or not at all."""
-        fitted, given = self._fitted, self.get_params(deep=False)
-        body = density_file.body(fitted.model)
-        envelope.write(path, envelope.wrapped(self._kind, given, fitted.outline(), body))

@@ -13,7 +13,6 @@ from softcount.estimators.density.base import DensityEstimator
 from softcount.estimators.density.reading import place_of
 from softcount.families.kernel.smoothing import SHAPES
 from softcount.families.kernel.sums import CategoricalKernel
-from softcount.formats import density_file
 from softcount.formats.keywords import as_numbers
 from softcount.learning import settings
 from softcount.models.density import bandwidths
@@ -175,9 +174,6 @@ class KernelDensity(DensityEstimator):
     def _facts(self) -> dict[str, Any]:
         chosen = {name: x for part, name, x in self._parameters() if part == "bandwidth"}
         return super()._facts() | {"kernel": self._fitted.model.kernel, "bandwidth": chosen}
-
-    def _restore(self, text: str) -> None:
-        self._state = density_file.read_kernel(text)
 
 
 def _is_one(value: Any) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from softcount.errors import SoftcountError, counted
 from softcount.estimators.density.base import DensityEstimator
-from softcount.formats import density_file
 from softcount.learning import settings
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.neighbor_count import MOST_CANDIDATES, cross_validated
@@ -90,9 +89,6 @@ class NeighborDensity(DensityEstimator):
 
     def _facts(self) -> dict[str, Any]:
         return super()._facts() | {"n_neighbors": self.n_neighbors_}
-
-    def _restore(self, text: str) -> None:
-        self._state = density_file.read_neighbor(text)
 
 
 def _count(name: str, given: Any, total: float) -> int:

@@ -22,6 +22,7 @@ from softcount.estimators.network.training import Training
 from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.formats import tidy
+from softcount.formats.document import Document
 from softcount.learning import settings
 from softcount.models.network.inference import Engine
 from softcount.models.network.labelled import NetworkFit, unseen_settings
@@ -203,8 +204,9 @@ class BayesNet(Averaged[NetworkFit], Training):
         """Write BIF, XMLBIF, NET, XDSL or DOT by extension, and otherwise all of it as JSON."""
         exchange.save(self, path)
 
-    def _restore(self, text: str) -> None:
-        exchange.restore(self, text)
+    def _restore(self, document: Document) -> None:
+        super()._restore(document)
+        exchange.restore(self, document)
 
     # Questions about one case
 

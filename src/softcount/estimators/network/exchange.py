@@ -13,12 +13,11 @@ from softcount.estimators.network.training import Training
 from softcount.families.entries import Entry, keyed
 from softcount.formats import (
     arrows,
-    envelope,
-    network_file,
+    model_file,
     networks,
     tidy,
 )
-from softcount.formats.network_file import NetworkDocument
+from softcount.formats.document import Document, from_document, to_document
 from softcount.formats.specification import specified_node_entries, specified_nodes
 from softcount.formats.vocabulary import Vocabulary
 from softcount.models.network.graph import Graph
@@ -93,7 +92,7 @@ def read(make: type[Net], path: str | os.PathLike[str]) -> Net:
 
 def save(estimator: Training, path: str | os.PathLike[str]) -> None:
     if not networks.is_network_file(path):
-        envelope.write(path, _document(estimator))
+        model_file.write(path, _document(estimator))
         return
     model, nodes = estimator._fitted.model, []
     graph = model.graph
@@ -114,7 +113,8 @@ def _document(estimator: Training) -> dict[str, Any]:
     for name in "structure", "required", "forbidden":
         if hasattr(own := given[name], "edges"):
             given[name] = [*own.nodes, *own.edges]
-    body, prior = network_file.body(network), None
+    body: Document = {}
+    prior = None
     if isinstance(given["prior"], priors.BDeu | priors.Expert):
         prior = given.pop("prior")
     if prior is not None:
@@ -122,22 +122,20 @@ def _document(estimator: Training) -> dict[str, Any]:
         body["prior"] = {"sample_size": size}
     if isinstance(prior, priors.Expert):
         expert = replace(prior.network._fitted, statistics=None, record=None)
-        body["prior"]["expert"] = envelope.wrapped(
-            "BayesNet", {}, expert, network_file.body(expert)
-        )
-    return envelope.wrapped("BayesNet", given, network, body)
+        body["prior"]["expert"] = to_document("BayesNet", {}, expert)
+    return to_document("BayesNet", given, network, **body)
 
 
-def restore(estimator: Training, text: str) -> None:
-    """Give the estimator the network in a model file."""
-    document = NetworkDocument.model_validate_json(text)
+def restore(estimator: Training, document: Document) -> None:
+    """Give the estimator the arguments that a document holds in a form of its own."""
     for name in "structure", "required", "forbidden":
         if isinstance(own := getattr(estimator, name), list):  # JSON has no tuples
             setattr(estimator, name, [tuple(x) if isinstance(x, list) else x for x in own])
-    if (prior := document.prior) and prior.expert:
-        model = network_file.network_in(prior.expert).model
-        expert = _written(type(estimator)(), model.graph, all_entries(model))
-        estimator.prior = priors.Expert(expert, prior.sample_size)
+    prior = document.get("prior")
+    if prior and prior.get("expert") is not None:
+        network = from_document(prior["expert"] | {"model": "BayesNet"})
+        assert isinstance(network, NetworkFit)
+        expert = _written(type(estimator)(), network.graph, all_entries(network.model))
+        estimator.prior = priors.Expert(expert, prior["sample_size"])
     elif prior:
-        estimator.prior = priors.BDeu(prior.sample_size)
-    estimator._state = network_file.network_in(document)
+        estimator.prior = priors.BDeu(prior["sample_size"])

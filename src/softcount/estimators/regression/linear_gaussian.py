@@ -1,6 +1,5 @@
 """`LinearGaussian`: least squares, ridge and Bayesian regression on a table."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -18,7 +17,7 @@ from softcount.estimators.regression.training import Training
 from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.families.statistics import Moments
-from softcount.formats import envelope, regression_file
+from softcount.formats.document import Document, to_document
 from softcount.learning import settings
 from softcount.models.regression import inference
 from softcount.models.regression.model import RegressionModel
@@ -266,14 +265,13 @@ class LinearGaussian(RegressorMixin, Training):  # type: ignore[misc]
 
     # Parameters in and out
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `softcount.load`: whole or not at all."""
-        fitted, given = self._fitted, self.get_params(deep=False) | {"prior": None}
-        body = regression_file.body(fitted)
-        envelope.write(path, envelope.wrapped("LinearGaussian", given, fitted, body))
+    def _document(self) -> Document:
+        """The prior is among the fit's own keys."""
+        settings = self.get_params(deep=False) | {"prior": None}
+        return to_document("LinearGaussian", settings, self._fitted)
 
-    def _restore(self, text: str) -> None:
-        self._state = regression_file.read(text)
+    def _restore(self, document: Document) -> None:
+        super()._restore(document)
         self.prior = self._state.rule.prior
 
     @classmethod
