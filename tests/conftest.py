@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from exponential import Exponential, RateExponential
 from hypothesis import HealthCheck, settings
 
 from softcount.cli.main import run
+from softcount.families import kinds
 from softcount.tables.reading import read
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +46,18 @@ def reference():
 @pytest.fixture(scope="session")
 def penguins():
     return read(ROOT / "examples" / "penguins.csv")
+
+
+@pytest.fixture
+def empty_register(monkeypatch):
+    """Only the built-in kinds are registered, and what the test registers ends with it."""
+    monkeypatch.setattr(kinds, "_KINDS", kinds.registered_kinds())
+
+
+@pytest.fixture
+def users_families(empty_register):
+    kinds.register(Exponential)
+    kinds.register(RateExponential)
 
 
 @pytest.fixture

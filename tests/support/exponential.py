@@ -27,3 +27,23 @@ class Exponential(Family):
 
     def distribution(self, place, states):
         return stats.expon(scale=self.parameters["scale"][states, place])
+
+
+class RateExponential(Exponential):
+    """The same distribution under the name of the Poisson's parameter."""
+
+    parameter_parts = ("rate",)
+
+    def add_log_probability(self, block, out):
+        rates = self.parameters["rate"]
+        out += np.log(rates) @ ~np.isnan(block).T - rates @ np.nan_to_num(block).T
+
+    def estimate(self, statistics):
+        return {"rate": 1 / super().estimate(statistics)["scale"]}
+
+    def expected_log_probability(self, statistics):
+        rates = self.parameters["rate"]
+        return (statistics["count"] * np.log(rates) - statistics["total"] * rates).sum()
+
+    def distribution(self, place, states):
+        return stats.expon(scale=1 / self.parameters["rate"][states, place])

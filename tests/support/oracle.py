@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 import numpy as np
-from scipy import stats
-from scipy.special import log_softmax, logsumexp
+from scipy import optimize, stats
+from scipy.special import digamma, log_softmax, logsumexp
 
 
 def numbers_of(model):
@@ -18,6 +18,11 @@ def assert_same(one, other, rtol=1e-8):
     one, other = (x if isinstance(x, dict) else numbers_of(x) for x in (one, other))
     assert one.keys() == other.keys()
     np.testing.assert_allclose([one[key] for key in one], [other[key] for key in one], rtol, 1e-11)
+
+
+def gamma_shape(dispersion):
+    """The root of the gamma's likelihood equation."""
+    return optimize.brentq(lambda k: np.log(k) - digamma(k) - dispersion, 1e-9, 1e9, xtol=1e-14)
 
 
 class Oracle:
@@ -92,6 +97,11 @@ class Oracle:
                 chances += [get(("word", state, name, word), 1.0) for word in cell.split()]
             elif kind == "count":
                 total += stats.poisson.logpmf(cell, get(("rate", state, name, None)))
+            elif kind == "gamma":
+                shape, scale = (get((part, state, name, None)) for part in ("shape", "scale"))
+                total += stats.gamma.logpdf(cell, shape, scale=scale)
+            elif kind == "RateExponential":
+                total += stats.expon.logpdf(cell, scale=1 / get(("rate", state, name, None)))
             elif kind == "Exponential":
                 total += stats.expon.logpdf(cell, scale=get(("scale", state, name, None)))
         with np.errstate(divide="ignore"):
@@ -132,7 +142,7 @@ class Oracle:
             result["weight", state, None, None] = own.sum() / soft.sum()
             for row, weight in zip(rows, own, strict=True):
                 for name, kind in self.kinds.items():
-                    if (cell := row[name]) is None or kind == "real":
+                    if (cell := row[name]) is None or kind in ("real", "gamma", "RateExponential"):
                         continue
                     part = {"category": "probability", "count": "rate", "text": "word"}.get(
                         kind, "scale"
@@ -148,12 +158,28 @@ class Oracle:
                         top["length", state, name, None] += weight * len(cell.split())
                         bottom["length", state, name] += weight
         result |= {key: top[key] / bottom[key[:3]] for key in self.numbers if key[:3] in bottom}
+        for name, kind in self.kinds.items():
+            if kind in ("gamma", "RateExponential"):
+                result |= self._positive_step(name, rows, soft)
         if self.reals:
             step = self._joint_step if covariance in ("full", "tied") else self._separate_step
             result |= step(rows, soft, covariance)
         for name in self.responses:
             result |= self._regression_step(name, rows, soft, covariance)
         return result | (self._newton_step(rows, soft) if None in self.terms else {})
+
+    def _positive_step(self, name, rows, soft):
+        values, result = np.array([row[name] for row in rows], float), {}
+        observed = ~np.isnan(values)
+        for state, weights in zip(self.states, soft[observed].T, strict=True):
+            mean = np.average(values[observed], weights=weights)
+            if self.kinds[name] == "gamma":
+                shape = gamma_shape(np.average(np.log(mean / values[observed]), weights=weights))
+                result["shape", state, name, None] = shape
+                result["scale", state, name, None] = mean / shape
+            else:
+                result["rate", state, name, None] = 1 / mean
+        return result
 
     def _coded(self, rows, column):
         """The design without each category's first level, and which of the terms it keeps."""

@@ -1,98 +1,13 @@
-"""The laws for regression, and empty predictors against independent sums and integrals."""
+"""Regression with empty predictors, against independent sums and integrals."""
 
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from regression_cases import assert_alike, numbers, table
 from scipy import integrate, optimize, stats
 
-from softcount import LinearGaussian, Mixture, SoftcountError, SoftcountWarning, load
-from softcount.models.regression.terms import Terms
-
-SETTINGS = [
-    {},
-    {"degree": 2, "fit_intercept": False},
-    {"estimate": "map"},
-    {"estimate": "bayes", "degree": 2},
-    {"penalty": 0.1},
-]
-COMPLETE = [(options, 0) for options in SETTINGS]
-CASES = pytest.mark.parametrize(
-    ("options", "gaps"), [*COMPLETE, ({}, 0.1), ({"estimate": "bayes"}, 0.1), ({"penalty": 1}, 0.1)]
-)
-
-
-def fitted(frame, options, **arguments):
-    return LinearGaussian(tol=0, max_iter=12, **options).fit(frame, "y", **arguments)
-
-
-@CASES
-def test_weights_are_copies(options, gaps):
-    frame, counts = table(1, gaps=gaps), np.random.default_rng(0).integers(4, size=120)
-    copies = frame[np.arange(120).repeat(counts)]
-    assert_alike(fitted(frame, options, sample_weight=counts), fitted(copies, options))
-
-
-@CASES
-def test_blocks_and_threads_change_nothing(options, gaps, monkeypatch):
-    frame = table(2, gaps=gaps)
-    whole = fitted(frame, options)
-    monkeypatch.setattr(Terms, "block_size", 59)
-    one, three = (fitted(frame, options | {"n_jobs": count}) for count in (1, 3))
-    assert_alike(whole, one)
-    assert_array_equal(numbers(one), numbers(three))
-
-
-@pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
-@pytest.mark.parametrize("options", SETTINGS)
-def test_batches_and_merges_equal_one_fit_as_levels_arrive(options):
-    frame = table(3).sort("g", "a", descending=True)
-    batches = [frame[:1], frame[1:50], frame[50:].select("y", "b", "g", "a")]
-    online, merged = LinearGaussian(**options), fitted(batches[0], options)
-    for batch in batches:
-        online.partial_fit(batch, "y")
-    for batch in batches[1:]:
-        merged.merge(fitted(batch, options))
-    for model in online, merged:
-        assert_alike(model, fitted(frame, options))
-        assert model.summary().startswith("Read 120 rows")
-    with pytest.raises(SoftcountError, match="differ in 'b'"):
-        merged.merge(fitted(frame.drop("b"), options))
-
-
-@CASES
-def test_presentation_changes_nothing(options, gaps):
-    frame, options = table(4, gaps=gaps), options | {"max_iter": 40, "tol": 0}
-    unit, offset = 1 if "penalty" in options else 1e-8, 1e6 * options.get("fit_intercept", True)
-    other = frame.reverse().select(
-        b=pl.col("b") * unit,
-        y=pl.col("y") * 1000 + offset,
-        g=pl.col("g").replace({"p": "z"}),
-        a=pl.col("a") + offset,
-    )
-    first, second = (LinearGaussian(**options).fit(own, "y") for own in (frame, other))
-    (means, spreads), (moved, stretched) = first.predict(frame, True), second.predict(other, True)
-    assert_allclose(
-        [means, spreads], np.array([moved - offset, stretched])[:, ::-1] / 1000, 0, 1e-6
-    )
-
-
-@CASES
-def test_the_objective_never_falls_and_the_likelihood_is_the_rows(options, gaps):
-    model = fitted(frame := table(5, gaps=gaps), options)
-    assert (np.diff(model.history_) > -1e-9).all()
-    assert model.aic(frame) == pytest.approx(model._facts()["aic"], 1e-11)
-
-
-@CASES
-def test_save_then_load(options, gaps, tmp_path):
-    model, new = fitted(table(6, gaps=gaps), options), table(7, 20, gaps)
-    model.save(tmp_path / "model.json")
-    again = load(tmp_path / "model.json")
-    assert (again.summary(), again.get_params()) == (model.summary(), model.get_params())
-    assert_array_equal(again.score_samples(new), model.score_samples(new))
-    assert_alike(again.partial_fit(new), model.partial_fit(new))
+from softcount import LinearGaussian, Mixture, SoftcountError, SoftcountWarning
 
 
 def test_gaps_among_reals_give_the_joint_gaussians_regression():
@@ -206,3 +121,15 @@ def test_draws_follow_the_model(degree):
     filled, real = model.impute(rows, draw=True), model.query("a", given)
     assert_allclose([filled["a"].mean(), filled["a"].std()], [real.mean, real.std], atol=0.1)
     assert (filled["g"] == "q").mean() == pytest.approx(model.query("g", given)["q"], abs=0.05)
+
+
+def test_a_later_batch_may_order_its_columns_otherwise_but_needs_them_all():
+    frame = table(3)
+    first, later = frame[:50], frame[50:].select("y", "b", "g", "a")
+    online = LinearGaussian().fit(first, "y").partial_fit(later, "y")
+    merged = LinearGaussian().fit(first, "y").merge(LinearGaussian().fit(later, "y"))
+    for model in online, merged:
+        assert_alike(model, LinearGaussian().fit(frame, "y"))
+        assert model.summary().startswith("Read 120 rows")
+    with pytest.raises(SoftcountError, match="differ in 'b'"):
+        merged.merge(LinearGaussian().fit(frame.drop("b"), "y"))

@@ -1,18 +1,14 @@
-"""The laws, the estimator contract, the files and the commands, for both density models."""
+"""Extreme rows, the estimator contract, the files and the commands, for both density models."""
 
 import io
 import json
-import pickle
 import shutil
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
 from conftest import ROOT
-from hypothesis import given
-from hypothesis import strategies as st
-from laws.effort import drawing
+from density_cases import MODELS, table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -23,54 +19,8 @@ from softcount.cli.main import run
 from softcount.estimators.density import base
 
 FILES = ROOT / "tests" / "formats" / "model_files"
-MODELS = [
-    KernelDensity(),
-    KernelDensity("silverman", kernel="biweight"),
-    KernelDensity("sheather-jones"),
-    KernelDensity("cv"),
-    NeighborDensity(4),
-    NeighborDensity(),
-]
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
-
-
-def seeded(test):
-    return each_model(drawing(2)(given(seed=st.integers(0, 1000))(test)))
-
-
-def table(seed, rows=60):
-    random = np.random.default_rng(seed)
-    shared = random.normal(size=rows)
-    frame = pd.DataFrame(
-        {
-            "a": shared + random.normal(size=rows),
-            "kind": np.where(shared > 0, "up", random.choice(["down", "flat"], rows)),
-            "b": np.round(np.exp(shared), 1),
-        }
-    )
-    return frame.mask(random.random(frame.shape) < 0.15)
-
-
-def assert_same(one, other, rows, tolerance=1e-9):
-    assert_allclose(one.score_samples(rows), other.score_samples(rows), tolerance, tolerance)
-    assert one.log_likelihood_ == pytest.approx(other.log_likelihood_, tolerance)
-    assert one.bic(rows) == pytest.approx(other.bic(rows), tolerance)
-
-
-@seeded
-def test_weights_are_copies(model, seed):
-    rows, weights = table(seed), np.random.default_rng(seed).integers(4, size=60)
-    weighted = clone(model).fit(rows, sample_weight=weights)
-    assert_same(weighted, clone(model).fit(rows.loc[rows.index.repeat(weights)]), rows)
-
-
-@seeded
-def test_pieces_equal_the_whole(model, seed):
-    rows = table(seed).sort_values("kind", ascending=False)  # later pieces bring new levels
-    whole, first, second = (clone(model).fit(own) for own in (rows, rows[:20], rows[20:]))
-    assert_same(clone(model).fit(rows[:20]).merge(second), whole, rows)
-    assert_same(first.partial_fit(rows[20:40]).partial_fit(rows[40:]), whole, rows)
 
 
 @pytest.mark.parametrize("model", [KernelDensity(), NeighborDensity(4)], ids=repr)
@@ -79,32 +29,6 @@ def test_threads_change_no_bit(model):
     one, many = (clone(model).set_params(n_jobs=n).fit(rows) for n in (1, 3))
     assert_array_equal(one.score_samples(asked), many.score_samples(asked))
     assert one.impute(asked, True).equals(many.impute(asked, True))
-
-
-@seeded
-def test_presentation_changes_nothing(model, seed):
-    rows = table(seed)
-    other = rows.assign(a=rows.a * 1e-8, b=rows.b * 20 + 1e4, kind=rows.kind.str[::-1])
-    own = clone(model).fit(rows)
-    fitted = clone(model).set_params(
-        **{"n_neighbors": own.n_neighbors_} if hasattr(own, "n_neighbors_") else {}
-    )
-    fitted.fit(other[["b", "kind", "a"]][::-1])
-    jacobian = np.log(1e-8) * rows.a.notna() + np.log(20) * rows.b.notna()
-    assert_allclose(fitted.score_samples(other) + jacobian, own.score_samples(rows), 1e-7, 1e-7)
-    assert_allclose(fitted.impute(other).a * 1e8, own.impute(rows).a, 1e-6, 1e-7)
-
-
-@each_model
-def test_saving_and_pickling_give_the_same_model(model, tmp_path):
-    rows = table(0)
-    fitted = clone(model).fit(rows, sample_weight=np.linspace(0.5, 3, 60))
-    fitted.save(tmp_path / "model.json")
-    for again in load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted)):
-        assert_array_equal(again.score_samples(rows), fitted.score_samples(rows))
-        assert (again.summary(), again.get_params()) == (fitted.summary(), fitted.get_params())
-        assert again.sample(5).equals(fitted.sample(5))
-        assert again.parameters().equals(fitted.parameters())
 
 
 @each_model

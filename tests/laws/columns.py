@@ -1,0 +1,51 @@
+"""The kinds of column that the laws try. A family joins with a line in DRAWS."""
+
+import numpy as np
+import polars as pl
+from exponential import Exponential, RateExponential
+
+WORDS = np.array(["ant", "bee", "cat", "dog", "eel", "fox"])
+ANSWERS = np.array(["no", "yes", "maybe"])
+MIXED = ("real", "category", "real", "count", "text", "real", "category")
+POSITIVE = ("gamma", "Exponential", "RateExponential")
+
+
+def _levels(random, states, size):
+    strays = random.integers(size, size=len(states)) * (random.random(len(states)) < 0.7)
+    return (states + strays) % size
+
+
+def _text(random, state):
+    return " ".join(WORDS[_levels(random, np.full(random.integers(1, 7), state), 6)])
+
+
+# How to draw one column of each kind, given the rows' states and a factor that columns share.
+DRAWS = {
+    "real": lambda random, states, factor: (
+        random.normal(size=9)[states] * 2 + factor + random.normal(size=len(states))
+    ),
+    "category": lambda random, states, factor: ANSWERS[_levels(random, states, 3)],
+    "count": lambda random, states, factor: random.poisson(2 + 3 * states),
+    "text": lambda random, states, factor: np.array([_text(random, state) for state in states]),
+    "gamma": lambda random, states, factor: random.gamma(0.7 + 2 * states, 1 + states),
+    Exponential: lambda random, states, factor: random.exponential(1 + 2 * states),
+    RateExponential: lambda random, states, factor: random.exponential(1 + 2 * states),
+}
+
+
+def drawn_table(kinds, random, states, gaps):
+    """Columns c0, c1 and so on. `gaps` gives the empty rows of the column with a name."""
+    factor, columns = random.normal(size=len(states)), []
+    for place, kind in enumerate(kinds):
+        cells = pl.Series(f"c{place}", DRAWS[kind](random, states, factor))
+        columns.append(cells.scatter(np.flatnonzero(gaps(cells.name)), None))
+    return pl.DataFrame(columns)
+
+
+def other_units(problem):
+    """Gaussian columns may move and stretch, and positive ones only stretch."""
+    is_spherical = problem.template.get_params().get("covariance") == "spherical"
+    factors = [1e3] * 4 if is_spherical else [1e-8, -3.0, 1e6, 1.0]
+    reals = zip(problem.columns("real"), factors, strict=False)
+    positive = zip(problem.columns("gamma"), [1e-8, 1e6], strict=False)
+    return {name: (100 * x, x) for name, x in reals} | {name: (0, x) for name, x in positive}
