@@ -68,7 +68,7 @@ class RegressionProblem(Problem):
 def make(settings, draw):
     rows = table(draw.seed, 120, 0.1 if draw.gaps else 0)
     weights = np.random.default_rng(draw.seed).integers(1, 4, len(rows)).astype(float)
-    return RegressionProblem(LinearGaussian(tol=0, max_iter=12, **settings), rows, weights)
+    return RegressionProblem(LinearGaussian(tol=0, max_iter=20, **settings), rows, weights)
 
 
 def case(with_gaps=True, **settings):
