@@ -101,7 +101,7 @@ def test_a_streamed_file_gives_the_fit_in_memory(kind, model, tmp_path):
 def test_the_bootstrap_gives_its_errors(kind):
     table = TABLE.select("wait", "side")
     model = NaiveBayes(columns={"wait": kind}, estimate="ml").fit(table, "side")
-    found = model.bootstrap(table, "side", n=300).parameters().filter(column="wait")
+    found = model.bootstrap(table, n=300, labels="side").parameters().filter(column="wait")
     # The information of 192 exponential rows. For the gamma, with ψ′(1) - 1 = π² / 6 - 1:
     spare = np.pi**2 / 6 - 1
     factors = np.sqrt([1 / spare] * 2 + [1 + 1 / spare] * 2) if kind == "gamma" else np.ones(2)

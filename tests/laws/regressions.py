@@ -11,7 +11,7 @@ from regression_cases import assert_alike, design, table
 from scipy import stats
 
 from softcount import LinearGaussian
-from softcount.estimators.regression import training
+from softcount.models.regression.terms import Terms
 
 
 class RegressionProblem(Problem):
@@ -36,7 +36,7 @@ class RegressionProblem(Problem):
         return LinearGaussian.from_parameters(model.parameters(), degree=model.degree)
 
     def use_small_blocks(self, patch):
-        patch.setattr(training, "block_size", lambda terms: 29)
+        patch.setattr(Terms, "block_size", 29)
 
     def batches(self):
         order = self.table.with_row_index().sort("g", "a", descending=True)["index"].to_numpy()
