@@ -1,4 +1,4 @@
-"""Verbs on a table that is not in memory: the same verb on each part, and the results joined."""
+"""SHIM. Verbs on a table that is not in memory: the same verb on each part, and the results joined."""
 
 import copy
 import inspect
@@ -25,7 +25,7 @@ from softcount.tables.parts.base import in_turn
 from softcount.tables.parts.cluster import is_dask
 from softcount.tables.parts.disk import OnDisk
 from softcount.tables.parts.moving import joined
-from softcount.tables.parts.opening import aligned, as_file, frames_of, is_remote, partitions
+from softcount.tables.parts.sources import aligned, as_file, frames_of, is_remote, partitions
 from softcount.tables.table import Table
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])

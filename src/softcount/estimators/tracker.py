@@ -1,125 +1,136 @@
-"""`Tracker`: where each sequence has got to, so that filtering can go on as rows arrive."""
-
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+"""`Tracker`: filtering and forecasting that go on as rows arrive."""
 
 import numpy as np
-import polars as pl
 
-from softcount.arrays import Floats, Integers
-from softcount.errors import SoftcountError
-from softcount.estimators.sequence_inputs import SequenceInputs
+from softcount.arrays import Floats
 from softcount.learning import settings
 from softcount.models.hmm.fit import HMMFit
-from softcount.models.hmm.forecasting import column_ahead, states_ahead
-from softcount.models.hmm.inference import forward, require_possible
-from softcount.tables.columns import Label, as_label, used
-from softcount.tables.containers import series_of
+from softcount.models.hmm.tracking import Tracks
 from softcount.tables.decoding import in_library
-from softcount.tables.encoding import Rows, announce_unseen, encode
-from softcount.tables.schema import match
-from softcount.tables.times import later
-
-MOST_FORECASTS = 500_000_000  # sequences × steps × states
-
-
-class Position(NamedTuple):
-    log_next: Floats  # in logs, since a state too unlikely for a float can still win later
-    time: Any
+from softcount.tables.resources import Resources
+from softcount.types import Frame, Lengths, TableLike
 
 
 class Tracker:
-    """Follows sequences under a model, as `HMM.tracker()` makes it. It can be pickled.
+    """Follow sequences under a fitted HMM, as their rows arrive.
 
-    It keeps one prediction and one time per sequence, and no rows. A call that fails changes
-    nothing. `scores` holds the log probability of each row of the last call, given all the earlier
-    rows of its sequence.
+    `HMM.tracker` makes one. It keeps one prediction and one time for each sequence, and no rows,
+    and later fits of the HMM do not reach it. A call that fails changes nothing. It can be pickled.
+
+    Parameters
+    ----------
+    fitted : HMMFit
+        What the HMM has learned.
+    n_jobs : int or None
+        The number of threads; None for all cores.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_rows,)
+        The log probability of each row of the last call of `filter`, given all the earlier rows of
+        its sequence.
+
+    Examples
+    --------
+    >>> from softcount import HMM
+    >>> weather = HMM.from_parameters(
+    ...     initial=[0.5, 0.5],
+    ...     transitions=[[0.7, 0.3], [0.3, 0.7]],
+    ...     probabilities={"umbrella": {"yes": [0.9, 0.2], "no": [0.1, 0.8]}},
+    ...     states=["rain", "dry"],
+    ... )
+    >>> tracker = weather.tracker()
+    >>> tracker.filter({"umbrella": ["yes"]}).round(3)
+    array([[0.818, 0.182]])
+    >>> tracker.filter({"umbrella": ["yes"]}).round(3)
+    array([[0.883, 0.117]])
+    >>> tracker.scores.round(3)
+    array([-0.448])
     """
 
-    def __init__(self, fitted: HMMFit, n_jobs: Any) -> None:
-        self._fitted, self._n_jobs = fitted, n_jobs
-        self._positions: dict[Label, Position] = {}
-        self._time_type: Any = None
+    def __init__(self, fitted: HMMFit, n_jobs: int | None) -> None:
+        self._tracks = Tracks(fitted)
+        self._n_jobs = n_jobs
         self.scores: Floats = np.empty(0)
 
-    def filter(self, X: Any, *, lengths: Any = None) -> Floats:
-        """(rows, states), as `HMM.filter` would give for these rows after all the earlier ones.
+    def filter(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
+        """Take in more rows, and give the probabilities of their states.
 
-        Sequences go on by name, or by their position in `lengths`. A new name begins a sequence.
+        Parameters
+        ----------
+        X : table
+            Rows that follow the earlier ones of their sequences. A new name begins a sequence.
+        lengths : sequence of int, optional
+            The number of rows of each sequence, where no column names them. Sequences then go on
+            by their position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_states)
+            What `HMM.filter` would give for these rows, had it been given the earlier ones too.
+
+        Examples
+        --------
+        >>> from softcount import HMM
+        >>> model = HMM.from_parameters(
+        ...     initial=[1, 0], transitions=[[0.5, 0.5], [0, 1]], rates={"faults": [1, 4]}
+        ... )
+        >>> tracker = model.tracker()
+        >>> tracker.filter({"faults": [0, 2]}).round(2)
+        array([[1.  , 0.  ],
+               [0.56, 0.44]])
         """
-        return self._advance(X, lengths, keep=True)
-
-    def _known(self, names: pl.Series) -> list[Position | None]:
-        return [self._positions.get(as_label(name)) for name in names.to_list()]
-
-    def _times(self, positions: list[Position | None]) -> pl.Series | None:
-        if self._time_type is None:
-            return None
-        return pl.Series([own and own.time for own in positions], dtype=self._time_type)
-
-    def _advance(self, X: Any, lengths: Any, keep: bool) -> Floats:
-        fitted, model = self._fitted, self._fitted.model
-        inputs = SequenceInputs.read(
-            X, None, None, fitted.timeline, lengths, True, lambda n: self._times(self._known(n))
+        self.scores, filtered = self._tracks.advance(
+            X, lengths=lengths, keep=True, resources=Resources(self._n_jobs)
         )
-        table, order = match(inputs.table, fitted.columns, fitted.named, "HMM"), inputs.order
-        opening = np.full((model.n_states, len(order.names)), np.nan)
-        for column, own in zip(opening.T, self._known(order.names), strict=True):
-            column[:] = own.log_next if own else np.nan
-        with settings.threads(self._n_jobs) as threads:
-            values, unseen = encode(table, model.groups, threads)
-            announce_unseen(unseen)
-            sequences = inputs.sequences(Rows(values, inputs.weights))._replace(opening=opening)
-            found = forward(model, sequences, threads, keep)
-        require_possible(found.scores, sequences)
-        times: Any = [None] * len(order.names)
-        if order.last_times is not None:
-            times, self._time_type = order.last_times.to_list(), order.last_times.dtype
-        positions = map(Position, map(np.copy, found.ahead(model).T), times)
-        self._positions.update(zip(map(as_label, order.names.to_list()), positions, strict=True))
-        self._fitted = replace(
-            fitted, timeline=order.timeline, library=table.library or fitted.library
-        )
-        self.scores = order.restored(found.scores)
-        return order.restored(found.filtered) if keep else found.filtered
+        assert filtered is not None
+        return filtered
 
-    def forecast(self, steps: int = 1, *, interval: float = 0.95) -> Any:
-        """The table of `HMM.forecast`, for every sequence seen so far."""
-        fitted, positions = self._fitted, list(self._positions.values())
-        if not positions:
-            raise SoftcountError("There is no row to forecast from.")
-        most = MOST_FORECASTS // (len(positions) * fitted.model.n_states)
-        steps = settings.whole("steps", steps, 1, most)
-        timeline = fitted.timeline
-        taken = {timeline.sequence, timeline.time, *(column.name for column in fitted.columns)}
-        cells: dict[str, Any] = {}
-        for name, is_own, values in self._columns(steps, settings.interval(interval)):
-            while name in cells or (name in taken and not is_own):
-                name += "_"
-            cells[name] = values
-        return in_library(pl.DataFrame(cells), fitted.library)
+    def forecast(self, steps: int = 1, *, interval: float = 0.95) -> Frame:
+        """Forecast the states and the columns of every sequence seen so far.
 
-    def _columns(self, steps: int, interval: float) -> Iterator[tuple[str, bool, Any]]:
-        """Each header, whether it is one of the user's, and the cells."""
-        fitted, timeline = self._fitted, self._fitted.timeline
-        positions = list(self._positions.values())
-        owners, ahead = np.divmod(np.arange(len(positions) * steps), steps)
-        names = series_of(list(self._positions)).gather(owners)
-        yield timeline.sequence or "sequence", bool(timeline.sequence), names
-        yield "step", False, ahead + 1
-        if timeline.time and (times := self._times([*positions])) is not None:
-            yield timeline.time, True, self._later(times.gather(owners), ahead + 1)
-        chances = states_ahead(fitted.model, np.array([own.log_next for own in positions]), steps)
-        yield fitted.state_name, False, series_of(fitted.states).gather(chances.argmax(axis=1))
-        for state, own in zip(fitted.states, chances.T, strict=True):
-            yield f"probability_{state}", False, own
-        with settings.threads(self._n_jobs) as threads:
-            for column in used(fitted.columns):
-                for name, cells in column_ahead(fitted.model, column, chances, interval, threads):
-                    yield name, name == column.name, cells
+        Parameters
+        ----------
+        steps : int, default 1
+            How far to look ahead.
+        interval : float, default 0.95
+            The probability of each number's central interval.
 
-    def _later(self, times: pl.Series, counts: Integers) -> pl.Series:
-        """Empty where no two rows have shown how long a step is."""
-        step = self._fitted.timeline.step
-        return later(times, step, counts) if step and step.suits(times) else times.clear(len(times))
+        Returns
+        -------
+        table
+            A row for each sequence and step, with the columns that `HMM.forecast` gives.
+
+        Examples
+        --------
+        >>> from softcount import HMM
+        >>> model = HMM.from_parameters(
+        ...     initial=[1, 0], transitions=[[0.5, 0.5], [0, 1]], rates={"faults": [1, 4]}
+        ... )
+        >>> tracker = model.tracker()
+        >>> _ = tracker.filter({"faults": [0]})
+        >>> tracker.forecast(2)["faults"].round(2).to_list()
+        [2.5, 3.25]
+        """
+        return _forecast(self._tracks, steps, interval, Resources(self._n_jobs))
+
+
+def forecast_after(
+    fit: HMMFit,
+    X: TableLike,
+    steps: int,
+    interval: float,
+    lengths: Lengths | None,
+    resources: Resources,
+) -> Frame:
+    """Forecast the steps that follow each sequence of X."""
+    tracks = Tracks(fit)
+    tracks.advance(X, lengths=lengths, resources=resources)
+    return _forecast(tracks, steps, interval, resources)
+
+
+def _forecast(tracks: Tracks, steps: int, interval: float, resources: Resources) -> Frame:
+    steps = settings.whole("steps", steps, 1, tracks.most_steps())
+    table = tracks.forecast(steps, settings.interval(interval), resources)
+    frame: Frame = in_library(table, tracks.fit.library)
+    return frame

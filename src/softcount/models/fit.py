@@ -1,17 +1,38 @@
-"""Everything that a fitted estimator knows, and that its file keeps."""
+"""A fit: all that was learned from a table, and the answers that every model gives.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
+`Fit` writes scoring, imputing, querying and sampling once, in the user's own labels. A model's
+subclass gives the four steps that differ, on encoded rows: `row_scores`, `complete`, `conditional`
+and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` and `encode_inputs`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
+import polars as pl
 
-from softcount.arrays import Floats
+from softcount.arrays import Flags, Floats, Integers, Values
+from softcount.errors import listing, notice, unknown
+from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry
 from softcount.families.product import Product, Statistics
-from softcount.models.mixture import MixtureModel
-from softcount.models.states import StateModel
-from softcount.tables.columns import Column, Label
+from softcount.tables.columns import Column, Label, used
+from softcount.tables.containers import series_of
+from softcount.tables.decoding import decode, in_library, with_cells
+from softcount.tables.encoding import Rows, Unseen, announce_unseen, encode, gaps_in
+from softcount.tables.findings import QueryRow, column_for, question
+from softcount.tables.inputs import Encoded, Groups, Inputs, count_gaps
+from softcount.tables.parts.methods import by_parts, summed
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.schema import match
+from softcount.tables.sequences import Sequences, Timeline
+from softcount.tables.table import Table
+from softcount.threads import SERIAL, Threads
+from softcount.types import Findings, Frame, LabelsLike, Lengths, TableLike, WeightsLike
+
+Task = Literal["classification", "regression", "likelihood"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +40,7 @@ class Record:
     """How a fit went. Counts and the log-likelihood cover every batch that the model has seen."""
 
     n_rows: int
-    weight: float  # of the rows that show anything
+    weight: float  # of the rows that are not all missing
     empty_cells: Mapping[str, int]
     log_likelihood: float
     history: tuple[float, ...]
@@ -32,75 +53,423 @@ class Record:
     labelled: tuple[int, ...] = ()  # the hidden states that labels have named
 
 
+class Likelihood(NamedTuple):
+    """Sums over the rows of a table."""
+
+    log_likelihood: float
+    observed_weight: float  # of the rows that are not all missing
+    weight: float
+
+    @property
+    def mean(self) -> float:
+        return self.log_likelihood / self.weight
+
+    def aic(self, n_parameters: int) -> float:
+        return 2 * n_parameters - 2 * self.log_likelihood
+
+    def bic(self, n_parameters: int) -> float:
+        return n_parameters * float(np.log(self.observed_weight)) - 2 * self.log_likelihood
+
+
+class Completion(NamedTuple):
+    """Some rows of a table, with their gaps filled."""
+
+    positions: Integers  # in the table, ascending
+    rows: Rows
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
-    model: Product
+    """What a fitted estimator knows and its file keeps. It never changes.
+
+    A subclass narrows the types of `model` and `statistics`.
+    """
+
+    model: object
     columns: tuple[Column, ...]
     named: bool  # whether the columns came with names
     library: str | None = None  # of the table fitted on
-    statistics: Statistics | None = None  # None, with `record`, for a model written by hand
+    statistics: object = None  # None, with `record`, for a model specified by hand
     record: Record | None = None
+    target: str | None = field(default=None, kw_only=True)  # the name of the labels or response
+    timeline: Timeline | None = field(default=None, kw_only=True)  # if rows make sequences
 
-    def bic(self) -> float:
-        """On the rows that it was fitted to."""
-        assert self.record
-        penalty = self.model.n_parameters() * np.log(self.record.weight)
-        return float(penalty - 2 * self.record.log_likelihood)
+    model_name: ClassVar[str] = "The model"  # its estimator's, in messages and files
+    task: ClassVar[Task] = "likelihood"
+    predicts_any_column: ClassVar[bool] = False
+    is_normalized: ClassVar[bool] = True  # whether its density integrates to 1
+    takes_parts: ClassVar[bool] = True  # whether it streams large files and takes Dask tables
+
+    # What it is
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return int(self.model.n_parameters())  # type: ignore[attr-defined]  # SHIM: to be abstract
 
     @property
     def log_evidence(self) -> float | None:
-        return self.record.history[-1] if self.record and self.model.averages else None
+        """log p(the training rows) or its variational bound, if a posterior is kept."""
+        return None
+
+    @property
+    def variables(self) -> Sequence[Column]:
+        """The columns that can be given, asked for and drawn, in the order of a sampled table."""
+        return used(self.columns)
+
+    @property
+    def hidden_columns(self) -> Sequence[str]:
+        """The names of the variables that no row shows."""
+        return ()
+
+    @property
+    @abstractmethod
+    def groups(self) -> Groups:
+        """The variables, as they are grouped into the arrays of encoded rows."""
+
+    def bic(self) -> float:
+        """Compute the BIC on the rows that it was fitted to."""
+        assert self.record
+        penalty = self.n_parameters * np.log(self.record.weight)
+        return float(penalty - 2 * self.record.log_likelihood)
+
+    def aic(self) -> float:
+        """Compute the AIC on the rows that it was fitted to."""
+        assert self.record
+        return 2 * self.n_parameters - 2 * self.record.log_likelihood
+
+    def at_parameters(self) -> Self:
+        """Give the fit that information criteria judge, which averages over no posterior."""
+        return self
+
+    # Rows in
+
+    def read(
+        self,
+        X: TableLike | Table,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> Inputs:
+        """Read a table, and give its columns the model's names."""
+        return self.matched(Inputs.of(X, labels, sample_weight))
+
+    def matched[Read: Inputs](self, inputs: Read) -> Read:
+        """Give the inputs with their columns under the model's names."""
+        table = match(inputs.table, self.columns, self.named, self.model_name)
+        return replace(inputs, table=table)
+
+    def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:
+        """Encode inputs that were `read`, and give the levels that the model lacks."""
+        values, unseen = encode(inputs.table, self.groups, threads)
+        return Rows(values, inputs.weights), unseen
+
+    def encoded(self, inputs: Inputs, resources: Resources = WHOLE_MACHINE) -> Encoded:
+        """Encode inputs that were `read`, and warn of levels that the model lacks."""
+        with resources.threads() as threads:
+            rows, unseen = self.encode_inputs(inputs, threads)
+        announce_unseen(unseen)
+        return Encoded(inputs, rows, unseen)
+
+    def encode(
+        self,
+        X: TableLike | Table,
+        *,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Encoded:
+        """Read and encode a table in memory."""
+        return self.encoded(self.read(X, labels, sample_weight, lengths), resources)
+
+    def training_rows(
+        self,
+        X: TableLike | Table,
+        *,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Rows | Sequences:
+        """Encode a table as fitting does: in order, with no weight on rows that are all missing."""
+        inputs, rows, _ = self.encoded(self.read(X, labels, sample_weight, lengths), resources)
+        if rows.labels is not None and rows.labels.max() < 0:
+            rows = replace(rows, labels=None)
+        with resources.threads() as threads:
+            rows, _ = count_gaps(self.groups, rows, threads)
+        return inputs.arranged(rows)
+
+    def cells(self, rows: Rows) -> dict[str, tuple[Column, Values]]:
+        """Give by name each variable and its encoded cells: a vector, or a matrix of words."""
+        return {
+            column.name: (column, values if column.is_text else values[:, place])
+            for group, values in zip(self.groups, rows.values, strict=True)
+            for place, column in enumerate(group)
+        }
+
+    # Scores
+
+    @abstractmethod
+    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+        """Compute each row's log probability, in the table's order."""
+
+    @by_parts
+    def score_samples(
+        self,
+        X: TableLike | Table,
+        *,
+        labels: LabelsLike | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Floats:
+        """Compute the log probability of each row's observed cells, with its label if given."""
+        encoded = self.encode(X, labels=labels, lengths=lengths, resources=resources)
+        return self.row_scores(encoded, resources)
+
+    @summed("No row shows anything to score.")
+    def likelihood(
+        self,
+        X: TableLike | Table,
+        *,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Likelihood:
+        """Sum the rows' weighted log probabilities, and their weights."""
+        encoded = self.encoded(self.read(X, labels, sample_weight, lengths), resources)
+        with resources.threads() as threads:
+            observed, _ = count_gaps(self.groups, encoded.rows, threads)
+        weights, scores = encoded.inputs.weights, self.row_scores(encoded, resources)
+        return Likelihood(
+            float((weights * scores).sum()), float(observed.weights.sum()), float(weights.sum())
+        )
+
+    def outlier_fits(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> "tuple[Fit, Callable[[int], Fit]]":
+        """Give the fit that ranks the rows of X, and for each row the one that judges its cells."""
+        return self, lambda row: self
+
+    # Imputing
+
+    @abstractmethod
+    def complete(
+        self,
+        encoded: Encoded,
+        wanted: Mapping[str, Flags],
+        random: np.random.Generator | None,
+        resources: Resources,
+    ) -> Completion:
+        """Fill at least the cells that are marked by column in `wanted`.
+
+        With `random`, a row's gaps are one joint draw. Otherwise each gets its own best value.
+        """
+
+    def read_to_impute(self, X: TableLike | Table, lengths: Lengths | None) -> Inputs:
+        """Read a table. The variables that are among the result's columns will be filled."""
+        return self.read(X, lengths=lengths)
+
+    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
+        """Decode the values that will fill a column's gaps in this table."""
+        return decode(column, values)
+
+    @by_parts
+    def impute(
+        self,
+        X: TableLike | Table,
+        *,
+        random: np.random.Generator | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Frame:
+        """Copy X with its empty cells filled: by best values, or with `random` by joint draws."""
+        encoded = self.encoded(self.read_to_impute(X, lengths), resources)
+        table = encoded.inputs.table
+        wanted, unfilled = self._empty_cells(encoded, is_draw=random is not None)
+        changes = {}
+        if wanted:
+            positions, rows = self.complete(encoded, wanted, random, resources)
+            completed = self.cells(rows)
+            for name, is_empty in wanted.items():
+                column, values = completed[name]
+                fills = self.decode_fills(column, values[is_empty[positions]], table)
+                changes[name] = np.flatnonzero(is_empty), fills
+        if unfilled:
+            notice(
+                f"The gaps in {listing(unfilled)} stay empty, as do responses that rest on them: a "
+                "predictor or covariate has no model to fill it from."
+            )
+        filled: Frame = with_cells(table, changes)
+        return filled
+
+    def _empty_cells(self, encoded: Encoded, is_draw: bool) -> tuple[dict[str, Flags], list[str]]:
+        """Mark by column the cells to fill, and name the columns whose gaps have no model."""
+        table, wanted, unfilled = encoded.inputs.table, {}, []
+        for name, (column, values) in self.cells(encoded.rows).items():
+            has_no_fill = column.is_matrix or (column.is_text and not is_draw)
+            if name not in table.places or has_no_fill:
+                continue
+            is_empty = gaps_in(values).ravel()
+            if column.is_conditioned:
+                if is_empty.any():
+                    unfilled.append(name)
+                continue
+            if name in encoded.unseen or column.is_text:  # unknown to the model, yet not empty
+                is_empty = is_empty & (table.labels(name).codes == 0)
+            if is_empty.any():
+                wanted[name] = is_empty
+        return wanted, unfilled
+
+    # Querying
+
+    @abstractmethod
+    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+        """Compute a variable's distribution given findings by name, which `evidence` encodes."""
+
+    def variable_name(self, key: object) -> str:
+        """Give the name of the variable that the user means by a name or a position."""
+        names = {column.name for column in self.columns}
+        others = [column.name for column in self.variables if column.name not in names]
+        return column_for(key, self.columns, self.named, *others)
+
+    def evidence(self, findings: Findings) -> Rows:
+        """Encode findings as one row. An unknown level is an error: it would change the question."""
+        columns = {column.name: column for column in self.variables}
+        row = QueryRow({name: [findings.get(name)] for name in columns})
+        values, unseen = encode(row, self.groups, SERIAL)
+        if unseen:
+            name = next(iter(unseen))
+            raise unknown(f"level of {name!r} called", findings[name], columns[name].levels)
+        return Rows(values, np.ones(1))
+
+    def query(
+        self, target: Any, given: Findings | None = None, *, resources: Resources = WHOLE_MACHINE
+    ) -> Distribution:
+        """Compute the distribution of a variable, given the values of others."""
+        name, findings = question(target, given, self.variable_name)
+        return self.conditional(name, findings, resources)
+
+    def conditionals(
+        self,
+        names: Iterable[str],
+        given: Findings | None = None,
+        *,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> dict[str, Distribution]:
+        """Query each of these variables under the same findings."""
+        return {name: self.query(name, given, resources=resources) for name in names}
+
+    # Sampling
+
+    @abstractmethod
+    def draw(
+        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
+    ) -> Rows:
+        """Draw encoded rows. What `given` may hold, and whether it can imply `n`, is the model's."""
+
+    def sample(
+        self,
+        n: int | None,
+        random: np.random.Generator,
+        *,
+        given: Any = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Frame:
+        """Draw a table of new rows."""
+        return self.frame(self.decoded(self.draw(n, given, random, resources)))
+
+    def decoded(self, rows: Rows) -> dict[str, pl.Series]:
+        """Decode each variable's cells."""
+        cells = self.cells(rows)
+        return {column.name: decode(*cells[column.name]) for column in self.variables}
+
+    def frame(self, cells: Mapping[str, Any]) -> Frame:
+        """Make a table in the library of the one that was fitted to."""
+        table: Frame = in_library(pl.DataFrame(cells), self.library)
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class ProductFit(Fit):
+    """The fit of a model that is a product of families, as all are that EM learns."""
+
+    model: Product
+    statistics: Statistics | None = None
+
+    @property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters()
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self.record.history[-1] if self.record and self.model.keeps_posterior else None
+
+    @property
+    def groups(self) -> Groups:
+        return self.model.groups
+
+    def at_parameters(self) -> Self:
+        if not self.model.keeps_posterior or self.statistics is None:
+            return self
+        return replace(self, model=self.model.at_mean(self.statistics))
 
     def offset(self) -> float:
-        """The part of the rows' log-likelihood, or of its bound, that no parameter touches."""
+        """Compute the part of the log-likelihood, or of its bound, that no parameter touches."""
         assert self.record
         assert self.statistics
-        model, total = self.model, self.record.log_likelihood
+        total = self.record.log_likelihood
         if self.log_evidence is not None:
-            total = self.log_evidence - model.log_prior(self.statistics)
-        return total - float(model.expected_log_probability(self.statistics))
+            total = self.log_evidence - self.model.log_prior(self.statistics)
+        return total - float(self.model.expected_log_probability(self.statistics))
 
     def fixed_entries(self) -> list[Entry]:
-        """The parameters that are held, with NaN in the states where they are free."""
-        held = [
-            entry
-            for family in self.model.families
-            for entry in family.entries(
-                {
-                    part: np.where(mask, family.parameters[part], np.nan)
-                    for part, mask in family.held.items()
-                }
-            )
-        ]
-        return [entry for entry in held if not np.isnan(entry.values).all()]
+        """List the parameters that are fixed, with NaN in the states where they are free."""
+        entries = []
+        for family in self.model.families:
+            fixed = {
+                part: np.where(is_fixed, family.parameters[part], np.nan)
+                for part, is_fixed in family.fixed.items()
+            }
+            entries += family.entries(fixed)
+        return [entry for entry in entries if not np.isnan(entry.values).all()]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class StateFit(Fit):
-    """A model with one state per row."""
+class Fitted(Protocol):
+    """An estimator of this library, as the layers below the estimators know it."""
 
-    model: StateModel = field(kw_only=False)
-    covariance: str
-    states: tuple[Label, ...]
-    target: str | None  # the name of the column that holds the states
-
-    usual_name: ClassVar[str] = "group"
-
-    @property
-    def shares(self) -> Floats:
-        return self.model.shares_given(self.statistics)
-
-    @property
-    def state_name(self) -> str:
-        taken = {column.name for column in self.columns}
-        name = self.target or self.usual_name
-        while name in taken:
-            name += "_"
-        return name
+    def __softcount_fit__(self) -> Fit:
+        """Give all that was learned, or raise if nothing was."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MixtureFit(StateFit):
-    """Its rows are independent of each other, as in naive Bayes too."""
+def fit_of(estimator: Fitted) -> Fit:
+    """Give an estimator's fit, or raise if it has none yet."""
+    return estimator.__softcount_fit__()
 
-    model: MixtureModel = field(kw_only=False)
+
+def prediction_columns(
+    labels: Sequence[Label], best: Integers, probabilities: Floats
+) -> dict[str, Any]:
+    """Give by header each row's predicted label, and its probability of every label."""
+    columns: dict[str, Any] = {"prediction": series_of(labels).gather(best)}
+    for label, cells in zip(labels, probabilities.T, strict=True):
+        columns[f"probability_{label}"] = cells
+    return columns
+
+
+if TYPE_CHECKING:  # SHIM
+    from softcount.models.mixture_fit import MixtureFit as MixtureFit
+    from softcount.models.state_fit import StateFit as StateFit
+else:
+
+    def __getattr__(name):  # SHIM
+        import importlib
+
+        if name not in ("StateFit", "MixtureFit"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module("softcount.models.mixture_fit"), name)

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from softcount.arrays import Flags, Integers, Values, read_only
+from softcount.arrays import Flags, Floats, Integers, Values, read_only
 from softcount.errors import SoftcountError, counted, listing, notice
 from softcount.tables.columns import Label, as_label
 from softcount.tables.encoding import Rows
@@ -30,6 +30,17 @@ class Timeline:
     time: str | None = None
     step: Step | None = None  # as given, or else the usual gap in the first table that had any
     fills: bool = False  # whether skipped steps are empty rows
+
+
+class Sequences(NamedTuple):
+    """Encoded steps, one sequence after another. A step's weight is that of its sequence."""
+
+    rows: Rows
+    bounds: Integers  # sequence s is the steps from bounds[s] to bounds[s + 1]
+    step_name: Callable[[int], str] = "step {}".format
+    # (states, sequences): the log prediction for the first step of one that goes on from earlier
+    # steps, and NaN for one that begins at the initial probabilities.
+    opening: Floats | None = None
 
 
 class Members(NamedTuple):

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -105,6 +105,11 @@ class Table:
         """Whether it is an array of numbers or truth values."""
         return self.library is None and self.matrix.dtype.kind in "biuf"
 
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one part of a larger table."""
+        return self.origin is not None
+
     def place(self, name: str) -> int:
         if name not in self.places:
             raise unknown("column", name, self.places)
@@ -115,6 +120,11 @@ class Table:
         view = copy.copy(self)
         view.places = places
         return view
+
+    def without(self, names: Collection[str]) -> Self:
+        """Give a view that lacks these columns."""
+        kept = {name: place for name, place in self.places.items() if name not in names}
+        return self.with_places(kept)
 
     def named_like(self, expected: Iterable[Any]) -> Self:
         """A file's columns under the expected names, which it may have in another letter case.

@@ -17,7 +17,8 @@ from softcount import HMM, BayesNet, LinearGaussian, Mixture, NaiveBayes, Softco
 from softcount.errors import SoftcountWarning
 from softcount.learning import overview
 from softcount.tables import digest
-from softcount.tables.parts.opening import Budget, frames_of, is_large
+from softcount.tables.parts.sources import frames_of, is_large
+from softcount.tables.resources import Budget
 from softcount.tables.reading.delimited import Delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")

@@ -1,16 +1,273 @@
-"""All that a fitted HMM knows."""
+"""A fitted hidden Markov model. It takes rows in any order, and answers in that order."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar
+import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
-from softcount.models.fit import StateFit
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from softcount.arrays import Floats, Integers, ranges
+from softcount.errors import SoftcountError, listing
+from softcount.families.base import weighted_logs
+from softcount.families.distribution import Distribution
+from softcount.families.entries import Entry, keyed
+from softcount.models.conditioning import rows_to_draw
+from softcount.models.fit import Fit, prediction_columns
+from softcount.models.hmm.chain import INITIAL, TRANSITION
+from softcount.models.hmm.inference import (
+    expected_moves,
+    forward,
+    paths,
+    require_possible,
+    sample_prior_path,
+    smooth,
+)
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.tables.sequences import Timeline
+from softcount.models.inference import Inferred
+from softcount.models.mixture_fit import MixtureFit
+from softcount.models.state_fit import StateFit
+from softcount.tables.encoding import Rows
+from softcount.tables.inputs import Encoded
+from softcount.tables.parts.methods import by_parts
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.sequence_inputs import SequenceInputs
+from softcount.tables.sequences import Order, Sequences, Timeline, checked_lengths
+from softcount.tables.table import Table
+from softcount.tables.times import Step, later
+from softcount.threads import Threads, spans
+from softcount.types import Findings, Frame, LabelsLike, Lengths, TableLike, WeightsLike
+
+FIRST_DAY = datetime.date(2000, 1, 1)  # of sampled sequences whose times are dates
+
+
+def in_sequence(encoded: Encoded) -> tuple[Sequences, Order]:
+    """Give the rows that an `HMMFit` encoded as steps, and where each row lies among those."""
+    assert isinstance(encoded.inputs, SequenceInputs)
+    return encoded.inputs.arranged(encoded.rows), encoded.inputs.order
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HMMFit(StateFit):
-    model: HiddenMarkovModel = field(kw_only=False)
-    timeline: Timeline
+    """An impossible row scores minus infinity, and is an error wherever states are inferred."""
 
-    usual_name: ClassVar[str] = "state"
+    model: HiddenMarkovModel = field(kw_only=False)
+    timeline: Timeline = field(default_factory=Timeline)
+
+    model_name: ClassVar[str] = "HMM"
+    noun: ClassVar[str] = "state"
+
+    def read(
+        self,
+        X: TableLike | Table,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> SequenceInputs:
+        return self.matched(
+            SequenceInputs.read(X, labels, sample_weight, self.timeline, lengths, is_known=True)
+        )
+
+    def require_allowed_labels(self, sequences: Sequences, threads: Threads) -> None:
+        """Refuse labels through which no allowed path passes. It needs no parameters yet."""
+        chain, rows = self.model.chain, sequences.rows
+        if chain.allowed is None or rows.labels is None:
+            return
+        uniform = {
+            INITIAL.name: np.ones((chain.n_states, 1)),
+            TRANSITION.name: chain.allowed / chain.n_states,
+        }
+        chain_alone = HiddenMarkovModel((replace(chain, parameters=uniform),))
+        labels_alone = sequences._replace(rows=replace(rows, values=rows.values[:1]))
+        scores = forward(chain_alone, labels_alone, threads).scores
+        if scores.min() == -np.inf:
+            step = sequences.step_name(int(scores.argmin()))
+            raise SoftcountError(
+                f"No allowed moves lead to the label of {step}. Correct the labels, or `allowed`, "
+                f"whose states are in the order {listing(self.states)}."
+            )
+
+    # Scores and states
+
+    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+        """Compute each row's log probability, given the earlier rows of its sequence."""
+        sequences, order = in_sequence(encoded)
+        with resources.threads() as threads:
+            return order.restored(forward(self.model, sequences, threads).scores)
+
+    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+        """Compute the smoothed probabilities of the states, by forward-backward."""
+        sequences, order = in_sequence(encoded)
+        with resources.threads() as threads:
+            return order.restored(smooth(self.model, sequences, threads))
+
+    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+        """Find the most probable path through each sequence, by Viterbi."""
+        sequences, order = in_sequence(encoded)
+        with resources.threads() as threads:
+            return order.restored(paths(self.model, sequences, threads)[0])
+
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        encoded = self.encode(X, resources=resources)
+        path = self.best_states(encoded, resources)
+        return prediction_columns(self.states, path, self.posterior(encoded, resources))
+
+    @by_parts
+    def filter(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Floats:
+        """Compute the (rows, states) probabilities given each row and the earlier ones."""
+        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
+        with resources.threads() as threads:
+            result = forward(self.model, sequences, threads, keep=True)
+        require_possible(result.scores, sequences)
+        return order.restored(result.filtered)
+
+    def state_forecasts(self, sequences: Sequences, threads: Threads) -> Floats:
+        """Compute the (steps, states) probabilities given the earlier steps alone.
+
+        After an impossible step they are all 0.
+        """
+        filtered = np.nan_to_num(forward(self.model, sequences, threads, keep=True).filtered)
+        result = np.roll(filtered, 1, axis=0) @ self.model.chain.transitions
+        result[sequences.bounds[:-1]] = self.model.chain.initial
+        return result
+
+    def sample_paths(
+        self,
+        X: TableLike | Table,
+        n: int,
+        random: np.random.Generator,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> NDArray[Any]:
+        """Draw (n, rows) labels of states, each line a path from the posterior."""
+        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
+        with resources.threads() as threads:
+            drawn = paths(self.model, sequences, threads, random, n)
+        return np.asarray(self.state_labels[order.restored(drawn.T).T])
+
+    def expected_transitions(
+        self,
+        X: TableLike | Table,
+        *,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Floats:
+        """Compute the (from, to) weighted transition counts that the posterior expects."""
+        encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths, resources=resources)
+        with resources.threads() as threads:
+            return expected_moves(self.model, in_sequence(encoded)[0], threads)
+
+    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+        """Compute the entropy of whole paths, which is log L - E[log p(rows, path)]."""
+        assert isinstance(training_rows, Sequences)
+        assert self.statistics
+        assert self.record
+        model, rows = self.model, training_rows.rows
+        with resources.threads() as threads:
+            posterior = smooth(model, training_rows, threads)
+        expected = np.sum(model.chain.expected_log_probability(self.statistics.parts[0]))
+        for span in spans(len(rows), model.block_size(rows)):
+            logs = model.log_probability(model.prepare(rows[span].values), span.stop - span.start)
+            expected += weighted_logs(posterior[span].T * rows.weights[span], logs).sum()
+        return float(np.maximum(self.record.log_likelihood - expected, 0))
+
+    def outlier_fits(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> tuple[Fit, Callable[[int], Fit]]:
+        """Judge a row's cells by the model whose first step has that row's forecast."""
+        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
+        with resources.threads() as threads:
+            forecasts = order.restored(self.state_forecasts(sequences, threads))
+        return self, lambda row: self._with_initial(forecasts[row])
+
+    def _with_initial(self, probabilities: Floats) -> Self:
+        initial = keyed([Entry(INITIAL.name, None, None, probabilities[:, None])])
+        chain = replace(self.model.chain, fixed={}).with_entries(initial)
+        return replace(self, model=replace(self.model, families=(chain, *self.model.families[1:])))
+
+    # Imputing, querying and sampling
+
+    def responsibilities_for_filling(
+        self,
+        encoded: Encoded,
+        positions: Integers,
+        random: np.random.Generator | None,
+        threads: Threads,
+    ) -> Iterator[Inferred]:
+        """Smooth; or for a draw take the states of one posterior path, so that neighbours agree."""
+        model = self.model
+        sequences, order = in_sequence(encoded)
+        steps = order.steps_of(positions)
+        if random:
+            table, lines = np.eye(model.n_states), paths(model, sequences, threads, random)[0, steps]
+        else:
+            table, lines = smooth(model, sequences, threads), steps
+        for span in spans(len(positions), model.block_size(encoded.rows)):
+            yield Inferred(span, table[lines[span]].T, np.zeros(span.stop - span.start))
+
+    def stationary_mixture(self) -> MixtureFit:
+        """Give the mixture that a single step follows in the long run."""
+        return MixtureFit(
+            self.model.one_step(),
+            self.columns,
+            self.named,
+            self.library,
+            covariance=self.covariance,
+            states=self.states,
+            target=self.state_name,
+        )
+
+    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+        return self.stationary_mixture().conditional(target, findings, resources)
+
+    def draw(
+        self,
+        n: int | None,
+        given: Any,
+        random: np.random.Generator,
+        resources: Resources,
+        lengths: Lengths | None = None,
+    ) -> Rows:
+        """Draw one sequence of `n` rows, or sequences of these `lengths`, end to end."""
+        if lengths is not None:
+            n = int(checked_lengths(lengths, n).sum())
+        rows = rows_to_draw(self, given, n)
+        states = sample_prior_path(self.model, checked_lengths(lengths, len(rows)), random)
+        return self.emit(rows, states, random)
+
+    def sample(
+        self,
+        n: int | None,
+        random: np.random.Generator,
+        *,
+        given: Any = None,
+        lengths: Lengths | None = None,
+        state_column: str | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Frame:
+        """Draw a table, with the columns of sequences and times by which the model reads one."""
+        rows = self.draw(n, given, random, resources, lengths)
+        sizes, timeline, leading = checked_lengths(lengths, len(rows)), self.timeline, {}
+        if timeline.sequence is not None:
+            leading[timeline.sequence] = pl.Series(np.arange(len(sizes)).repeat(sizes))
+        if timeline.time is not None:
+            step = timeline.step or Step(1)
+            beginnings = pl.repeat(FIRST_DAY if step.unit else 0, len(rows), eager=True)
+            leading[timeline.time] = later(beginnings, step, ranges(np.zeros_like(sizes), sizes))
+        return self.sampled_table(rows, state_column, leading)

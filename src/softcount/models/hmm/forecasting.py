@@ -8,11 +8,10 @@ import polars as pl
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.base import Family
-from softcount.families.categorical.category import Categorical
-from softcount.families.distribution import moments_of, quantiles_of
+from softcount.families.distribution import is_discrete, moments_of, quantiles_of
 from softcount.families.gaussian.regression import NO_FORECAST
-from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.families.parameters import Role
+from softcount.models.state_fit import StateFit
 from softcount.tables.columns import Column
 from softcount.tables.decoding import decode
 from softcount.threads import Threads, spans
@@ -21,92 +20,102 @@ MOST_LEVELS = 20  # a category with more gets the probability of its likeliest l
 MOST_WORDS = 5
 AT_ONCE = 1 << 18  # numbers
 
-Cells = Iterator[tuple[str, Any]]
+Columns = Iterator[tuple[str, Floats | pl.Series]]  # headers and cells
 
 
-def states_ahead(model: HiddenMarkovModel, log_next: Floats, steps: int) -> Floats:
-    """(sequences × steps, states), from the (sequences, states) log prediction of the first."""
-    result = np.empty((len(log_next), steps, model.n_states))
+def forecast_states(transitions: Floats, log_next: Floats, steps: int) -> Floats:
+    """Compute (sequences × steps, states) probabilities, from the first step's in logs."""
+    n_sequences, n_states = log_next.shape
+    result = np.empty((n_sequences, steps, n_states))
     result[:, 0] = np.exp(log_next)
     for step in range(1, steps):
-        result[:, step] = result[:, step - 1] @ model.chain.transitions
-    return np.asarray(result / result.sum(axis=2, keepdims=True)).reshape(-1, model.n_states)
+        result[:, step] = result[:, step - 1] @ transitions
+    return np.asarray(result / result.sum(axis=2, keepdims=True)).reshape(-1, n_states)
 
 
-def column_ahead(
-    model: HiddenMarkovModel, column: Column, chances: Floats, interval: float, threads: Threads
-) -> Cells:
-    """The forecast's headers and cells for one column. `chances` is (rows, states)."""
-    if any(family.design for family in model.families):
+def forecast_column(
+    fit: StateFit, column: Column, state_probabilities: Floats, interval: float, threads: Threads
+) -> Columns:
+    """Yield the headers and cells of one column's forecast, from (rows, states) probabilities."""
+    if any(other.is_response for other in fit.columns):
         raise SoftcountError(NO_FORECAST)
-    family = next(family for family in model.families if column in family.columns)
-    place = family.columns.index(column)
-    if isinstance(family, Categorical):
-        return _levels(column, family.table(place), chances)
-    if column.kind == "text":
-        return _words(column, family.parameters[family.parameter_parts[0]], chances)
-    return _numbers(family, place, chances, interval, threads)
+    if column.is_categorical:
+        return _levels(column, fit.level_probabilities(column.name), state_probabilities)
+    if column.is_text:
+        return _words(column, fit.level_probabilities(column.name), state_probabilities)
+    if column.constant:
+        value = _constant_value(fit, column)
+        summaries = np.outer([value, 0, value, value], np.ones(len(state_probabilities)))
+    else:
+        components = fit.state_distribution(column.name)
+        summaries = _mixture_summaries(components, state_probabilities, interval, threads)
+    headers = [column.name + suffix for suffix in ("", "_std", "_low", "_high")]
+    return zip(headers, summaries, strict=True)
 
 
-def _rows(chances: Floats, width: int) -> list[slice]:
-    return spans(len(chances), max(AT_ONCE // width, 1))
+def _blocks(n_rows: int, width: int) -> list[slice]:
+    return spans(n_rows, max(AT_ONCE // width, 1))
 
 
-def _levels(column: Column, table: Floats, chances: Floats) -> Cells:
-    best = np.empty(len(chances), np.intp)
-    for span in _rows(chances, table.shape[1]):
-        best[span] = (chances[span] @ table).argmax(axis=1)
+def _levels(column: Column, by_state: Floats, state_probabilities: Floats) -> Columns:
+    best = np.empty(len(state_probabilities), np.intp)
+    for span in _blocks(len(best), by_state.shape[1]):
+        best[span] = (state_probabilities[span] @ by_state).argmax(axis=1)
     yield column.name, decode(column, best + 1)
     if len(column.levels) > MOST_LEVELS:
-        yield f"{column.name}_probability", (chances * table.T[best]).sum(axis=1)
-    else:
-        for level, own in zip(column.levels, table.T, strict=True):
-            yield f"{column.name}_probability_{level}", chances @ own
+        yield f"{column.name}_probability", (state_probabilities * by_state.T[best]).sum(axis=1)
+        return
+    for level, probabilities in zip(column.levels, by_state.T, strict=True):
+        yield f"{column.name}_probability_{level}", state_probabilities @ probabilities
 
 
-def _words(column: Column, table: Floats, chances: Floats) -> Cells:
-    texts = [
-        " ".join(str(column.levels[word]) for word in words)
-        for span in _rows(chances, table.shape[1])
-        for words in np.argsort(-chances[span] @ table, axis=1, kind="stable")[:, :MOST_WORDS]
-    ]
+def _words(column: Column, by_state: Floats, state_probabilities: Floats) -> Columns:
+    texts = []
+    for span in _blocks(len(state_probabilities), by_state.shape[1]):
+        ranked = np.argsort(-state_probabilities[span] @ by_state, axis=1, kind="stable")
+        for words in ranked[:, :MOST_WORDS]:
+            texts.append(" ".join(str(column.levels[word]) for word in words))
     yield column.name, pl.Series(texts, dtype=pl.String)
 
 
-def _numbers(
-    family: Family, place: int, chances: Floats, interval: float, threads: Threads
-) -> Cells:
-    column = family.columns[place]
-    results = np.zeros((4, len(chances)))
-    if column.constant:
-        results[[0, 2, 3]] = family.parameters["mean"][0, place]
+def _constant_value(fit: StateFit, column: Column) -> float:
+    family, place = fit.model.locate(column.name)
+    mean = next(parameter for parameter in family.declarations if parameter.role is Role.MEAN)
+    return float(family.parameters[mean.name][0, place])
+
+
+def _mixture_summaries(
+    components: Any, mixing_weights: Floats, interval: float, threads: Threads
+) -> Floats:
+    """Compute (4, rows): the mean, standard deviation and central interval of each row's mixture."""
+    means, variances = moments_of(components)
+    result = np.empty((4, len(mixing_weights)))
+
+    def visit(span: slice) -> None:
+        weights = mixing_weights[span]
+        mean = means[0] + weights @ (means - means[0])  # which keeps the digits at a large offset
+        squares = np.where(weights > 0, variances + (means - mean[:, None]) ** 2, 0.0)
+        deviation = np.sqrt((weights * squares).sum(axis=1))
+        low = _mixture_quantiles(components, weights, (1 - interval) / 2)
+        high = _mixture_quantiles(components, weights, (1 + interval) / 2)
+        result[:, span] = mean, deviation, low, high
+
+    threads.run(visit, _blocks(len(mixing_weights), 4 * len(means)))
+    return result
+
+
+def _mixture_quantiles(components: Any, weights: Floats, probability: float) -> Floats:
+    """Bisect all rows at once. A mixture's quantile lies between those of its components."""
+    quantiles, is_whole = quantiles_of(components, probability), is_discrete(components)
+    if is_whole:
+        least, tolerance = quantiles.min() - 1, 1.0
     else:
-        components = family.distribution(place, np.arange(family.n_states))
-        means, variances = moments_of(components)
-
-        def visit(span: slice) -> None:
-            own = chances[span]
-            mean = means[0] + own @ (means - means[0])
-            squares = np.where(own > 0, variances + (means - mean[:, None]) ** 2, 0.0)
-            spread = np.sqrt((own * squares).sum(axis=1))
-            ends = (_quantile(components, own, (1 + side * interval) / 2) for side in (-1, 1))
-            results[:, span] = mean, spread, *ends
-
-        threads.run(visit, _rows(chances, 4 * family.n_states))
-    for suffix, cells in zip(("", "_std", "_low", "_high"), results, strict=True):
-        yield column.name + suffix, cells
-
-
-def _quantile(components: Any, chances: Floats, share: float) -> Floats:
-    """Each row's mixture has its quantile between its components' own. Bisect all rows at once."""
-    ends, whole = quantiles_of(components, share), hasattr(components, "pmf")
-    close = (
-        1.0 if whole else 1e-10 * np.sqrt(np.nan_to_num(moments_of(components)[1].min(), posinf=0))
-    )
-    low, high = np.full(len(chances), ends.min() - whole), np.full(len(chances), ends.max())
+        least_variance = np.nan_to_num(moments_of(components)[1].min(), posinf=0)
+        least, tolerance = quantiles.min(), 1e-10 * np.sqrt(least_variance)
+    low, high = np.full(len(weights), least), np.full(len(weights), quantiles.max())
     while True:
-        middle = (low + high) // 2 if whole else (low + high) / 2
-        if not ((high - low > close) & (low < middle) & (middle < high)).any():
+        middle = (low + high) // 2 if is_whole else (low + high) / 2
+        if not ((high - low > tolerance) & (low < middle) & (middle < high)).any():
             return high
-        below = (chances * components.cdf(middle[:, None])).sum(axis=1) < share
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
+        is_below = (weights * components.cdf(middle[:, None])).sum(axis=1) < probability
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)

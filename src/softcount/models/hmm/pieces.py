@@ -10,18 +10,8 @@ from softcount.arrays import Floats, Integers, ranges
 from softcount.models.hmm.model import SIDE_BY_SIDE, HiddenMarkovModel
 from softcount.models.states import Block
 from softcount.tables.encoding import Rows
+from softcount.tables.sequences import Sequences as Sequences  # SHIM
 from softcount.threads import Threads
-
-
-class Sequences(NamedTuple):
-    """Encoded steps, one sequence after another. A step's weight is that of its sequence."""
-
-    rows: Rows
-    bounds: Integers  # sequence s is the steps from bounds[s] to bounds[s + 1]
-    step_name: Callable[[int], str] = "step {}".format
-    # (states, sequences): the log prediction for the first step of one that goes on from earlier
-    # steps, and NaN for one that begins at the initial probabilities.
-    opening: Floats | None = None
 
 
 class Batch(NamedTuple):

@@ -1,129 +1,129 @@
-"""From what the user passed as X to parts: where they will live, and how large they are."""
+"""The inputs of a fit. For a table in parts, a digest stands in while the layout is decided."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
-import polars as pl
+import numpy as np
 
-from softcount.errors import SoftcountError
-from softcount.tables.parts.base import Stored
-from softcount.tables.parts.cluster import OnWorkers, connected, is_dask
-from softcount.tables.parts.disk import OnDisk
-from softcount.tables.reading import File
-from softcount.tables.reading.excerpt import Excerpt
-from softcount.tables.reading.sources import Batch
-from softcount.threads import Threads
+from softcount.arrays import Flags, Floats
+from softcount.errors import SoftcountError, gathered_notices
+from softcount.tables.digest import sampled, witnesses
+from softcount.tables.inputs import NO_WEIGHT, Inputs, name_of
+from softcount.tables.parts.base import Parts, Stored
+from softcount.tables.parts.pieces import Piece, is_in_parts, pieces_of
+from softcount.tables.parts.sources import as_file
+from softcount.tables.resources import Budget as Budget  # SHIM
+from softcount.tables.resources import Resources
+from softcount.tables.sequence_inputs import SequenceInputs
+from softcount.tables.sequences import Timeline
+from softcount.tables.times import Step, common_step
 
-CELL_BYTES = 8
-FIRST_ROWS = 1000
-WORKING = 4  # times a table's size, to fit it in memory
 
+@dataclass(frozen=True)
+class Digest(Inputs):
+    """A sample of the rows, and the witnesses that show what a sample could miss."""
 
-class Budget(NamedTuple):
-    """In bytes of cells."""
-
-    memory: int
-
-    def holds(self, size: float) -> bool:
-        return WORKING * size <= self.memory
+    all_parts: Parts[Inputs]
+    common_timeline: Timeline | None
 
     @property
-    def part(self) -> int:
-        return min(max(self.memory // 32, 1 << 13), 1 << 25)
+    def timeline(self) -> Timeline | None:
+        return self.common_timeline
+
+    def parts(self) -> Parts[Inputs]:
+        """Give all the rows, under the names that this table's columns have been given."""
+        places = self.table.places
+        return self.all_parts.map(lambda part: replace(part, table=part.table.with_places(places)))
 
 
-def as_file(X: Any) -> Any:
-    return File(X) if isinstance(X, str | os.PathLike) and not isinstance(X, File) else X
+@contextmanager
+def opened(
+    X: Any,
+    labels: Any,
+    weights: Any,
+    resources: Resources,
+    *,
+    read: Callable[[Any, Any, Any], Inputs] = Inputs.of,
+    timeline: Timeline | None = None,
+    lengths: Any = None,
+    is_known: bool = False,
+) -> Iterator[Inputs]:
+    """Give the inputs of a table in memory, or else a `Digest` whose parts last for the context.
+
+    `read` makes inputs of X, labels and weights, or of each part's. With a `timeline`, it is
+    `SequenceInputs.read`, which takes the last two arguments.
+    """
+    _ = resources.budget  # which checks the argument, whatever X is
+    X = as_file(X)
+    if not is_in_parts(X, resources, lengths):
+        if timeline:
+            yield SequenceInputs.read(X, labels, weights, timeline, lengths, is_known)
+        else:
+            yield read(X, labels, weights)
+        return
+    with pieces_of(X, labels, weights, timeline, resources) as (pieces, n_rows):
+        if timeline:
+            timeline = _with_common_step(timeline, pieces)
+            read = partial(SequenceInputs.read, timeline=timeline)
+        parts: Parts[Inputs] = pieces.map(lambda piece: read(*piece))
+        if weights is not None and n_rows:
+            sizes = parts.gather(lambda part: part.table.n_rows)
+            parts, n_rows = parts.only(sizes), sum(sizes)
+            if not n_rows:
+                raise SoftcountError(NO_WEIGHT)
+        yield _digest_of(parts, n_rows, name_of(labels), timeline)
 
 
-def is_remote(X: Any) -> bool:
-    return is_dask(X) or (isinstance(X, File) and X.scheduler is not None)
+def _with_common_step(timeline: Timeline, pieces: Stored[Piece]) -> Timeline:
+    """Settle one step of time for all the pieces."""
+    if timeline.time is None or timeline.step:
+        return timeline
+
+    def step_and_size(piece: Piece) -> tuple[Step | None, int]:
+        with gathered_notices():  # which may not hold for the common step
+            inputs = SequenceInputs.read(*piece, timeline)
+        return inputs.timeline.step, piece.table.n_rows
+
+    return replace(timeline, step=common_step(pieces.gather(step_and_size), timeline.fills))
 
 
-def is_large(X: File | pl.LazyFrame, budget: Budget) -> bool:
-    """Whether X does not fit. An excerpt is in memory already."""
-    if isinstance(X, pl.LazyFrame):
-        return not budget.holds(X.select(pl.len()).collect().item() * _row_bytes(X))
-    return not isinstance(X, Excerpt) and not budget.holds(X.size)
+def _digest_of(
+    parts: Parts[Inputs], n_rows: int, target: str | None, timeline: Timeline | None
+) -> Digest:
+    piece, _ = parts.total(partial(_digest_of_part, n_rows or 1), _joined_digests)
+    table, labels = copy.copy(piece.table), copy.copy(piece.labels)
+    table.parts = parts.map(lambda part: part.table)
+    if labels:
+        labels.parts = parts.map(lambda part: part.labels)
+    return Digest(table, piece.weights, labels, target, parts, timeline)
 
 
-def _row_bytes(X: pl.LazyFrame) -> int:
-    """Texts can be far longer than numbers, which the first rows show."""
-    types = X.collect_schema().dtypes()
-    first = X.head(FIRST_ROWS).collect() if pl.String in types else pl.DataFrame()
-    return max(CELL_BYTES * len(types), int(first.estimated_size()) // max(len(first), 1))
+class _PartialDigest(NamedTuple):
+    """The sampled rows and the witnesses of some of the parts."""
+
+    piece: Piece  # whose weights are numbers
+    is_sampled: Flags
+
+    @classmethod
+    def of(cls, piece: Piece, weights: Floats, is_sampled: Flags) -> "_PartialDigest":
+        is_kept = is_sampled | witnesses(piece.table)
+        if piece.labels:
+            is_kept |= witnesses(piece.labels)
+        rows = np.flatnonzero(is_kept)
+        return cls(piece.taken(rows)._replace(weights=weights[rows]), is_sampled[rows])
 
 
-def frames_of(X: File | pl.LazyFrame, budget: Budget) -> Iterator[Any]:
-    """Part after part, read once. A file's have their cells' own text."""
-    if isinstance(X, File):
-        return (Excerpt(cells, X) for cells in X.texts(budget.part))
-    rows = max(budget.part // _row_bytes(X), 1)
-    return iter(X.collect_batches(chunk_size=rows))
+def _digest_of_part(n_rows_in_all: int, inputs: Inputs) -> _PartialDigest:
+    table = inputs.table
+    is_sampled = sampled(table.n_rows, n_rows_in_all, table.width or 1)
+    return _PartialDigest.of(Piece(table, inputs.labels), inputs.weights, is_sampled)
 
 
-def stored(
-    X: Any, beside: Sequence[Any], budget: Budget, stack: ExitStack, threads: Threads
-) -> tuple[Stored[tuple[Any, ...]], list[int]]:
-    """Each part's data, with its partition of those of `beside` that are Dask's; and its length."""
-    if is_remote(X):
-        client = connected(X.scheduler if isinstance(X, File) else None, stack, threads.count)
-        parts = OnWorkers.of(client, _delayed(X, beside, budget))
-        return parts, parts.gather(lambda own: _length(own[0]))
-    sizes: list[int] = []
-
-    def counted(batch: Batch) -> Batch:
-        sizes.append(len(batch.cells))
-        return batch
-
-    def kept(batches: Iterable[Batch]) -> OnDisk[Batch]:
-        sizes.clear()  # text may have to be parsed anew
-        return OnDisk(map(counted, batches), stack, threads)
-
-    none = [None] * len(beside)
-    if isinstance(X, File):
-        batches = X.parsed(budget.part, kept)
-        return batches.map(lambda batch: (Excerpt(batch.cells, X), *none)), sizes
-    return kept(map(Batch, frames_of(X, budget))).map(lambda batch: (batch.cells, *none)), sizes
-
-
-def _length(data: Any) -> int:
-    return len(data.cells if isinstance(data, Excerpt) else data)
-
-
-def partitions(X: Any) -> list[Any]:
-    """Of a Dask table, series or array, as delayed values."""
-    if not hasattr(type(X), "ndim"):
-        raise SoftcountError(
-            f"A Dask {type(X).__name__} is no table. Pass a Dask DataFrame or array."
-        )
-    if hasattr(X, "rechunk"):
-        return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
-    return list(X.to_delayed())
-
-
-def aligned(given: Any, n_parts: int) -> list[Any]:
-    """Labels or weights for each partition: its own if they are Dask's, and else None."""
-    if not is_dask(given):
-        return [None] * n_parts
-    if len(own := partitions(given)) != n_parts:
-        raise SoftcountError(
-            f"X has {n_parts:,} partitions, and its labels or weights have {len(own):,}. Make "
-            "them a column of X, and pass its name."
-        )
-    return own
-
-
-def _delayed(X: Any, beside: Sequence[Any], budget: Budget) -> list[Any]:
-    import dask
-
-    if isinstance(X, File):
-        empty = Excerpt(pl.DataFrame(), X)
-        read = dask.delayed(lambda reader: Excerpt(reader().cells, empty), pure=False)
-        data = [read(reader) for reader in X.readers(budget.part)]
-    else:
-        data = partitions(X)
-    together = dask.delayed(lambda *own: own, pure=False)
-    return list(map(together, data, *(aligned(given, len(data)) for given in beside)))
+def _joined_digests(*digests: _PartialDigest) -> _PartialDigest:
+    pieces, are_sampled = zip(*digests, strict=True)
+    weights = np.concatenate([piece.weights for piece in pieces])
+    return _PartialDigest.of(Piece.stacked(pieces), weights, np.concatenate(are_sampled))

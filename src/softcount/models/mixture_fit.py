@@ -1,0 +1,242 @@
+"""The fits of a mixture and of naive Bayes, whose rows are independent of each other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.special import entr
+
+from softcount.arrays import Floats, Integers, log
+from softcount.errors import SoftcountError, unknown
+from softcount.families.base import CellEvidence
+from softcount.families.categorical.multinomial import pick
+from softcount.families.distribution import Distribution
+from softcount.models.conditioning import require_conditions, rows_to_draw
+from softcount.models.fit import Task, prediction_columns
+from softcount.models.inference import Inferred, draw_states, infer, log_posterior, score_rows
+from softcount.models.mixture import MixtureModel
+from softcount.models.state_fit import StateFit, announce_impossible
+from softcount.tables.columns import Index, as_label
+from softcount.tables.containers import series_of
+from softcount.tables.encoding import Rows, blank
+from softcount.tables.findings import together
+from softcount.tables.inputs import Encoded, Inputs
+from softcount.tables.parts.methods import by_parts, summed
+from softcount.tables.resources import ONE_THREAD, WHOLE_MACHINE, Resources
+from softcount.tables.sequences import Sequences
+from softcount.tables.table import Table
+from softcount.threads import SERIAL, Threads
+from softcount.types import Findings, Frame, LabelsLike, TableLike, WeightsLike
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixtureFit(StateFit):
+    """A row that is impossible in every state gets the mixing weights as its posterior."""
+
+    model: MixtureModel = field(kw_only=False)
+
+    model_name: ClassVar[str] = "Mixture"
+    noun: ClassVar[str] = "group"
+
+    # Scores and states
+
+    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+        with resources.threads() as threads:
+            return score_rows(self.model, encoded.rows, threads)
+
+    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+        result = np.empty((len(encoded.rows), self.model.n_states))
+        for span, responsibilities in self._responsibilities(encoded.rows, resources):
+            result[span] = responsibilities.T
+        return result
+
+    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+        result = np.empty(len(encoded.rows), np.intp)
+        for span, responsibilities in self._responsibilities(encoded.rows, resources):
+            result[span] = responsibilities.argmax(axis=0)
+        return result
+
+    def _responsibilities(self, rows: Rows, resources: Resources) -> Iterable[tuple[slice, Floats]]:
+        """Yield each block's (states, rows) posterior, and at the end warn of impossible rows."""
+        n_impossible = 0
+        with resources.threads() as threads:
+            for span, responsibilities, scores in infer(self.model, rows, threads):
+                n_impossible += int(np.isinf(scores).sum())
+                yield span, responsibilities
+        announce_impossible(n_impossible)
+
+    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+        assert isinstance(training_rows, Rows)
+        with resources.threads() as threads:
+            return sum(
+                float(entr(responsibilities).sum(axis=0) @ training_rows.weights[span])
+                for span, responsibilities, _ in infer(self.model, training_rows, threads)
+            )
+
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        probabilities = self.predict_proba(X, resources=resources)
+        return prediction_columns(self.states, probabilities.argmax(axis=1), probabilities)
+
+    @by_parts
+    def predict_log_proba(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> Floats:
+        """Compute the logarithm of `predict_proba`, which is finite even where that underflows."""
+        rows = self.encode(X, resources=resources).rows
+        with resources.threads() as threads:
+            result, n_impossible = log_posterior(self.model, rows, threads)
+        announce_impossible(n_impossible)
+        return result
+
+    def responsibilities_for_filling(
+        self,
+        encoded: Encoded,
+        positions: Integers,
+        random: np.random.Generator | None,
+        threads: Threads,
+    ) -> Iterable[Inferred]:
+        return infer(self.model, encoded.rows[positions], threads)
+
+    # Querying
+
+    def evidence(self, findings: Findings) -> Rows:
+        labels, state = None, self.state_name
+        if state in findings:
+            labels = np.array([Index(self.states).find(as_label(findings[state]))])
+            if labels[0] < 0:
+                raise unknown(f"{state} called", findings[state], self.states)
+        if self.columns[0].is_matrix:
+            return Rows(tuple(blank(group, 1) for group in self.groups), np.ones(1), labels)
+        return replace(super().evidence(findings), labels=labels)
+
+    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+        if self.columns[0].is_matrix and set(findings) - {self.state_name}:
+            raise SoftcountError("Give word counts to predict_proba as a matrix, not to query.")
+        require_conditions(self.columns, target, findings)
+        row = self.evidence(findings)
+        _, responsibilities, scores = next(infer(self.model, row, SERIAL))
+        if scores[0] == -np.inf:
+            cause = together(self._least_impossible(findings))
+            raise SoftcountError(f"The model gives probability 0 to {cause}.")
+        posterior = responsibilities[:, 0]
+        if target == self.state_name:
+            return Distribution(target, dict(zip(self.states, posterior.tolist(), strict=True)))
+        family, place = self.model.locate(target)
+        values = self.model.inputs(row.values)[self.model.families.index(family)]
+        return family.query(values, place, posterior)
+
+    def _least_impossible(self, findings: Findings) -> Findings:
+        """Find findings that are impossible together, and from which none can be dropped."""
+        conditioned = {column.name for column in self.columns if column.is_conditioned}
+        needed = dict(findings)
+        for dropped in [name for name in findings if name not in conditioned]:
+            rest = {name: value for name, value in needed.items() if name != dropped}
+            if score_rows(self.model, self.evidence(rest), SERIAL)[0] == -np.inf:
+                needed = rest
+        return needed
+
+    # Sampling
+
+    def draw(
+        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
+    ) -> Rows:
+        rows = rows_to_draw(self, given, n)
+        if any(column.is_covariate for column in self.columns) and len(rows):
+            states = draw_states(self.model.prior_shares(rows), random)
+        else:
+            states = pick(self.mixing_weights[None], np.zeros(len(rows), np.intp), random)
+        return self.emit(rows, states, random)
+
+    def sample(
+        self,
+        n: int | None,
+        random: np.random.Generator,
+        *,
+        given: Any = None,
+        state_column: str | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Frame:
+        """Draw a table of new rows. `given` holds any predictors and covariates."""
+        return self.sampled_table(self.draw(n, given, random, resources), state_column, {})
+
+
+class Hits(NamedTuple):
+    """The weight of the rows that are classified rightly, and of all that have a label."""
+
+    correct_weight: float
+    observed_weight: float
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct_weight / self.observed_weight
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NaiveBayesFit(MixtureFit):
+    """A mixture whose states are the classes."""
+
+    model_name: ClassVar[str] = "NaiveBayes"
+    noun: ClassVar[str] = "class"
+    task: ClassVar[Task] = "classification"
+
+    @summed("No row has a label to score against.")
+    def hits(
+        self,
+        X: TableLike | Table,
+        *,
+        labels: LabelsLike | None,
+        sample_weight: WeightsLike | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Hits:
+        """Compare the predictions with true labels. A class that the model lacks is a miss."""
+        inputs = self.read(X, labels, sample_weight)
+        known = Index(self.states)
+        unknown_labels = [label for label in inputs.distinct_labels() if known.find(label) < 0]
+        truth, _ = inputs.label_codes([*self.states, *unknown_labels])
+        if truth is None or not (truth >= 0).any():
+            return Hits(0.0, 0.0)
+        best = self.best_states(self.encoded(replace(inputs, labels=None), resources), resources)
+        weights = np.where(truth >= 0, inputs.weights, 0.0)
+        return Hits(float(weights[best == truth].sum()), float(weights.sum()))
+
+    def explain(self, inputs: Inputs, row: int) -> pl.DataFrame:
+        """Tabulate the evidence in each cell of one row of inputs that were `read`.
+
+        The most probable class comes first, and within each class the strongest evidence.
+        """
+        table = inputs.table.where(np.arange(inputs.table.n_rows) == row)
+        rows = self.encoded(replace(inputs, table=table, weights=np.ones(1)), ONE_THREAD).rows
+        terms = [CellEvidence(None, None, log(self.model.shares))]
+        for family, values in zip(self.model.families[1:], rows.values[1:], strict=True):
+            terms += family.explain(values)
+        logs = np.array([term.log_probability for term in terms])  # (terms, classes)
+        names = pl.Series([term.column for term in terms], dtype=pl.String)
+        texts = [None if term.value is None else str(as_label(term.value)) for term in terms]
+        cells, classes = pl.Series(texts, dtype=pl.String), series_of(self.states)
+
+        ranking, by_class = np.argsort(-logs.sum(axis=0), kind="stable"), []
+        best, runner_up = ranking[0], ranking[min(1, len(ranking) - 1)]
+        for state in ranking:
+            rival = runner_up if state == best else best
+            log_odds = _log_odds(logs[:, state], logs[:, rival])
+            order = np.argsort(-abs(log_odds), kind="stable")
+            lines = {
+                "state": classes.gather(np.full(len(order), state)),
+                "against": classes.gather(np.full(len(order), rival)),
+                "column": names.gather(order),
+                "value": cells.gather(order),
+                "log_probability": logs[order, state],
+                "evidence": log_odds[order],
+            }
+            by_class.append(pl.DataFrame(lines))
+        return pl.concat(by_class)
+
+
+def _log_odds(logs: Floats, rival_logs: Floats) -> NDArray[np.float64]:
+    """Subtract log probabilities. A cell that rules out both classes favours neither."""
+    return np.subtract(logs, rival_logs, out=np.zeros_like(logs), where=logs != rival_logs)

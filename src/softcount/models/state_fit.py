@@ -1,0 +1,219 @@
+"""What the fits share of models that give each row one state."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from softcount.arrays import Flags, Floats, Integers, Values
+from softcount.errors import SoftcountError, counted, notice
+from softcount.families.entries import Entries, keyed
+from softcount.models import inference
+from softcount.models.conditioning import require_given
+from softcount.models.fit import Completion, ProductFit
+from softcount.models.states import StateModel
+from softcount.tables.columns import Column, Label
+from softcount.tables.containers import series_of
+from softcount.tables.decoding import label_array
+from softcount.tables.encoding import Rows, Unseen
+from softcount.tables.findings import column_for
+from softcount.tables.inputs import Encoded, Inputs, cell_gaps
+from softcount.tables.kinds import LABELS
+from softcount.tables.parts.methods import by_parts
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.sequences import Sequences
+from softcount.tables.table import Table
+from softcount.threads import Threads
+from softcount.types import Frame, Lengths, TableLike
+
+STATE_ALIASES = ("state", "class", "component", "group")  # in a query
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StateFit(ProductFit):
+    """`target` names the column that held the states' labels, if one did."""
+
+    model: StateModel = field(kw_only=False)
+    covariance: str
+    states: tuple[Label, ...]
+
+    noun: ClassVar[str]  # what output for analysts calls a state
+
+    @property
+    def mixing_weights(self) -> Floats:
+        """Each state's share of the rows, by which the states are ranked and described."""
+        return self.model.shares_given(self.statistics)
+
+    shares = mixing_weights  # SHIM
+
+    @property
+    def state_name(self) -> str:
+        """The name of the state as a variable, which no column has."""
+        taken = {column.name for column in self.columns}
+        name = self.target or self.noun
+        while name in taken:
+            name += "_"
+        return name
+
+    @property
+    def state_labels(self) -> NDArray[Any]:
+        return label_array(self.states)
+
+    @cached_property
+    def entries(self) -> Entries:
+        """The parameters under their labels, by part and column."""
+        return keyed(self.model.entries())
+
+    def level_probabilities(self, name: str) -> Floats:
+        """Give the (states, levels) probabilities of a category's levels or a text's words."""
+        family, _ = self.model.locate(name)
+        return self.entries[family.parameter_parts[0], name].values
+
+    def state_distribution(self, name: str) -> Any:
+        """Give a numeric column's frozen SciPy distribution, with parameters for each state."""
+        family, place = self.model.locate(name)
+        return family.distribution(place, np.arange(len(self.states)))
+
+    # Rows in
+
+    def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:
+        rows, unseen = super().encode_inputs(inputs, threads)
+        labels, unknown_labels = inputs.label_codes(self.states)
+        if unknown_labels:
+            unseen[self.state_name] = unknown_labels
+        rows = Rows(rows.values, rows.weights, labels)
+        require_given(self.model, rows, inputs.table)
+        return rows, unseen
+
+    def cells(self, rows: Rows) -> dict[str, tuple[Column, Values]]:
+        cells = super().cells(rows)
+        if rows.labels is not None:
+            name = self.state_name
+            cells[name] = Column(name, LABELS, self.states), rows.labels.astype(np.intp) + 1
+        return cells
+
+    def variable_name(self, key: object) -> str:
+        is_column = any(column.name == str(key) for column in self.columns)
+        if str(key) in STATE_ALIASES and not is_column:
+            return self.state_name
+        return column_for(key, self.columns, self.named, self.state_name)
+
+    # States
+
+    @abstractmethod
+    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+        """Compute the (rows, states) probabilities of the states given all that is observed."""
+
+    @abstractmethod
+    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+        """Find the most probable states of the rows together, as positions among `states`."""
+
+    @abstractmethod
+    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+        """Compute the entropy of the states, given the rows that it was fitted to."""
+
+    @abstractmethod
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        """Give by header each row's predicted state, and its probability of every state."""
+
+    @by_parts
+    def predict(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> NDArray[Any]:
+        """Give the label of each row's most probable state."""
+        best = self.best_states(self.encode(X, lengths=lengths, resources=resources), resources)
+        return np.asarray(self.state_labels[best])
+
+    @by_parts
+    def predict_proba(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Floats:
+        """Compute the (rows, states) posterior probabilities of a table's rows."""
+        return self.posterior(self.encode(X, lengths=lengths, resources=resources), resources)
+
+    # Imputing
+
+    @abstractmethod
+    def responsibilities_for_filling(
+        self,
+        encoded: Encoded,
+        positions: Integers,
+        random: np.random.Generator | None,
+        threads: Threads,
+    ) -> Iterable[inference.Inferred]:
+        """Give, block by block, the probabilities of the states from which to fill these rows."""
+
+    def read_to_impute(self, X: TableLike | Table, lengths: Lengths | None) -> Inputs:
+        """Read a table, whose column of labels is evidence and is filled too."""
+        inputs = self.read(X, lengths=lengths)
+        if self.target is not None and self.state_name in inputs.table.places:
+            return inputs.with_labels_from(self.state_name)
+        return inputs
+
+    def complete(
+        self,
+        encoded: Encoded,
+        wanted: Mapping[str, Flags],
+        random: np.random.Generator | None,
+        resources: Resources,
+    ) -> Completion:
+        is_incomplete = cell_gaps(self.groups, encoded.rows).any(axis=1)
+        if encoded.rows.labels is not None:
+            is_incomplete |= encoded.rows.labels < 0
+        positions = np.flatnonzero(is_incomplete)
+        rows = encoded.rows[positions]
+        with resources.threads() as threads:
+            blocks = self.responsibilities_for_filling(encoded, positions, random, threads)
+            values, states, n_impossible = inference.complete(self.model, rows, blocks, random)
+        announce_impossible(n_impossible)
+        return Completion(positions, Rows((rows.values[0], *values), rows.weights, states))
+
+    # Sampling
+
+    def emit(self, given: Rows, states: Integers, random: np.random.Generator) -> Rows:
+        """Draw each row's cells from its state, given its predictors and covariates."""
+        values = inference.draw_rows(self.model, given, states, random)
+        return Rows((given.values[0], *values), given.weights, states)
+
+    def sampled_table(
+        self, rows: Rows, state_column: str | None, leading: Mapping[str, pl.Series]
+    ) -> Frame:
+        """Decode drawn rows after the `leading` columns. A matrix of word counts stays one.
+
+        Their states come last, under the name `state_column` or else that of the fit's labels.
+        """
+        assert rows.labels is not None
+        if self.columns[0].is_matrix:
+            matrix: Frame = self.cells(rows)[self.columns[0].name][1]
+            return matrix
+        cells = {**leading, **self.decoded(rows)}
+        name = state_column or (self.state_name if self.target else None)
+        if name in cells:
+            raise SoftcountError(f"The model already has a column {name!r}. Choose another name.")
+        if name:
+            cells[name] = series_of(self.states).gather(rows.labels)
+        return self.frame(cells)
+
+
+def announce_impossible(n_rows: int) -> None:
+    """Warn of rows that no state can emit."""
+    if n_rows:
+        notice(
+            f"The model gives probability 0 to {counted(n_rows, 'row')} in every state; such rows "
+            "get the prior shares. estimate='map' avoids probabilities of 0."
+        )

@@ -1,0 +1,71 @@
+"""The threads and the memory that a computation may use."""
+
+import numbers
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import psutil
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from softcount.errors import SoftcountError
+from softcount.threads import Threads
+from softcount.types import MemorySize
+
+BYTE_SIZE = TypeAdapter(ByteSize)
+USUAL_MEMORY = 1 << 30  # beyond this, a file is streamed even if the machine could hold it
+WORKING_COPIES = 4  # times a table's size, to fit it in memory
+
+
+class Budget(NamedTuple):
+    """The bytes that a table's cells, and the work on them, may take."""
+
+    memory: int
+
+    def holds(self, size: float) -> bool:
+        """Tell whether a table of so many bytes can be fitted in memory."""
+        return WORKING_COPIES * size <= self.memory
+
+    @property
+    def part(self) -> int:
+        """The bytes in one part of a table that is streamed."""
+        return min(max(self.memory // 32, 1 << 13), 1 << 25)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """An estimator's `n_jobs` and `memory`, which are checked when they are used."""
+
+    n_jobs: int | None = None
+    memory: MemorySize | None = None
+
+    def threads(self) -> Threads:
+        """Make a thread pool, for use in a `with` statement."""
+        n_jobs = self.n_jobs
+        if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+            raise SoftcountError(
+                f"n_jobs must be a number of threads, or -1 or None for all, not {n_jobs!r}."
+            )
+        return Threads(None if n_jobs is None else int(n_jobs))
+
+    @property
+    def limit(self) -> int:
+        """The memory in bytes, which by default is half of the machine's."""
+        memory = self.memory
+        if memory is None:
+            return int(psutil.virtual_memory().total) // 2
+        try:
+            size = BYTE_SIZE.validate_python(memory if isinstance(memory, str) else int(memory))
+        except (ValidationError, TypeError, ValueError, OverflowError):
+            size = ByteSize(0)
+        if not size or memory is True:
+            raise SoftcountError(f"memory must be bytes, or a size such as '2GB', not {memory!r}.")
+        return int(size)
+
+    @property
+    def budget(self) -> Budget:
+        """The budget beyond which a table is streamed."""
+        return Budget(min(self.limit, USUAL_MEMORY) if self.memory is None else self.limit)
+
+
+WHOLE_MACHINE = Resources()
+ONE_THREAD = Resources(n_jobs=1)

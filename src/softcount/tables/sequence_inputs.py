@@ -1,0 +1,148 @@
+"""X, labels and weights, with the order of the rows in their sequences."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.tables.columns import Index, as_label
+from softcount.tables.encoding import Rows
+from softcount.tables.inputs import Inputs
+from softcount.tables.sequences import (
+    Members,
+    Order,
+    Sequences,
+    Timeline,
+    members_by_length,
+    members_by_name,
+    order_of,
+)
+from softcount.tables.table import Table
+from softcount.tables.times import read_times, step_of
+
+
+def timeline_of(sequence: Any, time: Any, time_step: Any) -> Timeline:
+    """Check the arguments that say how rows make sequences."""
+    for argument, name in ("sequence", sequence), ("time", time):
+        if not (name is None or type(name) in (str, int)):
+            raise SoftcountError(f"{argument} must be the name of one column, not {name!r}.")
+    if sequence is not None and sequence == time:
+        raise SoftcountError(f"sequence and time cannot both be the column {time!r}.")
+    if time_step is not None and time is None:
+        raise SoftcountError("time_step needs the name of a column in time=.")
+    is_inferred = time_step is None or (isinstance(time_step, str) and time_step == "auto")
+    step = None if is_inferred else step_of(time_step)
+    sequence, time = (f"x{name}" if type(name) is int else name for name in (sequence, time))
+    return Timeline(sequence, time, step, fills=time_step is not None)
+
+
+def announce_lengths_as_y(y: Any, n_rows: int) -> None:
+    """Warn if the ignored `y` looks like lengths, which other libraries take second."""
+    if isinstance(y, list | tuple | np.ndarray) and 1 < len(y) < n_rows:
+        given = np.array(y, object)
+        if all(isinstance(item, int | np.integer) for item in given) and given.sum() == n_rows:
+            notice("y is ignored. If it holds the sequences' lengths, pass it as lengths=.")
+
+
+@dataclass(frozen=True)
+class SequenceInputs(Inputs):
+    """`table` also lacks the columns of sequences and times."""
+
+    order: Order
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        labels: Any,
+        sample_weight: Any,
+        timeline: Timeline,
+        lengths: Any = None,
+        is_known: bool = False,
+        earlier_times: Callable[[pl.Series], pl.Series | None] | None = None,
+    ) -> Self:
+        """Read a table, and put its rows in order.
+
+        A timeline that `is_known` from a fit can do without its columns in an array, or beside
+        `lengths`. `earlier_times` gives the times that the named sequences have reached before.
+        """
+        names = [name for name in (timeline.sequence, timeline.time) if name is not None]
+        table = Table(X).named_like(names)
+        absent = [name for name in names if name not in table.places]
+        if absent and not (is_known and (lengths is not None or table.library is None)):
+            hint = " For rows that are in order already, pass lengths=." if is_known else ""
+            raise SoftcountError(f"{unknown('column', absent[0], table.places)}{hint}")
+
+        members = _members(table, timeline.sequence, lengths)
+        weights = _weights_by_row(sample_weight, members, has_lengths=lengths is not None)
+        inputs = Inputs.of(table, labels, weights)
+        if sample_weight is not None:
+            _require_constant_weights(inputs, members, table)
+
+        weighted = inputs.table.with_places(table.places)  # with all the columns again
+        if weighted.rows is not None:
+            members = members.among(weighted.rows)
+        times = read_times(weighted, timeline.time) if timeline.time in table.places else None
+        earlier = earlier_times(members.names) if earlier_times else None
+        order = order_of(members, times, timeline, weighted.row_names, earlier)
+        return cls(inputs.table.without(names), inputs.weights, inputs.labels, inputs.target, order)
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.order.timeline
+
+    def arranged(self, rows: Rows) -> Sequences:
+        """Put the encoded rows in order. A sequence in which `rows` has no weight keeps none."""
+        order = self.order
+        steps = order.arranged(replace(rows, weights=self.weights))
+        if rows.weights is not self.weights:
+            is_observed = np.zeros(len(steps), bool)
+            is_observed[order.steps_of(np.flatnonzero(rows.weights))] = True
+            is_kept = np.logical_or.reduceat(is_observed, order.bounds[:-1])
+            if not is_kept.all():
+                weights = np.where(is_kept.repeat(np.diff(order.bounds)), steps.weights, 0.0)
+                steps = replace(steps, weights=weights)
+        return Sequences(steps, order.bounds, order.step_name)
+
+    sequences = arranged  # SHIM
+
+
+def _members(table: Table, sequence: str | None, lengths: Any) -> Members:
+    if sequence not in table.places:
+        return members_by_length(lengths, table.n_rows)
+    if lengths is not None:
+        raise SoftcountError(f"Column {sequence!r} names the sequences, so leave out lengths.")
+    return members_by_name(table, sequence)
+
+
+def _weights_by_row(weights: Any, members: Members, has_lengths: bool) -> Any:
+    """Spread weights that come one per sequence: as a dict by name, or beside `lengths`."""
+    if isinstance(weights, Mapping):
+        index, given = Index(list(map(as_label, weights))), list(weights.values())
+        names = list(map(as_label, members.names))
+        absent = [name for name in names if index.find(name) < 0]
+        if absent:
+            raise SoftcountError(f"sample_weight has no weight for the sequence {listing(absent)}.")
+        weights = [given[index.find(name)] for name in names]
+    elif not has_lengths or np.shape(weights) != members.names.shape:
+        return weights
+    return np.asarray(weights)[members.codes]
+
+
+def _require_constant_weights(inputs: Inputs, members: Members, table: Table) -> None:
+    weights = np.zeros(table.n_rows)
+    weights[inputs.table.source_rows(slice(None))] = inputs.weights
+    by_sequence = np.zeros(len(members.names))
+    by_sequence[members.codes] = weights  # the last row's stays
+    differs = weights != by_sequence[members.codes]
+    if differs.any():
+        row = differs.argmax()
+        sequence = members.codes[row]
+        raise SoftcountError(
+            f"Weights must be constant within a sequence, but {table.row_name(row)} has "
+            f"{weights[row]:g} and another row of sequence {listing([members.name(sequence)])} "
+            f"has {by_sequence[sequence]:g}. To leave out one row, empty its cells."
+        )
