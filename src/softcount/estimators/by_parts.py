@@ -1,4 +1,4 @@
-"""SHIM. Verbs on a table that is not in memory: the same verb on each part, and the results joined."""
+"""SHIM."""
 
 import copy
 import inspect

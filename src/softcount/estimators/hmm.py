@@ -22,7 +22,7 @@ from softcount.estimators.sequence_inputs import (
     timeline_of,
 )
 from softcount.estimators.summary import Summary, summarize
-from softcount.estimators.tracker import Tracker
+from softcount.estimators.tracker import Tracker, forecast_after
 from softcount.families.distribution import Distribution
 from softcount.learning import settings
 from softcount.learning.chain_source import ChainSource
@@ -34,6 +34,7 @@ from softcount.models.hmm.pieces import Sequences
 from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows
+from softcount.tables.resources import Resources
 from softcount.tables.sequences import Order, Timeline, checked_lengths
 from softcount.tables.table import Table
 from softcount.threads import Threads
@@ -295,9 +296,8 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
         ends of the central `interval`; and for a category its likeliest level and each level's
         probability.
         """
-        tracker = self.tracker()
-        tracker._advance(X, lengths, keep=False)
-        return tracker.forecast(steps, interval=interval)
+        resources = Resources(self.n_jobs, self.memory)
+        return forecast_after(self._fitted, X, steps, interval, lengths, resources)
 
     @by_parts
     def impute(

@@ -15,9 +15,9 @@ from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
 from softcount.learning import settings
 from softcount.learning.row_source import RowSource
-from softcount.models.fit import MixtureFit
 from softcount.models.inference import infer, log_posterior, score_rows
 from softcount.models.mixture import MixtureModel
+from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows
 from softcount.threads import Threads
@@ -34,7 +34,7 @@ class RowwiseEstimator(Described[MixtureFit]):
     ) -> MixtureFit:
         covariance = self._covariance()
         blank = MixtureModel.blank(columns, len(states), covariance, self._is_classifier)
-        return MixtureFit(
+        return (NaiveBayesFit if self._is_classifier else MixtureFit)(
             blank, columns, named, library, covariance=covariance, states=states, target=target
         )
 

@@ -37,5 +37,3 @@ def allowed_of(allowed: Any, n_states: int) -> Flags | None:
             f"allowed[{stuck[0]}] allows no move. To make that state final, allow it to stay."
         )
     return np.ascontiguousarray(table, bool)
-
-

@@ -41,7 +41,9 @@ def require_given(model: Product, rows: Rows, table: Table) -> None:
             is_bad = lacking[name] & np.any(resting, axis=0)
             if is_bad.any():
                 remedy = "".join(f", empty {column.name!r} there" for column in family.columns)
-                raise _gap_error(table, name, is_bad, f"Fill such cells{remedy} or drop those rows.")
+                raise _gap_error(
+                    table, name, is_bad, f"Fill such cells{remedy} or drop those rows."
+                )
 
 
 def require_conditions(columns: Sequence[Column], target: str, findings: Findings) -> None:

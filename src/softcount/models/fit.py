@@ -8,7 +8,7 @@ and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,7 @@ from softcount.threads import SERIAL, Threads
 from softcount.types import Findings, Frame, LabelsLike, Lengths, TableLike, WeightsLike
 
 Task = Literal["classification", "regression", "likelihood"]
+AnyInputs = TypeVar("AnyInputs", bound=Inputs)
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Fit:
         """Read a table, and give its columns the model's names."""
         return self.matched(Inputs.of(X, labels, sample_weight))
 
-    def matched[Read: Inputs](self, inputs: Read) -> Read:
+    def matched(self, inputs: AnyInputs) -> AnyInputs:
         """Give the inputs with their columns under the model's names."""
         table = match(inputs.table, self.columns, self.named, self.model_name)
         return replace(inputs, table=table)
@@ -339,7 +340,7 @@ class Fit:
         return column_for(key, self.columns, self.named, *others)
 
     def evidence(self, findings: Findings) -> Rows:
-        """Encode findings as one row. An unknown level is an error: it would change the question."""
+        """Encode findings as one row. An unknown level would change the question: it raises."""
         columns = {column.name: column for column in self.variables}
         row = QueryRow({name: [findings.get(name)] for name in columns})
         values, unseen = encode(row, self.groups, SERIAL)
@@ -371,7 +372,7 @@ class Fit:
     def draw(
         self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
     ) -> Rows:
-        """Draw encoded rows. What `given` may hold, and whether it can imply `n`, is the model's."""
+        """Draw encoded rows. Each model says what `given` holds, and if it can imply `n`."""
 
     def sample(
         self,

@@ -18,8 +18,8 @@ from softcount.errors import SoftcountWarning
 from softcount.learning import overview
 from softcount.tables import digest
 from softcount.tables.parts.sources import frames_of, is_large
-from softcount.tables.resources import Budget
 from softcount.tables.reading.delimited import Delimited
+from softcount.tables.resources import Budget
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 SMALL = "100kB"

@@ -28,8 +28,9 @@ from softcount.models.density.fit import DensityFit
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.points import Points
-from softcount.models.fit import Fit, MixtureFit, StateFit
-from softcount.models.fit import MixtureFit as NaiveBayesFit
+from softcount.models.fit import Fit
+from softcount.models.state_fit import StateFit
+from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.mixture import MixtureModel

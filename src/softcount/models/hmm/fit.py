@@ -215,7 +215,10 @@ class HMMFit(StateFit):
         sequences, order = in_sequence(encoded)
         steps = order.steps_of(positions)
         if random:
-            table, lines = np.eye(model.n_states), paths(model, sequences, threads, random)[0, steps]
+            table, lines = (
+                np.eye(model.n_states),
+                paths(model, sequences, threads, random)[0, steps],
+            )
         else:
             table, lines = smooth(model, sequences, threads), steps
         for span in spans(len(positions), model.block_size(encoded.rows)):

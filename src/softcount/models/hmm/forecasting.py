@@ -87,7 +87,7 @@ def _constant_value(fit: StateFit, column: Column) -> float:
 def _mixture_summaries(
     components: Any, mixing_weights: Floats, interval: float, threads: Threads
 ) -> Floats:
-    """Compute (4, rows): the mean, standard deviation and central interval of each row's mixture."""
+    """Compute (4, rows): each mixture's mean, standard deviation and central interval."""
     means, variances = moments_of(components)
     result = np.empty((4, len(mixing_weights)))
 

@@ -1,6 +1,5 @@
 """Sequences cut into pieces of bounded length, and the pieces gathered into batches."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.families.entries import Entry
-from softcount.models.fit import Fit
+from softcount.models.fit import ProductFit
 from softcount.models.network.entries import node_entries
 from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkFit(Fit):
+class NetworkFit(ProductFit):
     model: NetworkModel = field()
 
     @property
