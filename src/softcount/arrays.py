@@ -1,6 +1,7 @@
 """Names for the array types that cross layers."""
 
 import math
+import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,3 +42,8 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
     return np.asarray(
         np.arange(lengths.sum()) + (starts + lengths - lengths.cumsum()).repeat(lengths)
     )
+
+
+def pairwise_sum(one: Any, other: Any) -> Any:
+    """Add two tuples, member by member."""
+    return tuple(map(operator.add, one, other))

@@ -30,26 +30,27 @@ def table_of(far=0.0):
             "y": random.normal(x + states % 2),
             "level": np.array(list("abc"))[(states + random.integers(2, size=ROWS)) % 3],
             "visits": random.poisson(2 + states),
-            "note": [" ".join(random.choice(["ant", "bee", "cat"][own:], 3)) for own in states],
+            "note": [" ".join(random.choice(["ant", "bee", "cat"][state:], 3)) for state in states],
         }
     )
     gaps = [pl.when(pl.Series(random.random(ROWS) > 0.1)).then(name) for name in KINDS]
-    labels = [int(own) if random.random() < 0.1 else None for own in states]
+    labels = [int(state) if random.random() < 0.1 else None for state in states]
     return frame.select(gaps), labels
 
 
 def histories(monkeypatch, most, fit):
     """Of every run that ends, and the largest stack."""
-    runs, sizes, go_on = [], [], EM._go_on
+    runs, sizes, iterate = [], [], EM.iterate
 
-    def spy(em, stage, *rest):
-        sizes.append(len(stage.courses))
-        runs.extend(found := go_on(em, stage, *rest))
+    def spy(em, state, *rest):
+        sizes.append(len(state.runs))
+        found = iterate(em, state, *rest)
+        runs.extend(found)
         return found
 
     with monkeypatch.context() as changes:
         changes.setattr(stacks, "MOST_STACKED", most)
-        changes.setattr(EM, "_go_on", spy)
+        changes.setattr(EM, "iterate", spy)
         model = fit()
     return model, [run.history for run in runs], max(sizes)
 
@@ -57,8 +58,8 @@ def histories(monkeypatch, most, fit):
 def assert_as_alone(monkeypatch, fit):
     (model, runs, size), (alone, expected, one) = (histories(monkeypatch, n, fit) for n in (5, 1))
     assert (size > 1, one) == (True, 1)
-    for own, other in zip(runs, expected, strict=True):
-        assert_allclose(own, other, rtol=1e-9)
+    for history, other in zip(runs, expected, strict=True):
+        assert_allclose(history, other, rtol=1e-9)
     assert_allclose(model.parameters()["value"], alone.parameters()["value"], 1e-6, 1e-9)
     return model, alone
 
@@ -104,7 +105,7 @@ def test_refits(monkeypatch):
 @pytest.mark.parametrize("estimate", ["ml", "map"])
 def test_refits_that_lose_a_class_and_rule_out_rows(estimate, binarize, known, monkeypatch):
     words = sparse.csr_array(np.random.default_rng(0).poisson(0.3, (40, 12)).astype(float))
-    labels = [None if at % known else own for at, own in enumerate([0] * 20 + [1] * 19 + [2])]
+    labels = [None if at % known else state for at, state in enumerate([0] * 20 + [1] * 19 + [2])]
     model = NaiveBayes(estimate=estimate, binarize=binarize, n_jobs=1).fit(words, labels)
     draws = []
 

@@ -6,7 +6,7 @@ Everything else that they know of a model comes from its `Fit`.
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
-from softcount.learning.plan import FitSettings
+from softcount.learning.settings import FitSettings
 from softcount.models.fit import Fit
 from softcount.tables.sequences import Timeline
 

@@ -15,18 +15,18 @@ from softcount.arrays import Floats, Integers, ranges, read_only
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entry
 from softcount.families.roles import Conditioned
-from softcount.learning.chain_source import ChainSource
-from softcount.learning.passes import Passes
-from softcount.learning.row_source import RowSource
 from softcount.learning.stacks import stack_size, unstacked
 from softcount.models.hmm.inference import sample_prior_path
 from softcount.models.hmm.pieces import Sequences
+from softcount.models.hmm.source import ChainSource
 from softcount.models.inference import draw_rows, draw_states
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import Engine
 from softcount.models.network.labelled import node_entries
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.pieces import Divider, within
+from softcount.models.row_source import RowSource
+from softcount.models.source import Passes
 from softcount.models.states import Block
 from softcount.tables.encoding import Rows, blank, gaps_in
 from softcount.threads import SERIAL, Threads

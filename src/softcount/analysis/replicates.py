@@ -13,10 +13,10 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.categorical.category import Categorical
 from softcount.learning.em import EM, Run
-from softcount.learning.passes import Passes
-from softcount.learning.plan import FitSettings
+from softcount.learning.settings import FitSettings
 from softcount.learning.stacks import repeated, shared_out
 from softcount.learning.starts import search
+from softcount.models.source import Passes
 from softcount.threads import Threads, one_blas_thread
 
 Result = TypeVar("Result")
@@ -109,7 +109,7 @@ def ratio_test(sample: StateSample, larger: Any, gain: float, replicates: Replic
             replicates.plan, n_init=TEST_STARTS, tol=TEST_GAIN / weight, random=random, report=None
         )
         try:
-            field = source.field(larger, plan)
+            field = source.initialization_sample(larger, random)
         except SoftcountError:  # too few distinct rows: this table is no evidence for more states
             return math.inf
         em: EM[Any] = EM(source.passes.e_step, TEST_GAIN, plan.accelerate)

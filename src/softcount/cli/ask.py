@@ -133,7 +133,7 @@ def sample(
 ) -> None:
     """Draw new rows from the model."""
     from softcount.cli.sheets import emit
-    from softcount.estimators.progress import progress_bar
+    from softcount.learning.progress import progress_bar
 
     estimator = loaded(model, output, memory=memory)
     if estimator._fitted.columns[0].is_matrix:

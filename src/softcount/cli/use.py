@@ -35,7 +35,7 @@ def _results(
     from softcount.cli.sheets import Sheet
     from softcount.estimators.by_parts import streamed
     from softcount.estimators.pieces import is_apart
-    from softcount.estimators.progress import progress_bar
+    from softcount.learning.progress import progress_bar
 
     def in_parts() -> Iterator[pl.DataFrame]:
         done = 0
@@ -143,7 +143,7 @@ def unusual(
 ) -> None:
     """List the least likely rows, each with its most surprising cell."""
     from softcount.cli.sheets import add_columns, emit
-    from softcount.estimators.progress import progress_bar
+    from softcount.learning.progress import progress_bar
 
     estimator = loaded(model, output, data.path)
     with progress_bar(True, "Scoring"):
@@ -195,7 +195,7 @@ def forecast(
 ) -> None:
     """Forecast the states and columns that follow each sequence, under an HMM."""
     from softcount.cli.sheets import emit
-    from softcount.estimators.progress import progress_bar
+    from softcount.learning.progress import progress_bar
 
     if not hasattr(estimator := loaded(model, output, data.path), "forecast"):
         raise SoftcountError(f"Only an HMM forecasts, and {model} holds another model.")

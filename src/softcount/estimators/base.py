@@ -18,8 +18,8 @@ from softcount.estimators.loading import model_name
 from softcount.formats import model_file
 from softcount.formats.document import Document, from_document, to_document
 from softcount.learning import settings
-from softcount.learning.em import Report
-from softcount.learning.plan import FitSettings
+from softcount.learning.progress import Report
+from softcount.learning.settings import FitSettings
 from softcount.models.fit import Fit, Record
 from softcount.tables.decoding import in_library
 from softcount.threads import Threads

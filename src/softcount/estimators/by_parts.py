@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from softcount.arrays import pairwise_sum
 from softcount.errors import SoftcountError
 from softcount.estimators.pieces import (
     Piece,
@@ -19,7 +20,6 @@ from softcount.estimators.pieces import (
     pieces_of,
     rows_by_key,
 )
-from softcount.learning.passes import pairwise_sum
 from softcount.tables.columns import as_label
 from softcount.tables.parts.base import in_turn
 from softcount.tables.parts.cluster import is_dask

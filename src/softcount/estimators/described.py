@@ -20,8 +20,8 @@ from softcount.families.entries import keyed
 from softcount.families.roles import Roles
 from softcount.formats import tidy
 from softcount.formats.specification import SpecifiedStates, specified_states
-from softcount.learning.plan import FitSettings
-from softcount.models.fit import Record
+from softcount.learning.fit import Outcome
+from softcount.learning.settings import FitSettings
 from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import label_array
 from softcount.tables.encoding import Rows, announce_unseen, encode
@@ -57,9 +57,11 @@ class Described(Averaged[State], Training[State]):
             lambda own: self._bare_layout(own, *others), columns, self.prior, self.estimate
         )
 
-    def _announce(self, record: Record, plan: FitSettings) -> None:
+    def _announce(self, outcome: Outcome[Any], plan: FitSettings) -> None:
         """Variational Bayes is meant to empty the states that it does not need."""
-        super()._announce(replace(record, emptied=()) if plan.rule.averages else record, plan)
+        if plan.rule.keeps_posterior:
+            outcome = outcome._replace(record=replace(outcome.record, emptied=()))
+        super()._announce(outcome, plan)
 
     # Rows in
 

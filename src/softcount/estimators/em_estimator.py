@@ -14,8 +14,8 @@ from softcount.estimators.base import Estimator, FitType, Unrecorded
 from softcount.estimators.findings import findings_in, name_for
 from softcount.estimators.marginals import NEEDS_BAYES
 from softcount.estimators.numbered import Numbered
-from softcount.estimators.progress import progress_bar
 from softcount.learning import settings
+from softcount.learning.progress import progress_bar
 from softcount.tables.columns import used
 from softcount.tables.decoding import in_library
 

@@ -25,12 +25,12 @@ from softcount.estimators.summary import Summary, summarize
 from softcount.estimators.tracker import Tracker, forecast_after
 from softcount.families.distribution import Distribution
 from softcount.learning import settings
-from softcount.learning.chain_source import ChainSource
 from softcount.models.hmm import inference
 from softcount.models.hmm.chain import MarkovChain
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Sequences
+from softcount.models.hmm.source import ChainSource
 from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows

@@ -8,7 +8,7 @@ import numpy as np
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.entries import Entry
 from softcount.families.roles import Conditioned, Response, Roles, terms_of
-from softcount.models.fit import Record, StateFit
+from softcount.models.fit import StateFit
 from softcount.models.states import state_weights
 from softcount.tables.columns import Column, Label, Switch, in_order, used
 from softcount.tables.inference import EMPTY
@@ -120,16 +120,3 @@ def _value(fitted: StateFit, name: str) -> float:
     )
     state = counted["count", mean.column].values[:, 0].argmax()
     return float(mean.values[state, list(mean.levels or [name]).index(name)])
-
-
-def joined_record(
-    one: Record, other: Record, columns: Sequence[Column], log_likelihood: float, objective: float
-) -> Record:
-    empty_cells = {
-        column.name: sum(own.empty_cells.get(column.name, own.n_rows) for own in (one, other))
-        for column in used(columns)
-    }
-    return Record(
-        one.n_rows + other.n_rows, one.weight + other.weight, empty_cells, log_likelihood,
-        (objective, objective), one.converged and other.converged, 1, 1, 1,
-    )  # fmt: skip

@@ -14,10 +14,10 @@ from softcount.estimators.inputs import Inputs
 from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
 from softcount.learning import settings
-from softcount.learning.row_source import RowSource
 from softcount.models.inference import infer, log_posterior, score_rows
 from softcount.models.mixture import MixtureModel
 from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
+from softcount.models.row_source import RowSource
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows
 from softcount.threads import Threads

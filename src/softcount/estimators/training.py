@@ -10,26 +10,30 @@ import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice
 from softcount.estimators import conditioning, given, merging
-from softcount.estimators.core import Core, announce_unconverged, record_of
+from softcount.estimators.core import Core
 from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.opening import opened
-from softcount.estimators.progress import progress_bar
-from softcount.estimators.runs import Counts, announce_interrupted, remaining, watch_of
+from softcount.estimators.runs import watch_of
 from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Roles
 from softcount.formats.vocabulary import Vocabulary
-from softcount.learning.em import Report
-from softcount.learning.fitting import Source, from_past, learn
-from softcount.learning.past import Past
-from softcount.learning.plan import FitSettings
-from softcount.learning.points import Point
-from softcount.models.fit import Record, StateFit
+from softcount.learning.fit import (
+    Outcome,
+    RowCounts,
+    announce_end,
+    fit,
+    merge,
+)
+from softcount.learning.passes import Past
+from softcount.learning.progress import Report, progress_bar
+from softcount.learning.settings import FitSettings, remaining
+from softcount.models.fit import StateFit
 from softcount.models.logit import LogitWeights
-from softcount.models.states import state_weights
+from softcount.models.source import Source
 from softcount.models.weights import MixingWeights
-from softcount.tables.columns import Column, Index, Label
+from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.schema import announce_lookalikes, match
 from softcount.tables.sequences import Timeline
@@ -194,24 +198,21 @@ class Training(Core[State]):
         layout = self._layout(columns, states, old.target, old.named, old.library)
         held = given.restated(old.fixed_entries(), old.states, states) + self._given_shares(states)
         plan = replace(self._plan(len(states), None), fixed=keyed(held))
-        point = from_past(layout.model, plan, _past(old, layout).joined(_past(new, layout)))
-        if point.log_likelihood == -np.inf:
+        names = [column.name for column in used(columns)]
+        outcome = merge(layout.model, plan, _past(old, layout), _past(new, layout), names)
+        if outcome.record.log_likelihood == -np.inf:
             raise SoftcountError(
                 "What this model holds fixed or does not allow rules out the other's rows."
             )
-        record = merging.joined_record(
-            self._record, other._record, columns, point.log_likelihood, point.objective
-        )
-        record = replace(_with_troubles(record, point), labelled=_labelled(states, old, new))
         self._state = replace(
             old,
-            model=point.model,
+            model=outcome.model,
             columns=columns,
             states=states,
-            statistics=point.statistics,
-            record=record,
+            statistics=outcome.statistics,
+            record=outcome.record,
         )
-        self._announce(record, replace(plan, max_iter=0))
+        self._announce(outcome, replace(plan, max_iter=0))
         return self
 
     def _learn(
@@ -242,20 +243,17 @@ class Training(Core[State]):
                 raise SoftcountError("No row shows anything to learn from.")
             sources = encoded.map(lambda own: own[0]).only(sizes)
             past = _past(old, layout).faded(left) if old else None
-            run, tally = learn(blank, sources, plan, past, threads)
-        record = record_of(run, tally, counts, old.record if old else None, left)
-        record = _with_troubles(record, run.point)
-        if not self._is_classifier:
-            named = {*counts.labels, *(_labelled(states, old) if old else ())}
-            record = replace(record, labelled=tuple(sorted(named)))
+            if self._is_classifier:
+                counts = replace(counts, labels=frozenset())
+            outcome = fit(blank, sources, plan, threads, counts, past)
         self._state = replace(
-            layout, model=run.point.model, statistics=run.point.statistics, record=record
+            layout, model=outcome.model, statistics=outcome.statistics, record=outcome.record
         )
-        self._announce(record, plan)
+        self._announce(outcome, plan)
 
     def _counted_source(
         self, layout: State, has_labels: bool, threads: Threads, inputs: Inputs
-    ) -> tuple[Source[Any], Counts]:
+    ) -> tuple[Source[Any], RowCounts]:
         blank = layout.model
         values, _ = encode(inputs.table, blank.groups, threads)
         labels = inputs.label_codes(layout.states)[0] if has_labels else None
@@ -264,9 +262,11 @@ class Training(Core[State]):
         )
         inputs.table.release()
         rows, empty_cells = account(blank.groups, rows, threads)
-        return self._source(layout, inputs, rows, threads), Counts.of(rows, empty_cells)
+        return self._source(layout, inputs, rows, threads), RowCounts.of(rows, empty_cells)
 
-    def _announce(self, record: Record, plan: FitSettings) -> None:
+    def _announce(self, outcome: Outcome[Any], plan: FitSettings) -> None:
+        record = outcome.record
+
         def named(places: Sequence[int]) -> str:
             states = listing(self._state.states[place] for place in places)
             return f"{self._noun.capitalize()} {states}"
@@ -295,29 +295,17 @@ class Training(Core[State]):
                 "coefficients have no finite estimate: their size means little. Consider "
                 "estimate='map'."
             )
-        if not announce_interrupted(record, plan.watch):
-            announce_unconverged(record, plan)
+        announce_end(outcome, plan)
 
 
 def _past(old: StateFit, layout: StateFit) -> Past:
     assert old.statistics
     entries = given.restated(old.model.entries(old.statistics), old.states, layout.states)
-    return Past(layout.model.statistics_from(keyed(entries)), old.offset())
+    assert old.record
+    record = replace(old.record, labelled=_labelled(layout.states, old))
+    return Past(layout.model.statistics_from(keyed(entries)), old.offset(), record)
 
 
 def _labelled(states: Sequence[Label], *earlier: StateFit) -> tuple[int, ...]:
     labels = [own.states[place] for own in earlier if own.record for place in own.record.labelled]
     return tuple(sorted(set(map(Index(states).find, labels))))
-
-
-def _with_troubles(record: Record, point: Point[Any]) -> Record:
-    rows = state_weights(point.statistics) / min(1, record.weight / record.n_rows)
-    # Under a posterior an unused state keeps a trace of the rows, and a few rows are no trouble.
-    fewest, enough = (0.5, 10) if point.model.averages else (0.01, 0.01)
-    emptied = rows < fewest
-    collapsed = (point.model.degenerate_log_likelihood(point.statistics) > 0) & (rows >= enough)
-    return replace(
-        record,
-        collapsed=tuple(np.flatnonzero(collapsed).tolist()),
-        emptied=tuple(np.flatnonzero(emptied).tolist()),
-    )

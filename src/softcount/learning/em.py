@@ -1,128 +1,208 @@
-"""The EM loop. It knows only `e_step`, `m_step` and that statistics add.
+"""The EM loop. It knows only `e_step`, `m_step`, `log_prior`, and that statistics add.
 
 The runs of a stack go through it in step, each by the path that it would take alone.
 """
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from softcount.arrays import Totals
+from softcount.learning import squarem, stacks
 from softcount.learning.checkpoints import Checkpoint
-from softcount.learning.points import Model, Point, point_at
-from softcount.learning.stacks import by_state, either, picked, stacked
+from softcount.learning.progress import Report
+from softcount.models.base import Model
+
+ROUNDING = 1e-13  # of the objective: a smaller loss calls for no damping
+NOTICEABLE = 1e-9  # of the objective: a smaller loss never stalls a run
 
 
-@runtime_checkable
-class Bold(Protocol):
-    """A learner whose M-step can overshoot, as Newton's does. Its last safer step cannot."""
+class Learner(Protocol):
+    """The least that the loop needs. Stacks, SQUAREM and damping also need a `Model`."""
 
-    def damped_steps(self, statistics: Any) -> Iterable[Any]: ...
+    def m_step(self, statistics: Any) -> Self: ...
+    def log_prior(self, statistics: Any) -> Totals: ...
 
 
-ROUNDING = 1e-13  # of the objective
-
+LearnerType = TypeVar("LearnerType", bound=Learner)
 Note = TypeVar("Note")
-Report = Callable[[str, int, int | None], None]  # the stage, how much of it is done, out of what
-EStep = Callable[[Model], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
+EStep = Callable[[LearnerType], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
+
+
+class Point(NamedTuple, Generic[LearnerType]):
+    """Parameters with the result of their E-step: where a run, or a stack of runs, stands."""
+
+    model: LearnerType
+    statistics: Any
+    log_likelihood: Totals
+    objective: Totals  # with the log prior
+
+    @staticmethod
+    def of(model: LearnerType, statistics: Any, log_likelihood: Totals) -> "Point[LearnerType]":
+        is_impossible = not isinstance(log_likelihood, np.ndarray) and log_likelihood == -math.inf
+        log_prior = 0.0 if is_impossible else model.log_prior(statistics)
+        return Point(model, statistics, log_likelihood, log_likelihood + log_prior)
+
+    @staticmethod
+    def stacked(points: "Sequence[Point[Any]]") -> "Point[Any]":
+        """Make one stack of all their runs."""
+        if len(points) == 1:
+            return points[0]
+        models, statistics, *totals = zip(*points, strict=True)
+        model = stacks.stacked_models(models)
+        return Point(model, stacks.stacked_statistics(statistics), *map(np.hstack, totals))
+
+    def objectives(self) -> list[float]:
+        """List the objective of each run."""
+        if isinstance(self.objective, np.ndarray):
+            return list(self.objective.tolist())
+        return [self.objective]
+
+    def picked(self: "Point[Any]", runs: Sequence[int]) -> "Point[Any]":
+        """Make a stack of just these runs. If that is all of them, they must be in order."""
+        if len(runs) == len(self.objectives()):
+            return self
+        totals = (
+            by_run[runs] if len(runs) > 1 else float(by_run[runs[0]])
+            for by_run in (self.log_likelihood, self.objective)
+        )
+        states = stacks.states_of(self.model, runs)
+        model = stacks.taken(self.model, states, len(runs))
+        return Point(model, self.statistics.taken(states), *totals)
+
+    def where(self, flags: Sequence[bool], other: "Point[Any]") -> "Point[Any]":
+        """Keep the runs whose flag is set, and take the rest from the `other` stack."""
+        if all(flags) or not any(flags):
+            return self if flags[0] else other
+        places = [run if is_kept else len(flags) + run for run, is_kept in enumerate(flags)]
+        return Point.stacked([self, other]).picked(places)
+
+    def with_runs(self, others: "Mapping[int, Point[Any]]") -> "Point[Any]":
+        """Put single points in the places of some runs."""
+        places = list(range(len(self.objectives())))
+        if not others or len(places) == 1:
+            return others.get(0, self)
+        for place, run in enumerate(others, len(places)):
+            places[run] = place
+        return Point.stacked([self, *others.values()]).picked(places)
 
 
 @dataclass(frozen=True)
-class Run(Generic[Model]):
-    point: Point[Model]
+class Run(Generic[LearnerType]):
+    point: Point[LearnerType]
     history: tuple[float, ...]  # the objective at the start and after each step
     converged: bool = False
+    stalled: bool = False  # it ended because its M-step loses, however much it is damped
+
+    @classmethod
+    def at(cls, point: Point[LearnerType]) -> Self:
+        """Begin a run that has taken no step yet."""
+        return cls(point, (point.objective,))
 
 
 @dataclass
 class RunState:
-    """One run's way so far."""
+    """The way of one run so far."""
 
     history: list[float]
     converged: bool = False
-    reach: float = 4.0  # the longest stride to try
+    stalled: bool = False
+    step_limit: float = squarem.FIRST_LIMIT
 
-    def stepped(self, objective: float, least_gain: float) -> bool:
-        """Note a plain step. It is not taken if it ends the run by a loss, which is rounding."""
-        gain = objective - self.history[-1]
-        self.converged = least_gain > 0 and not gain >= least_gain
-        stays = self.converged and gain < 0
-        self.history.append(self.history[-1] if stays else objective)
-        return not stays
+    def note_plain_step(self, objective: float, least_gain: float, is_stalled: bool) -> bool:
+        """Decide whether the step ends the run, and tell whether it is taken.
 
-    def leapt(self, objective: float, stride: float) -> bool:
-        """Note a leap, which is taken unless it loses."""
-        if is_taken := stride > 1 and objective >= self.history[-1]:
+        A last step that loses is not taken. Unless the run has stalled, that loss is rounding.
+        """
+        previous = self.history[-1]
+        gain = objective - previous
+        if is_stalled or math.isnan(objective) or gain == -math.inf:
+            self.stalled = True
+            is_taken = gain > 0
+        else:
+            self.converged = least_gain > 0 and not (gain >= least_gain or math.isnan(previous))
+            is_taken = not (self.converged and gain < 0)
+        self.history.append(objective if is_taken else previous)
+        return is_taken
+
+    def note_squarem_step(self, objective: float, length: float) -> bool:
+        """Tell whether the step is taken, which it is unless it loses."""
+        if length <= 1:
+            return False
+        is_taken = objective >= self.history[-1]
+        if is_taken:
             self.history.append(objective)
-            self.reach *= 4 if stride == self.reach else 1
-        elif stride > 1:
-            self.reach = max(stride / 4, 2.0)
+        self.step_limit = squarem.next_limit(self.step_limit, length, is_taken)
         return is_taken
 
 
-class Stage(NamedTuple, Generic[Model]):
+class LoopState(NamedTuple, Generic[LearnerType]):
     """All that the loop remembers between two steps."""
 
-    recent: list[Point[Model]]
-    courses: list[RunState]
+    recent: list[Point[LearnerType]]  # since the last SQUAREM step
+    runs: list[RunState]
 
-    @classmethod
-    def of(cls, runs: Sequence[Run[Model]]) -> "Stage[Model]":
-        courses = [RunState(list(run.history), run.converged) for run in runs]
-        return cls([stacked([run.point for run in runs])], courses)
+    @staticmethod
+    def of(runs: Sequence[Run[LearnerType]]) -> "LoopState[LearnerType]":
+        states = [RunState(list(run.history), run.converged, run.stalled) for run in runs]
+        return LoopState([Point.stacked([run.point for run in runs])], states)
+
+    def picked(self, runs: Sequence[int]) -> "LoopState[LearnerType]":
+        recent = [point.picked(runs) for point in self.recent]
+        return LoopState(recent, [self.runs[run] for run in runs])
+
+    def result(self, run: int) -> Run[LearnerType]:
+        state, point = self.runs[run], self.recent[-1].picked([run])
+        return Run(point, tuple(state.history), state.converged, state.stalled)
 
 
 @dataclass(frozen=True)
-class EM(Generic[Model]):
-    e_step: EStep[Model]
+class EM(Generic[LearnerType]):
+    e_step: EStep[LearnerType]
     least_gain: float  # a plain step that gains less ends the run; 0 never does
     accelerate: bool
     report: Report | None = None
     stop: threading.Event = field(default_factory=threading.Event)  # ends a run after its step
-    # The pass for some of a stack's models, where each has rows of its own.
-    e_step_among: Callable[[list[int]], EStep[Model]] | None = None
+    # Where each model of a stack has rows of its own: the pass for some of the models, and which
+    # of them `e_step` is for, if not for all.
+    e_step_among: Callable[[list[int]], EStep[LearnerType]] | None = None
+    members: Sequence[int] = ()
 
-    def at(self, model: Model) -> Point[Model]:
-        return point_at(model, *self.e_step(model))
+    def at(self, model: LearnerType) -> Point[LearnerType]:
+        """Take the E-step."""
+        return Point.of(model, *self.e_step(model))
 
-    def begin(self, model: Model) -> Run[Model]:
-        point = self.at(model)
-        return Run(point, (point.objective,))
+    def begin(self, model: LearnerType) -> Run[LearnerType]:
+        return Run.at(self.at(model))
 
-    def step(self, point: Point[Model]) -> Point[Model]:
-        model, least = point.model, point.objective - ROUNDING * abs(point.objective)
-        result = self.at(model.m_step(point.statistics))
-        if not np.all(result.objective >= least) and isinstance(model, Bold):
-            for safer in model.damped_steps(point.statistics):
-                if (result := self.at(safer)).objective >= least:
-                    break
-        return result
+    def runs_from(self, stack: LearnerType, max_iter: int) -> list[Run[LearnerType]]:
+        """Run each model of a stack until it ends or has taken `max_iter` steps."""
+        return self.runs_at(self.at(stack), max_iter)
 
-    def runs_from(self, stack: Model, max_iter: int) -> list[Run[Model]]:
-        """One for each of its models, until it converges or has taken `max_iter` steps."""
-        point = self.at(stack)
-        return self._go_on(
-            Stage([point], [RunState([own]) for own in point.objectives()]), max_iter
-        )
+    def runs_at(self, point: Point[LearnerType], max_iter: int) -> list[Run[LearnerType]]:
+        """Run each model of a stack whose E-step has been taken."""
+        states = [RunState([objective]) for objective in point.objectives()]
+        return self.iterate(LoopState([point], states), max_iter)
 
-    def advance(self, runs: Sequence[Run[Model]], max_iter: int) -> list[Run[Model]]:
-        """Go on, as one stack, until each converges or has taken `max_iter` steps in all."""
-        return self._go_on(Stage.of(runs), max_iter)
+    def advance(self, runs: Sequence[Run[LearnerType]], max_iter: int) -> list[Run[LearnerType]]:
+        """Go on, as one stack, until each run ends or has taken `max_iter` steps in all."""
+        return self.iterate(LoopState.of(runs), max_iter)
 
     def finish(
         self,
-        first: Callable[[], tuple[Run[Model], Note]],
+        first: Callable[[], tuple[Run[LearnerType], Note]],
         max_iter: int,
         checkpoint: Checkpoint | None,
-    ) -> tuple[Run[Model], Note]:
+    ) -> tuple[Run[LearnerType], Note]:
         """Advance the saved run, or else the `first`. A note on how it was found goes with it."""
-        if checkpoint and (saved := checkpoint.read()):
-            stage, note = saved
-            if len(stage.courses[0].history) - 1 > max_iter:
+        saved = checkpoint.read() if checkpoint else None
+        if checkpoint and saved:
+            state, note = saved
+            if len(state.runs[0].history) - 1 > max_iter:
                 raise checkpoint.refusal(f"has taken more steps than max_iter={max_iter}")
         else:
             run, note = first()
@@ -130,71 +210,139 @@ class EM(Generic[Model]):
                 return Run(run.point, run.history), note
             if run.point.log_likelihood == -math.inf:
                 return run, note
-            stage = Stage.of([run])
-        keep = (lambda now, last: checkpoint.write((now, note), last)) if checkpoint else None
-        return self._go_on(stage, max_iter, keep)[0], note
+            state = LoopState.of([run])
+        save = (lambda now, is_last: checkpoint.write((now, note), is_last)) if checkpoint else None
+        return self.iterate(state, max_iter, save)[0], note
 
-    def _go_on(
+    def iterate(
         self,
-        stage: Stage[Model],
+        state: LoopState[LearnerType],
         max_iter: int,
-        keep: Callable[[Stage[Model], bool], None] | None = None,
-    ) -> list[Run[Model]]:
-        em, going, ended = self, list(range(len(stage.courses))), {}
+        save: Callable[[LoopState[LearnerType], bool], None] | None = None,
+    ) -> list[Run[LearnerType]]:
+        """Take two plain steps and a SQUAREM step in turn. Runs leave the stack as they end."""
+        em, active, results = self, list(range(len(state.runs))), {}
         while True:
-            (recent, courses), stops = stage, self.stop.is_set()
-            is_last = [stops or own.converged or len(own.history) > max_iter for own in courses]
-            if keep:
-                keep(stage, all(is_last))
-            if any(is_last):
-                for at, own in enumerate(courses):
-                    if is_last[at]:
-                        point = picked(recent[-1], [at])
-                        ended[going[at]] = Run(point, tuple(own.history), own.converged)
-                if not (rest := [at for at, last in enumerate(is_last) if not last]):
-                    return [ended[run] for run in sorted(ended)]
-                stage = Stage([picked(own, rest) for own in recent], [courses[at] for at in rest])
-                going = [going[at] for at in rest]
-                em = replace(em, e_step=em.e_step_among(going)) if em.e_step_among else em
-            stage = em._leap(stage) if len(stage.recent) == 3 else em._walk(stage)
+            is_stopped = self.stop.is_set()
+            has_ended = [
+                is_stopped or run.converged or run.stalled or len(run.history) > max_iter
+                for run in state.runs
+            ]
+            if save:
+                save(state, all(has_ended))
+            if any(has_ended):
+                rest = []
+                for place, run in enumerate(active):
+                    if has_ended[place]:
+                        results[run] = state.result(place)
+                    else:
+                        rest.append(place)
+                if not rest:
+                    return [results[run] for run in sorted(results)]
+                em, state = em._among(rest), state.picked(rest)
+                active = [active[place] for place in rest]
+            state = em._squarem_step(state) if len(state.recent) == 3 else em._plain_step(state)
 
-    def _walk(self, stage: Stage[Model]) -> Stage[Model]:
-        recent, courses = stage
-        point = self.step(recent[-1])
-        pairs = zip(courses, point.objectives(), strict=True)
-        point = either([own.stepped(new, self.least_gain) for own, new in pairs], point, recent[-1])
+    def _among(self, runs: Sequence[int]) -> Self:
+        """Narrow the loop to these runs of its stack."""
+        if not self.e_step_among:
+            return self
+        members = [self.members[run] for run in runs] if self.members else list(runs)
+        return replace(self, e_step=self.e_step_among(members), members=members)
+
+    # Steps
+
+    def _plain_step(self, state: LoopState[LearnerType]) -> LoopState[LearnerType]:
+        recent, runs = state
+        point, stalled = self.step(recent[-1])
+        is_taken = [
+            run.note_plain_step(objective, self.least_gain, place in stalled)
+            for place, (run, objective) in enumerate(zip(runs, point.objectives(), strict=True))
+        ]
+        point = point.where(is_taken, recent[-1])
         if self.report:
-            self.report("EM steps", len(courses[0].history) - 1, None)
-        return Stage([*recent, point] if self.accelerate else [point], courses)
+            self.report("EM steps", len(runs[0].history) - 1, None)
+        return LoopState([*recent, point] if self.accelerate else [point], runs)
 
-    def _leap(self, stage: Stage[Model]) -> Stage[Model]:
-        """SQUAREM on the statistics, then one plain step to settle.
+    def _squarem_step(self, state: LoopState[Any]) -> LoopState[Any]:
+        """Extrapolate the statistics, and then take one plain step to stabilise the result."""
+        (first, second, third), runs = state
+        lengths = [min(squarem.step_length(*run.history[-3:]), run.step_limit) for run in runs]
+        if max(lengths) <= 1:
+            return LoopState([third], runs)
+        length = stacks.by_state(third.model, lengths)
+        ahead = squarem.extrapolated(first.statistics, second.statistics, third.statistics, length)
+        landed = self.at(third.model.m_step(ahead))
+        is_finite = [math.isfinite(objective) for objective in landed.objectives()]
+        point = self.step(landed)[0] if any(is_finite) else landed
+        is_taken = [
+            run.note_squarem_step(objective if is_finite[place] else math.nan, lengths[place])
+            for place, (run, objective) in enumerate(zip(runs, point.objectives(), strict=True))
+        ]
+        return LoopState([point.where(is_taken, third)], runs)
 
-        With r = s₁ - s₀ and v = s₂ - 2s₁ + s₀, the leap is to s₀ + 2·stride·r + stride²·v.
+    def step(self, point: Point[LearnerType]) -> tuple[Point[LearnerType], list[int]]:
+        """Take an M-step and an E-step, and list the runs that have stalled.
+
+        If the M-step can overshoot, it is damped for just the runs that gain too little by it.
         """
-        recent, courses = stage
-        strides = [min(_stride(*own.history[-3:]), own.reach) for own in courses]
-        if max(strides) <= 1:
-            return Stage(recent[-1:], courses)
-        model: Any = recent[-1].model
-        stride, (first, second, third) = by_state(model, strides), (p.statistics for p in recent)
-        ahead = (
-            first * (stride - 1) ** 2 + third * stride**2 + second * (-2 * stride * (stride - 1))
-        )
-        landed = self.at(model.m_step(ahead.kept_near(third)))
-        sound = [math.isfinite(own) for own in landed.objectives()]
-        settled = self.step(landed) if any(sound) else landed
-        results = zip(courses, sound, settled.objectives(), strides, strict=True)
-        taken = [own.leapt(new if ok else math.nan, size) for own, ok, new, size in results]
-        return Stage([either(taken, settled, recent[-1])], courses)
+        model = point.model
+        result = self.at(model.m_step(point.statistics))
+        pairs = zip(point.objectives(), result.objectives(), strict=True)
+        doubtful = [
+            run
+            for run, (before, after) in enumerate(pairs)
+            if not after - before >= self.least_gain and math.isfinite(before)
+        ]
+        if not (doubtful and isinstance(model, Model) and model.can_overshoot):
+            return result, []
+        damped, stalled = {}, []
+        for run in doubtful:
+            full = result.picked([run])
+            best, is_stalled = self._among([run])._damped_step(point.picked([run]), full)
+            if best is not full:
+                damped[run] = best
+            if is_stalled:
+                stalled.append(run)
+        return result.with_runs(damped), stalled
 
+    def _damped_step(self, point: Point[Any], full: Point[Any]) -> tuple[Point[Any], bool]:
+        """Shorten one run's `full` step until it gains enough, and tell whether the run stalls.
 
-def _stride(first: float, second: float, third: float) -> float:
-    """1 / (1 - rate of convergence). Gains shrink by the rate squared, and have no units.
+        In the last of the damped steps, the families that can overshoot do not move. Whatever
+        that loses is the others' rounding, so it is the baseline for the rest.
+        """
+        rounding = ROUNDING * abs(point.objective)
+        enough = point.objective + (self.least_gain or -rounding)
+        if full.objective >= enough:
+            return full, False
+        has_lost = not full.objective >= point.objective - max(self.least_gain, rounding)
+        best = baseline = full
+        for model in point.model.damped_steps(point.statistics):
+            baseline = self.at(model)
+            if baseline.objective >= enough:
+                return baseline, False
+            if not has_lost:  # nor has it merely jumped to the far side of the optimum
+                return full, False
+            if baseline.objective > best.objective or math.isnan(best.objective):
+                best = baseline
+        noticeable = max(self.least_gain, NOTICEABLE * abs(point.objective))
+        is_harmful = not full.objective >= baseline.objective - noticeable
+        return best, is_harmful and not best.objective > baseline.objective + rounding
 
-    Rounded to a power of √2, so that rounding noise in the objective seldom alters the path.
-    """
-    if not (math.isfinite(first) and first < second < third):
-        return 1.0
-    rate = math.sqrt((third - second) / (second - first))
-    return math.inf if rate >= 1 else 2 ** (round(-2 * math.log2(1 - rate)) / 2)
+    def first_step(self, stack: Any, guess: Any) -> Point[Any]:
+        """Take an M-step from guessed statistics, and an E-step.
+
+        A run that overshoots so far that it has no finite objective is damped until it has one.
+        """
+        result = self.at(stack.m_step(guess))
+        if not stack.can_overshoot:
+            return result
+        damped = {}
+        for run in np.flatnonzero(~np.isfinite(result.objectives())).tolist():
+            alone = result._replace(model=stack, statistics=guess).picked([run])
+            points = map(self._among([run]).at, alone.model.damped_steps(alone.statistics))
+            finite = next((point for point in points if math.isfinite(point.objective)), None)
+            if finite is not None:
+                damped[run] = finite
+        return result.with_runs(damped)

@@ -1,76 +1,61 @@
-"""Checks of the estimators' arguments."""
+"""The checked settings of one fit."""
 
-import math
-import numbers
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from softcount import checks
+from softcount.checks import generator as generator  # SHIM
+from softcount.checks import interval as interval  # SHIM
+from softcount.checks import number as number  # SHIM
+from softcount.checks import one_of as one_of  # SHIM
+from softcount.checks import threads as threads  # SHIM
+from softcount.checks import whole as whole  # SHIM
 from softcount.errors import SoftcountError
 from softcount.families.base import PriorRule
-from softcount.threads import Threads
+from softcount.families.entries import Entries
+from softcount.learning.checkpoints import Watch
+from softcount.learning.progress import Report
+from softcount.models.source import Assumptions
 
 
-def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
-        or not least <= int(value) <= most
-    ):
-        limits = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
-        raise SoftcountError(f"{name} must be a whole number, {limits}, not {value!r}.")
-    return int(value)
+@dataclass(frozen=True)
+class FitSettings:
+    rule: PriorRule
+    n_init: int | None  # None leaves it to the search, and 0 begins at the labelled rows alone
+    max_iter: int
+    tol: float  # the least gain of a step, per unit of weight
+    accelerate: bool
+    random: np.random.Generator
+    report: Report | None
+    start: Entries = field(default_factory=dict)
+    fixed: Entries = field(default_factory=dict)
+    watch: Watch = field(default_factory=Watch)
+
+    @property
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self.rule, self.start, self.fixed, self.n_init)
 
 
-def number(name: str, value: Any, least: float = -math.inf) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not (math.isfinite(value) and least <= float(value))
-    ):
-        limits = f", {least} or more" if least > -math.inf else ""
-        raise SoftcountError(f"{name} must be a finite number{limits}, not {value!r}.")
-    return float(value)
+def prior_rule(
+    estimate: object, smoothing: object, default: float | None, n_states: int
+) -> PriorRule:
+    """Turn the arguments `estimate` and `smoothing`, which has a `default`, into the weak prior."""
+    if checks.one_of("estimate", estimate, ("ml", "map", "bayes")) == "ml":
+        if smoothing is not None:
+            raise SoftcountError(
+                "smoothing is a prior, so it needs estimate='map' or 'bayes', not 'ml'."
+            )
+        return PriorRule(0.0, None)
+    pseudo_count = default if smoothing is None else checks.number("smoothing", smoothing, 0)
+    if estimate == "bayes" and pseudo_count == 0:
+        raise SoftcountError("Under estimate='bayes', smoothing must be above 0.")
+    return PriorRule(1 / n_states, pseudo_count, estimate == "bayes")
 
 
-def interval(value: Any) -> float:
-    if not 0 < (share := number("interval", value)) < 1:
-        raise SoftcountError(f"interval is a probability between 0 and 1, as 0.95, not {value}.")
-    return share
-
-
-def one_of(name: str, value: Any, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise SoftcountError(
-            f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
-        )
-    return value
-
-
-def prior_rule(estimate: Any, smoothing: Any, default: float | None, n_states: int) -> PriorRule:
-    if one_of("estimate", estimate, ("ml", "map", "bayes")) != "ml":
-        smoothing = default if smoothing is None else number("smoothing", smoothing, 0)
-        if estimate == "bayes" and smoothing == 0:
-            raise SoftcountError("Under estimate='bayes', smoothing must be above 0.")
-        return PriorRule(1 / n_states, smoothing, estimate == "bayes")
-    if smoothing is not None:
-        raise SoftcountError(
-            "smoothing is a prior, so it needs estimate='map' or 'bayes', not 'ml'."
-        )
-    return PriorRule(0.0, None)
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    if random_state is not None and not isinstance(random_state, np.random.Generator):
-        whole("random_state", random_state, 0)
-    return np.random.default_rng(random_state)
-
-
-def threads(n_jobs: Any) -> Threads:
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise SoftcountError(
-            f"n_jobs must be a number of threads, or -1 or None for all, not {n_jobs!r}."
-        )
-    return Threads(None if n_jobs is None else int(n_jobs))
+def remaining(forget: object) -> float:
+    """Turn the argument `forget` into the fraction of their weight that earlier rows keep."""
+    fraction = checks.number("forget", forget, 0)
+    if fraction >= 1:
+        raise SoftcountError(f"forget must be from 0 to below 1, not {forget!r}.")
+    return 1 - fraction

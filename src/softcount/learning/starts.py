@@ -1,47 +1,34 @@
-"""Many short starts, of which the best are finished. On a subsample when the data are large."""
+"""Multi-start: many short runs, of which the best are finished. Large data are subsampled."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from itertools import pairwise
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Flags
-from softcount.families.product import Product, Statistics
+from softcount.families.product import Statistics
+from softcount.learning import stacks
 from softcount.learning.em import EM, Run
-from softcount.learning.passes import Passes
-from softcount.learning.plan import FitSettings
-from softcount.learning.stacks import by_state, repeated, repeated_statistics, shared_out
+from softcount.learning.settings import FitSettings
+from softcount.models.source import InitializationSample, ModelType
 from softcount.threads import SERIAL
 
 Item = TypeVar("Item")
-Model = TypeVar("Model", bound=Product)
 
 ROUND = 40  # starts in a round; the best fifth of them are finished
 FEWEST_FINALISTS = 8
 SHORT_STEPS = (12, 50, 100)  # in each round
 SAME_OPTIMUM = 1e-6  # per unit of weight
 ROUGH_TOL = 1e-8  # enough to compare finalists, where passes are dear
-# On a sample, finer differences than these are lost in the noise of sampling.
-SAMPLE_TOL, SAME_ON_SAMPLE = 1e-6, 1e-4
+# On a subsample, finer differences than these are lost in the noise of sampling.
+SUBSAMPLE_TOL, SAME_ON_SUBSAMPLE = 1e-6, 1e-4
 CHEAP_PASS = 400_000  # cells × states; below this, more rounds of starts are affordable
-# Starts take turns: (careful k-means?, share of the pooled statistics blended in). Some blur is
-# needed, as EM cannot undo a count of zero, and much of it suits classes that overlap.
+# Starts take turns: (careful k-means?, fraction of the pooled statistics blended in). Some blend
+# is needed, as EM cannot undo a count of zero, and much of it suits classes that overlap.
 STYLES = ((True, 0.01), (False, 0.6), (False, 0.3))
-
-
-class InitializationSample(NamedTuple):
-    """The rows that starts compete on."""
-
-    passes: Passes
-    # The statistics of guessed states for a stack: a generator for each model, and careful or not.
-    guess: Callable[[Any, Sequence[np.random.Generator], Flags], Statistics]
-    pooled: Statistics  # the same in every state
-    weight: float
-    work: int  # of one pass, in cells × states
-    is_sample: bool
-    stack_size: int = 1
 
 
 class StartCounts(NamedTuple):
@@ -50,139 +37,153 @@ class StartCounts(NamedTuple):
     at_best: int = 1
 
 
-class Ranked(NamedTuple):
-    """A run, and what it is sorted by: lower is better."""
-
-    rejected: bool
+class RankedRun(NamedTuple, Generic[ModelType]):
+    is_rejected: bool
     loss: float
-    run: Run[Any]
+    run: Run[ModelType]
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """What runs are sorted by. Lower is better."""
+        return self.is_rejected, self.loss
 
 
-def _ranked(run: Run[Any], plan: FitSettings) -> Ranked:
-    """A collapsed state is credited only with a typical width.
+def _ranked(run: Run[ModelType], settings: FitSettings) -> RankedRun[ModelType]:
+    """Credit a collapsed state only with a typical width.
 
     Under maximum likelihood it is no estimate at all, so such runs come last.
     """
-    pairs = zip(run.point.model.families, run.point.statistics.parts, strict=True)
-    degenerate_log_likelihood = sum(
-        family.degenerate_log_likelihood(own).sum() for family, own in pairs
-    )
-    return Ranked(
-        bool(degenerate_log_likelihood and not plan.rule.pseudo_rows),
-        degenerate_log_likelihood - run.point.objective,
-        run,
-    )
-
-
-def _place(ranked: Ranked) -> tuple[bool, float]:
-    return ranked.rejected, ranked.loss
+    model, statistics, _, objective = run.point
+    if math.isnan(objective):
+        return RankedRun(True, math.inf, run)
+    pairs = zip(model.families, statistics.parts, strict=True)
+    unearned = sum(family.degenerate_log_likelihood(sums).sum() for family, sums in pairs)
+    return RankedRun(bool(unearned and not settings.rule.pseudo_rows), unearned - objective, run)
 
 
 def search(
-    model: Model,
-    field: InitializationSample,
-    em: EM[Model],
-    unit_row: Statistics,
-    plan: FitSettings,
-) -> tuple[Run[Model], StartCounts]:
-    """The best start, finished. See `best_start`."""
-    best, tally = best_start(model, field, em, unit_row, plan)
-    return em.advance([best], plan.max_iter)[0], tally
+    model: ModelType,
+    sample: InitializationSample,
+    em: EM[ModelType],
+    mean_row: Statistics,
+    settings: FitSettings,
+) -> tuple[Run[ModelType], StartCounts]:
+    """Find the best start as `best_start` does, and finish it on all the rows."""
+    best, counts = best_start(model, sample, em, mean_row, settings)
+    return em.advance([best], settings.max_iter)[0], counts
 
 
 def best_start(
-    model: Model,
-    field: InitializationSample,
-    em: EM[Model],
-    unit_row: Statistics,
-    plan: FitSettings,
-) -> tuple[Run[Model], StartCounts]:
-    """`model` has its prior, its held parameters, and otherwise the pooled estimates.
+    model: ModelType,
+    sample: InitializationSample,
+    em: EM[ModelType],
+    mean_row: Statistics,
+    settings: FitSettings,
+) -> tuple[Run[ModelType], StartCounts]:
+    """Let starts compete on the sample, and give the best as a run for `em` to go on with.
 
-    `em` runs on all the rows, and `unit_row` is their pooled statistics per unit of weight.
+    `model` has its prior, its fixed parameters, and otherwise the pooled estimates. `em` runs on
+    all the rows, and `mean_row` is their pooled statistics per unit of weight.
     """
-    contest = MultiStart(model, field, plan)
-    runs, tally = contest.optima()
-    if field.is_sample:
-        trace = unit_row * (1e-6 * field.weight)  # keeps levels that the sample lacks possible
-        begun = [em.begin(r.point.model.m_step(r.point.statistics + trace)) for r in runs[:3]]
-        best = min((_ranked(run, plan) for run in begun), key=_place).run
-    else:
-        is_final = contest.em.least_gain <= em.least_gain * (1 + 1e-9)
-        best = runs[0] if is_final else replace(runs[0], converged=False)
-    return best, tally
+    multi_start = MultiStart(model, sample, settings)
+    runs, counts = multi_start.optima()
+    if sample.is_subsample:
+        trace = mean_row * (1e-6 * sample.weight)  # keeps levels that the sample lacks possible
+        points = [em.first_step(run.point.model, run.point.statistics + trace) for run in runs[:3]]
+        candidates = [_ranked(Run.at(point), settings) for point in points]
+        return min(candidates, key=lambda ranked: ranked.rank).run, counts
+    is_final = multi_start.em.least_gain <= em.least_gain * (1 + 1e-9)
+    return runs[0] if is_final else replace(runs[0], converged=False), counts
 
 
-class MultiStart:
-    """Starts on one field, in stacks. Each stack runs on one thread, and threads share them out."""
+class MultiStart(Generic[ModelType]):
+    """Starts on one sample, in stacks. Each stack runs on one thread."""
 
-    def __init__(self, model: Product, field: InitializationSample, plan: FitSettings) -> None:
-        self.model, self.field, self.plan = model, field, plan
-        self.is_cheap = field.work < CHEAP_PASS
-        tol = max(plan.tol, 0 if self.is_cheap or not plan.tol else ROUGH_TOL)
-        tol = max(tol, SAMPLE_TOL) if field.is_sample and plan.tol else tol
-        e_step = field.passes.on(SERIAL).e_step
-        self.em = EM(e_step, tol * field.weight, plan.accelerate, stop=plan.watch.stop)
+    def __init__(
+        self, model: ModelType, sample: InitializationSample, settings: FitSettings
+    ) -> None:
+        self.model, self.sample, self.settings = model, sample, settings
+        self.is_cheap = sample.work < CHEAP_PASS
+        self.stack_size = 1
+        if sample.takes_stacks:
+            self.stack_size = stacks.stack_size(model, sample.n_rows, sample.work)
+        tol = settings.tol
+        if tol and not self.is_cheap:
+            tol = max(tol, ROUGH_TOL)
+        if tol and sample.is_subsample:
+            tol = max(tol, SUBSAMPLE_TOL)
+        e_step = sample.passes.on(SERIAL).e_step
+        self.em: EM[ModelType] = EM(
+            e_step, tol * sample.weight, settings.accelerate, stop=settings.watch.stop
+        )
 
-    def optima(self) -> tuple[list[Run[Any]], StartCounts]:
-        """One finished run per distinct optimum, best first.
+    def optima(self) -> tuple[list[Run[ModelType]], StartCounts]:
+        """Find one finished run per distinct optimum, best first.
 
         By default, where passes are cheap, further rounds of longer starts follow unless nearly
         all the finalists agree.
         """
-        size, tried, finished = self.plan.n_init or ROUND, 0, list[Ranked]()
-        for steps in SHORT_STEPS:
-            seeds = list(enumerate(self.plan.random.spawn(size)))
-            most = max(FEWEST_FINALISTS, size // 5)
-            leaders = self._best("Short starts", partial(self._short, steps), seeds, most)
-            finished += self._best("Finishing", self._finish, leaders, len(leaders))
-            finished.sort(key=_place)
-            tried += size
-            at_best = 1 + sum(self._alike(finished[0], other) for other in finished[1:])
-            is_done = self.plan.n_init or not self.is_cheap or self.em.stop.is_set()
-            if is_done or at_best >= len(leaders) - 1:
+        n_starts, n_tried = self.settings.n_init or ROUND, 0
+        n_finalists = max(FEWEST_FINALISTS, n_starts // 5)
+        finished: list[RankedRun[ModelType]] = []
+        for n_steps in SHORT_STEPS:
+            seeds = list(enumerate(self.settings.random.spawn(n_starts)))
+            finalists = self._best(
+                "Short starts", partial(self._short, n_steps), seeds, n_finalists
+            )
+            finished += self._best("Finishing", self._finish, finalists, len(finalists))
+            finished.sort(key=lambda ranked: ranked.rank)
+            n_tried += n_starts
+            n_at_best = 1 + sum(self._are_alike(finished[0], other) for other in finished[1:])
+            is_last = self.settings.n_init or not self.is_cheap or self.em.stop.is_set()
+            if is_last or n_at_best >= len(finalists) - 1:
                 break
-        runs = [
-            own.run
-            for at, own in enumerate(finished)
-            if not at or not self._alike(finished[at - 1], own)
+        runs = [finished[0].run]
+        runs += [
+            worse.run for better, worse in pairwise(finished) if not self._are_alike(better, worse)
         ]
-        return runs, StartCounts(tried, len(finished), at_best)
+        return runs, StartCounts(n_tried, len(finished), n_at_best)
 
-    def _alike(self, one: Ranked, other: Ranked) -> bool:
-        near = (SAME_ON_SAMPLE if self.field.is_sample else SAME_OPTIMUM) * self.field.weight
-        return bool(one.loss == other.loss or abs(one.loss - other.loss) <= near)
+    def _are_alike(self, one: RankedRun[ModelType], other: RankedRun[ModelType]) -> bool:
+        tolerance = SAME_ON_SUBSAMPLE if self.sample.is_subsample else SAME_OPTIMUM
+        if one.loss == other.loss:  # as infinite ones can be
+            return True
+        return bool(abs(one.loss - other.loss) <= tolerance * self.sample.weight)
 
     def _short(
-        self, steps: int, seeds: Sequence[tuple[int, np.random.Generator]]
-    ) -> list[Run[Any]]:
+        self, n_steps: int, seeds: Sequence[tuple[int, np.random.Generator]]
+    ) -> list[Run[ModelType]]:
         turns, randoms = zip(*seeds, strict=True)
-        careful, blurs = zip(*(STYLES[turn % len(STYLES)] for turn in turns), strict=True)
-        stack = repeated(self.model, len(seeds))
-        pooled = repeated_statistics(self.model, self.field.pooled, len(seeds))
-        guessed, blur = self.field.guess(stack, randoms, np.array(careful)), by_state(stack, blurs)
-        first = stack.m_step(guessed * (1 - blur) + pooled * blur)
-        return self.em.runs_from(first, min(steps, self.plan.max_iter))
+        careful, blends = zip(*(STYLES[turn % len(STYLES)] for turn in turns), strict=True)
+        stack = stacks.repeated(self.model, len(seeds))
+        pooled = stacks.repeated_statistics(self.model, self.sample.pooled, len(seeds))
+        guess = self.sample.guess(stack, randoms, np.array(careful))
+        blend = stacks.by_state(stack, blends)
+        point = self.em.first_step(stack, guess * (1 - blend) + pooled * blend)
+        return self.em.runs_at(point, min(n_steps, self.settings.max_iter))
 
-    def _finish(self, leaders: Sequence[Ranked]) -> list[Run[Any]]:
-        return self.em.advance([own.run for own in leaders], self.plan.max_iter)
+    def _finish(self, finalists: Sequence[RankedRun[ModelType]]) -> list[Run[ModelType]]:
+        return self.em.advance([ranked.run for ranked in finalists], self.settings.max_iter)
 
     def _best(
         self,
         stage: str,
-        work: Callable[[Sequence[Item]], list[Run[Any]]],
+        work: Callable[[Sequence[Item]], list[Run[ModelType]]],
         items: Sequence[Item],
         most: int,
-    ) -> list[Ranked]:
-        stacks, threads = shared_out(
-            items, self.field.stack_size, self.field.work, self.field.passes.threads
+    ) -> list[RankedRun[ModelType]]:
+        """Make a run of each item, a stack at a time, and keep the `most` best."""
+        shared, threads = stacks.shared_out(
+            items, self.stack_size, self.sample.work, self.sample.passes.threads
         )
-        kept, done = list[Ranked](), 0
-        for runs in threads.map(work, stacks):
+        kept: list[RankedRun[ModelType]] = []
+        done = 0
+        for runs in threads.map(work, shared):
             for run in runs:  # ranking can only lower a run, so most need none
-                if len(kept) < most or (False, -run.point.objective) < _place(kept[-1]):
-                    kept = sorted([*kept, _ranked(run, self.plan)], key=_place)[:most]
+                if len(kept) < most or (False, -run.point.objective) < kept[-1].rank:
+                    kept.append(_ranked(run, self.settings))
+                    kept = sorted(kept, key=lambda ranked: ranked.rank)[:most]
             done += len(runs)
-            if self.plan.report:
-                self.plan.report(stage, done, len(items))
+            if self.settings.report:
+                self.settings.report(stage, done, len(items))
         return kept

@@ -14,12 +14,12 @@ from softcount.threads import Threads, spans
 
 class Inferred(NamedTuple):
     span: slice
-    posterior: Floats  # (states, rows); the shares, or the label, for an impossible row
+    posterior: Floats  # (states, rows); the mixing weights, or the label, for an impossible row
     scores: Floats
 
 
 def infer(model: MixtureModel, rows: Rows, threads: Threads) -> Iterator[Inferred]:
-    """Block after block, in order. The rows' weights play no part."""
+    """Infer the states block after block, in order. The rows' weights play no part."""
 
     def visit(span: slice) -> Inferred:
         block = model.block(rows[span])
@@ -27,11 +27,11 @@ def infer(model: MixtureModel, rows: Rows, threads: Threads) -> Iterator[Inferre
             block._replace(weights=np.ones(len(block.weights)))
         )
         if total == -np.inf:
-            shares = model.prior_shares(rows[span])
+            prior = model.mixing_weights_by_row(rows[span])
             for row in np.flatnonzero(scores == -np.inf):
                 known = -1 if block.labels is None else block.labels[row]
                 posterior[:, row] = (
-                    shares[:, row] if known < 0 else np.arange(model.n_states) == known
+                    prior[:, row] if known < 0 else np.arange(model.n_states) == known
                 )
         return Inferred(span, posterior, scores)
 
@@ -46,7 +46,7 @@ def score_rows(model: MixtureModel, rows: Rows, threads: Threads) -> Floats:
 
 
 def log_posterior(model: MixtureModel, rows: Rows, threads: Threads) -> tuple[Floats, int]:
-    """(rows, states), exact where the posterior itself underflows; and how many are impossible."""
+    """Compute (rows, states) logs, exact where the posterior underflows; count impossible rows."""
     result, impossible = np.empty((len(rows), model.n_states)), 0
     for span, posterior, scores in infer(model, rows, threads):
         joint = model.log_probability(model.prepare(rows[span].values), len(scores))
@@ -62,15 +62,15 @@ def draw_states(posterior: Floats, random: np.random.Generator) -> Integers:
 
 
 def complete(
-    model: StateModel, rows: Rows, beliefs: Iterable[Inferred], random: np.random.Generator | None
+    model: StateModel, rows: Rows, inferred: Iterable[Inferred], random: np.random.Generator | None
 ) -> tuple[list[Values], Integers, int]:
-    """The rows with their gaps filled, their states, and how many rows are impossible.
+    """Fill the rows' gaps, and give their states and the number of impossible rows too.
 
     With `random`, a row's state and gaps are one joint draw. Otherwise each is its own best value.
     """
     pieces, states, impossible = [], np.empty(len(rows), np.intp), 0
-    for span, posterior, scores in beliefs:
-        pairs = list(zip(model.families, model.inputs(rows[span].values), strict=True))[1:]
+    for span, posterior, scores in inferred:
+        pairs = model.emission_inputs(rows[span].values)
         if random:
             states[span] = draw_states(posterior, random)
             pieces.append([family.draw(values, states[span], random) for family, values in pairs])
@@ -84,6 +84,6 @@ def complete(
 def draw_rows(
     model: StateModel, rows: Rows, states: Integers, random: np.random.Generator
 ) -> list[Values]:
-    """Per family, the rows drawn from their states. They show only what is conditioned on."""
-    pairs = list(zip(model.families, model.inputs(rows.values), strict=True))[1:]
+    """Draw each emission's cells from the states, for rows that show only their predictors."""
+    pairs = model.emission_inputs(rows.values)
     return [family.draw(values, states, random) for family, values in pairs]

@@ -11,45 +11,60 @@ from softcount.families.product import Statistics, families_for
 from softcount.families.roles import Design, Roles
 from softcount.kernels.posterior import normalize
 from softcount.models.logit import LogitWeights
+from softcount.models.row_source import RowSource
+from softcount.models.source import RowName
 from softcount.models.states import Block, StateModel
 from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
+from softcount.tables.subsampling import joined
+from softcount.threads import Threads
 
 
 class MixtureModel(StateModel):
-    """The product of the shares and the columns' families."""
+    """The product of the mixing weights and the columns' families."""
 
     @classmethod
     def blank(
-        cls, columns: Sequence[Column], n_states: int, covariance: str, plain_shares: bool = False
+        cls, columns: Sequence[Column], n_states: int, covariance: str, plain_weights: bool = False
     ) -> Self:
-        """A model with its layout but no parameters."""
-        shares: Family = MixingWeights((), n_states, plain=plain_shares)
-        if covariates := Roles.of(columns).covariates:
-            shares = LogitWeights((), n_states, covariates=Design(columns, covariates))
-        return cls((shares, *families_for(columns, n_states, covariance)))
+        """Make a model with its layout but no parameters."""
+        weights: Family = MixingWeights((), n_states, plain=plain_weights)
+        covariates = Roles.of(columns).covariates
+        if covariates:
+            weights = LogitWeights((), n_states, covariates=Design(columns, covariates))
+        return cls((weights, *families_for(columns, n_states, covariance)))
 
     @property
-    def shares(self) -> Floats:
-        return self.families[0].parameters["weight"][:, 0]
+    def mixing_weights(self) -> Floats:
+        return self.latent.parameters["weight"][:, 0]
 
-    def prior_shares(self, rows: Rows) -> Floats:
-        """(states, rows): given only the rows' covariates, if there are any."""
-        shares, logs = self.families[0], np.zeros((self.n_states, len(rows)))
-        shares.add_log_probability(shares.prepare(self.inputs(rows.values)[0]), logs)
+    def mixing_weights_by_row(self, rows: Rows) -> Floats:
+        """Compute p(state | the row's covariates, if there are any), as (states, rows)."""
+        logs = np.zeros((self.n_states, len(rows)))
+        self.latent.add_log_probability(self.latent.prepare(self.inputs(rows.values)[0]), logs)
         return np.exp(logs)
 
+    prior_shares = mixing_weights_by_row  # SHIM
+
+    def source(self, data: Rows, threads: Threads, row_name: RowName = str) -> RowSource:
+        return RowSource(self, data, threads, row_name)
+
+    def joined_source(self, samples: Sequence[Rows], threads: Threads) -> RowSource:
+        return self.source(joined(samples), threads)
+
     def posterior(self, block: Block) -> tuple[Floats, Floats, Totals]:
-        """weight × p(state | row), each row's log probability, and their weighted sum."""
-        joint = self.log_evidence(block)
+        """Compute weight × p(state | row), each row's log probability, and their weighted sum."""
+        joint = self.state_log_likelihoods(block)
         scores, totals = np.empty((self.n_models, joint.shape[1])), np.zeros(self.n_models)
         normalize(joint, read_only(np.atleast_2d(block.weights)), scores, totals)
-        return (
-            (joint, scores, totals) if self.n_models > 1 else (joint, scores[0], float(totals[0]))
-        )
+        if self.n_models > 1:
+            return joint, scores, totals
+        return joint, scores[0], float(totals[0])
 
     def e_step(self, block: Block) -> tuple[Statistics, Totals]:
-        """The E-step: soft counts and the log-likelihood."""
-        weights, _, log_likelihood = self.posterior(block)
-        return self.statistics(block.parts, weights), log_likelihood
+        responsibilities, _, log_likelihood = self.posterior(block)
+        return self.statistics(block.parts, responsibilities), log_likelihood
+
+    def log_likelihood(self, block: Block) -> float:
+        return float(self.posterior(block)[2])

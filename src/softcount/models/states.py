@@ -1,94 +1,283 @@
 """What models share whose rows each have one state, wherever the states come from."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers
-from softcount.families.gaussian.joint import JointGaussian
-from softcount.families.product import Product, Statistics
+from softcount.arrays import Floats, Integers, Values, pairwise_sum
+from softcount.families.product import Statistics
 from softcount.kernels.tiles import TILE
-from softcount.tables.encoding import Rows
+from softcount.models.base import Degeneracies, Model
+from softcount.models.source import (
+    Assumptions,
+    Initialization,
+    InitializationSample,
+    Passes,
+    RowName,
+    Source,
+    samples_of_parts,
+)
+from softcount.tables.encoding import Rows, blank
+from softcount.tables.parts.base import Parts, Whole
+from softcount.tables.subsampling import scale_sample, subsample_size
+from softcount.threads import SERIAL, Threads
 
 IN_CACHE = 1 << 17  # numbers
 AT_MOST = 1 << 21  # numbers in any one working array
+TRACE = 0.01  # of a pooled row, which keeps every row possible at the start
+
+StateModelType = TypeVar("StateModelType", bound="StateModel")
 
 
 class Block(NamedTuple):
-    parts: tuple[Any, ...]
+    parts: tuple[Any, ...]  # what each family has prepared
     weights: Floats  # (rows,), or for a stack of refits (models, rows)
     labels: Integers | None  # (rows,), or to count for a stack (models, rows)
 
 
-class StateModel(Product, ABC):
-    """A first family that says where the states come from, times the columns' families."""
+class StateSource(Source[StateModelType]):
+    """A source whose rows can be counted under given states."""
+
+    passes: Passes
+
+    @abstractmethod
+    def count(self, model: StateModelType, labels: Integers | None) -> Statistics:
+        """Count the labelled rows. With no labels at all, count all rows as one state."""
+
+    @abstractmethod
+    def initialization_sample(
+        self, model: StateModelType, random: np.random.Generator
+    ) -> InitializationSample:
+        """Prepare these rows, or a subsample if they are many, for starts to compete on."""
+
+
+class _SourceTotals(NamedTuple):
+    n_rows: int
+    n_cells: int
+    weight: float
+    unlabelled_weight: float
+    n_labelled_parts: int  # all of the parts have labels, be they all unknown, or none has
+
+    @classmethod
+    def of(cls, source: Source[Any]) -> Self:
+        rows = source.rows
+        n_cells, weight = sum(values.size for values in rows.values), float(rows.weights.sum())
+        if rows.labels is None:
+            return cls(len(rows), n_cells, weight, weight, 0)
+        return cls(len(rows), n_cells, weight, float(rows.weights[rows.labels < 0].sum()), 1)
+
+
+class StateModel(Model):
+    """A model with one state per row. Before it has parameters, it is its own `Specification`."""
+
+    impossible_message = (
+        "The given parameters make {} impossible. Give its values, and its label if it has one, "
+        "a probability above 0."
+    )
 
     @property
     @abstractmethod
-    def shares(self) -> Floats:
+    def mixing_weights(self) -> Floats:
         """Each state's probability, for a row about which nothing is known."""
 
-    def shares_given(self, statistics: Statistics | None) -> Floats:
-        """The shares by which to rank and describe the states, after counting these rows."""
-        return self.shares
+    def mixing_weights_given(self, statistics: Statistics | None) -> Floats:
+        """Give the weights by which to rank and describe the states, after counting these rows."""
+        return self.mixing_weights
+
+    def state_weights(self, statistics: Statistics) -> Floats:
+        """Sum the weight of the rows in each state."""
+        return self.latent_statistics(statistics)["rows"][:, 0]
+
+    @property
+    def shares(self) -> Floats:  # SHIM
+        return self.mixing_weights
+
+    def shares_given(self, statistics: Statistics | None) -> Floats:  # SHIM
+        return self.mixing_weights_given(statistics)
 
     @property
     def is_symmetric(self) -> bool:
         """Whether the states could swap places, as far as the layout and the priors go."""
         states = np.arange(self.n_states)
-        orders = np.roll(states, 1), np.append(states[1::-1], states[2:])  # these yield any order
-        return all(
-            np.array_equal(own, family.stated[part], equal_nan=True)
+        rotation, swap = np.roll(states, 1), np.append(states[1::-1], states[2:])
+        priors = [
+            family.statistics_type(family.user_prior)
             for family in self.families
-            if family.stated
-            for order in orders
-            for part, own in family.statistics_type(family.stated).reordered(order).parts.items()
+            if family.user_prior
+        ]
+        return all(
+            np.array_equal(values, prior[part], equal_nan=True)
+            for prior in priors
+            for order in (rotation, swap)  # these generate every permutation
+            for part, values in prior.reordered(order).parts.items()
         )
 
     @property
     def counts_exactly(self) -> bool:
-        """Whether known states leave nothing hidden. Gaps among joint columns would be,
-        and shares that depend on covariates take steps to find.
+        """Whether counting fits the model once the states are known.
+
+        It does not if empty cells stay latent, or if the mixing weights depend on covariates.
         """
-        is_joint = any(isinstance(family, JointGaussian) for family in self.families)
-        return not is_joint and not self.families[0].design
+        return not any(family.hides_cells for family in self.emissions) and not self.latent.design
+
+    def degeneracies(self, statistics: Statistics, row_weight: float) -> Degeneracies:
+        rows = self.state_weights(statistics) / min(1, row_weight)
+        # Under a posterior an unused state keeps a trace of the rows, and a few are no trouble.
+        fewest, enough = (0.5, 10) if self.keeps_posterior else (0.01, 0.01)
+        is_collapsed = (self.degenerate_log_likelihood(statistics) > 0) & (rows >= enough)
+        return Degeneracies(
+            collapsed=tuple(np.flatnonzero(is_collapsed).tolist()),
+            emptied=tuple(np.flatnonzero(rows < fewest).tolist()),
+        )
+
+    # Blocks
+
+    @abstractmethod
+    def source(self, data: Any, threads: Threads, row_name: RowName = str) -> StateSource[Self]:
+        """Lay out encoded rows, or sequences of them, for the passes of a fit."""
+
+    @abstractmethod
+    def joined_source(self, samples: Sequence[Any], threads: Threads) -> StateSource[Self]:
+        """Lay out the samples that several sources drew, as one source."""
 
     def block_size(self, rows: Rows) -> int:
-        """Rows per block: states × rows stays in cache, yet outweighs the statistics it makes."""
-        slots = sum(f.width(part) for f in self.families for part in f.statistic_parts)
-        cells, states = rows.cells_per_row, self.n_states
-        size = max(min(IN_CACHE // states, 4 * IN_CACHE // cells), 8 * slots // cells)
-        # Among joint columns, every gap holds a fill for every state.
-        widest = max(states, cells) if self.counts_exactly else cells * max(states, 8)
-        widest += states * sum(len(f.design.terms) for f in self.families if f.design)
-        size = min(size, 32_768, AT_MOST // widest)
+        """Choose rows per block: states × rows stays in cache, yet outweighs its statistics."""
+        n_slots = sum(
+            family.width(part) for family in self.families for part in family.statistic_parts
+        )
+        n_terms = sum(len(family.design.terms) for family in self.families if family.design)
+        n_cells, n_states = rows.cells_per_row, self.n_states
+        size = max(min(IN_CACHE // n_states, 4 * IN_CACHE // n_cells), 8 * n_slots // n_cells)
+        # A latent cell holds a fill for every state.
+        widest = max(n_states, n_cells) if self.counts_exactly else n_cells * max(n_states, 8)
+        size = min(size, 32_768, AT_MOST // (widest + n_states * n_terms))
         return TILE * (size // TILE | 1)
 
     def block(self, rows: Rows) -> Block:
         return Block(self.prepare(rows.values), rows.weights, rows.labels)
 
-    def log_evidence(self, block: Block) -> Floats:
-        """(states, rows): the families' log probabilities, and -inf against a label."""
+    def state_log_likelihoods(self, block: Block) -> Floats:
+        """Sum the families' log probabilities as (states, rows), with -inf against a label."""
         logs = self.log_probability(block.parts, block.weights.shape[-1])
         if block.labels is not None:
-            others = block.labels != self._own_states()
-            logs[(block.labels >= 0) & others] = -np.inf
+            is_other = block.labels != self._states_within_models()
+            logs[(block.labels >= 0) & is_other] = -np.inf
         return logs
 
     def count(self, block: Block) -> Statistics:
-        """Hard counts of the labelled rows. With no labels at all, of all rows as one state."""
+        """Count the labelled rows. With no labels at all, count all rows as one state."""
         if block.labels is None:
             return self.statistics(block.parts, np.array(block.weights)[None])
-        states = self._own_states().reshape(self.n_models, -1, 1)
+        states = self._states_within_models().reshape(self.n_models, -1, 1)
         members = (block.labels[..., None, :] == states).reshape(self.n_states, -1)
         return self.statistics(block.parts, members * block.weights)
 
-    def _own_states(self) -> Integers:
-        """(states, 1): each state's place in its own model."""
+    def count_blocks(self, passes: Passes, labels: Integers | None) -> Statistics:
+        """Count all the blocks, under these labels in place of theirs."""
+        blocks, start = [], 0
+        for block in passes.blocks:
+            span = slice(start, start + len(block.weights))
+            blocks.append(block._replace(labels=None if labels is None else labels[..., span]))
+            start = span.stop
+        return Passes(blocks, passes.threads).total(self.count)
+
+    def _states_within_models(self) -> Integers:
+        """Give the place of each state of a stack within its model, as (states, 1)."""
         return np.arange(self.n_states)[:, None] % (self.n_states // self.n_models)
 
+    # The beginning of a fit
 
-def state_weights(statistics: Statistics) -> Floats:
-    """The weight of rows that each state holds."""
+    def initialize(
+        self,
+        sources: Parts[StateSource[Self]],
+        assumptions: Assumptions,
+        past: Statistics | None,
+        threads: Threads,
+    ) -> Initialization[Self]:
+        """Set the prior from the rows, those of the `past` included, and say where to begin."""
+        totals = _SourceTotals(*sources.total(_SourceTotals.of, pairwise_sum))
+        has_labels = totals.n_labelled_parts > 0
+        is_supervised = has_labels and not totals.unlabelled_weight
+        is_exact = is_supervised and self.counts_exactly and not assumptions.start
+
+        counts = self._count_parts(sources, by_label=is_supervised)
+        pooled = self.pool(counts)
+        known = counts if is_supervised else None  # statistics by state, for the prior's scale
+        if past:
+            pooled += self.pool(past)
+            known = counts + past if is_exact else past
+        values = None if known else scale_sample(sources.map(lambda source: source.rows)).values
+        model = self._with_prior_and_pooled_estimates(assumptions, pooled, known, values, threads)
+
+        weight = float(self.state_weights(pooled).sum())
+        is_anchored = assumptions.start or past or is_supervised
+        draw_sample = guess = None
+        if is_exact:
+            guess = known
+        elif assumptions.n_init != 0 and self.n_states > 1 and not is_anchored:
+            draw_sample = partial(model._initialization_sample, sources, totals, threads)
+        elif (past or has_labels) and not assumptions.start:
+            guess = pooled * (TRACE * min(weight, 1) / weight)
+            if has_labels:
+                guess += model._count_parts(sources, by_label=True)
+            if past:
+                guess += past
+
+        has_identity = assumptions.start or assumptions.fixed or past or has_labels
+        state_order = _largest_first if self.is_symmetric and not has_identity else None
+        passes = sources.map(lambda source: source.passes)
+        return Initialization(
+            model, passes, pooled, weight, draw_sample, guess, is_exact, state_order
+        )
+
+    def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> Self:
+        """Set the prior and take an M-step, for rows that are known only by their statistics."""
+        pooled = self.pool(statistics)
+        model = self._with_prior_and_pooled_estimates(assumptions, pooled, statistics, None, SERIAL)
+        return model.m_step(statistics)
+
+    def _count_parts(self, sources: Parts[StateSource[Self]], by_label: bool) -> Statistics:
+        return sources.total(
+            lambda source: source.count(self, source.rows.labels if by_label else None)
+        )
+
+    def _with_prior_and_pooled_estimates(
+        self,
+        assumptions: Assumptions,
+        pooled: Statistics,
+        known: Statistics | None,
+        values: Sequence[Values] | None,
+        threads: Threads,
+    ) -> Self:
+        """Scale the prior by the statistics of `known` states, or else by some rows' `values`."""
+        values = values or [blank(group, 1) for group in self.groups]
+        model = self.with_prior(assumptions.rule, pooled).with_scale(pooled, known, values, threads)
+        return assumptions.imposed_on(model.m_step(pooled))
+
+    def _initialization_sample(
+        self,
+        sources: Parts[StateSource[Self]],
+        totals: _SourceTotals,
+        threads: Threads,
+        random: np.random.Generator,
+    ) -> InitializationSample:
+        """Starts compete in this process, on rows that the parts send."""
+        if isinstance(sources, Whole):
+            whole: StateSource[Self] = sources.part
+            return whole.initialization_sample(self, random)
+        cells_per_row = max(totals.n_cells // totals.n_rows, 1)
+        size = subsample_size(totals.n_rows, cells_per_row, self.n_parameters(), self.n_states)
+        samples = samples_of_parts(self, sources, size, totals.weight, random)
+        sample = self.joined_source(samples, threads).initialization_sample(self, random)
+        return sample._replace(is_subsample=sample.is_subsample or size is not None)
+
+
+def _largest_first(model: StateModel, statistics: Statistics) -> Integers:
+    return np.argsort(-model.mixing_weights_given(statistics), kind="stable")
+
+
+def state_weights(statistics: Statistics) -> Floats:  # SHIM
     return statistics.parts[0]["rows"][:, 0]

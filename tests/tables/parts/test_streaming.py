@@ -15,8 +15,7 @@ from scaling_cases import CASES, TABLE, assert_alike, fitted, in_memory, start_o
 
 from softcount import HMM, BayesNet, LinearGaussian, Mixture, NaiveBayes, SoftcountError
 from softcount.errors import SoftcountWarning
-from softcount.learning import overview
-from softcount.tables import digest
+from softcount.tables import digest, subsampling
 from softcount.tables.parts.sources import frames_of, is_large
 from softcount.tables.reading.delimited import Delimited
 from softcount.tables.resources import Budget
@@ -35,8 +34,8 @@ def files(tmp_path_factory):
 def as_if_large(monkeypatch):
     """The digest and the prior's scale rest on samples, as they do for millions of rows."""
     monkeypatch.setattr(digest, "SAMPLED_ROWS", 100)
-    monkeypatch.setattr(overview, "SCALE_ROWS", 130)
-    monkeypatch.setattr(overview, "MOST_EXCEPTIONS", 5)
+    monkeypatch.setattr(subsampling, "SCALE_ROWS", 130)
+    monkeypatch.setattr(subsampling, "MOST_EXCEPTIONS", 5)
 
 
 @pytest.mark.parametrize("name", CASES)

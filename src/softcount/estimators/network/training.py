@@ -12,22 +12,20 @@ from rich.filesize import decimal
 import softcount
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.estimators import memory
-from softcount.estimators.core import Core, announce_unconverged, record_of
+from softcount.estimators.core import Core
 from softcount.estimators.inputs import Inputs, account
 from softcount.estimators.network import nodes, priors
 from softcount.estimators.network.declared import Declared, namer, rules_of
 from softcount.estimators.opening import opened
-from softcount.estimators.progress import progress_bar
-from softcount.estimators.runs import Counts, announce_interrupted, remaining, watch_of
+from softcount.estimators.runs import watch_of
 from softcount.families.entries import Entry, keyed
 from softcount.formats.keywords import fixed_node_entries
-from softcount.learning.em import Report
+from softcount.learning.fit import RowCounts, announce_end, merge
 from softcount.learning.network import structural_em
 from softcount.learning.network.fitting import Fitter, Named, largest_first
-from softcount.learning.overview import joined
-from softcount.learning.past import Past
-from softcount.learning.points import Point
-from softcount.models.fit import Record
+from softcount.learning.passes import Past
+from softcount.learning.progress import Report, progress_bar
+from softcount.learning.settings import remaining
 from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.labelled import (
     NetworkFit,
@@ -41,6 +39,7 @@ from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import Rows
 from softcount.tables.parts.base import Parts
 from softcount.tables.parts.opening import Budget
+from softcount.tables.subsampling import joined
 from softcount.threads import SERIAL, Threads
 
 
@@ -123,20 +122,17 @@ class Training(Core[NetworkFit]):
             )
         graph, columns = nodes.united(Declared.like(old.graph, self._closed(old)), old, new.graph)
         blank, held = NetworkModel.blank(graph), restated(old.fixed_entries(), old.graph, graph, "")
-        (first, offset), (second, more) = _past(old, blank), _past(new, blank)
         plan = replace(self._plan(1, None), fixed=keyed(held))
         prior = priors.checked(self.prior, self.estimate, self.smoothing)
         fitter = Fitter(plan, prior, memory.limit(self.memory), SERIAL)
-        run = fitter.counted(blank, Past(first + second, offset + more))
-        point = run.point
-        empty_cells = {n: x + new.record.empty_cells[n] for n, x in old.record.empty_cells.items()}
-        record = Record(
-            old.record.n_rows + new.record.n_rows, old.record.weight + new.record.weight,
-            empty_cells, point.log_likelihood, run.history, True, 1, 1, 1, _collapsed(point),
-        )  # fmt: skip
-        self._state = NetworkFit(
-            point.model, columns, old.named, old.library, point.statistics, record
+        model, statistics, record, _ = merge(
+            fitter.specification(graph),
+            plan,
+            _past(old, blank),
+            _past(new, blank),
+            old.record.empty_cells,
         )
+        self._state = NetworkFit(model, columns, old.named, old.library, statistics, record)
 
     def _closed(self, old: NetworkFit) -> set[str]:
         """The nodes whose states were declared, and which therefore take no new level."""
@@ -167,30 +163,26 @@ class Training(Core[NetworkFit]):
                 raise SoftcountError("No row shows anything to learn from.")
             shown = encoded.map(lambda own: own[0]).only([own.weight for own in each])
             fitter = Fitter(plan, prior, memory.limit(self.memory), threads)
+            empty_cells = {n: x for n, x in counts.empty_cells.items() if n not in declared.hidden}
+            counts = replace(counts, empty_cells=empty_cells)
             if self.search is None or old:
                 past = _past(old, layout.model).faded(left) if old else None
-                run, tally = fitter.learn(graph, shown, past)
+                outcome = fitter.learn(graph, shown, counts, past)
             else:
                 given, rows = self.get_params(deep=False), _in_memory(shown, fitter.memory)
                 rules = rules_of(given, graph, prior.sample_size, namer(layout.named))
                 with plan.watch.listening():
-                    run, tally = structural_em.search(
-                        fitter, graph, rules, rows, bool(declared.parents)
+                    outcome = structural_em.search(
+                        fitter, graph, rules, rows, counts, bool(declared.parents)
                     )
         numbered = [graph.places[name] for name, size in declared.hidden.items() if size]
         if numbered and not (start or held or declared.tied or prior.expert or inputs.labels):
-            run = largest_first(run, numbered)
-        empty_cells = {n: x for n, x in counts.empty_cells.items() if n not in declared.hidden}
-        record = record_of(
-            run, tally, replace(counts, empty_cells=empty_cells), old.record if old else None, left
-        )
-        record = replace(record, collapsed=_collapsed(run.point))
+            outcome = largest_first(outcome, numbered)
         self._state = replace(
-            layout, model=run.point.model, statistics=run.point.statistics, record=record
+            layout, model=outcome.model, statistics=outcome.statistics, record=outcome.record
         )
         _announce(self._state, plan.rule.pseudo_rows > 0)
-        if not announce_interrupted(record, plan.watch):
-            announce_unconverged(record, plan)
+        announce_end(outcome, plan)
 
 
 def _layout(graph: Graph) -> set[tuple[str, ...]]:
@@ -201,9 +193,9 @@ def _layout(graph: Graph) -> set[tuple[str, ...]]:
     }
 
 
-def _encoded(graph: Graph, threads: Threads, inputs: Inputs) -> tuple[Named, Counts]:
+def _encoded(graph: Graph, threads: Threads, inputs: Inputs) -> tuple[Named, RowCounts]:
     rows, empty_cells = account(graph.groups, _rows(inputs, graph, threads), threads)
-    return Named(rows, inputs.table.row_names), Counts.of(rows, empty_cells)
+    return Named(rows, inputs.table.row_names), RowCounts.of(rows, empty_cells)
 
 
 def _in_memory(parts: Parts[Named], memory: int) -> Rows:
@@ -274,17 +266,8 @@ def _held(fixed: Any, start: NetworkFit | None, graph: Graph, named: bool) -> li
 def _past(old: NetworkFit, blank: NetworkModel) -> Past:
     assert old.statistics
     entries = restated(old.model.entries(old.statistics), old.graph, blank.graph, "")
-    return Past(blank.statistics_from(keyed(entries)), old.offset())
-
-
-def _collapsed(point: Point[NetworkModel]) -> tuple[int, ...]:
-    """Positions among the nodes, in the user's order."""
-    model, parts = point.model, point.statistics.parts
-    flat = [
-        family.degenerate_log_likelihood(own).any()
-        for family, own in zip(model.families, parts, strict=True)
-    ]
-    return tuple(at for at, node in enumerate(model.graph.listed) if flat[model.place(node)])
+    assert old.record
+    return Past(blank.statistics_from(keyed(entries)), old.offset(), old.record)
 
 
 def _announce(network: NetworkFit, has_prior: bool) -> None:

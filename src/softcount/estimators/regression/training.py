@@ -8,27 +8,29 @@ from typing import Any, Self
 
 import numpy as np
 
+from softcount.arrays import pairwise_sum
 from softcount.errors import SoftcountError, counted, listing, notice
 from softcount.estimators.core import Core
 from softcount.estimators.inputs import Inputs
 from softcount.estimators.opening import opened
-from softcount.estimators.progress import progress_bar
 from softcount.estimators.regression import reading
-from softcount.estimators.runs import announce_interrupted, remaining, watch_of
+from softcount.estimators.runs import watch_of
 from softcount.families.columns import extend
 from softcount.families.priors import NormalInverseGamma
 from softcount.learning import settings
-from softcount.learning.em import Report
-from softcount.learning.overview import fingerprint
-from softcount.learning.passes import PartPasses, Passes, pairwise_sum
+from softcount.learning.checkpoints import Watch, fingerprint
+from softcount.learning.fit import announce_interrupted
+from softcount.learning.passes import PartPasses
+from softcount.learning.progress import Report, progress_bar
 from softcount.learning.regression import exact, gradient
-from softcount.learning.watch import Watch
+from softcount.learning.settings import remaining
 from softcount.models.fit import Record
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.fit import RegressionFit
 from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
+from softcount.models.source import Passes
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 from softcount.tables.inference import EMPTY

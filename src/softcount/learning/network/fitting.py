@@ -1,209 +1,258 @@
-"""From encoded rows to a fitted network: the prior, the start, and EM."""
+"""What a network gives the fitting driver: its source of blocks, its prior and its starts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Integers
-from softcount.errors import SoftcountError
+from softcount.arrays import Integers, pairwise_sum
 from softcount.families.entries import keyed
-from softcount.learning.concluding import concluded
-from softcount.learning.em import EM, Run
-from softcount.learning.fewer_rows import collapsed, part_of_sample, subsample, subsample_size
+from softcount.families.product import Statistics
+from softcount.learning.fit import Outcome, RowCounts, fit
 from softcount.learning.network.guesses import Guesser, overall_statistics, shown_statistics
 from softcount.learning.network.priors import NetworkPrior, primed
-from softcount.learning.overview import fingerprint, joined, scale_sample
-from softcount.learning.passes import PartPasses, Passes, pairwise_sum
-from softcount.learning.past import Past, e_step_with
-from softcount.learning.plan import FitSettings
-from softcount.learning.points import point_at
-from softcount.learning.starts import InitializationSample, StartCounts, best_start
-from softcount.models.network.graph import Graph
-from softcount.models.network.inference import Engine, rows_of
-from softcount.models.network.labelled import restated
+from softcount.learning.passes import Past
+from softcount.learning.settings import FitSettings
+from softcount.models.network.entries import transferred
+from softcount.models.network.graph import Graph, unweighted_rows
+from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.pieces import Divider, within
+from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.source import (
+    Assumptions,
+    Initialization,
+    InitializationSample,
+    Passes,
+    RowName,
+    Source,
+    samples_of_parts,
+)
 from softcount.tables.encoding import Rows
 from softcount.tables.parts.base import Parts, Whole
-from softcount.threads import Threads, one_blas_thread
+from softcount.tables.subsampling import (
+    collapsed,
+    joined,
+    part_of_subsample,
+    scale_sample,
+    subsample,
+    subsample_size,
+)
+from softcount.threads import Threads
 
 TRACE = 0.01  # of the pooled statistics, which keeps every row possible at the start
 
 
-class Named(NamedTuple):
-    rows: Rows
-    row_name: Callable[[int], str] = str
+@dataclass(eq=False)
+class NetworkSource(Source[NetworkModel]):
+    """Its blocks are made when first needed, so that a stored part does not hold its rows twice."""
+
+    blank: NetworkModel
+    given: Rows
+    threads: Threads
+    row_name: RowName
+    memory: int
+    pruned: bool  # whether inference leaves out barren nodes, as variational Bayes must
+
+    @property
+    def identity(self) -> Rows:
+        return self.given
+
+    @cached_property
+    def rows(self) -> Rows:
+        return _condensed(self.blank.graph, self.given)
+
+    @cached_property
+    def passes(self) -> Passes:
+        return self.passes_over(self.rows)
+
+    def passes_over(self, rows: Rows) -> Passes:
+        graph = self.blank.graph
+        groups = RowGrouper(graph, graph.gaps(rows.values), self.memory).groups(pruned=self.pruned)
+        blocks = list(self.threads.map(lambda group: self.blank.block(group, rows, True), groups))
+        return Passes(blocks, threads_within(groups, self.memory, self.threads))
+
+    def sample(
+        self, model: NetworkModel, size: int | None, fraction: float, random: np.random.Generator
+    ) -> Rows:
+        return part_of_subsample(self.rows, size, fraction, random)
+
+    def first_impossible(self, model: NetworkModel) -> str | None:
+        scores = ExactInference(model, self.memory, self.threads).scores(self.given)
+        ruled_out = np.flatnonzero(np.isinf(scores) & (self.given.weights > 0))
+        return self.row_name(int(ruled_out[0])) if len(ruled_out) else None
 
 
-class Census(NamedTuple):
-    n_rows: int
-    n_cells: int
-    weight: float
-    shown: Integers  # by node, the parts in which some row shows it
-
-    @classmethod
-    def of(cls, graph: Graph, rows: Rows) -> "Census":
-        shown = np.asarray(~graph.gaps(rows.values).all(axis=0), np.intp)
-        return cls(len(rows), sum(own.size for own in rows.values), rows.weights.sum(), shown)
-
-
-def _condensed(graph: Graph, named: Named) -> Rows:
-    rows = collapsed(named.rows, graph.groups)
+def _condensed(graph: Graph, rows: Rows) -> Rows:
+    rows = collapsed(rows, graph.groups)
     return rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
 
 
-def _passes(model: NetworkModel, pruned: bool, memory: int, threads: Threads, rows: Rows) -> Passes:
-    pieces = Divider(model.graph, model.graph.gaps(rows.values), memory).pieces(pruned=pruned)
-    blocks = list(threads.map(lambda piece: model.block(piece, rows, True), pieces))
-    return Passes(blocks, within(pieces, memory, threads))
+class _NetworkTotals(NamedTuple):
+    observed: Statistics  # of the rows that show all of a table's nodes
+    overall: Statistics
+    n_rows: int
+    n_cells: int
+    weight: float
+    observing_parts: Integers  # by node, the number of parts in which some row shows it
+
+    @staticmethod
+    def of(source: NetworkSource) -> "_NetworkTotals":
+        blank, rows = source.blank, source.rows
+        return _NetworkTotals(
+            shown_statistics(blank, rows, source.threads),
+            overall_statistics(blank, rows),
+            len(rows),
+            sum(values.size for values in rows.values),
+            float(rows.weights.sum()),
+            np.asarray(~blank.graph.gaps(rows.values).all(axis=0), np.intp),
+        )
 
 
-def _unknown(passes: Passes) -> set[int]:
-    return set[int]().union(*(block.circuit.pattern.unknown for block in passes.blocks))
-
-
-def _impossible(model: NetworkModel, memory: int, threads: Threads, named: Named) -> list[str]:
-    scores = Engine(model, memory, threads).scores(named.rows)
-    rows = np.flatnonzero(np.isinf(scores) & (named.rows.weights > 0))
-    return [named.row_name(int(row)) for row in rows[:1]]
+def _unknown_nodes(passes: Passes) -> set[int]:
+    return set[int]().union(*(block.plan.pattern.unknown for block in passes.blocks))
 
 
 @dataclass(frozen=True)
-class Fitter:
-    plan: FitSettings
+class NetworkSpecification:
+    """A network before it has parameters; see `models.source.Specification`."""
+
+    blank: NetworkModel
     prior: NetworkPrior
     memory: int
-    threads: Threads
+    keeps_posterior: bool
 
-    def learn(
-        self, graph: Graph, parts: Parts[Named], past: Past | None = None
-    ) -> tuple[Run[NetworkModel], StartCounts]:
-        """Some row of each part has weight."""
-        with one_blas_thread():
-            run, tally = self._learn(NetworkModel.blank(graph), parts, past)
-        if run.point.log_likelihood == -np.inf:
-            rows = parts.total(partial(_impossible, run.point.model, self.memory, self.threads))
-            raise SoftcountError(
-                f"The given tables make {[*rows, 'a row'][0]} impossible. Give its values a "
-                "probability above 0."
-            )
-        return run, tally
+    def source(self, data: Rows, threads: Threads, row_name: RowName = str) -> NetworkSource:
+        """Lay out encoded rows, of which some have weight, for the passes of a fit."""
+        return NetworkSource(self.blank, data, threads, row_name, self.memory, self.keeps_posterior)
 
-    def counted(self, blank: NetworkModel, past: Past) -> Run[NetworkModel]:
-        """The network that earlier rows alone give."""
-        none, counts = rows_of(blank.graph.blank(0)), past.statistics
-        overall = overall_statistics(blank, none)
-        model, _ = primed(
-            blank, none, overall, self.plan.rule, self.prior, counts, counts, self.memory
-        )
-        model = model.with_entries(self.plan.fixed, hold=True).m_step(counts)
-        point = concluded(point_at(model, counts, past.log_likelihood(model)), None, past)
-        return Run(point, (point.objective,) * 2, converged=True)
-
-    def _learn(
-        self, blank: NetworkModel, parts: Parts[Named], past: Past | None
-    ) -> tuple[Run[NetworkModel], StartCounts]:
-        plan, graph, threads = self.plan, blank.graph, self.threads
-        rows, earlier = parts.map(partial(_condensed, graph)), past.statistics if past else None
-        passes = rows.map(partial(_passes, blank, plan.rule.averages, self.memory, threads)).kept()
-        sums: Any = rows.total(
-            lambda own: (
-                shown_statistics(blank, own, threads),
-                overall_statistics(blank, own),
-                *Census.of(graph, own),
-            ),
-            pairwise_sum,
-        )
-        shown, overall, *counts = sums
-        census, shown = Census(*counts), shown + earlier if earlier else shown
+    def initialize(
+        self,
+        sources: Parts[NetworkSource],
+        assumptions: Assumptions,
+        past: Statistics | None,
+        threads: Threads,
+    ) -> Initialization[NetworkModel]:
+        passes = sources.map(lambda source: source.passes).kept()
+        totals = _NetworkTotals(*sources.total(_NetworkTotals.of, pairwise_sum))
+        observed = totals.observed + past if past else totals.observed
+        rows, rule = scale_sample(sources.map(lambda source: source.rows)), assumptions.rule
         model, pooled = primed(
-            blank, scale_sample(rows), overall, plan.rule, self.prior, shown, earlier, self.memory
+            self.blank, rows, totals.overall, rule, self.prior, observed, past, self.memory
         )
-        unknown = passes.total(_unknown, set.union)
-        model = model.m_step(shown + pooled * TRACE if unknown else shown)
-        for entries, hold in (plan.start, False), (plan.fixed, True):
-            model = model.with_entries(entries, hold) if entries else model
-        e_step, weight = partial(e_step_with, past, PartPasses(passes)), float(census.weight)
-        em: EM[NetworkModel] = EM(
-            e_step, plan.tol * weight, plan.accelerate, plan.report, plan.watch.stop
-        )
-        informed = graph.ancestors(np.flatnonzero(census.shown).tolist())
-        latent = [n for n in graph.categories if n in graph.hidden or not census.shown[n]]
-        latent = sorted(informed.intersection(latent))
+        unknown = passes.total(_unknown_nodes, set.union)
+        model = model.m_step(observed + pooled * TRACE if unknown else observed)
+        model = assumptions.imposed_on(model)
+
+        latent = self._latent_nodes(totals)
         # An expert's tables already part the hidden states.
-        has_starts = (latent and not self.prior.expert) or (unknown and (plan.n_init or 1) > 1)
+        needs_starts = latent and not self.prior.expert
+        wants_starts = unknown and (assumptions.n_init or 1) > 1
+        draw_sample = None
+        if (needs_starts or wants_starts) and not (assumptions.start or past):
+            log_likelihood = passes.total(lambda part: part.log_likelihood(model))
+            if log_likelihood != -np.inf:
+                draw_sample = partial(self._sample, model, sources, totals, latent, threads)
+        return Initialization(model, passes, pooled, totals.weight, draw_sample)
 
-        def first() -> tuple[Run[NetworkModel], StartCounts]:
-            run = em.begin(model)
-            if run.point.log_likelihood == -np.inf or not has_starts or plan.start or past:
-                return run, StartCounts()
-            field = self._field(model, rows, passes, census, latent)
-            return best_start(model, field, em, pooled * (1 / weight), plan)
-
-        checkpoint = plan.watch.checkpoint(
-            lambda: (graph.nodes, graph.parents, fingerprint(parts.map(lambda own: own.rows)))
+    def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> NetworkModel:
+        blank, rule = self.blank, assumptions.rule
+        no_rows = unweighted_rows(blank.graph.empty_rows(0))
+        overall = overall_statistics(blank, no_rows)
+        model, _ = primed(
+            blank, no_rows, overall, rule, self.prior, statistics, statistics, self.memory
         )
-        with plan.watch.listening():
-            run, tally = em.finish(first, plan.max_iter, checkpoint)
-        point = concluded(run.point, lambda own: PartPasses(passes).e_step(own)[1], past)
-        return replace(run, point=point), tally
+        return model.with_entries(assumptions.fixed, hold=True).m_step(statistics)
 
-    def _field(
+    def _latent_nodes(self, totals: _NetworkTotals) -> list[int]:
+        """List the categories that are hidden or never observed, but lie above an observed node."""
+        graph, is_observed = self.blank.graph, totals.observing_parts > 0
+        informed = graph.ancestors(np.flatnonzero(is_observed).tolist())
+        latent = [
+            node for node in graph.categories if node in graph.hidden or not is_observed[node]
+        ]
+        return sorted(informed.intersection(latent))
+
+    def _sample(
         self,
         model: NetworkModel,
-        parts: Parts[Rows],
-        all_passes: Parts[Passes],
-        census: Census,
+        sources: Parts[NetworkSource],
+        totals: _NetworkTotals,
         latent: list[int],
+        threads: Threads,
+        random: np.random.Generator,
     ) -> InitializationSample:
-        states = max((model.graph.sizes[node] for node in latent), default=1)
-        size = subsample_size(max(census.n_cells // census.n_rows, 1), model.n_parameters(), states)
-        size, random = size * (census.n_rows > 2 * size), self.plan.random
-
-        def draw(rows: Rows, seed: int) -> Rows:
-            share = float(rows.weights.sum() / census.weight)
-            return part_of_sample(rows, size, share, np.random.default_rng(seed))
-
-        if isinstance(parts, Whole):
-            rows = subsample(parts.part, size, random) if size else parts.part
+        n_states = max((model.graph.sizes[node] for node in latent), default=1)
+        cells_per_row = max(totals.n_cells // totals.n_rows, 1)
+        size = subsample_size(totals.n_rows, cells_per_row, model.n_parameters(), n_states)
+        if not isinstance(sources, Whole):
+            samples = samples_of_parts(model, sources, size, totals.weight, random)
+            source = self.source(joined(samples), threads)
+            rows, passes = source.rows, source.passes
+        elif size is None:
+            rows, passes = sources.part.rows, sources.part.passes
         else:
-            seeds = random.integers(2**63, size=len(parts)) if size else [0] * len(parts)
-            rows = joined(parts.map(draw, seeds).gather(lambda own: own))
-            rows = _condensed(model.graph, Named(rows))
-        if isinstance(all_passes, Whole) and not size:
-            passes = all_passes.part
-        else:
-            passes = _passes(model, self.plan.rule.averages, self.memory, self.threads, rows)
-        work = sum(len(block.rows) * block.circuit.entries for block in passes.blocks) // 4
-        guess = Guesser(model, rows, latent, random)
-        alike = passes.e_step(model)[0]  # the model has yet to tell hidden states apart
+            rows = subsample(sources.part.rows, size, random)
+            passes = sources.part.passes_over(rows)
         return InitializationSample(
-            passes, guess, alike, float(rows.weights.sum()), work, bool(size)
+            passes,
+            guess=Guesser(model, rows, latent, random),
+            pooled=passes.e_step(model)[0],  # the model has yet to tell hidden states apart
+            n_rows=len(rows),
+            weight=float(rows.weights.sum()),
+            work=sum(len(block.rows) * block.plan.entries for block in passes.blocks) // 4,
+            is_subsample=size is not None,
+            takes_stacks=False,
         )
 
 
-def largest_first(run: Run[NetworkModel], nodes: Sequence[int]) -> Run[NetworkModel]:
-    """The run with the states of these hidden nodes renumbered by their shares."""
-    model, statistics, *_ = run.point
+def largest_first(outcome: Outcome[NetworkModel], nodes: Sequence[int]) -> Outcome[NetworkModel]:
+    """Renumber the states of these hidden nodes by their weight of rows."""
+    model, statistics = outcome.model, outcome.statistics
     graph, columns = model.graph, list(model.graph.nodes)
-    if any(family.stated for family in model.families):  # priors may give the states an identity
-        return run
+    if any(family.user_prior for family in model.families):  # it may give the states an identity
+        return outcome
     for node in nodes:
-        counts = model.tables.table(graph.ranks[node], statistics.parts[0]["count"])
+        counts = model.cell_counts(statistics, node)
         ranks = np.argsort(np.argsort(-counts.sum(axis=0), kind="stable"))
-        columns[node] = replace(columns[node], levels=tuple(columns[node].levels[r] for r in ranks))
+        old_levels = columns[node].levels
+        columns[node] = replace(columns[node], levels=tuple(old_levels[rank] for rank in ranks))
     renamed = replace(graph, nodes=tuple(columns))
     levels = {columns[node].name: columns[node].levels for node in nodes}
     parameters, sums = (
         keyed(
             entry._replace(levels=levels.get(str(entry.column), entry.levels))
-            for entry in restated(entries, renamed, graph, "")
+            for entry in transferred(entries, renamed, graph, "")
         )
         for entries in (model.entries(), model.entries(statistics))
     )
     statistics = model.statistics_from(sums)
     model = model.with_entries(parameters).predictive(statistics)
-    return replace(run, point=run.point._replace(model=model, statistics=statistics))
+    return outcome._replace(model=model, statistics=statistics)
+
+
+class Named(NamedTuple):
+    rows: Rows
+    row_name: RowName = str
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Fits networks of any graph under the same settings, as a structure search must."""
+
+    plan: FitSettings
+    prior: NetworkPrior
+    memory: int
+    threads: Threads
+
+    def specification(self, graph: Graph) -> NetworkSpecification:
+        blank = NetworkModel.blank(graph)
+        return NetworkSpecification(blank, self.prior, self.memory, self.plan.rule.keeps_posterior)
+
+    def learn(
+        self, graph: Graph, parts: Parts[Named], counts: RowCounts, past: Past | None = None
+    ) -> Outcome[NetworkModel]:
+        specification, threads = self.specification(graph), self.threads
+        sources = parts.map(lambda part: specification.source(part.rows, threads, part.row_name))
+        return fit(specification, sources, self.plan, threads, counts, past)

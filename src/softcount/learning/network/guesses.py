@@ -11,7 +11,7 @@ from softcount.arrays import Flags, Integers, Values
 from softcount.families.categorical.cpts import CPTBlock
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
-from softcount.learning.seeding import Seeder
+from softcount.models.kmeans import KMeansInitializer
 from softcount.models.mixture import MixtureModel
 from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.model import NetworkModel
@@ -86,7 +86,9 @@ class Guesser:
             node: self._seeder(node, others, random) for node, others in below.items() if others
         }
 
-    def _seeder(self, node: int, others: list[int], random: np.random.Generator) -> Seeder:
+    def _seeder(
+        self, node: int, others: list[int], random: np.random.Generator
+    ) -> KMeansInitializer:
         graph, rows = self.model.graph, self.rows
         mixture = MixtureModel.blank([graph.nodes[n] for n in others], graph.sizes[node], "diag")
         values = [np.empty((len(rows), 0))]
@@ -95,7 +97,7 @@ class Guesser:
             cells = [rows.values[own][:, [place]] for own, place in homes]
             values.append(rows.values[homes[0][0]] if group[0].kind == "text" else np.hstack(cells))
         labels = rows.values[CATEGORIES][:, node].astype(np.intp) - 1
-        return Seeder(mixture, Rows(tuple(values), rows.weights, labels), random)
+        return KMeansInitializer(mixture, Rows(tuple(values), rows.weights, labels), random)
 
     def __call__(
         self, _: object, randoms: Sequence[np.random.Generator], careful: Flags
@@ -122,7 +124,7 @@ def _shown_below(graph: Graph, node: int, latent: Sequence[int]) -> list[int]:
     return []
 
 
-def _aligned(seeder: Seeder, states: Integers) -> Integers:
+def _aligned(seeder: KMeansInitializer, states: Integers) -> Integers:
     """The states numbered along one direction, so that nodes that share a table agree."""
     if seeder.labels.max() >= 0:
         return states

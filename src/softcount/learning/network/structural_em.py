@@ -10,10 +10,8 @@ import numpy as np
 
 from softcount.arrays import Flags
 from softcount.families.entries import keyed
-from softcount.learning.em import Run
+from softcount.learning.fit import Outcome, RowCounts
 from softcount.learning.network.fitting import Fitter, Named
-from softcount.learning.points import Point
-from softcount.learning.starts import StartCounts
 from softcount.learning.structure import search as structure
 from softcount.learning.structure.rows import SearchRows
 from softcount.learning.structure.rules import SearchRules
@@ -33,8 +31,13 @@ MOST_NEEDED = 8  # weak arcs that prove needed, before pruning stops
 
 
 def search(
-    fitter: Fitter, first: Graph, rules: SearchRules, rows: Rows, is_given: bool
-) -> tuple[Run[NetworkModel], StartCounts]:
+    fitter: Fitter,
+    first: Graph,
+    rules: SearchRules,
+    rows: Rows,
+    counts: RowCounts,
+    is_given: bool,
+) -> Outcome[NetworkModel]:
     """`first` is the graph to begin at: the user's if it `is_given`, or else one without arcs."""
     plan, threads, seed = fitter.plan, fitter.threads, int(fitter.plan.random.integers(2**63))
     rows = rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
@@ -46,13 +49,14 @@ def search(
 
     incomplete = np.asarray(first.gaps(rows.values).any(axis=1))
     if not incomplete.any():
-        return _learned(fitter, best(_sample(first, rows), first if is_given else None), rows)
+        graph = best(_sample(first, rows), first if is_given else None)
+        return fitter.learn(graph, Whole(Named(rows)), counts)
     # Between rounds the weak prior keeps every completion possible.
     rule = plan.rule if plan.rule.pseudo_rows else plan.rule._replace(pseudo_rows=1.0)
     quiet = replace(
         fitter, plan=replace(plan, rule=rule, report=None, watch=plan.watch.without_checkpoint())
     )
-    model = _learned(quiet, first, rows)[0].point.model
+    model = _learned(quiet, first, rows).model
     quiet = replace(quiet, plan=replace(quiet.plan, max_iter=STEPS_PER_ROUND, n_init=1))
     for done in range(MOST_ROUNDS):
         if plan.report:
@@ -66,16 +70,16 @@ def search(
         model = _refitted(quiet, graph, filled, rows).model
     if rules.method == "hill-climb":
         model = _pruned(quiet, model, rules, rows, filled)
-    return _learned(_starting(fitter, model), model.graph, rows)
+    return _starting(fitter, model).learn(model.graph, Whole(Named(rows)), counts)
 
 
-def _learned(fitter: Fitter, graph: Graph, rows: Rows) -> tuple[Run[NetworkModel], StartCounts]:
-    return fitter.learn(graph, Whole(Named(rows)))
+def _learned(fitter: Fitter, graph: Graph, rows: Rows) -> Outcome[NetworkModel]:
+    return fitter.learn(graph, Whole(Named(rows)), RowCounts.of(rows, {}))
 
 
-def _refitted(fitter: Fitter, graph: Graph, filled: Rows, rows: Rows) -> Point[NetworkModel]:
-    counted = _learned(fitter, replace(graph, hidden=frozenset()), filled)[0].point.model
-    return _learned(_starting(fitter, counted), graph, rows)[0].point
+def _refitted(fitter: Fitter, graph: Graph, filled: Rows, rows: Rows) -> Outcome[NetworkModel]:
+    counted = _learned(fitter, replace(graph, hidden=frozenset()), filled).model
+    return _learned(_starting(fitter, counted), graph, rows)
 
 
 def _pruned(
@@ -95,7 +99,7 @@ def _pruned(
         parents = list(graph.parents)
         parents[child] = tuple(node for node in parents[child] if node != parent)
         trial = _refitted(fitter, replace(graph, parents=tuple(parents)), filled, rows)
-        if trial.log_likelihood + saved > best.log_likelihood:
+        if trial.record.log_likelihood + saved > best.record.log_likelihood:
             best = trial
         else:
             needed.add((parent, child))

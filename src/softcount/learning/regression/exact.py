@@ -8,10 +8,10 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, read_only
 from softcount.errors import SoftcountError
-from softcount.learning.checkpoints import Checkpoint
-from softcount.learning.em import EM, Report, Run
+from softcount.learning.checkpoints import Checkpoint, Watch
+from softcount.learning.em import EM, Run
 from softcount.learning.passes import PartPasses
-from softcount.learning.watch import Watch
+from softcount.learning.progress import Report
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import LeastSquaresProblem, PseudoRows, Rule

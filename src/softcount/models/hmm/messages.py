@@ -2,18 +2,19 @@
 
 A chain forgets: a recursion over the edge of a piece, begun from nothing, mostly ends where the
 true one would. So every piece is run at once from such a guess. Where the piece before it then
-ends on that guess, to rounding, the guess was right. If any was wrong, the messages are settled
+ends on that guess, to rounding, the guess was right. If any was wrong, the messages are corrected
 first: pieces are run again, and if need be one after another. Memory holds one message per piece.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, log
-from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.pieces import Batch, Pieces
 from softcount.models.hmm.recursions import (
     Filtered,
@@ -23,6 +24,9 @@ from softcount.models.hmm.recursions import (
     smooth_batch,
 )
 from softcount.threads import Threads
+
+if TYPE_CHECKING:
+    from softcount.models.hmm.model import HiddenMarkovModel
 
 ROUNDS = 2  # side by side, before the rest go one after another
 AGREEMENT = 1e-13  # of logs
@@ -42,7 +46,7 @@ class Recursion(NamedTuple):
 
 
 class WrongGuess(Exception):
-    pass
+    """A piece was run from a message that its neighbour does not confirm."""
 
 
 def _differ(one: Floats, other: Floats) -> Flags:
@@ -51,10 +55,10 @@ def _differ(one: Floats, other: Floats) -> Flags:
     return np.asarray((gaps > 0).any(axis=0))
 
 
-def _guess(
-    pieces: Pieces, opening: Floats, recursion: Recursion, threads: Threads, settle: bool
+def _boundary_messages(
+    pieces: Pieces, opening: Floats, recursion: Recursion, threads: Threads, exact: bool
 ) -> tuple[Floats, Floats]:
-    """Every piece's entering message, and the leaving one of those that have a neighbour.
+    """Find every piece's entering message, and the leaving one of those that have a neighbour.
 
     A message changes only if it is wrong, so that no later row can alter its rounding.
     """
@@ -64,7 +68,9 @@ def _guess(
     leaving, stale = np.zeros_like(entering), sends.copy()
 
     def run(batches: list[Batch], messages: Floats) -> None:
-        results = threads.map(lambda own: recursion.run(own, own.own(messages)).leaving, batches)
+        results = threads.map(
+            lambda batch: recursion.run(batch, batch.columns_of(messages)).leaving, batches
+        )
         for batch, logs in zip(batches, results, strict=True):
             leaving[:, batch.pieces] = logs
 
@@ -76,7 +82,7 @@ def _guess(
 
     run(pieces.heads if recursion.backward else pieces.tails, np.zeros((len(opening), 1)))
     entering[:, senders + shift] = recursion.onward(leaving[:, senders])
-    if settle:
+    if exact:
         for _ in range(ROUNDS):
             run([batch for batch in pieces.batches if stale[batch.pieces].any()], entering)
             correct(np.flatnonzero(stale))
@@ -88,7 +94,7 @@ def _guess(
 
 
 class Messages:
-    """Runs batches from their messages. Unless those are `settled`, it may raise `WrongGuess`."""
+    """Runs batches from their messages. Unless those are `exact`, it may raise `WrongGuess`."""
 
     def __init__(
         self,
@@ -97,7 +103,7 @@ class Messages:
         threads: Threads,
         recursion: Recursion,
         smoothing: bool,
-        settled: bool,
+        exact: bool,
     ) -> None:
         self.model, self.pieces, self.recursion = model, pieces, recursion
         first, opening = log(model.chain.initial)[:, None], pieces.sequences.opening
@@ -106,18 +112,20 @@ class Messages:
         # By piece, or one column for all: the log prediction for its first step, and the posterior
         # of the step after it, which is zeros if there is none or none is possible.
         self.entering, self.following = np.ascontiguousarray(first), np.zeros((len(first), 1))
-        self.are_sure = settled or pieces.is_last.all()
+        self.are_exact = exact or pieces.is_last.all()
         if pieces.is_last.all():
             return
-        self.entering = _guess(pieces, first, recursion, threads, settled)[0]
+        self.entering = _boundary_messages(pieces, first, recursion, threads, exact)[0]
         if smoothing:
             run = partial(filter_batch, model, backward=True)
             back = Recursion(run, recursion.log_transitions.T, backward=True)
-            joint = self.entering + _guess(pieces, self.following, back, threads, settled)[1]
+            joint = (
+                self.entering + _boundary_messages(pieces, self.following, back, threads, exact)[1]
+            )
             tops = joint.max(axis=0)
-            chances = np.exp(joint - np.where(tops > -np.inf, tops, 0))
-            chances /= np.maximum(chances.sum(axis=0), 1)
-            self.following = np.where(pieces.is_last, 0.0, np.roll(chances, -1, axis=1))
+            posterior = np.exp(joint - np.where(tops > -np.inf, tops, 0))
+            posterior /= np.maximum(posterior.sum(axis=0), 1)
+            self.following = np.where(pieces.is_last, 0.0, np.roll(posterior, -1, axis=1))
 
     def _confirm(self, batch: Batch, onward: Floats) -> None:
         sends = ~self.pieces.is_last[batch.pieces]
@@ -125,14 +133,15 @@ class Messages:
             raise WrongGuess
 
     def forward(self, batch: Batch) -> Filtered:
-        found = self.recursion.run(batch, batch.own(self.entering))
-        if not self.are_sure:
+        found = self.recursion.run(batch, batch.columns_of(self.entering))
+        if not self.are_exact:
             self._confirm(batch, self.recursion.onward(found.leaving))
         return found
 
     def smoothed(self, batch: Batch) -> Smoothed:
-        found = smooth_batch(self.model, batch, batch.own(self.entering), batch.own(self.following))
-        if not self.are_sure:
+        entering, following = batch.columns_of(self.entering), batch.columns_of(self.following)
+        found = smooth_batch(self.model, batch, entering, following)
+        if not self.are_exact:
             self._confirm(batch, found.onward)
             sends = ~self.pieces.is_first[batch.pieces]
             weights, actual = batch.weights[:, sends], found.weights[:, batch.starts[sends]]
@@ -150,14 +159,14 @@ def with_messages(
     recursion: Recursion | None = None,
     smoothing: bool = False,
 ) -> Result:
-    """`work` visits every batch: from guesses, or failing that from settled messages.
+    """Let `work` visit every batch: from guesses, or failing that from exact messages.
 
     Threads may still be at the first try during the second, so each must fill arrays of its own.
     """
     recursion = recursion or Recursion(partial(filter_batch, model), log(model.chain.transitions))
     messages = partial(Messages, model, pieces, threads, recursion, smoothing)
     try:
-        return work(messages(settled=False))
+        return work(messages(exact=False))
     except WrongGuess:
         pass  # leaving the handler frees the first try's arrays
-    return work(messages(settled=True))
+    return work(messages(exact=True))

@@ -1,64 +1,84 @@
-"""The product of a chain and the columns' families, and all that a fitted HMM knows."""
+"""One state per step, which depends on the state of the step before."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats
+from softcount.arrays import Flags, Floats, Totals
 from softcount.families.product import Statistics, families_for
+from softcount.models.hmm import forward_backward
 from softcount.models.hmm.chain import ChainCounts, MarkovChain
+from softcount.models.hmm.pieces import Pieces
+from softcount.models.hmm.source import ChainSource, joined_sequences
 from softcount.models.mixture import MixtureModel
-from softcount.models.states import StateModel, state_weights
+from softcount.models.source import RowName
+from softcount.models.states import StateModel
 from softcount.models.weights import MixingWeights
 from softcount.tables.columns import Column
-
-SIDE_BY_SIDE = 8  # pieces that the kernels take at once, on the widest machines
+from softcount.tables.sequences import Sequences
+from softcount.threads import SERIAL, Threads
 
 
 class HiddenMarkovModel(StateModel):
+    """The product of a Markov chain and the columns' families. Its block is a set of `Pieces`."""
+
     @classmethod
     def blank(
         cls, columns: Sequence[Column], n_states: int, covariance: str, allowed: Flags | None
     ) -> Self:
-        """A model with its layout but no parameters."""
-        chain = MarkovChain(
-            (), n_states, allowed=None if allowed is None or allowed.all() else allowed
-        )
+        """Make a model with its layout but no parameters."""
+        is_free = allowed is None or allowed.all()
+        chain = MarkovChain((), n_states, allowed=None if is_free else allowed)
         return cls((chain, *families_for(columns, n_states, covariance)))
 
     @property
     def chain(self) -> MarkovChain:
-        assert isinstance(self.families[0], MarkovChain)
-        return self.families[0]
+        return cast(MarkovChain, self.latent)
 
     @property
-    def shares(self) -> Floats:
+    def mixing_weights(self) -> Floats:
         return self.chain.stationary
+
+    def mixing_weights_given(self, statistics: Statistics | None) -> Floats:
+        """Give the states' fractions of the counted steps, or without any of the long run."""
+        if statistics is None:
+            return self.mixing_weights
+        weights = self.state_weights(statistics)
+        return np.asarray(weights / weights.sum())
 
     @property
     def is_symmetric(self) -> bool:
         return self.chain.allowed is None and super().is_symmetric
 
-    def shares_given(self, statistics: Statistics | None) -> Floats:
-        """Of the steps that were counted; without any, of those in the long run."""
-        if statistics is None:
-            return self.shares
-        return np.asarray(state_weights(statistics) / state_weights(statistics).sum())
+    def one_step(self) -> MixtureModel:
+        """Make the mixture that a single row follows in the long run."""
+        weights = MixingWeights((), self.n_states, {"weight": self.mixing_weights[:, None]})
+        return MixtureModel((weights, *self.emissions))
 
     def piece_size(self) -> int:
-        """The most steps that a recursion takes in one go, so that its tables stay in cache."""
-        cells = 1 if self.counts_exactly else sum(map(len, self.groups))  # see `block_size`
-        size = min(32_000 // self.n_states, 500_000 // (cells * max(self.n_states, 8)))
+        """Choose the most steps of one recursion, so that its tables stay in cache."""
+        n_cells = 1 if self.counts_exactly else sum(map(len, self.groups))  # see `block_size`
+        size = min(32_000 // self.n_states, 500_000 // (n_cells * max(self.n_states, 8)))
         return min(max(size, 250), 8_000)
 
-    def one_step(self) -> MixtureModel:
-        """The mixture that a single row follows in the long run."""
-        shares = MixingWeights((), self.n_states, {"weight": self.shares[:, None]})
-        return MixtureModel((shares, *self.families[1:]))
+    def source(self, data: Sequences, threads: Threads, row_name: RowName = str) -> ChainSource:
+        """Lay out sequences for the passes of a fit. They name their steps themselves."""
+        return ChainSource(self, data, threads)
 
+    def joined_source(self, samples: Sequence[Sequences], threads: Threads) -> ChainSource:
+        return self.source(joined_sequences(samples), threads)
 
-def with_chain(statistics: Statistics, first: Floats, moves: Floats) -> Statistics:
-    """The columns' statistics under these counts of the chain."""
-    return replace(statistics, parts=(ChainCounts.of(first, moves), *statistics.parts[1:]))
+    def with_chain_counts(
+        self, statistics: Statistics, first: Floats, transition_counts: Floats
+    ) -> Statistics:
+        """Join the emissions' statistics to the counts of first states and of transitions."""
+        counts = ChainCounts.of(first, transition_counts)
+        return Statistics((counts, *self.emission_statistics(statistics)))
+
+    def e_step(self, block: Pieces, threads: Threads = SERIAL) -> tuple[Statistics, Totals]:
+        return forward_backward.expected_statistics(self, block, threads)
+
+    def log_likelihood(self, block: Pieces, threads: Threads = SERIAL) -> float:
+        scores = forward_backward.forward(self, block.sequences, threads).scores
+        return float((scores * block.sequences.rows.weights).sum())

@@ -1,16 +1,22 @@
 """Sequences cut into pieces of bounded length, and the pieces gathered into batches."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers, ranges
-from softcount.models.hmm.model import SIDE_BY_SIDE, HiddenMarkovModel
 from softcount.models.states import Block
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences as Sequences  # SHIM
 from softcount.threads import Threads
+
+if TYPE_CHECKING:
+    from softcount.models.hmm.model import HiddenMarkovModel
+
+SIDE_BY_SIDE = 8  # pieces that the kernels take at once, on the widest machines
 
 
 class Batch(NamedTuple):
@@ -28,8 +34,8 @@ class Batch(NamedTuple):
     def span(self) -> slice:
         return slice(self.offset, self.offset + len(self.block.weights))
 
-    def own(self, by_piece: Floats) -> Floats:
-        """Its columns of an array that has one for each piece, or one for all."""
+    def columns_of(self, by_piece: Floats) -> Floats:
+        """Take its columns of an array that has one for each piece, or one for all."""
         return by_piece if by_piece.shape[1] == 1 else by_piece.take(self.pieces, axis=1)
 
 
@@ -61,7 +67,7 @@ class Pieces:
         return len(self.starts)
 
     def _grouped(self, pieces: Integers, most: int | None) -> list[Integers]:
-        """Whole groups of lanes, with about a block of steps in all."""
+        """Cut the pieces into whole groups of lanes, with about a block of steps in each."""
         lengths = np.minimum(self.lengths[pieces], most or self.size)
         before = (np.cumsum(lengths) - lengths)[::SIDE_BY_SIDE]
         blocks = before // self.model.block_size(self.sequences.rows)
@@ -69,7 +75,7 @@ class Pieces:
         return np.split(pieces, cuts) if len(pieces) else []
 
     def batch(self, pieces: Integers) -> Batch:
-        """Of consecutive pieces."""
+        """Make a batch of consecutive pieces."""
         starts, lengths = self.starts[pieces], self.lengths[pieces]
         steps = slice(int(starts[0]), int(starts[-1] + lengths[-1]))
         return self._batch(pieces, self.sequences.rows[steps], lengths)
@@ -87,16 +93,16 @@ class Pieces:
         )
 
     def _edges(self, at_end: bool) -> list[Batch]:
-        """The eighth of each piece that borders on the next piece, or on the one before."""
+        """Batch the eighth of each piece that borders on the next piece, or on the one before."""
         most, result = -(-self.size // 8), []
-        for pieces in self._grouped(
-            np.flatnonzero(~(self.is_last if at_end else self.is_first)), most
-        ):
+        bordering = np.flatnonzero(~(self.is_last if at_end else self.is_first))
+        for pieces in self._grouped(bordering, most):
             lengths = np.minimum(self.lengths[pieces], most)
-            starts = self.starts[pieces] + at_end * (self.lengths[pieces] - lengths)
-            result.append(
-                self._batch(pieces, self.sequences.rows[ranges(starts, lengths)], lengths)
-            )
+            starts = self.starts[pieces]
+            if at_end:
+                starts = starts + self.lengths[pieces] - lengths
+            rows = self.sequences.rows[ranges(starts, lengths)]
+            result.append(self._batch(pieces, rows, lengths))
         return result
 
     @cached_property

@@ -12,10 +12,11 @@ from softcount.families.base import Family
 from softcount.families.categorical.category import Categorical
 from softcount.families.categorical.cpts import CPTBlock, CPTs
 from softcount.families.gaussian.linear import LinearGaussianFamily
-from softcount.families.product import Product, Statistics, families_for
+from softcount.families.product import Statistics, families_for
 from softcount.families.statistics import Moments, Sums
 from softcount.kernels.junction import propagate
 from softcount.kernels.regions import integrate
+from softcount.models.base import Degeneracies, Model
 from softcount.models.network.graph import CATEGORIES, REALS, Graph
 from softcount.models.network.linear_gaussian import (
     Integrals,
@@ -56,10 +57,14 @@ class NetworkPosterior(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkModel(Product):
+class NetworkModel(Model):
     """The first family holds the CPTs of all categories. Each other node's table is a family."""
 
     graph: Graph
+
+    impossible_message = (
+        "The given tables make {} impossible. Give its values a probability above 0."
+    )
 
     @classmethod
     def blank(cls, graph: Graph) -> Self:
@@ -79,6 +84,17 @@ class NetworkModel(Product):
     @property
     def groups(self) -> list[tuple[Column, ...]]:
         return self.graph.groups
+
+    @property
+    def layout(self) -> object:
+        return self.graph.nodes, self.graph.parents
+
+    def degeneracies(self, statistics: Statistics, row_weight: float) -> Degeneracies:
+        """Find the nodes that have collapsed, as positions in the user's order."""
+        pairs = zip(self.families, statistics.parts, strict=True)
+        is_flat = [family.degenerate_log_likelihood(sums).any() for family, sums in pairs]
+        listed = enumerate(self.graph.listed)
+        return Degeneracies(tuple(rank for rank, node in listed if is_flat[self.place(node)]))
 
     @property
     def tables(self) -> CPTs:

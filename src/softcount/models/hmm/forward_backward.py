@@ -1,0 +1,117 @@
+"""The forward-backward algorithm over whole sequences: filtering, smoothing and the E-step."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from softcount.arrays import Floats, Totals, log, pairwise_sum
+from softcount.errors import SoftcountError
+from softcount.families.product import Statistics
+from softcount.models.hmm.messages import Messages, with_messages
+from softcount.models.hmm.pieces import Batch, Pieces
+from softcount.models.hmm.recursions import predicted
+from softcount.tables.sequences import Sequences
+from softcount.threads import Threads
+
+if TYPE_CHECKING:
+    from softcount.models.hmm.model import HiddenMarkovModel
+
+
+class Forward(NamedTuple):
+    filtered: Floats  # (steps, states), if asked for
+    scores: Floats  # each step's log probability, given the earlier ones
+    leaving: Floats  # (states, sequences): the log probabilities at each one's last step
+
+    def ahead(self, model: HiddenMarkovModel) -> Floats:
+        """Predict the step after each sequence, in logs."""
+        return predicted(self.leaving, log(model.chain.transitions))
+
+
+def require_possible(scores: Floats, sequences: Sequences) -> None:
+    if len(scores) and scores.min() == -np.inf:
+        raise SoftcountError(
+            f"The model gives probability 0 to {sequences.step_name(int(scores.argmin()))}: no "
+            "state that can be reached there can show that row. Correct or empty the row, or fit "
+            "with estimate='map', which avoids probabilities of 0."
+        )
+
+
+def forward(
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool = False
+) -> Forward:
+    """Run the forward algorithm, and with `keep` return the filtered probabilities too."""
+    pieces, n_steps = Pieces(model, sequences, threads, steady=True), len(sequences.rows)
+
+    def work(messages: Messages) -> Forward:
+        filtered, scores = np.empty((n_steps if keep else 0, model.n_states)), np.empty(n_steps)
+        leaving = np.empty((model.n_states, len(pieces)))
+
+        def visit(batch: Batch) -> None:
+            found = messages.forward(batch)
+            scores[batch.span], leaving[:, batch.pieces] = found.scores, found.leaving
+            if keep:
+                filtered[batch.span] = found.probabilities.T
+
+        threads.run(visit, pieces.batches)
+        return Forward(filtered, scores, leaving[:, pieces.is_last])
+
+    return with_messages(work, model, pieces, threads)
+
+
+def expected_statistics(
+    model: HiddenMarkovModel, pieces: Pieces, threads: Threads
+) -> tuple[Statistics, Totals]:
+    """Take the E-step of Baum-Welch. A stack needs sequences of one piece each."""
+
+    def work(messages: Messages) -> tuple[Statistics, Totals]:
+        def count(batch: Batch) -> tuple[Statistics, Totals]:
+            found = messages.smoothed(batch)
+            first = found.weights.take(batch.openings, axis=1).sum(axis=1)
+            statistics = model.statistics(batch.block.parts, found.weights)
+            totals = (found.scores * batch.block.weights).sum(axis=1)
+            total = totals if len(totals) > 1 else float(totals[0])
+            return model.with_chain_counts(statistics, first, found.transition_counts), total
+
+        return reduce(pairwise_sum, threads.map(count, pieces.batches))
+
+    return with_messages(work, model, pieces, threads, smoothing=True)
+
+
+def smooth(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
+    """Compute p(state | the whole sequence) as (steps, states). Weights play no part."""
+    rows = replace(sequences.rows, weights=np.broadcast_to(1.0, len(sequences.rows)))
+    return _smoothing(model, sequences._replace(rows=rows), threads, keep=True)[1]
+
+
+def expected_transitions(
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads
+) -> Floats:
+    """Compute the weighted number of transitions that the posterior expects, as (from, to)."""
+    return _smoothing(model, sequences, threads, keep=False)[0]
+
+
+def _smoothing(
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool
+) -> tuple[Floats, Floats]:
+    """Compute the expected transition counts, and with `keep` weight × the posterior."""
+    pieces, n_steps = Pieces(model, sequences, threads), len(sequences.rows)
+
+    def work(messages: Messages) -> tuple[Floats, Floats]:
+        smoothed, scores = np.empty((n_steps if keep else 0, model.n_states)), np.empty(n_steps)
+
+        def visit(batch: Batch) -> Floats:
+            found = messages.smoothed(batch)
+            scores[batch.span] = found.scores[0]
+            if keep:
+                smoothed[batch.span] = found.weights.T
+            return found.transition_counts
+
+        counts = sum(threads.map(visit, pieces.batches), np.zeros((model.n_states, model.n_states)))
+        require_possible(scores, sequences)
+        return counts, smoothed
+
+    return with_messages(work, model, pieces, threads, smoothing=True)

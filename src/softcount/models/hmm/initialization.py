@@ -1,0 +1,147 @@
+"""Starts for an HMM: stretches that stand for all the sequences, and guesses at their states."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from softcount.arrays import Flags, Floats, Integers, ranges
+from softcount.models.hmm.chain import MarkovChain
+from softcount.models.kmeans import KMeansInitializer, points_of
+from softcount.tables.encoding import Rows
+from softcount.tables.sequences import Sequences
+from softcount.tables.subsampling import subsample
+from softcount.threads import spans
+
+if TYPE_CHECKING:
+    from softcount.models.hmm.model import HiddenMarkovModel
+
+WINDOW = 125  # steps
+FEWEST_WINDOWS = 32
+HALF_WIDTHS = (2, 10)  # steps on either side that a moving average takes in
+
+
+def excerpts(
+    sequences: Sequences,
+    chain: MarkovChain,
+    size: int,
+    random: np.random.Generator,
+    fraction: float = 1.0,
+) -> Sequences:
+    """Draw about `size` steps, in windows by weight. One from the middle may open in any state.
+
+    Where the chain cannot return, no window would show its course. Then whole sequences are drawn,
+    and long ones are thinned. A part of a table draws its `fraction` of them.
+    """
+    rows, bounds = sequences.rows, sequences.bounds
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    is_irreducible = connected_components(chain.open_moves, connection="strong")[0] == 1
+    if is_irreducible:
+        counts = -(-lengths // WINDOW)
+        starts = starts.repeat(counts) + WINDOW * ranges(np.zeros_like(counts), counts)
+        lengths = np.diff(starts, append=len(rows))
+    longest = max(size // FEWEST_WINDOWS, WINDOW, 20 * chain.n_states)
+    thinning = -(-lengths // longest)
+    kept = -(-lengths // thinning)
+    # One row for each window lets the rule for sampling rows choose among them.
+    labels = None if rows.labels is None else np.maximum.reduceat(rows.labels, starts)
+    windows = Rows((np.arange(len(starts)),), rows.weights[starts], labels)
+    wanted = fraction * max(int(size / kept.mean()), FEWEST_WINDOWS)
+    if len(windows) > wanted:
+        windows = subsample(windows, wanted, random)
+    chosen: Integers = windows.values[0]
+    starts, thinning, kept = starts[chosen], thinning[chosen], kept[chosen]
+    steps = starts.repeat(kept) + thinning.repeat(kept) * ranges(np.zeros_like(kept), kept)
+    opening = np.where(np.isin(starts, bounds), np.nan, -np.log(chain.n_states))
+    return Sequences(
+        replace(rows[steps], weights=windows.weights.repeat(kept)),
+        np.append(0, kept.cumsum()),
+        opening=np.tile(opening, (chain.n_states, 1)),
+    )
+
+
+def count_transitions(
+    sequences: Sequences, labels: Integers | None, n_states: int
+) -> tuple[Floats, Floats]:
+    """Count first states and transitions among the labelled steps. None labels all with 0."""
+    weights, bounds = sequences.rows.weights, sequences.bounds
+    size = n_states + 1  # a first step comes from one further state
+    pairs = np.zeros(size * size)
+    for span in spans(len(weights), 1 << 19):
+        steps = np.arange(span.start, span.stop)
+        now = np.zeros_like(steps) if labels is None else labels[steps]
+        before = now if labels is None else labels[steps - 1]
+        firsts = bounds[slice(*np.searchsorted(bounds, [span.start, span.stop]))] - span.start
+        is_known = np.minimum(now, before) >= 0
+        is_known[firsts] = now[firsts] >= 0
+        origins = before.astype(np.intp)
+        origins[firsts] = n_states
+        pairs += np.bincount((origins * size + now)[is_known], weights[span][is_known], len(pairs))
+    table = pairs.reshape(size, size)[:, :n_states]
+    return table[-1], table[:-1].copy()
+
+
+class ChainInitializer:
+    """Guesses states by k-means on several views of the steps.
+
+    States that differ in their rows need no context. Those that differ in their mix of rows show
+    in moving averages, those that differ in their order show beside the step before, and those of
+    a constrained chain may show in how far along their sequence they are.
+    """
+
+    def __init__(
+        self, model: HiddenMarkovModel, sequences: Sequences, random: np.random.Generator
+    ) -> None:
+        self.sequences, self.allowed = sequences, model.chain.allowed
+        rows, lengths = sequences.rows, np.diff(sequences.bounds)
+        firsts, ends = sequences.bounds[:-1].repeat(lengths), sequences.bounds[1:].repeat(lengths)
+        points, steps = points_of(model, rows, random), np.arange(len(rows))
+        self.progress = (ranges(np.zeros_like(lengths), lengths) + 0.5) / lengths.repeat(lengths)
+        sums = np.vstack([np.zeros_like(points[:1]), points.cumsum(axis=0)])
+        views = [points, np.hstack([points, points[np.maximum(steps - 1, firsts)]])]
+        for width in HALF_WIDTHS:
+            low, high = np.maximum(steps - width, firsts), np.minimum(steps + width + 1, ends)
+            views.append((sums[high] - sums[low]) / (high - low)[:, None])
+        if self.allowed is not None:
+            views.append(self.progress[:, None])
+        self.views = [KMeansInitializer(model, rows, random, view) for view in views]
+
+    def states(self, randoms: Sequence[np.random.Generator], careful: Flags) -> Integers:
+        """Guess states as (guesses, steps)."""
+        views = np.array([self._choose_view(random) for random in randoms])
+        states = np.empty((len(randoms), len(self.progress)), np.intp)
+        for view in np.unique(views):
+            guesses = np.flatnonzero(views == view).tolist()
+            generators = [randoms[guess] for guess in guesses]
+            states[guesses] = self.views[view].states(generators, careful[guesses])
+        if self.allowed is None or self.sequences.rows.labels is not None:
+            return states
+        return np.array([self._states_of_clusters(path, self.allowed)[path] for path in states])
+
+    def _choose_view(self, random: np.random.Generator) -> int:
+        """Let half of the guesses look at the rows alone."""
+        is_alone = random.random() < 0.5 and self.views[0].n_distinct == self.views[0].n_states
+        return 0 if is_alone else int(random.integers(1, len(self.views)))
+
+    def _states_of_clusters(self, clusters: Integers, allowed: Flags) -> Integers:
+        """Give each cluster a state, such that most transitions between clusters are allowed."""
+        n_states = len(allowed)
+        _, transition_counts = count_transitions(self.sequences, clusters, n_states)
+        sizes = np.bincount(clusters, minlength=n_states).clip(1)
+        mean_progress = np.bincount(clusters, self.progress, n_states) / sizes
+        states = mean_progress.argsort(kind="stable").argsort()
+        best, has_improved = transition_counts[allowed[np.ix_(states, states)]].sum(), True
+        while has_improved:
+            has_improved = False
+            for one, other in combinations(range(n_states), 2):
+                swapped = states.copy()
+                swapped[[one, other]] = states[[other, one]]
+                n_allowed = transition_counts[allowed[np.ix_(swapped, swapped)]].sum()
+                if n_allowed > best:
+                    states, best, has_improved = swapped, n_allowed, True
+        return np.asarray(states)

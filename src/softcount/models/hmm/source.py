@@ -1,0 +1,111 @@
+"""Sequences, as a fit of an HMM sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from softcount.arrays import Integers, Totals
+from softcount.families.product import Statistics
+from softcount.models.hmm.forward_backward import forward
+from softcount.models.hmm.initialization import ChainInitializer, count_transitions, excerpts
+from softcount.models.hmm.pieces import Pieces
+from softcount.models.source import InitializationSample, Passes
+from softcount.models.states import StateSource
+from softcount.tables.encoding import Rows
+from softcount.tables.sequences import Sequences
+from softcount.tables.subsampling import joined, subsample_size
+from softcount.threads import SERIAL, Threads
+
+if TYPE_CHECKING:
+    from softcount.models.hmm.model import HiddenMarkovModel
+
+
+@dataclass(frozen=True)
+class ChainPasses(Passes):
+    """The blocks of a long sequence hear from each other, so an E-step takes all of them."""
+
+    pieces: Pieces
+
+    def e_step(self, model: Any) -> tuple[Statistics, Totals]:
+        result: tuple[Statistics, Totals] = model.e_step(self.pieces, self.threads)
+        return result
+
+    def log_likelihood(self, model: Any) -> float:
+        return float(model.log_likelihood(self.pieces, self.threads))
+
+
+class ChainSource(StateSource["HiddenMarkovModel"]):
+    def __init__(self, blank: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> None:
+        self.sequences, self.rows = sequences, sequences.rows
+        self.pieces = Pieces(blank, sequences, threads)
+        blocks = [batch.block for batch in self.pieces.batches]
+        self.passes = ChainPasses(blocks, threads, self.pieces)
+
+    @property
+    def identity(self) -> Rows:
+        is_first = np.zeros((len(self.rows), 1))
+        is_first[self.sequences.bounds[:-1]] = 1
+        return replace(self.rows, values=(*self.rows.values, is_first))
+
+    def sample(
+        self,
+        model: HiddenMarkovModel,
+        size: int | None,
+        fraction: float,
+        random: np.random.Generator,
+    ) -> Sequences:
+        if size is None:
+            return Sequences(self.rows, self.sequences.bounds)
+        if not fraction:
+            return Sequences(self.rows[np.arange(0)], np.zeros(1, np.intp))
+        some = excerpts(self.sequences, model.chain, size, random, fraction)
+        weights = some.rows.weights * (size * fraction / (some.rows.weights.sum() or 1))
+        return some._replace(rows=replace(some.rows, weights=weights))
+
+    def count(
+        self, model: HiddenMarkovModel, labels: Integers | None, threads: Threads | None = None
+    ) -> Statistics:
+        emissions = model.count_blocks(self.passes.on(threads or self.passes.threads), labels)
+        paths = [None] if labels is None else np.atleast_2d(labels)  # one per model of a stack
+        n_states = model.n_states // len(paths)
+        counts = [count_transitions(self.sequences, path, n_states) for path in paths]
+        return model.with_chain_counts(emissions, *map(np.concatenate, zip(*counts, strict=True)))
+
+    def initialization_sample(
+        self, model: HiddenMarkovModel, random: np.random.Generator
+    ) -> InitializationSample:
+        source, rows = self, self.rows
+        size = subsample_size(len(rows), rows.cells_per_row, model.n_parameters(), model.n_states)
+        if size is not None:
+            some = excerpts(self.sequences, model.chain, size, random)
+            source, rows = ChainSource(model, some, self.passes.threads), some.rows
+        initializer = ChainInitializer(model, source.sequences, random)
+        return InitializationSample(
+            source.passes,
+            guess=lambda stack, *how: source.count(stack, initializer.states(*how), SERIAL),
+            pooled=model.pool(source.count(model, np.zeros(len(rows), np.intp))),
+            n_rows=len(rows),
+            weight=float(rows.weights.sum()),
+            work=len(rows) * (rows.cells_per_row + model.n_states) * model.n_states,
+            is_subsample=size is not None,
+            takes_stacks=bool(source.pieces.is_last.all()) and source.sequences.opening is None,
+        )
+
+    def first_impossible(self, model: HiddenMarkovModel) -> str | None:
+        scores = forward(model, self.sequences, self.passes.threads).scores
+        return self.sequences.step_name(int(scores.argmin())) if scores.min() == -np.inf else None
+
+
+def joined_sequences(samples: Sequence[Sequences]) -> Sequences:
+    """Put the samples' sequences one after another."""
+    lengths = np.concatenate([np.diff(sample.bounds) for sample in samples])
+    openings = [sample.opening for sample in samples if sample.opening is not None]
+    return Sequences(
+        joined([sample.rows for sample in samples]),
+        np.append(0, lengths.cumsum()),
+        opening=np.hstack(openings) if openings else None,
+    )

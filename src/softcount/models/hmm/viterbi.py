@@ -1,0 +1,53 @@
+"""The Viterbi algorithm, and the backtracking that it shares with draws from the posterior."""
+
+from functools import partial
+
+import numpy as np
+
+from softcount.arrays import Integers
+from softcount.kernels.log_chain import backtrack
+from softcount.models.hmm.forward_backward import require_possible
+from softcount.models.hmm.messages import Messages, Recursion, with_messages
+from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.models.hmm.pieces import Pieces
+from softcount.models.hmm.recursions import log_into, log_table
+from softcount.tables.sequences import Sequences
+from softcount.threads import Threads
+
+
+def viterbi(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Integers:
+    """Find the most probable path of states through each sequence, end to end."""
+    return np.asarray(backtracked_paths(model, sequences, threads, None, 1)[0])
+
+
+def backtracked_paths(
+    model: HiddenMarkovModel,
+    sequences: Sequences,
+    threads: Threads,
+    random: np.random.Generator | None,
+    n_paths: int,
+) -> Integers:
+    """Run forward in logs, and backtrack from the end by the best choices, as (paths, steps).
+
+    Without `random` the forward pass maximises. With it the pass sums, and Gumbel noise on the
+    logs turns each best choice into a draw.
+    """
+    pieces, n_steps = Pieces(model, sequences, threads), len(sequences.rows)
+    into, batches = log_into(model.chain.transitions), pieces.batches[::-1]
+    is_last = np.zeros(n_steps, bool)
+    is_last[sequences.bounds[1:] - 1] = True
+
+    def work(messages: Messages) -> Integers:
+        paths, scores = np.zeros((n_paths, n_steps + 1), np.intp), np.empty(n_steps)
+        for batch, found in zip(batches, threads.map(messages.forward, batches), strict=True):
+            span, table = batch.span, found.probabilities
+            scores[span] = found.scores
+            for path in paths:
+                noisy = table if random is None else table + random.gumbel(size=table.shape)
+                backtrack(noisy, into, is_last[span], path[span.stop], path[span])
+        require_possible(scores, sequences)
+        return paths[:, :n_steps]
+
+    run = partial(log_table, model, best_only=random is None)
+    recursion = Recursion(run, into.T, np.maximum if random is None else np.logaddexp)
+    return with_messages(work, model, pieces, threads, recursion)

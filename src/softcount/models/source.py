@@ -1,0 +1,144 @@
+"""What a model gives the fitting driver: its rows laid out in blocks, and where to begin."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from softcount.arrays import Flags, Integers, Totals, pairwise_sum
+from softcount.families.base import PriorRule
+from softcount.families.entries import Entries
+from softcount.families.product import Statistics
+from softcount.models.base import Model
+from softcount.tables.encoding import Rows
+from softcount.tables.parts.base import Parts
+from softcount.threads import Threads
+
+ModelType = TypeVar("ModelType", bound=Model)
+Total = TypeVar("Total")
+RowName = Callable[[int], str]  # names a row in a message
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Passes over blocks in memory. The blocks and the order of their sum ignore the threads."""
+
+    blocks: Sequence[Any]
+    threads: Threads
+
+    def total(self, visit: Callable[[Any], Total]) -> Total:
+        return reduce(operator.add, self.threads.map(visit, self.blocks))
+
+    def e_step(self, model: Model) -> tuple[Statistics, Totals]:
+        if len(self.blocks) == 1:
+            return model.e_step(self.blocks[0])
+        return reduce(pairwise_sum, self.threads.map(model.e_step, self.blocks))
+
+    def log_likelihood(self, model: Model) -> float:
+        return self.total(model.log_likelihood)
+
+    def on(self, threads: Threads) -> Self:
+        return replace(self, threads=threads)
+
+
+class Source(ABC, Generic[ModelType]):
+    """The rows of one part of a table, laid out as a model's E-step needs them."""
+
+    rows: Rows  # those that the passes visit, in which copies may have been merged
+
+    @property
+    @abstractmethod
+    def identity(self) -> Rows:
+        """The rows as they were given, which a checkpoint must find unchanged."""
+
+    @abstractmethod
+    def sample(
+        self, model: ModelType, size: int | None, fraction: float, random: np.random.Generator
+    ) -> Any:
+        """Draw this part's `fraction` of a sample of about `size` rows. No size takes them all."""
+
+    @abstractmethod
+    def first_impossible(self, model: ModelType) -> str | None:
+        """Name the first row that the model rules out."""
+
+
+def samples_of_parts(
+    model: ModelType,
+    sources: Parts[Source[ModelType]],
+    size: int | None,
+    weight: float,
+    random: np.random.Generator,
+) -> list[Any]:
+    """Bring about `size` rows to this process, from parts that have this `weight` in all."""
+
+    def draw(source: Source[ModelType], seed: int) -> Any:
+        fraction = float(source.rows.weights.sum() / weight)
+        return source.sample(model, size, fraction, np.random.default_rng(seed))
+
+    seeds = [0] * len(sources) if size is None else random.integers(2**63, size=len(sources))
+    return sources.map(draw, seeds).gather(lambda sample: sample)
+
+
+class InitializationSample(NamedTuple):
+    """The rows that starts compete on, and the way to guess their states."""
+
+    passes: Passes
+    # The statistics of guessed states for a stack, given for each of its models a generator, and
+    # whether to guess with care.
+    guess: Callable[[Any, Sequence[np.random.Generator], Flags], Statistics]
+    pooled: Statistics  # the same in every state
+    n_rows: int
+    weight: float
+    work: int  # of one pass, in cells × states
+    is_subsample: bool
+    takes_stacks: bool  # whether the passes and the guesses do
+
+
+class Assumptions(NamedTuple):
+    """What the user's settings say about where a fit begins."""
+
+    rule: PriorRule
+    start: Entries
+    fixed: Entries
+    n_init: int | None  # None leaves it to the search, and 0 begins at the labelled rows alone
+
+    def imposed_on(self, model: ModelType) -> ModelType:
+        """Give the model the parameters of the start, and then the fixed ones."""
+        if self.start:
+            model = model.with_entries(self.start)
+        return model.with_entries(self.fixed, hold=True) if self.fixed else model
+
+
+@dataclass(frozen=True)
+class Initialization(Generic[ModelType]):
+    """Where EM begins: at the best of many starts, at the M-step of a guess, or at the model."""
+
+    model: ModelType  # with its prior, the user's parameters, and otherwise rough estimates
+    passes: Parts[Passes]
+    pooled: Statistics  # of all the rows, the same in every state
+    weight: float  # of the rows, to which the tolerance is relative
+    draw_sample: Callable[[np.random.Generator], InitializationSample] | None = None
+    guess: Statistics | None = None
+    is_exact: bool = False  # nothing is hidden, so every E-step would give the guess again
+    # How to number the fitted states, if nothing gives them an identity.
+    state_order: Callable[[ModelType, Statistics], Integers] | None = None
+
+
+class Specification(Protocol[ModelType]):
+    """A model that has its layout and its priors' settings, but no parameters yet."""
+
+    def initialize(
+        self,
+        sources: Parts[Any],
+        assumptions: Assumptions,
+        past: Statistics | None,
+        threads: Threads,
+    ) -> Initialization[ModelType]:
+        """Set the prior from the rows, those of the `past` included, and say where to begin."""
+
+    def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> ModelType:
+        """Set the prior and take an M-step, for rows that are known only by their statistics."""
