@@ -143,6 +143,26 @@ class Fit:
         """Give the fit that information criteria judge, which averages over no posterior."""
         return self
 
+    def facts(self) -> dict[str, Any]:
+        """Gather what the command line prints as JSON."""
+        facts: dict[str, Any] = {
+            "model": self.model_name,
+            "columns": {column.name: column.kind.name for column in self.columns},
+            "n_parameters": self.n_parameters,
+        }
+        record = self.record
+        if record:
+            facts |= {
+                "n_rows": record.n_rows,
+                "empty_cells": record.empty_cells,
+                "log_likelihood": record.log_likelihood,
+                "bic": self.bic(),
+                "aic": self.aic(),
+                "converged": record.converged,
+                "n_iter": len(record.history) - 1,
+            }
+        return facts
+
     # Rows in
 
     def read(
@@ -419,6 +439,10 @@ class ProductFit(Fit):
         if not self.model.keeps_posterior or self.statistics is None:
             return self
         return replace(self, model=self.model.at_mean(self.statistics))
+
+    def facts(self) -> dict[str, Any]:
+        evidence = self.log_evidence
+        return super().facts() | ({} if evidence is None else {"log_evidence": evidence})
 
     def offset(self) -> float:
         """Compute the part of the log-likelihood, or of its bound, that no parameter touches."""

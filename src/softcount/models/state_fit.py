@@ -79,6 +79,19 @@ class StateFit(ProductFit):
         family, place = self.model.locate(name)
         return family.distribution(place, np.arange(len(self.states)))
 
+    def facts(self) -> dict[str, Any]:
+        facts = super().facts() | {"states": self.states, "shares": self.mixing_weights.tolist()}
+        record = self.record
+        if record and self.task == "likelihood":  # the states were hidden
+            facts["starts"] = {
+                "tried": record.starts_tried,
+                "finished": record.starts_finished,
+                "at_best": record.starts_at_best,
+            }
+            facts["collapsed"] = [self.states[place] for place in record.collapsed]
+            facts["empty"] = [self.states[place] for place in record.emptied]
+        return facts
+
     # Rows in
 
     def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:

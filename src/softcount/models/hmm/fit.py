@@ -59,6 +59,13 @@ class HMMFit(StateFit):
     model_name: ClassVar[str] = "HMM"
     noun: ClassVar[str] = "state"
 
+    def facts(self) -> dict[str, Any]:
+        chain = self.model.chain
+        return super().facts() | {
+            "initial": chain.initial.tolist(),
+            "transitions": chain.transitions.tolist(),
+        }
+
     def read(
         self,
         X: TableLike | Table,
