@@ -1,14 +1,20 @@
 # Every target sets up the virtual environment first. PYTHON chooses the interpreter.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test test-all lint benchmark clean
 
 demo: .venv/installed
 	$(BIN)/softcount fit mixture examples/penguins.csv -k 3 -o penguins.json
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+# The slow tests too, and the laws on so many more random problems for each case.
+SOFTCOUNT_EXAMPLES ?= 4
+test-all: .venv/installed-test
+	SOFTCOUNT_EXAMPLES=$(SOFTCOUNT_EXAMPLES) $(PYTEST)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
