@@ -84,8 +84,10 @@ class Point(NamedTuple, Generic[LearnerType]):
     def with_runs(self, others: "Mapping[int, Point[Any]]") -> "Point[Any]":
         """Put single points in the places of some runs."""
         places = list(range(len(self.objectives())))
-        if not others or len(places) == 1:
-            return others.get(0, self)
+        if not others:
+            return self
+        if len(places) == 1:
+            return others[0]
         for place, run in enumerate(others, len(places)):
             places[run] = place
         return Point.stacked([self, *others.values()]).picked(places)

@@ -71,11 +71,10 @@ class PartPasses:
         return self.parts.total(lambda passes: passes.total(visit))
 
     def e_step(self, model: Model) -> tuple[Statistics, Totals]:
-        result: tuple[Statistics, Totals]
-        result = self.parts.total(operator.methodcaller("e_step", model), pairwise_sum)
+        statistics, total = self.parts.total(operator.methodcaller("e_step", model), pairwise_sum)
         if self.past:
-            result = pairwise_sum(result, self.past.e_step(model))
-        return result
+            return statistics + self.past.statistics, total + self.past.log_likelihood(model)
+        return statistics, total
 
     def log_likelihood(self, model: Model) -> float:
         present: float = self.parts.total(operator.methodcaller("log_likelihood", model))

@@ -29,8 +29,12 @@ class RowSource(StateSource["MixtureModel"]):
         self, blank: "MixtureModel", rows: Rows, threads: Threads, row_name: RowName
     ) -> None:
         self.given, self.row_name = rows, row_name
-        self.rows = collapsed(rows, blank.groups, blank.n_states)
+        self._rows = collapsed(rows, blank.groups, blank.n_states)
         self.passes = _passes(blank, self.rows, threads)
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows
 
     @property
     def identity(self) -> Rows:

@@ -48,7 +48,10 @@ class Passes:
 class Source(ABC, Generic[ModelType]):
     """The rows of one part of a table, laid out as a model's E-step needs them."""
 
-    rows: Rows  # those that the passes visit, in which copies may have been merged
+    @property
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The rows that the passes visit, in which copies may have been merged."""
 
     @property
     @abstractmethod

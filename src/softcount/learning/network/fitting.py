@@ -16,7 +16,7 @@ from softcount.learning.network.priors import NetworkPrior, primed
 from softcount.learning.passes import Past
 from softcount.learning.settings import FitSettings
 from softcount.models.network.entries import transferred
-from softcount.models.network.graph import Graph, unweighted_rows
+from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.patterns import RowGrouper, threads_within
@@ -158,7 +158,7 @@ class NetworkSpecification:
 
     def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> NetworkModel:
         blank, rule = self.blank, assumptions.rule
-        no_rows = unweighted_rows(blank.graph.empty_rows(0))
+        no_rows = blank.graph.empty_rows(0)
         overall = overall_statistics(blank, no_rows)
         model, _ = primed(
             blank, no_rows, overall, rule, self.prior, statistics, statistics, self.memory

@@ -40,10 +40,14 @@ class ChainPasses(Passes):
 
 class ChainSource(StateSource["HiddenMarkovModel"]):
     def __init__(self, blank: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> None:
-        self.sequences, self.rows = sequences, sequences.rows
+        self.sequences = sequences
         self.pieces = Pieces(blank, sequences, threads)
         blocks = [batch.block for batch in self.pieces.batches]
         self.passes = ChainPasses(blocks, threads, self.pieces)
+
+    @property
+    def rows(self) -> Rows:
+        return self.sequences.rows
 
     @property
     def identity(self) -> Rows:
