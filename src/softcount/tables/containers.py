@@ -21,7 +21,7 @@ def is_pandas(data: Any) -> bool:
 
 
 def by_label(data: Any) -> Any:
-    """A pandas series or frame as a dict, so that its labels count and not its order."""
+    """Make a pandas series or frame a dict, so that its labels count and not its order."""
     return data.to_dict() if is_pandas(data) else data
 
 
@@ -34,11 +34,13 @@ def is_records(data: Any) -> bool:
 
 
 def require_distinct(headers: Iterable[Any]) -> None:
-    if twice := [name for name, count in Counter(map(str, headers)).items() if count > 1]:
+    twice = [name for name, count in Counter(map(str, headers)).items() if count > 1]
+    if twice:
         raise SoftcountError(f"Columns need distinct names, but {listing(twice)} repeats.")
 
 
 def polars_frame(data: Any) -> pl.DataFrame:
+    """Make a frame of a Polars series, a list of records or a dict of columns."""
     if isinstance(data, pl.Series):
         return data.to_frame()
     if isinstance(data, list):
@@ -47,7 +49,8 @@ def polars_frame(data: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for record in data for name in record)
         data = {name: [record.get(name) for record in data] for name in names}
     require_distinct(data)
-    if nested := [name for name, cells in data.items() if getattr(cells, "ndim", 1) > 1]:
+    nested = [name for name, cells in data.items() if getattr(cells, "ndim", 1) > 1]
+    if nested:
         raise SoftcountError(f"Each column is one list of cells, but {listing(nested)} is a table.")
     columns = {str(name): series_of(cells) for name, cells in data.items()}
     if len({len(cells) for cells in columns.values()}) > 1:
@@ -56,21 +59,20 @@ def polars_frame(data: Any) -> pl.DataFrame:
 
 
 def to_polars(table: Any) -> pl.DataFrame:
-    """A table of any library."""
-    if is_pandas(table):
-        return pl.DataFrame(
-            {
-                name: pl.Series(own.to_numpy(), nan_to_null=True)
-                if own.dtype.kind in "biuf"
-                else series_of(own)
-                for name, own in table.items()
-            }
-        )
-    return pl.DataFrame(nw.from_native(table, eager_only=True).to_polars())
+    """Convert a table of any library."""
+    if not is_pandas(table):
+        return pl.DataFrame(nw.from_native(table, eager_only=True).to_polars())
+    columns = {}
+    for name, cells in table.items():
+        if cells.dtype.kind in "biuf":
+            columns[name] = pl.Series(cells.to_numpy(), nan_to_null=True)
+        else:
+            columns[name] = series_of(cells)
+    return pl.DataFrame(columns)
 
 
 def series_of(cells: Any) -> pl.Series:
-    """Any list of cells as a Polars series. Cells of mixed types become text."""
+    """Make a Polars series of any list of cells. Cells of mixed types become text."""
     if isinstance(cells, pl.Series) or (
         isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"
     ):
@@ -84,33 +86,16 @@ def series_of(cells: Any) -> pl.Series:
         return pl.Series(cells)
     labels = [cell if cell is None else as_label(cell) for cell in cells]
     types = set(map(type, labels)) - {type(None)}
-    if types == {int, float} or any(type(x) is int and abs(x) >= 2**63 for x in labels):
-        if types <= {int, float}:
-            return pl.Series([x if x is None else float(x) for x in labels])  # type: ignore[arg-type]
-    elif len(types) <= 1:
+    overflows = any(type(label) is int and abs(label) >= 2**63 for label in labels)
+    if len(types) <= 1 and not overflows:
         return pl.Series(labels, dtype=None if types else pl.String)
-    return pl.Series([x if x is None else str(x) for x in labels])
+    common_type: Any = float if types <= {int, float} else str
+    return pl.Series([label if label is None else common_type(label) for label in labels])
 
 
 def matrix_of(data: Any) -> Any:
-    if sparse.issparse(data):
-        matrix = sparse.csr_array(data)
-    else:
-        try:
-            matrix = np.asarray(data)
-        except ValueError as error:
-            raise SoftcountError("The rows of X differ in length.") from error
-        if matrix.dtype.kind in "US":  # NumPy would have turned numbers and NaN into text
-            matrix = (
-                np.asarray(data, dtype=object) if isinstance(data, list) else matrix.astype(str)
-            )
-        if np.ma.isMaskedArray(data):
-            gap: Any = np.nan if matrix.dtype.kind in "iuf" else None
-            matrix = np.where(data.mask, gap, matrix)
-        if matrix.ndim == 1 and (
-            (isinstance(data, list | tuple | range) and len(data)) or _is_texts(matrix)
-        ):
-            matrix = matrix[:, None]  # scikit-learn's contract refuses a flat array of numbers
+    """Make a two-dimensional array, or a CSR array, of anything that is not a frame."""
+    matrix = sparse.csr_array(data) if sparse.issparse(data) else _dense_matrix(data)
     if matrix.dtype.kind == "c":
         raise SoftcountError("Complex data not supported.")
     if matrix.ndim != 2:
@@ -121,13 +106,31 @@ def matrix_of(data: Any) -> Any:
     return matrix
 
 
+def _dense_matrix(data: Any) -> Any:
+    try:
+        matrix = np.asarray(data)
+    except ValueError as error:
+        raise SoftcountError("The rows of X differ in length.") from error
+    if matrix.dtype.kind in "US":  # NumPy would have turned numbers and NaN into text
+        matrix = np.asarray(data, dtype=object) if isinstance(data, list) else matrix.astype(str)
+    if np.ma.isMaskedArray(data):
+        gap: Any = np.nan if matrix.dtype.kind in "iuf" else None
+        matrix = np.where(data.mask, gap, matrix)
+    # A flat list is one column. scikit-learn's contract refuses a flat array of numbers.
+    is_list = isinstance(data, list | tuple | range) and len(data) > 0
+    if matrix.ndim == 1 and (is_list or _is_texts(matrix)):
+        return matrix[:, None]
+    return matrix
+
+
 def _is_texts(cells: Any) -> bool:
     return cells.dtype.kind in "UO" and (
-        any(isinstance(x, str) for x in cells) or all(map(is_gap, cells))
+        any(isinstance(cell, str) for cell in cells) or all(map(is_gap, cells))
     )
 
 
 def pandas_numbers(series: Any) -> Any:
+    """Give a numeric pandas series as an array, or if it is nullable as a Polars series."""
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
     numbers = pl.Series(series.to_numpy(series.dtype.numpy_dtype, na_value=0))

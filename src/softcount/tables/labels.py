@@ -25,7 +25,7 @@ class Labels(NamedTuple):
         return [as_label(value) for value in self.values.to_list()]
 
     def numbers(self) -> Floats:
-        """Each distinct value as a number, NaN if it is none."""
+        """Read each distinct value as a number, or as NaN if it is none."""
         values = self.values
         if values.dtype == pl.String:
             values = values.str.strip_chars()
@@ -35,48 +35,36 @@ class Labels(NamedTuple):
 
 
 def labels_of(cells: Any, rows: Integers | None) -> Labels:
-    """Of these rows, or of all."""
+    """Find the distinct values and the codes of a column's cells: in these rows, or in all."""
     return _occurring(*_factorize(cells), rows, may_lack_some=is_pandas(cells))
 
 
 def labels_of_texts(columns: Sequence[pl.Series], rows: Integers | None) -> list[Labels]:
-    """The same for several of Polars' columns of text, side by side."""
-    return [_occurring(*found, rows) for found in _factorize_texts(columns)]
+    """Find the labels of several Polars columns of text, side by side."""
+    return [_occurring(codes, values, rows) for codes, values in _factorize_texts(columns)]
 
 
 def _occurring(
     codes: Integers, values: pl.Series, rows: Integers | None, may_lack_some: bool = False
 ) -> Labels:
-    """The values that occur and are not blank, in the narrowest codes."""
+    """Keep the values that occur and are not blank, under the narrowest codes."""
     keep = np.ones(len(values) + 1, bool)
     if rows is not None or may_lack_some:
         codes = codes if rows is None else codes[rows]
         keep = np.bincount(codes, minlength=len(keep)) > 0
     keep[0] = False
-    if values.dtype == pl.String and (is_blank := values == "").any():
-        keep[1:] &= ~is_blank.to_numpy()
+    if values.dtype == pl.String:
+        keep[1:] &= (values != "").to_numpy()
     narrow = np.min_scalar_type(len(values))
     if keep[1:].all():
         return Labels(codes.astype(narrow), values)
-    return Labels((np.cumsum(keep) * keep).astype(narrow)[codes], values.filter(keep[1:]))
+    new_codes = np.where(keep, np.cumsum(keep), 0).astype(narrow)
+    return Labels(new_codes[codes], values.filter(keep[1:]))
 
 
 def _factorize(cells: Any) -> Coded:
     if is_pandas(cells):
-        try:
-            is_coded = str(cells.dtype) == "category"
-            codes, distinct = (
-                (cells.array.codes, cells.array.categories) if is_coded else cells.factorize()
-            )
-        except TypeError:  # lists and other cells that cannot be hashed
-            return _factorize(series_of(cells))
-        plain = {"M": "to_pydatetime", "m": "to_pytimedelta"}.get(distinct.dtype.kind)
-        labels = (getattr(distinct, plain)() if plain else distinct).tolist()
-        if all(type(label) is str for label in labels):
-            return codes.astype(np.intp) + 1, pl.Series(labels, dtype=pl.String)
-        # Distinct objects may still say the same, as 1 and '1' do.
-        merged, values = _factorize(series_of(labels))
-        return np.append(merged, 0)[codes], values
+        return _factorize_pandas(cells)
     series = series_of(cells)
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Null):
         series = series_of(series.to_list())
@@ -91,28 +79,49 @@ def _factorize(cells: Any) -> Coded:
     return places.cast(pl.Int32).to_numpy(), values
 
 
-def _factorize_texts(columns: Sequence[pl.Series], rows: int = FIRST_ROWS) -> list[Coded]:
-    """All in two queries: each has a fixed cost, and Polars gives each column a thread."""
+def _factorize_pandas(cells: Any) -> Coded:
+    if str(cells.dtype) == "category":
+        codes, distinct = cells.array.codes, cells.array.categories
+    else:
+        try:
+            codes, distinct = cells.factorize()
+        except TypeError:  # lists and other cells that cannot be hashed
+            return _factorize(series_of(cells))
+    if distinct.dtype.kind == "M":
+        distinct = distinct.to_pydatetime()
+    elif distinct.dtype.kind == "m":
+        distinct = distinct.to_pytimedelta()
+    labels = distinct.tolist()
+    if all(type(label) is str for label in labels):
+        return codes.astype(np.intp) + 1, pl.Series(labels, dtype=pl.String)
+    # Distinct objects may still say the same, as 1 and '1' do.
+    merged, values = _factorize(series_of(labels))
+    return np.append(merged, 0)[codes], values
+
+
+def _factorize_texts(columns: Sequence[pl.Series], n_first: int = FIRST_ROWS) -> list[Coded]:
+    """Code all the columns in two queries: each has a fixed cost, and runs a thread a column."""
     frame = pl.DataFrame({str(place): cells for place, cells in enumerate(columns)})
     # The first rows mostly have every label, which saves a pass.
-    distinct = frame[:rows].select(pl.all().unique(maintain_order=True).drop_nulls().implode())
-    values = [own[0] for own in distinct]
+    distinct = frame[:n_first].select(pl.all().unique(maintain_order=True).drop_nulls().implode())
+    values = [imploded[0] for imploded in distinct]
     places = frame.select(
         pl.col(name)
-        .cast(pl.Enum(own), strict=False)
+        .cast(pl.Enum(labels), strict=False)
         .to_physical()
-        .cast(pl.UInt8 if len(own) < 255 else pl.Int32)
+        .cast(pl.UInt8 if len(labels) < 255 else pl.Int32)
         .add(1)
         .fill_null(0)
-        for name, own in zip(frame.columns, values, strict=True)
+        for name, labels in zip(frame.columns, values, strict=True)
     )
-    found = [(codes.to_numpy(), own) for codes, own in zip(places, values, strict=True)]
-    if lacking := [
+    result = [(codes.to_numpy(), labels) for codes, labels in zip(places, values, strict=True)]
+    with_later_labels = [
         place
-        for place, (codes, _) in enumerate(found)
+        for place, (codes, _) in enumerate(result)
         if np.count_nonzero(codes) < len(codes) - columns[place].null_count()
-    ]:
-        again = _factorize_texts([columns[place] for place in lacking], len(frame))
-        for place, own in zip(lacking, again, strict=True):
-            found[place] = own
-    return found
+    ]
+    if with_later_labels:
+        again = _factorize_texts([columns[place] for place in with_later_labels], len(frame))
+        for place, coded in zip(with_later_labels, again, strict=True):
+            result[place] = coded
+    return result

@@ -58,7 +58,7 @@ class Members(NamedTuple):
 
 
 def checked_lengths(lengths: Any, n_rows: int | None) -> Integers:
-    """The lengths of sequences that have `n_rows` in all, if that is known. None stands for one."""
+    """Check the lengths of sequences that have `n_rows` in all, if known. None stands for one."""
     if lengths is None:
         return np.array([n_rows] if n_rows else [], np.intp)
     try:
@@ -104,15 +104,18 @@ class Order:
     row_name: Callable[[int], str]
 
     def arranged(self, rows: Rows) -> Rows:
-        """The rows as steps, with empty ones where steps were skipped."""
+        """Put the rows in order as steps, with empty ones where steps were skipped."""
         if self.steps is None:
             return rows
         sources = np.full(self.bounds[-1], -1)
         sources[self.steps] = np.arange(len(self.steps))
         skipped = sources < 0
+        sequence_weights = rows.weights[
+            sources[self.bounds[1:] - 1]
+        ]  # a last step is never skipped
         return Rows(
             tuple(_taken(values, sources, skipped) for values in rows.values),
-            rows.weights[sources[self.bounds[1:] - 1]].repeat(np.diff(self.bounds)),
+            sequence_weights.repeat(np.diff(self.bounds)),
             None if rows.labels is None else np.where(skipped, -1, rows.labels[sources]),
         )
 
@@ -120,9 +123,11 @@ class Order:
         return rows if self.steps is None else self.steps[rows]
 
     def restored(self, by_step: NDArray[Any]) -> NDArray[Any]:
+        """Put results by step back in the order of the table's rows."""
         return by_step if self.steps is None else by_step[self.steps]
 
     def step_name(self, step: int) -> str:
+        """Name a step for a message, with its sequence and its row."""
         sequence = int(np.searchsorted(self.bounds, step, "right")) - 1
         told = f"step {step - self.bounds[sequence] + 1:,}"
         if len(self.names) > 1 or self.timeline.sequence:
@@ -147,101 +152,146 @@ def order_of(
     row_name: Callable[[int], str],
     earlier: pl.Series | None = None,
 ) -> Order:
-    """`earlier` holds, per sequence, the time that it had reached before this table, if any."""
-    codes, sources = members.codes, None
-    goes_on = codes[1:] == codes[:-1]
-    in_order = bool((codes[1:] >= codes[:-1]).all())
-    if in_order and times is not None:
-        in_order = (times[1:] > times[:-1]).filter(goes_on).all()
-    if not in_order:
-        keys = pl.DataFrame({"code": codes} | ({} if times is None else {"time": times}))
-        sources = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_numpy()[:, 0]
-        codes, times = codes[sources], None if times is None else times.gather(sources)
+    """Sort the rows by sequence and time, and count the steps between them.
+
+    `earlier` holds, per sequence, the time that it had reached before this table, if any.
+    """
+    codes, ranking = members.codes, _ranking(members.codes, times)
+    if ranking is not None:
+        codes = codes[ranking]
+        times = None if times is None else times.gather(ranking)
+
+    def sorted_row_name(rank: int) -> str:
+        return row_name(rank if ranking is None else ranking[rank])
+
     bounds = np.searchsorted(codes, np.arange(len(members.names) + 1, dtype=codes.dtype))
     steps, last_times = None, None
     if times is not None and len(times):
         last_times = times.gather(bounds[1:] - 1)
-
-        def place(at: int) -> str:
-            return row_name(at if sources is None else sources[at])
-
-        strides, timeline = _strides(times, bounds, timeline, earlier, place)
-        if strides is not None:
-            steps = np.cumsum(strides) - 1
+        intervals = _intervals(times, bounds, earlier, timeline, sorted_row_name)
+        advances, timeline = _advances(intervals, len(times), timeline)
+        if advances is not None:
+            steps = np.cumsum(advances) - 1
             bounds = np.append(0, steps[bounds[1:] - 1] + 1)
-    if sources is not None:
-        places, steps = np.arange(len(codes)) if steps is None else steps, np.empty(len(codes), int)
-        steps[sources] = places
+    if ranking is not None:
+        sorted_steps = np.arange(len(codes)) if steps is None else steps
+        steps = np.empty(len(codes), int)
+        steps[ranking] = sorted_steps
     return Order(members.names, bounds, steps, last_times, timeline, row_name)
 
 
-def _strides(
+def _ranking(codes: Integers, times: pl.Series | None) -> Integers | None:
+    """Give the rows in the order of sequence and time, or None if they are in that order."""
+    is_sorted = bool((codes[1:] >= codes[:-1]).all())
+    if is_sorted and times is not None:
+        is_sorted = (times[1:] > times[:-1]).filter(codes[1:] == codes[:-1]).all()
+    if is_sorted:
+        return None
+    keys = pl.DataFrame({"code": codes} | ({} if times is None else {"time": times}))
+    return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_numpy()[:, 0]
+
+
+class _Intervals(NamedTuple):
+    """The sorted rows that have an earlier time in their sequence, and both times."""
+
+    rows: Integers
+    before: pl.Series
+    after: pl.Series
+    column: str | None
+    row_name: Callable[[int], str]
+
+    def first(self, is_marked: Flags) -> str:
+        """Describe the first of the marked intervals, for a message."""
+        place = int(is_marked.argmax())
+        return (
+            f"Column {self.column!r} goes from {self.before[place]} to {self.after[place]} in "
+            f"{self.row_name(self.rows[place])}"
+        )
+
+
+def _intervals(
     times: pl.Series,
     bounds: Integers,
-    timeline: Timeline,
     earlier: pl.Series | None,
+    timeline: Timeline,
     row_name: Callable[[int], str],
-) -> tuple[Integers | None, Timeline]:
-    """How many steps each sorted row lies after the one before, unless all are 1; and the step."""
-    name, step, total = timeline.time, timeline.step, len(times)
+) -> _Intervals:
+    """Pair each sorted time with the one before it, and check that time goes forward."""
     earlier = times.clear(len(bounds) - 1) if earlier is None else earlier
-    try:
-        both = pl.concat(
-            [pl.DataFrame({"t": own}) for own in (times, earlier)], how="vertical_relaxed"
-        )["t"]
-        is_alike = times.dtype.is_numeric() == earlier.dtype.is_numeric()
-    except pl.exceptions.PolarsError:
-        is_alike = False
-    if not is_alike or (timeline.fills and step and not step.suits(times)):
-        raise SoftcountError(
-            f"Column {name!r} holds times such as {times[0]}, which do not suit "
-            + (f"a time_step of {step}. {UNITS}" if is_alike else "those of the earlier rows.")
-        )
-    previous = np.arange(total) - 1
-    previous[bounds[:-1]] = total + np.arange(len(earlier))
+    unsuited = f"Column {timeline.time!r} holds times such as {times[0]}, which do not suit"
+    both = _concatenated(times, earlier)
+    if both is None:
+        raise SoftcountError(f"{unsuited} those of the earlier rows.")
+    if timeline.fills and timeline.step and not timeline.step.suits(times):
+        raise SoftcountError(f"{unsuited} a time_step of {timeline.step}. {UNITS}")
+    previous = np.arange(len(times)) - 1
+    previous[bounds[:-1]] = len(times) + np.arange(len(earlier))
     before = both.gather(previous)
-    rows = np.flatnonzero(has_one := before.is_not_null())
-    before, after = before.filter(has_one), both[:total].filter(has_one)
-    if not len(rows):
-        return None, timeline
-
-    def blame(bad: Flags) -> str:
-        at = int(bad.argmax())
-        return f"Column {name!r} goes from {before[at]} to {after[at]} in {row_name(rows[at])}"
-
-    if (repeated := (after <= before).to_numpy()).any():
+    has_previous = before.is_not_null()
+    before, after = before.filter(has_previous), both[: len(times)].filter(has_previous)
+    intervals = _Intervals(np.flatnonzero(has_previous), before, after, timeline.time, row_name)
+    goes_back = (after <= before).to_numpy()
+    if goes_back.any():
         raise SoftcountError(
-            f"{blame(repeated)}, but times must not repeat or go back within a sequence. Merge or "
-            "drop such rows, or name the column that tells their sequences apart in sequence=."
+            f"{intervals.first(goes_back)}, but times must not repeat or go back within a "
+            "sequence. Merge or drop such rows, or name the column that tells their sequences "
+            "apart in sequence=."
         )
+    return intervals
+
+
+def _concatenated(times: pl.Series, earlier: pl.Series) -> pl.Series | None:
+    """Join two series of times under a common type, if they have one."""
+    if times.dtype.is_numeric() != earlier.dtype.is_numeric():
+        return None
+    try:
+        frames = [times.to_frame("time"), earlier.to_frame("time")]
+        return pl.concat(frames, how="vertical_relaxed")["time"]
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _advances(
+    intervals: _Intervals, n_rows: int, timeline: Timeline
+) -> tuple[Integers | None, Timeline]:
+    """Count the steps from each sorted row's predecessor, unless all are 1; and settle the step."""
+    before, after, step = intervals.before, intervals.after, timeline.step
+    if not len(intervals.rows):
+        return None, timeline
     if not (step and step.suits(after)):
         step = usual_step(before, after, shortest=timeline.fills)
-    timeline, counts = replace(timeline, step=step), gaps(before, after, step.unit) / step.size
+    timeline = replace(timeline, step=step)
+    counts = gaps(before, after, step.unit) / step.size
     if not timeline.fills:
-        if (uneven := abs(counts - 1) > EVEN).any():
+        is_uneven = abs(counts - 1) > EVEN
+        if is_uneven.any():
             notice(
-                f"Time steps are uneven: {counted(uneven.sum(), 'gap')} not of the usual {step}. "
-                f"{blame(uneven)}. Each row counts as one step; to treat skipped steps as empty "
-                "rows, set time_step to their length or to 'auto'."
+                f"Time steps are uneven: {counted(is_uneven.sum(), 'gap')} not of the usual "
+                f"{step}. {intervals.first(is_uneven)}. Each row counts as one step; to treat "
+                "skipped steps as empty rows, set time_step to their length or to 'auto'."
             )
         return None, timeline
     whole = np.floor(counts + 0.5)
     if not whole.all():
         raise SoftcountError(
-            f"{blame(whole == 0)}, which is less than the time step of {step}. Give a shorter "
-            "time_step, or merge such rows."
+            f"{intervals.first(whole == 0)}, which is less than the time step of {step}. Give a "
+            "shorter time_step, or merge such rows."
         )
-    if (skipped := whole.sum() - len(whole)) > MOST_SKIPPED:
+    n_skipped = whole.sum() - len(whole)
+    if n_skipped > MOST_SKIPPED:
         raise SoftcountError(
-            f"A time step of {step} would add {skipped:,.0f} empty rows, and the limit is "
-            f"{MOST_SKIPPED:,}. {blame(whole == whole.max())}. Give a longer time_step, or begin a "
-            "new sequence after a long break."
+            f"A time step of {step} would add {n_skipped:,.0f} empty rows, and the limit is "
+            f"{MOST_SKIPPED:,}. {intervals.first(whole == whole.max())}. Give a longer time_step, "
+            "or begin a new sequence after a long break."
         )
-    if (off := abs(counts - whole) > JITTER).any():
+    is_rounded = abs(counts - whole) > JITTER
+    if is_rounded.any():
         notice(
-            f"Rounded {counted(off.sum(), 'gap')} to a whole number of steps of {step}. "
-            f"{blame(off)}."
+            f"Rounded {counted(is_rounded.sum(), 'gap')} to a whole number of steps of {step}. "
+            f"{intervals.first(is_rounded)}."
         )
-    strides = np.ones(total, np.intp)
-    strides[rows] = whole
-    return (strides if skipped else None), timeline
+    if not n_skipped:
+        return None, timeline
+    advances = np.ones(n_rows, np.intp)
+    advances[intervals.rows] = whole
+    return advances, timeline

@@ -24,7 +24,7 @@ from softcount.tables.containers import (
     require_distinct,
 )
 from softcount.tables.labels import Labels, labels_of, labels_of_texts
-from softcount.tables.numbers import Numbers, Source
+from softcount.tables.numbers import Numbers, NumberSource
 from softcount.tables.parts.base import Parts
 from softcount.tables.parts.cluster import is_dask
 from softcount.tables.reading import File
@@ -40,7 +40,7 @@ class RowNames:
     rows: Integers | None
 
     def numbers(self, rows: Any) -> Any:
-        """Positions in a view as positions in the whole of the user's table."""
+        """Turn positions in a view into positions in the whole of the user's table."""
         rows = rows if self.rows is None else self.rows[rows]
         return rows + self.origin if isinstance(self.origin, int) else self.origin[rows]
 
@@ -116,7 +116,7 @@ class Table:
         return self.places[name]
 
     def with_places(self, places: dict[str, int]) -> Self:
-        """The same data with only these columns, under these names."""
+        """Give a view with only these columns, under these names."""
         view = copy.copy(self)
         view.places = places
         return view
@@ -127,7 +127,7 @@ class Table:
         return self.with_places(kept)
 
     def named_like(self, expected: Iterable[Any]) -> Self:
-        """A file's columns under the expected names, which it may have in another letter case.
+        """Give a file's columns the expected names, which it may have in another letter case.
 
         Whatever is not a name, such as None or an array of weights, is passed over.
         """
@@ -137,14 +137,14 @@ class Table:
         return self.with_places(dict(zip(names, self.places.values(), strict=True)))
 
     def where(self, keep: Any) -> Self:
-        """The rows marked in `keep`."""
+        """Give a view with only the rows that are marked in `keep`."""
         view = copy.copy(self)
         view.rows, view._labels = self.source_rows(np.flatnonzero(keep)), {}
         view.n_rows = len(view.rows)
         return view
 
     def source_rows(self, rows: Any) -> Any:
-        """Positions in the view as positions in the user's data."""
+        """Turn positions in the view into positions in the user's data."""
         return rows if self.rows is None else self.rows[rows]
 
     @property
@@ -155,7 +155,7 @@ class Table:
         return self.row_names(row)
 
     def cells(self, name: str) -> Any:
-        """A whole column: numbers as a NumPy array or Polars series, the rest as stored."""
+        """Give a whole column: numbers as a NumPy array or Polars series, the rest as stored."""
         place = self.place(name)
         if place not in self._cells:
             if self.library is None:
@@ -170,24 +170,28 @@ class Table:
         return self._cells[place]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether the column is stored as numbers."""
+        """Tell whether the column is stored as numbers."""
         cells = self.cells(name)
         if isinstance(cells, pl.Series):
             return cells.dtype.is_numeric()
         return isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
 
     def is_categorical(self, name: str) -> bool:
-        """Whether the user made the column a pandas or Polars categorical."""
+        """Tell whether the user made the column a pandas or Polars categorical."""
         dtype = self.cells(name).dtype
         return isinstance(dtype, pl.Categorical | pl.Enum) or str(dtype) == "category"
 
     def with_markers(self, columns: Iterable[Column]) -> tuple[Column, ...]:
-        """The columns, each with the markers of a gap that were found in it in a file."""
+        """Give each column the markers of a gap that were found in it in a file."""
         plans = self.file.plan().columns if self.file else ()
-        found = {name: plans[place].found for name, place in self.places.items() if plans}
-        return tuple(replace(c, markers=found[c.name]) if found.get(c.name) else c for c in columns)
+        markers = {name: plans[place].found for name, place in self.places.items() if plans}
+        return tuple(
+            replace(column, markers=markers[column.name]) if markers.get(column.name) else column
+            for column in columns
+        )
 
     def labels(self, name: str) -> Labels:
+        """Give a column as its distinct values and a code for each row in view."""
         place = self.place(name)
         if place not in self._labels:
             self._labels[place] = labels_of(self.cells(name), self.rows)
@@ -195,9 +199,14 @@ class Table:
 
     def find_labels(self, names: Sequence[str]) -> None:
         """Do ahead, and side by side, what `labels` would do for Polars' columns of text."""
-        wanted = {self.place(name): name for name in names if self.library == "polars"}
-        cells = {place: self.cells(wanted[place]) for place in wanted.keys() - self._labels.keys()}
-        if texts := {place: own for place, own in cells.items() if own.dtype == pl.String}:
+        if self.library != "polars":
+            return
+        texts = {
+            self.place(name): self.cells(name)
+            for name in names
+            if self.place(name) not in self._labels and self.cells(name).dtype == pl.String
+        }
+        if texts:
             found = labels_of_texts(list(texts.values()), self.rows)
             self._labels.update(zip(texts, found, strict=True))
 
@@ -206,6 +215,7 @@ class Table:
         self._labels.clear()
 
     def numbers(self, names: Sequence[str]) -> Numbers:
+        """Give a reader of these columns as numbers, for the rows in view."""
         places = [self.place(name) for name in names]
         if not self.is_plain:
             return Numbers(self.rows, [self._source(name) for name in names])
@@ -213,15 +223,16 @@ class Table:
         return Numbers(self.rows, matrix=self.matrix, places=slice(None) if is_all else places)
 
     def floats(self, name: str) -> Floats:
-        """One whole column as numbers."""
+        """Read one whole column as numbers."""
         return self.numbers([name])[slice(0, self.n_rows)][:, 0]
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str) -> NumberSource:
         if self.is_numeric(name):
             return self.cells(name), None
         labels = self.labels(name)
         numbers = labels.numbers()
-        if len(strays := np.flatnonzero(np.isnan(numbers))):
+        strays = np.flatnonzero(np.isnan(numbers))
+        if len(strays):
             row = np.isin(labels.codes, strays + 1).argmax()
             value = labels.values[int(labels.codes[row]) - 1]
             raise SoftcountError(

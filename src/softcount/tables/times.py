@@ -37,13 +37,14 @@ class Step(NamedTuple):
         return 0 < self.size < math.inf and not (self.unit in ("d", "mo") and self.size % 1)
 
     def suits(self, times: pl.Series) -> bool:
+        """Tell whether such times can be counted in this unit."""
         if times.dtype == pl.Duration:
             return self.unit in ("s", "d")
         return bool(self.unit) == times.dtype.is_temporal()
 
 
 def step_of(given: Any) -> Step:
-    """From a number, a timedelta, or text such as '15m', '1d' or '1mo'."""
+    """Read a step from a number, a timedelta, or text such as '15m', '1d' or '1mo'."""
     step = None
     if isinstance(given, np.timedelta64):
         given = given.astype("m8[us]").item()
@@ -66,7 +67,7 @@ def step_of(given: Any) -> Step:
 
 
 def read_times(table: Table, name: str) -> pl.Series:
-    """The column as numbers, dates, datetimes or durations."""
+    """Read the column as numbers, dates, datetimes or durations."""
     cells = table.cells(name)
     if is_pandas(cells) and cells.dtype.kind in "Mm":
         cells = _from_pandas(cells)
@@ -110,7 +111,7 @@ def _from_pandas(cells: Any) -> pl.Series:
 
 
 def _parsed(texts: pl.Series, name: str) -> pl.Series:
-    """Numbers, or dates with the year first: 03/04/2020 could be either of two days."""
+    """Parse numbers, or dates with the year first: 03/04/2020 could be either of two days."""
     texts = texts.str.strip_chars()
     readers: list[Callable[[], pl.Series]] = [
         lambda: texts.cast(pl.Int64),
@@ -145,45 +146,60 @@ def _seconds(durations: pl.Series) -> Floats:
 
 
 def on_the_wall(times: pl.Series) -> pl.Series:
+    """Give the times as a local clock shows them, without their zone."""
     return times.dt.replace_time_zone(None) if times.dtype == pl.Datetime else times
 
 
 def gaps(before: pl.Series, after: pl.Series, unit: str) -> Floats:
-    """The time from each of `before` to its `after`, in the unit."""
+    """Measure the time from each of `before` to its `after`, in the unit."""
     if not unit:
         return (after - before).cast(pl.Float64).to_numpy()
     if unit == "s":
         return _seconds(after - before)
     if unit == "d":
         return _seconds(on_the_wall(after) - on_the_wall(before)) / DAY
-    months = [own.dt.year() * 12 + own.dt.month() for own in (before, after)]
+    months = [times.dt.year() * 12 + times.dt.month() for times in (before, after)]
     return (months[1] - months[0]).cast(pl.Float64).to_numpy()
 
 
+def _coarsest_unit(before: pl.Series, after: pl.Series) -> str:
+    """Choose months or days if every gap is a whole number of them, and else seconds."""
+    if not after.dtype.is_temporal():
+        return ""
+    days = gaps(before, after, "d")
+    if not days.all() or (days % 1).any():
+        return "s"
+    if after.dtype == pl.Duration:
+        return "d"
+    at_month_ends = (before.dt.month_end() == before) & (after.dt.month_end() == after)
+    return "mo" if (at_month_ends | (before.dt.day() == after.dt.day())).all() else "d"
+
+
 def usual_step(before: pl.Series, after: pl.Series, shortest: bool) -> Step:
-    """The median gap, or that of the `shortest` gaps, in the coarsest unit that fits them all."""
-    unit = "s" if after.dtype.is_temporal() else ""
-    if unit and (days := gaps(before, after, "d")).all() and not (days % 1).any():
-        unit = "d"
-        if after.dtype != pl.Duration:
-            at_ends = (before.dt.month_end() == before) & (after.dt.month_end() == after)
-            unit = "mo" if (at_ends | (before.dt.day() == after.dt.day())).all() else unit
+    """Find the median gap, or that of the `shortest` gaps."""
+    unit = _coarsest_unit(before, after)
     sizes = gaps(before, after, unit)
     sizes = sizes[sizes < 1.5 * sizes.min()] if shortest else sizes
     return Step(float(np.quantile(sizes, 0.5, method="lower")) or 1e-6, unit)
 
 
-def common_step(found: Iterable[tuple[Step | None, int]], shortest: bool) -> Step | None:
-    """`usual_step` for a table in parts, from each part's own and its number of rows."""
+def common_step(by_part: Iterable[tuple[Step | None, int]], shortest: bool) -> Step | None:
+    """Find the median of the parts' usual steps, or of the `shortest`, weighted by their rows."""
     seconds = {"d": DAY, "mo": 30 * DAY}
-    steps = sorted((own.size * seconds.get(own.unit, 1), rows, own) for own, rows in found if own)
-    steps = [own for own in steps if not shortest or own[0] < 1.5 * steps[0][0]]
-    ends = np.cumsum([rows for _, rows, _ in steps])
-    return steps[int(np.searchsorted(ends, ends[-1] / 2))][2] if steps else None
+    candidates = sorted(
+        (step.size * seconds.get(step.unit, 1), n_rows, step) for step, n_rows in by_part if step
+    )
+    if not candidates:
+        return None
+    lengths, sizes, steps = zip(*candidates, strict=True)
+    n_kept = sum(length < 1.5 * lengths[0] for length in lengths) if shortest else len(steps)
+    ends = np.cumsum(sizes[:n_kept])
+    median: Step = steps[int(np.searchsorted(ends, ends[-1] / 2))]
+    return median
 
 
 def later(times: pl.Series, step: Step, counts: Integers) -> pl.Series:
-    """Each time, moved on by its count of steps."""
+    """Move each time on by its count of steps."""
     if not step.unit:
         is_whole = times.dtype.is_integer() and not step.size % 1
         return times + pl.Series(counts * (int(step.size) if is_whole else step.size))
@@ -195,11 +211,12 @@ def later(times: pl.Series, step: Step, counts: Integers) -> pl.Series:
     moved = wall.dt.offset_by(pl.Series(counts * int(step.size)).cast(pl.String) + step.unit)
     if step.unit == "mo":
         moved = moved.dt.month_end().zip_with(wall.dt.month_end() == wall, moved)
-    if zone := getattr(times.dtype, "time_zone", None):
+    zone = times.dtype.time_zone if isinstance(times.dtype, pl.Datetime) else None
+    if zone:
         # A time that the clocks skip becomes the hour after it.
         exact, next_hour = (
-            own.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-            for own in (moved, moved.dt.offset_by("1h"))
+            local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            for local in (moved, moved.dt.offset_by("1h"))
         )
         return exact.fill_null(next_hour)
     return moved

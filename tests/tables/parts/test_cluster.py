@@ -64,14 +64,14 @@ def on_loopback(n_workers, **options):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with dask.config.set(QUIET), on_loopback(2) as own:
-        yield own
+    with dask.config.set(QUIET), on_loopback(2) as cluster:
+        yield cluster
 
 
 @pytest.fixture
 def client(cluster):
-    with Client(cluster) as own:
-        yield own
+    with Client(cluster) as client:
+        yield client
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -85,7 +85,7 @@ def test_lazy_answers_are_those_in_memory(name, client):
     asked = {"target": "shade"} if name == "network" else {}
     lazy = model.predict(X, **asked), model.score_samples(X), model.impute(X)
     assert all(map(dask.is_dask_collection, lazy))
-    predicted, scores, filled = (own.compute() for own in lazy)
+    predicted, scores, filled = (answer.compute() for answer in lazy)
     assert predicted.tolist() == pytest.approx(model.predict(TABLE, **asked).tolist())
     np.testing.assert_allclose(scores, model.score_samples(TABLE), 1e-8, 1e-12)
     pd.testing.assert_frame_equal(filled, model.impute(TABLE), check_dtype=False)
@@ -122,11 +122,11 @@ def test_a_lazy_answer_is_that_of_the_model_when_it_was_asked():
 
 def test_passes_leave_the_rows_on_the_workers(client, monkeypatch):
     monkeypatch.setattr(digest, "SAMPLED_ROWS", 100)
-    held, e_step = [], PartPasses.e_step
+    holders, e_step = [], PartPasses.e_step
 
     def watched(passes, model):
         result = e_step(passes, model)
-        held.append(sorted(client.who_has(passes.parts.handles).values()))
+        holders.append(sorted(client.who_has(passes.parts.handles).values()))
         return result
 
     monkeypatch.setattr(PartPasses, "e_step", watched)
@@ -134,8 +134,8 @@ def test_passes_leave_the_rows_on_the_workers(client, monkeypatch):
         weights=[0.5, 0.5], means={"x": [0, 3]}, variances={"x": [1, 1]}
     )
     Mixture(2, max_iter=3, tol=0).fit(uneven()[["x"]], start=start)
-    assert all(len(places) == 4 and all(places) for places in held)
-    assert len(held) > 3
+    assert all(len(places) == 4 and all(places) for places in holders)
+    assert len(holders) > 3
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -143,14 +143,15 @@ def test_the_shell_sends_files_to_a_scheduler(suffix, cluster, command, tmp_path
     write_uneven(awkward(), tmp_path, suffix)
     line = f"fit naive-bayes part*.{suffix} --target label --max-iter 2 --json"
     more = f" --scheduler {cluster.scheduler_address} --memory 1MB"
-    whole, apart = (json.loads(command(line + own).out) for own in ("", more))
+    whole, apart = (json.loads(command(line + options).out) for options in ("", more))
     assert apart["log_likelihood"] == pytest.approx(whole["log_likelihood"], 1e-9)
     assert (apart["n_rows"], apart["columns"]) == (whole["n_rows"], whole["columns"])
 
 
 def test_without_a_cluster_a_local_one_serves_and_ends():
     def listening():
-        return {own.laddr for own in psutil.Process().net_connections() if own.status == "LISTEN"}
+        connections = psutil.Process().net_connections()
+        return {socket.laddr for socket in connections if socket.status == "LISTEN"}
 
     before = listening()
     assert_alike(fitted("mixture", uneven(), start_of("mixture")), in_memory("mixture"))
@@ -187,12 +188,12 @@ def test_a_killed_worker_changes_nothing(cluster, client, monkeypatch):
     expected = fitted("hmm", uneven(), start, memory="100kB")
     passes, e_step, workers = [], PartPasses.e_step, client.run(os.getpid)
 
-    def deadly(own, model):
+    def deadly(passes, model):
         passes.append(model)
         if len(passes) == 3:
-            holder = next(iter(client.who_has(own.parts.handles).values()))[0]
+            holder = next(iter(client.who_has(passes.parts.handles).values()))[0]
             os.kill(workers[holder], signal.SIGKILL)
-        return e_step(own, model)
+        return e_step(passes, model)
 
     monkeypatch.setattr(PartPasses, "e_step", deadly)
     model = fitted("hmm", uneven(), start, memory="100kB")

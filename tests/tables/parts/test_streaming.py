@@ -40,9 +40,11 @@ def as_if_large(monkeypatch):
 
 @pytest.mark.parametrize("name", CASES)
 def test_streamed_fits_and_answers_are_those_in_memory(name, files):
-    expected = fitted(name, TABLE, start := start_of(name))
+    start = start_of(name)
+    expected = fitted(name, TABLE, start)
     for X in *files.values(), TABLE.lazy():
-        assert_alike(model := fitted(name, X, start, memory=SMALL), expected)
+        model = fitted(name, X, start, memory=SMALL)
+        assert_alike(model, expected)
     X, asked = files["parquet"], {"target": "shade"} if name == "network" else {}
     np.testing.assert_allclose(model.score_samples(X), expected.score_samples(TABLE), 1e-8, 1e-12)
     assert pl.Series(model.predict(X, **asked)).to_list() == pytest.approx(
@@ -124,14 +126,15 @@ def test_labels_and_weights_may_be_arrays_and_parts_may_show_nothing():
 
 def test_long_texts_count_towards_the_size_of_a_lazy_frame():
     table = pl.LazyFrame({"note": ["word " * 400] * 100})  # 200 kB in 100 cells
-    assert is_large(table, budget := Budget(500_000))
-    assert max(own.estimated_size() for own in frames_of(table, budget)) <= budget.part
+    budget = Budget(500_000)
+    assert is_large(table, budget)
+    assert max(frame.estimated_size() for frame in frames_of(table, budget)) <= budget.part
 
 
 def test_text_is_parsed_once_and_no_cache_stays(files, monkeypatch, tmp_path):
     parsed, batches = [], Delimited.batches
     monkeypatch.setattr(
-        Delimited, "batches", lambda own, *x: parsed.append(own) or batches(own, *x)
+        Delimited, "batches", lambda reader, *rest: parsed.append(reader) or batches(reader, *rest)
     )
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     before = psutil.Process().num_fds()
@@ -161,7 +164,7 @@ def test_a_notice_from_many_parts_is_given_once():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SoftcountWarning)
         model.predict(pl.LazyFrame({"shade": ["town"] * 3000}))
-    assert ["more have the like" in str(own.message) for own in caught] == [True]
+    assert ["more have the like" in str(notice.message) for notice in caught] == [True]
 
 
 def test_the_longest_sequence_is_stated():
@@ -210,7 +213,7 @@ def test_commands_stream_from_file_to_file(name, line, files, command, tmp_path)
 
 def test_fit_streams_from_the_shell(files, command):
     line = f"fit mixture {files['csv']} --starts 2 --max-iter 3 --json"
-    whole, streamed = (json.loads(command(line + x).out) for x in ("", f" --memory {SMALL}"))
+    whole, streamed = (json.loads(command(line + more).out) for more in ("", f" --memory {SMALL}"))
     assert streamed["log_likelihood"] == pytest.approx(whole["log_likelihood"], 1e-9)
     assert "takes no --memory" in command(f"fit density {files['csv']} --memory 1GB", 2).err
 
@@ -226,7 +229,8 @@ def test_a_failure_leaves_the_old_output(suffix, files, command, tmp_path, monke
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     in_memory("mixture").save("m.json")
-    (output := tmp_path / f"out.{suffix}").write_text("good")
+    output = tmp_path / f"out.{suffix}"
+    output.write_text("good")
     TABLE.with_columns(TABLE["visits"].clone().scatter(470, -1)).write_csv("bad.csv")
     assert "row 471" in command(f"predict m.json bad.csv -o {output} --memory {SMALL}", 2).err
     with monkeypatch.context() as patch:
@@ -234,7 +238,7 @@ def test_a_failure_leaves_the_old_output(suffix, files, command, tmp_path, monke
         line = f"predict m.json {files['csv']} -o {output} --memory {SMALL}"
         assert "No space left" in command(line, 2).err
     assert output.read_text() == "good"
-    assert sorted(own.name for own in tmp_path.iterdir()) == ["bad.csv", "m.json", output.name]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.csv", "m.json", output.name]
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: full())
     with pytest.raises(SoftcountError, match="Set TMPDIR"):
         fitted("mixture", files["csv"], memory=SMALL)

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from softcount.errors import Notices, gathered_notices
 
@@ -22,25 +22,26 @@ class Parts(ABC, Generic[Part]):
 
     @abstractmethod
     def __iter__(self) -> Iterator[Part]:
-        """One after another, in this process."""
+        """Yield the parts one after another, in this process."""
 
     @abstractmethod
     def map(self, change: Callable[..., Result], *each: Iterable[Any]) -> "Parts[Result]":
-        """change(part, *its items of `each`). Unless `kept`, it may be redone at every visit."""
+        """Apply change(part, *its items of `each`), at every visit anew unless `kept`."""
 
     @abstractmethod
     def total(self, visit: Callable[[Part], Result], add: Add = operator.add) -> Result:
-        """The sum of the visits, in an order that depends only on the number of parts."""
+        """Sum the visits, in an order that depends only on the number of parts."""
 
     def gather(self, visit: Callable[[Part], Result]) -> list[Result]:
+        """List the visits, in the order of the parts."""
         return self.total(lambda part: [visit(part)])
 
     def only(self, wanted: Sequence[Any]) -> Self:
-        """The parts that are wanted, or the first if none is."""
+        """Keep the parts that are wanted, or the first if none is."""
         return self
 
     def kept(self) -> "Parts[Part]":
-        """The same parts, worked out once and stored where they live."""
+        """Work the parts out once, and store them where they live."""
         return self
 
     def release(self) -> None:
@@ -61,7 +62,7 @@ class Whole(Parts[Part]):
         yield self.part
 
     def map(self, change: Callable[..., Result], *each: Iterable[Any]) -> "Whole[Result]":
-        return Whole(change(self.part, *(next(iter(own)) for own in each)))
+        return Whole(change(self.part, *(next(iter(items)) for items in each)))
 
     def total(self, visit: Callable[[Part], Result], add: Add = operator.add) -> Result:
         return visit(self.part)
@@ -82,22 +83,24 @@ class Stored(Parts[Part]):
     """Parts that lie elsewhere, each known here by a handle."""
 
     def __init__(self, handles: Sequence[Any]) -> None:
-        self.handles, self.recipes = list(handles), [Recipe()] * len(handles)
+        self.handles = list(handles)
+        self.recipes = [Recipe()] * len(handles)
         self.told: set[str] = set()  # the kinds of notice given so far
 
     def __len__(self) -> int:
         return len(self.handles)
 
     def map(self, change: Callable[..., Result], *each: Iterable[Any]) -> "Stored[Result]":
-        result: Any = copy.copy(self)
+        result = cast("Stored[Result]", copy.copy(self))
         result.recipes = [
             Recipe((*recipe.steps, (change, *arguments)))
             for recipe, *arguments in zip(self.recipes, *each, strict=True)
         ]
-        return result  # type: ignore[no-any-return]
+        return result
 
     def only(self, wanted: Sequence[Any]) -> Self:
-        result, wanted = copy.copy(self), wanted if any(wanted) else [True]
+        wanted = wanted if any(wanted) else [True]
+        result = copy.copy(self)
         result.handles = list(compress(self.handles, wanted))
         result.recipes = list(compress(self.recipes, wanted))
         return result
@@ -109,11 +112,11 @@ class Stored(Parts[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "Stored[Result]":
-        """For each key in ascending order, the join of the pieces that were cut under it."""
+        """Cut each part into pieces by key, and join each key's, in ascending order of keys."""
 
 
-def heard(work: Callable[..., Result], *arguments: Any) -> tuple[Result, Notices]:
-    """The result, and the notices that came with it."""
+def with_notices(work: Callable[..., Result], *arguments: Any) -> tuple[Result, Notices]:
+    """Do the work, and give its result with the notices that were held back meanwhile."""
     with gathered_notices() as notices:
         return work(*arguments), notices
 
@@ -121,11 +124,12 @@ def heard(work: Callable[..., Result], *arguments: Any) -> tuple[Result, Notices
 def in_turn(
     work: Callable[[Any], Result], parts: Iterable[Any], told: set[str]
 ) -> Iterator[Result]:
-    """work(part) for each part. Notices wait until the end, and those `told` are not repeated."""
-    notices, count = Notices(), 0
+    """Yield work(part) for each part. Notices wait until the end; those `told` are left out."""
+    notices, n_parts = Notices(), 0
     for part in parts:
-        result, own = heard(work, part)
-        notices, count = notices + own, count + 1
+        result, of_part = with_notices(work, part)
+        notices += of_part
+        n_parts += 1
         yield result
         del result  # before the next is made
-    notices.tell(count, told)
+    notices.tell(n_parts, told)

@@ -1,6 +1,6 @@
 """Parts on the workers of a Dask cluster.
 
-Everything there is the result of a task, so the scheduler makes again what a lost worker held.
+Everything there is the result of a task, so the scheduler makes again what a lost worker had.
 """
 
 import ctypes
@@ -19,21 +19,23 @@ from functools import cache, partial, reduce
 from typing import Any
 
 from softcount.errors import Notices, SoftcountError, notice
-from softcount.tables.parts.base import Add, Part, Result, Stored, heard
+from softcount.tables.parts.base import Add, Part, Result, Stored, with_notices
 from softcount.tables.parts.packing import packed, unpacked
 from softcount.threads import SERIAL, spans
 
 FAN_IN = 16  # sums that one task adds
-DASKS_TRIM, M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = "65536", -1, -3
+DASKS_TRIM = "65536"  # bytes: what Dask sets MALLOC_TRIM_THRESHOLD_ to
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for the options of mallopt
 
 
 def is_dask(data: Any) -> bool:
+    """Tell whether this is a Dask collection, without importing Dask."""
     dask = sys.modules.get("dask")
     return dask is not None and bool(dask.is_dask_collection(data))
 
 
 def connected(address: str | None, stack: ExitStack, n_threads: int) -> Any:
-    """A client: of the scheduler at `address`, or else the user's, or that of a local cluster."""
+    """Connect to the scheduler at `address`, or else to the user's, or to a new local cluster."""
     client = _client(address, stack, n_threads)
     stack.enter_context(_explaining_failures(client))
     if not client.nthreads():
@@ -87,7 +89,7 @@ def _client(address: str | None, stack: ExitStack, n_threads: int) -> Any:
     return stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
 
 
-class Held:
+class Payload:
     """A value that tells Dask its size, which decides where tasks run and what is spilled."""
 
     def __init__(self, value: Any, notices: Notices | None = None) -> None:
@@ -97,15 +99,15 @@ class Held:
         return sum(map(len, packed(self.value)))
 
     def __reduce__(self) -> Any:
-        return _restored, ([bytearray(own) for own in packed(self.value)], self.notices)
+        return _restored, ([bytearray(buffer) for buffer in packed(self.value)], self.notices)
 
 
-def _restored(buffers: list[bytearray], notices: Notices) -> Held:
-    return Held(unpacked(buffers, SERIAL), notices)
+def _restored(buffers: list[bytearray], notices: Notices) -> Payload:
+    return Payload(unpacked(buffers, SERIAL), notices)
 
 
 def _sealed(value: Any) -> bytes:
-    """Dask would look into arguments for keys and tasks, and pickle them once for each task."""
+    """Pickle a value once. Dask would search it for keys, and pickle it anew for each task."""
     import cloudpickle  # type: ignore[import-untyped]
 
     return bytes(cloudpickle.dumps(value))
@@ -113,8 +115,10 @@ def _sealed(value: Any) -> bytes:
 
 @cache
 def _reuse_memory() -> None:
-    """Dask has glibc hand back all freed memory at once. Faulting each block's working arrays in
-    again would double the time of a pass, so this restores the limits that glibc settles on.
+    """Restore the limits that glibc settles on for handing memory back to the system.
+
+    Dask has it hand back all freed memory at once. Faulting each block's working arrays in again
+    would double the time of a pass.
     """
     if os.environ.get("MALLOC_TRIM_THRESHOLD_") == DASKS_TRIM and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
@@ -122,33 +126,34 @@ def _reuse_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 1 << 26)
 
 
-def _visited(held: Held, recipe: bytes, work: bytes) -> tuple[Any, Notices]:
+def _visited(payload: Payload, recipe: bytes, work: bytes) -> tuple[Any, Notices]:
     _reuse_memory()
     visit, _ = pickle.loads(work)
-    result, notices = heard(lambda: visit(pickle.loads(recipe)(held.value)))
-    return result, held.notices + notices
+    result, notices = with_notices(lambda: visit(pickle.loads(recipe)(payload.value)))
+    return result, payload.notices + notices
 
 
-def _added(work: bytes, *found: tuple[Any, Notices]) -> tuple[Any, Notices]:
-    results, notices = zip(*found, strict=True)
-    return reduce(pickle.loads(work)[1], results), reduce(operator.add, notices)
+def _added(work: bytes, *visits: tuple[Any, Notices]) -> tuple[Any, Notices]:
+    _, add = pickle.loads(work)
+    results, notices = zip(*visits, strict=True)
+    return reduce(add, results), reduce(operator.add, notices)
 
 
-def _kept(held: Held, recipe: bytes) -> Held:
-    value, notices = heard(pickle.loads(recipe), held.value)
-    return Held(value, held.notices + notices)
+def _kept(payload: Payload, recipe: bytes) -> Payload:
+    value, notices = with_notices(pickle.loads(recipe), payload.value)
+    return Payload(value, payload.notices + notices)
 
 
-def _piece(held: Held, key: int) -> Held:
-    return Held(held.value[key])
+def _piece(payload: Payload, key: int) -> Payload:
+    return Payload(payload.value[key])
 
 
-def _joined(join: bytes, *pieces: Held) -> Held:
-    return Held(pickle.loads(join)([piece.value for piece in pieces]))
+def _joined(join: bytes, *pieces: Payload) -> Payload:
+    return Payload(pickle.loads(join)([piece.value for piece in pieces]))
 
 
 class OnWorkers(Stored[Part]):
-    """The handles are futures of `Held` values."""
+    """The handles are futures of `Payload` values."""
 
     def __init__(self, client: Any, futures: Sequence[Any]) -> None:
         super().__init__(futures)
@@ -158,7 +163,8 @@ class OnWorkers(Stored[Part]):
     def of(cls, client: Any, delayed: Sequence[Any]) -> "OnWorkers[Any]":
         import dask
 
-        return cls(client, client.compute([dask.delayed(Held, pure=False)(x) for x in delayed]))
+        payloads = [dask.delayed(Payload, pure=False)(part) for part in delayed]
+        return cls(client, client.compute(payloads))
 
     def __iter__(self) -> Iterator[Part]:
         raise SoftcountError(
@@ -167,10 +173,11 @@ class OnWorkers(Stored[Part]):
             "solver='exact'."
         )
 
-    def _each(self, task: Callable[..., Any], *more: Any) -> list[Any]:
+    def _each(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
+        """Submit task(payload, recipe, *shared) for each part."""
         recipes = list(map(_sealed, self.recipes))
-        extras = ([own] * len(self) for own in more)
-        return list(self.client.map(task, self.handles, recipes, *extras, pure=False))
+        repeated = ([argument] * len(self) for argument in shared)
+        return list(self.client.map(task, self.handles, recipes, *repeated, pure=False))
 
     def total(self, visit: Callable[[Part], Result], add: Add = operator.add) -> Result:
         """The visit, with the parameters in it, reaches each worker once. Sums return by a tree."""
@@ -198,7 +205,8 @@ class OnWorkers(Stored[Part]):
             for key in keys:
                 pieces[key].append(submit(_piece, future, key))
         self.release()
-        return OnWorkers(self.client, [submit(_joined, sealed, *pieces[k]) for k in sorted(pieces)])
+        joins = [submit(_joined, sealed, *pieces[key]) for key in sorted(pieces)]
+        return OnWorkers(self.client, joins)
 
     def release(self) -> None:
         for future in self.handles:

@@ -17,9 +17,15 @@ from softcount.threads import Threads
 ALIGNMENT = 64  # bytes
 
 
-class Slot(NamedTuple):
+class Region(NamedTuple):
+    """Where one value lies in the file."""
+
     start: int
     spans: list[slice]  # of its buffers, from the start
+
+
+def _rounded_up(offset: int, multiple: int) -> int:
+    return offset + -offset % multiple
 
 
 class Cache:
@@ -40,23 +46,24 @@ class Cache:
                 f"{error.strerror or error}. Set TMPDIR to a folder with more room."
             ) from error
 
-    def put(self, value: Any) -> Slot:
-        slot = Slot(self.end + -self.end % mmap.ALLOCATIONGRANULARITY, [])
-        self.end = slot.start
+    def put(self, value: Any) -> Region:
+        region = Region(_rounded_up(self.end, mmap.ALLOCATIONGRANULARITY), [])
+        self.end = region.start
         with self._writing():
             for buffer in packed(value):
                 if len(buffer):
-                    self.end = self.file.seek(self.end + -self.end % ALIGNMENT)
-                slot.spans.append(slice(at := self.end - slot.start, at + len(buffer)))
+                    self.end = self.file.seek(_rounded_up(self.end, ALIGNMENT))
+                offset = self.end - region.start
+                region.spans.append(slice(offset, offset + len(buffer)))
                 self.end += len(buffer)
-                while len(buffer):
+                while len(buffer):  # an unbuffered write may take only some
                     buffer = buffer[self.file.write(buffer) :]
-        return slot
+        return region
 
-    def get(self, slot: Slot) -> Any:
-        size = slot.spans[-1].stop
-        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=slot.start)
-        return unpacked([memoryview(mapped)[span] for span in slot.spans], self.threads)
+    def get(self, region: Region) -> Any:
+        size = region.spans[-1].stop
+        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=region.start)
+        return unpacked([memoryview(mapped)[span] for span in region.spans], self.threads)
 
 
 class OnDisk(Stored[Part]):
@@ -70,8 +77,8 @@ class OnDisk(Stored[Part]):
         return self._visits(lambda part: part)
 
     def _visits(self, visit: Callable[[Part], Result]) -> Iterator[Result]:
-        def work(at: int) -> Result:
-            return visit(self.recipes[at](self.cache.get(self.handles[at])))
+        def work(place: int) -> Result:
+            return visit(self.recipes[place](self.cache.get(self.handles[place])))
 
         return in_turn(work, range(len(self)), self.told)
 
@@ -87,13 +94,13 @@ class OnDisk(Stored[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "OnDisk[Result]":
-        cache, slots = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
+        cache, regions = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
         for pieces in self._visits(cut):
             for key, piece in pieces.items():
-                slots[key].append(cache.put(piece))
+                regions[key].append(cache.put(piece))
         self.release()
         with cache.file:
-            return self._beside(join(list(map(cache.get, slots[key]))) for key in sorted(slots))
+            return self._beside(join(list(map(cache.get, regions[key]))) for key in sorted(regions))
 
     def release(self) -> None:
         self.cache.file.close()

@@ -12,27 +12,31 @@ from softcount.tables.table import Table
 
 
 def taken(table: Table, rows: Integers) -> Table:
-    origin, rows = table.row_names.numbers(rows), table.source_rows(rows)
+    """Copy these rows into a table of their own."""
+    origin = table.row_names.numbers(rows)
+    rows = table.source_rows(rows)
     if isinstance(table.file, Excerpt):
         data: Any = Excerpt(table.file.cells[rows], table.file)
     elif table.library == "pandas":
         data = table.frame.iloc[rows]
+    elif table.library:
+        data = table.frame[rows]
     else:
-        data = (table.frame if table.library else table.matrix)[rows]
+        data = table.matrix[rows]
     return Table(data, origin).with_places(table.places)
 
 
 def stacked(tables: Sequence[Table]) -> Table:
-    """Tables that were `taken`, one below another."""
+    """Put tables that were `taken` one below another."""
     first = tables[0]
     data: list[Any] = [table.file or table.original for table in tables]
     whole = Excerpt.stacked(data) if first.file else joined(data)
-    origin = np.concatenate([own.row_names.numbers(np.arange(own.n_rows)) for own in tables])
+    origin = np.concatenate([table.row_names.numbers(np.arange(table.n_rows)) for table in tables])
     return Table(whole, origin).with_places(first.places)
 
 
 def joined(pieces: Sequence[Any]) -> Any:
-    """Arrays, or Polars or pandas tables, or tuples of these, one below another."""
+    """Put arrays, or Polars or pandas tables, or tuples of these, one below another."""
     first = pieces[0]
     if isinstance(first, tuple):
         return tuple(map(joined, zip(*pieces, strict=True)))
@@ -42,7 +46,7 @@ def joined(pieces: Sequence[Any]) -> Any:
         return np.concatenate(pieces)
     import pandas
 
-    whole = pandas.concat([own for own in pieces if len(own)] or [first])
+    whole = pandas.concat([piece for piece in pieces if len(piece)] or [first])
     # Categoricals stay such, though their categories differ.
     types = first.dtypes.items() if first.ndim == 2 else ()
     coded = [name for name, dtype in types if str(dtype) == "category"]

@@ -15,9 +15,10 @@ class _Packer(pickle.Pickler):
         return "threads" if isinstance(value, Threads) and value is not SERIAL else None
 
     def reducer_override(self, value: Any) -> Any:
-        """Blocks are views of their rows, which pickle would store a second time."""
-        if type(value) is not np.ndarray or type(base := value.base) is not np.ndarray:
+        """Keep a view a view. Blocks are views of their rows, which pickle would store again."""
+        if type(value) is not np.ndarray or type(value.base) is not np.ndarray:
             return NotImplemented
+        base = value.base
         if not (value.size and base.flags.c_contiguous) or base.dtype.kind not in "biuf":
             return NotImplemented
         offset = value.ctypes.data - base.ctypes.data
@@ -31,7 +32,7 @@ def _view(base: Any, offset: int, shape: Any, strides: Any, dtype: Any, writeabl
 
 
 def packed(value: Any) -> list[memoryview]:
-    """A description, and then the arrays' own memory."""
+    """Give a description of the value, and then the memory of each of its arrays."""
     head, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
     _Packer(head, 5, buffer_callback=buffers.append).dump(value)
     return [head.getbuffer(), *(buffer.raw() for buffer in buffers)]
@@ -45,6 +46,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def unpacked(buffers: Sequence[Any], threads: Threads = SERIAL) -> Any:
+    """Rebuild a value on its buffers, with these threads in place of those that it had."""
     unpacker = _Unpacker(io.BytesIO(buffers[0]), buffers=buffers[1:])
     unpacker.threads = threads
     return unpacker.load()

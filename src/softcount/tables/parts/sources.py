@@ -22,29 +22,31 @@ FIRST_ROWS = 1000
 
 
 def as_file(X: Any) -> Any:
+    """Make a path a `File`, and leave anything else as it is."""
     return File(X) if isinstance(X, str | os.PathLike) and not isinstance(X, File) else X
 
 
 def is_remote(X: Any) -> bool:
+    """Tell whether the rows of X are to stay on the workers of a cluster."""
     return is_dask(X) or (isinstance(X, File) and X.scheduler is not None)
 
 
 def is_large(X: File | pl.LazyFrame, budget: Budget) -> bool:
-    """Whether X does not fit. An excerpt is in memory already."""
+    """Tell whether X does not fit. An excerpt is in memory already."""
     if isinstance(X, pl.LazyFrame):
         return not budget.holds(X.select(pl.len()).collect().item() * _row_bytes(X))
     return not isinstance(X, Excerpt) and not budget.holds(X.size)
 
 
 def _row_bytes(X: pl.LazyFrame) -> int:
-    """Texts can be far longer than numbers, which the first rows show."""
+    """Estimate the size of a row from the first rows, as texts can be far longer than numbers."""
     types = X.collect_schema().dtypes()
     first = X.head(FIRST_ROWS).collect() if pl.String in types else pl.DataFrame()
     return max(CELL_BYTES * len(types), int(first.estimated_size()) // max(len(first), 1))
 
 
 def frames_of(X: File | pl.LazyFrame, budget: Budget) -> Iterator[Any]:
-    """Part after part, read once. A file's have their cells' own text."""
+    """Yield part after part, reading X once. A file's parts have their cells as written."""
     if isinstance(X, File):
         return (Excerpt(cells, X) for cells in X.texts(budget.part))
     rows = max(budget.part // _row_bytes(X), 1)
@@ -54,11 +56,14 @@ def frames_of(X: File | pl.LazyFrame, budget: Budget) -> Iterator[Any]:
 def stored(
     X: Any, beside: Sequence[Any], budget: Budget, stack: ExitStack, threads: Threads
 ) -> tuple[Stored[tuple[Any, ...]], list[int]]:
-    """Each part's data, with its partition of those of `beside` that are Dask's; and its length."""
+    """Store X in parts, and give their lengths.
+
+    Each part is its data, and then for each of `beside` the partition of a Dask collection or None.
+    """
     if is_remote(X):
         client = connected(X.scheduler if isinstance(X, File) else None, stack, threads.count)
         parts = OnWorkers.of(client, _delayed(X, beside, budget))
-        return parts, parts.gather(lambda own: _length(own[0]))
+        return parts, parts.gather(lambda part: _length(part[0]))
     sizes: list[int] = []
 
     def counted(batch: Batch) -> Batch:
@@ -69,11 +74,12 @@ def stored(
         sizes.clear()  # text may have to be parsed anew
         return OnDisk(map(counted, batches), stack, threads)
 
-    none = [None] * len(beside)
+    no_partitions = [None] * len(beside)
     if isinstance(X, File):
         batches = X.parsed(budget.part, kept)
-        return batches.map(lambda batch: (Excerpt(batch.cells, X), *none)), sizes
-    return kept(map(Batch, frames_of(X, budget))).map(lambda batch: (batch.cells, *none)), sizes
+        return batches.map(lambda batch: (Excerpt(batch.cells, X), *no_partitions)), sizes
+    batches = kept(map(Batch, frames_of(X, budget)))
+    return batches.map(lambda batch: (batch.cells, *no_partitions)), sizes
 
 
 def _length(data: Any) -> int:
@@ -85,7 +91,7 @@ def is_dask_array(collection: Any) -> bool:
 
 
 def partitions(X: Any) -> list[Any]:
-    """Of a Dask table, series or array, as delayed values."""
+    """List the partitions of a Dask table, series or array, as delayed values."""
     if not hasattr(type(X), "ndim"):
         raise SoftcountError(
             f"A Dask {type(X).__name__} is no table. Pass a Dask DataFrame or array."
@@ -96,15 +102,16 @@ def partitions(X: Any) -> list[Any]:
 
 
 def aligned(given: Any, n_parts: int) -> list[Any]:
-    """Labels or weights for each partition: its own if they are Dask's, and else None."""
+    """Give each partition its labels or weights if they are Dask's, and else None."""
     if not is_dask(given):
         return [None] * n_parts
-    if len(own := partitions(given)) != n_parts:
+    by_partition = partitions(given)
+    if len(by_partition) != n_parts:
         raise SoftcountError(
-            f"X has {n_parts:,} partitions, and its labels or weights have {len(own):,}. Make "
-            "them a column of X, and pass its name."
+            f"X has {n_parts:,} partitions, and its labels or weights have {len(by_partition):,}. "
+            "Make them a column of X, and pass its name."
         )
-    return own
+    return by_partition
 
 
 def _delayed(X: Any, beside: Sequence[Any], budget: Budget) -> list[Any]:
@@ -116,5 +123,5 @@ def _delayed(X: Any, beside: Sequence[Any], budget: Budget) -> list[Any]:
         data = [read(reader) for reader in X.readers(budget.part)]
     else:
         data = partitions(X)
-    together = dask.delayed(lambda *own: own, pure=False)
+    together = dask.delayed(lambda *items: items, pure=False)
     return list(map(together, data, *(aligned(given, len(data)) for given in beside)))
