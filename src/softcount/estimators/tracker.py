@@ -3,7 +3,6 @@
 import numpy as np
 
 from softcount.arrays import Floats
-from softcount.learning import settings
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.tracking import Tracks
 from softcount.tables.decoding import in_library
@@ -130,7 +129,5 @@ def forecast_after(
 
 
 def _forecast(tracks: Tracks, steps: int, interval: float, resources: Resources) -> Frame:
-    steps = settings.whole("steps", steps, 1, tracks.most_steps())
-    table = tracks.forecast(steps, settings.interval(interval), resources)
-    frame: Frame = in_library(table, tracks.fit.library)
+    frame: Frame = in_library(tracks.forecast(steps, interval, resources), tracks.fit.library)
     return frame

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.special import entr
 
 from softcount.arrays import Floats, Integers, log
@@ -127,7 +126,11 @@ class MixtureFit(StateFit):
         if target == self.state_name:
             return Distribution(target, dict(zip(self.states, posterior.tolist(), strict=True)))
         family, place = self.model.locate(target)
-        values = self.model.inputs(row.values)[self.model.families.index(family)]
+        values = next(
+            values
+            for emission, values in self.model.emission_inputs(row.values)
+            if emission is family
+        )
         return family.query(values, place, posterior)
 
     def _least_impossible(self, findings: Findings) -> Findings:
@@ -147,7 +150,7 @@ class MixtureFit(StateFit):
     ) -> Rows:
         rows = rows_to_draw(self, given, n)
         if any(column.is_covariate for column in self.columns) and len(rows):
-            states = draw_states(self.model.prior_shares(rows), random)
+            states = draw_states(self.model.mixing_weights_by_row(rows), random)
         else:
             states = pick(self.mixing_weights[None], np.zeros(len(rows), np.intp), random)
         return self.emit(rows, states, random)
@@ -211,8 +214,8 @@ class NaiveBayesFit(MixtureFit):
         """
         table = inputs.table.where(np.arange(inputs.table.n_rows) == row)
         rows = self.encoded(replace(inputs, table=table, weights=np.ones(1)), ONE_THREAD).rows
-        terms = [CellEvidence(None, None, log(self.model.shares))]
-        for family, values in zip(self.model.families[1:], rows.values[1:], strict=True):
+        terms = [CellEvidence(None, None, log(self.model.mixing_weights))]
+        for family, values in self.model.emission_inputs(rows.values):
             terms += family.explain(values)
         logs = np.array([term.log_probability for term in terms])  # (terms, classes)
         names = pl.Series([term.column for term in terms], dtype=pl.String)
@@ -237,6 +240,6 @@ class NaiveBayesFit(MixtureFit):
         return pl.concat(by_class)
 
 
-def _log_odds(logs: Floats, rival_logs: Floats) -> NDArray[np.float64]:
+def _log_odds(logs: Floats, rival_logs: Floats) -> Floats:
     """Subtract log probabilities. A cell that rules out both classes favours neither."""
     return np.subtract(logs, rival_logs, out=np.zeros_like(logs), where=logs != rival_logs)

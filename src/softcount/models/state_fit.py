@@ -47,7 +47,7 @@ class StateFit(ProductFit):
     @property
     def mixing_weights(self) -> Floats:
         """Each state's share of the rows, by which the states are ranked and described."""
-        return self.model.shares_given(self.statistics)
+        return self.model.mixing_weights_given(self.statistics)
 
     shares = mixing_weights  # SHIM
 

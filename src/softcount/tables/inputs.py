@@ -196,7 +196,9 @@ def count_gaps(groups: Groups, rows: Rows, threads: Threads) -> tuple[Rows, dict
         return gaps.sum(axis=0), span.start + np.flatnonzero(gaps[:, modelled].all(axis=1))
 
     by_block = list(threads.map(visit, spans(len(rows), 4 * rows_at_once(len(columns)))))
-    counts = sum((counts for counts, _ in by_block), np.zeros(len(columns), np.intp))
+    counts = np.zeros(len(columns), np.intp)
+    for in_block, _ in by_block:
+        counts += in_block
     all_missing = np.concatenate([np.empty(0, np.intp), *(places for _, places in by_block)])
     if rows.labels is not None:
         all_missing = all_missing[rows.labels[all_missing] < 0]

@@ -1,12 +1,12 @@
 """The threads and the memory that a computation may use."""
 
-import numbers
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import psutil
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from softcount import checks
 from softcount.errors import SoftcountError
 from softcount.threads import Threads
 from softcount.types import MemorySize
@@ -40,12 +40,7 @@ class Resources:
 
     def threads(self) -> Threads:
         """Make a thread pool, for use in a `with` statement."""
-        n_jobs = self.n_jobs
-        if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-            raise SoftcountError(
-                f"n_jobs must be a number of threads, or -1 or None for all, not {n_jobs!r}."
-            )
-        return Threads(None if n_jobs is None else int(n_jobs))
+        return checks.threads(self.n_jobs)
 
     @property
     def limit(self) -> int:

@@ -186,11 +186,11 @@ def test_a_killed_worker_changes_nothing(cluster, client, monkeypatch):
         nanny.close_gracefully()
     start = start_of("hmm")
     expected = fitted("hmm", uneven(), start, memory="100kB")
-    passes, e_step, workers = [], PartPasses.e_step, client.run(os.getpid)
+    models, e_step, workers = [], PartPasses.e_step, client.run(os.getpid)
 
     def deadly(passes, model):
-        passes.append(model)
-        if len(passes) == 3:
+        models.append(model)
+        if len(models) == 3:
             holder = next(iter(client.who_has(passes.parts.handles).values()))[0]
             os.kill(workers[holder], signal.SIGKILL)
         return e_step(passes, model)

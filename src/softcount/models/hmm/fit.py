@@ -17,15 +17,15 @@ from softcount.families.entries import Entry, keyed
 from softcount.models.conditioning import rows_to_draw
 from softcount.models.fit import Fit, prediction_columns
 from softcount.models.hmm.chain import INITIAL, TRANSITION
-from softcount.models.hmm.inference import (
-    expected_moves,
+from softcount.models.hmm.forward_backward import (
+    expected_transitions,
     forward,
-    paths,
     require_possible,
-    sample_prior_path,
     smooth,
 )
 from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.models.hmm.sampling import sample_posterior_paths, sample_prior_path
+from softcount.models.hmm.viterbi import viterbi
 from softcount.models.inference import Inferred
 from softcount.models.mixture_fit import MixtureFit
 from softcount.models.state_fit import StateFit
@@ -114,7 +114,7 @@ class HMMFit(StateFit):
         """Find the most probable path through each sequence, by Viterbi."""
         sequences, order = in_sequence(encoded)
         with resources.threads() as threads:
-            return order.restored(paths(self.model, sequences, threads)[0])
+            return order.restored(viterbi(self.model, sequences, threads))
 
     def predictions(
         self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
@@ -160,7 +160,7 @@ class HMMFit(StateFit):
         """Draw (n, rows) labels of states, each line a path from the posterior."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
         with resources.threads() as threads:
-            drawn = paths(self.model, sequences, threads, random, n)
+            drawn = sample_posterior_paths(self.model, sequences, threads, random, n)
         return np.asarray(self.state_labels[order.restored(drawn.T).T])
 
     def expected_transitions(
@@ -174,7 +174,7 @@ class HMMFit(StateFit):
         """Compute the (from, to) weighted transition counts that the posterior expects."""
         encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths, resources=resources)
         with resources.threads() as threads:
-            return expected_moves(self.model, in_sequence(encoded)[0], threads)
+            return expected_transitions(self.model, in_sequence(encoded)[0], threads)
 
     def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
         """Compute the entropy of whole paths, which is log L - E[log p(rows, path)]."""
@@ -184,7 +184,8 @@ class HMMFit(StateFit):
         model, rows = self.model, training_rows.rows
         with resources.threads() as threads:
             posterior = smooth(model, training_rows, threads)
-        expected = np.sum(model.chain.expected_log_probability(self.statistics.parts[0]))
+        chain_counts = model.latent_statistics(self.statistics)
+        expected = np.sum(model.chain.expected_log_probability(chain_counts))
         for span in spans(len(rows), model.block_size(rows)):
             logs = model.log_probability(model.prepare(rows[span].values), span.stop - span.start)
             expected += weighted_logs(posterior[span].T * rows.weights[span], logs).sum()
@@ -206,7 +207,7 @@ class HMMFit(StateFit):
     def _with_initial(self, probabilities: Floats) -> Self:
         initial = keyed([Entry(INITIAL.name, None, None, probabilities[:, None])])
         chain = replace(self.model.chain, fixed={}).with_entries(initial)
-        return replace(self, model=replace(self.model, families=(chain, *self.model.families[1:])))
+        return replace(self, model=self.model.with_latent(chain))
 
     # Imputing, querying and sampling
 
@@ -221,15 +222,16 @@ class HMMFit(StateFit):
         model = self.model
         sequences, order = in_sequence(encoded)
         steps = order.steps_of(positions)
+        blocks = spans(len(positions), model.block_size(encoded.rows))
         if random:
-            table, lines = (
-                np.eye(model.n_states),
-                paths(model, sequences, threads, random)[0, steps],
-            )
+            states = sample_posterior_paths(model, sequences, threads, random)[0, steps]
+            certain = np.eye(model.n_states)
+            posteriors = (certain[states[span]] for span in blocks)
         else:
-            table, lines = smooth(model, sequences, threads), steps
-        for span in spans(len(positions), model.block_size(encoded.rows)):
-            yield Inferred(span, table[lines[span]].T, np.zeros(span.stop - span.start))
+            smoothed = smooth(model, sequences, threads)
+            posteriors = (smoothed[steps[span]] for span in blocks)
+        for span, posterior in zip(blocks, posteriors, strict=True):
+            yield Inferred(span, posterior.T, np.zeros(len(posterior)))
 
     def stationary_mixture(self) -> MixtureFit:
         """Give the mixture that a single step follows in the long run."""

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from softcount import checks
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
 from softcount.models.hmm.fit import HMMFit, in_sequence
 from softcount.models.hmm.forecasting import forecast_column, forecast_states
-from softcount.models.hmm.inference import forward, require_possible
+from softcount.models.hmm.forward_backward import forward, require_possible
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.resources import WHOLE_MACHINE, Resources
@@ -85,16 +86,14 @@ class Tracks:
         times = [position.time if position else None for position in positions]
         return pl.Series(times, dtype=self.time_type)
 
-    def most_steps(self) -> int:
-        """Give the longest forecast that can be made, or raise if no row has been seen."""
-        if not self.positions:
-            raise SoftcountError("There is no row to forecast from.")
-        return MOST_FORECASTS // (len(self.positions) * self.fit.model.n_states)
-
     def forecast(
         self, steps: int, interval: float = 0.95, resources: Resources = WHOLE_MACHINE
     ) -> pl.DataFrame:
         """Tabulate the steps that follow each sequence. Our headers give way to the user's."""
+        if not self.positions:
+            raise SoftcountError("There is no row to forecast from.")
+        most_steps = MOST_FORECASTS // (len(self.positions) * self.fit.model.n_states)
+        steps, interval = checks.whole("steps", steps, 1, most_steps), checks.interval(interval)
         timeline = self.fit.timeline
         taken = {timeline.sequence, timeline.time, *(column.name for column in self.fit.columns)}
         table: dict[str, Any] = {}

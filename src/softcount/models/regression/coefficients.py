@@ -10,7 +10,7 @@ from scipy import stats
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.estimators.marginals import Marginals, key_of
+from softcount.models.marginals import Marginals, key_of
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import Terms
 
