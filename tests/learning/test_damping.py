@@ -113,7 +113,7 @@ def assert_at_the_optimum(model, optimum):
 
 def scales_of(model):
     table = model.parameters()
-    return np.array(table["value"])[np.array(table["parameter"]) == "scale"]
+    return np.array(table["value"])[np.array(table["part"]) == "scale"]
 
 
 @pytest.mark.parametrize(
@@ -179,9 +179,10 @@ def test_each_run_of_a_stack_is_damped_as_it_would_be_alone(
     estimator, in_logs, monkeypatch, best_mixture, best_chain
 ):
     kinds = {"wait": overshooting(3, in_logs, can_stack=True)}
+    changes = {"tol": 1e-9, "covariance": "full"}
 
     def fit():
-        return estimator(2, columns=kinds, n_init=5, **PLAIN | {"tol": 1e-9}).fit(TABLE)
+        return estimator(2, columns=kinds, n_init=5, **PLAIN | changes).fit(TABLE)
 
     model, stacked, size = histories_of(monkeypatch, 5, fit)
     _, alone, one = histories_of(monkeypatch, 1, fit)
@@ -203,21 +204,25 @@ def test_stacked_refits_are_damped_on_their_own_resamples():
     assert_allclose(damped.draws, exact.draws, rtol=2e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize("tol", [1e-8, 0])
 @pytest.mark.parametrize("name", ["mixture", "hmm", "network"])
-def test_a_step_in_the_wrong_direction_ends_unconverged_at_the_best_point(name, tol):
-    settings = {"columns": {"wait": overshooting(-1)}, "estimate": "ml", "n_init": 1, "tol": tol}
+def test_a_step_in_the_wrong_direction_ends_unconverged_at_the_best_point(name):
+    settings = {"columns": {"wait": overshooting(-1)}, "estimate": "ml", "n_init": 1}
     model = {
         "mixture": Mixture(2, **settings),
         "hmm": HMM(2, **settings),
         "network": BayesNet("group -> size, wait", hidden={"group": 2}, **settings),
     }[name]
-    if not tol:
-        model.set_params(max_iter=300)
     with pytest.warns(SoftcountWarning, match="M-step for 'wait' lowers the likelihood"):
         model.fit(TABLE)
     assert not model.converged_
     assert model.log_likelihood_ == pytest.approx(model.history_.max(), abs=1e-9)
+
+
+def test_without_a_tolerance_every_step_is_taken_and_none_loses():
+    settings = PLAIN | {"tol": 0, "max_iter": 30, "n_init": 1, "accelerate": False}
+    model = Mixture(2, columns={"wait": overshooting(-1)}, **settings).fit(TABLE)
+    assert (model.n_iter_, model.converged_) == (30, False)
+    assert (np.diff(model.history_) >= -1e-10).all()
 
 
 @pytest.mark.parametrize("kind", ["real", Exponential])

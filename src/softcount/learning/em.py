@@ -11,7 +11,8 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Totals
+from softcount.arrays import Flags, Totals
+from softcount.families.product import Statistics
 from softcount.learning import squarem, stacks
 from softcount.learning.checkpoints import Checkpoint
 from softcount.learning.progress import Report
@@ -21,28 +22,28 @@ ROUNDING = 1e-13  # of the objective: a smaller loss calls for no damping
 NOTICEABLE = 1e-9  # of the objective: a smaller loss never stalls a run
 
 
-class Learner(Protocol):
+class Maximizer(Protocol):
     """The least that the loop needs. Stacks, SQUAREM and damping also need a `Model`."""
 
     def m_step(self, statistics: Any) -> Self: ...
     def log_prior(self, statistics: Any) -> Totals: ...
 
 
-LearnerType = TypeVar("LearnerType", bound=Learner)
+Iterate = TypeVar("Iterate", bound=Maximizer)
 Note = TypeVar("Note")
-EStep = Callable[[LearnerType], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
+EStep = Callable[[Iterate], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
 
 
-class Point(NamedTuple, Generic[LearnerType]):
+class Point(NamedTuple, Generic[Iterate]):
     """Parameters with the result of their E-step: where a run, or a stack of runs, stands."""
 
-    model: LearnerType
+    model: Iterate
     statistics: Any
     log_likelihood: Totals
     objective: Totals  # with the log prior
 
     @staticmethod
-    def of(model: LearnerType, statistics: Any, log_likelihood: Totals) -> "Point[LearnerType]":
+    def of(model: Iterate, statistics: Any, log_likelihood: Totals) -> "Point[Iterate]":
         is_impossible = not isinstance(log_likelihood, np.ndarray) and log_likelihood == -math.inf
         log_prior = 0.0 if is_impossible else model.log_prior(statistics)
         return Point(model, statistics, log_likelihood, log_likelihood + log_prior)
@@ -94,14 +95,14 @@ class Point(NamedTuple, Generic[LearnerType]):
 
 
 @dataclass(frozen=True)
-class Run(Generic[LearnerType]):
-    point: Point[LearnerType]
+class Run(Generic[Iterate]):
+    point: Point[Iterate]
     history: tuple[float, ...]  # the objective at the start and after each step
     converged: bool = False
     stalled: bool = False  # it ended because its M-step loses, however much it is damped
 
     @classmethod
-    def at(cls, point: Point[LearnerType]) -> Self:
+    def at(cls, point: Point[Iterate]) -> Self:
         """Begin a run that has taken no step yet."""
         return cls(point, (point.objective,))
 
@@ -142,64 +143,64 @@ class RunState:
         return is_taken
 
 
-class LoopState(NamedTuple, Generic[LearnerType]):
+class LoopState(NamedTuple, Generic[Iterate]):
     """All that the loop remembers between two steps."""
 
-    recent: list[Point[LearnerType]]  # since the last SQUAREM step
+    recent: list[Point[Iterate]]  # since the last SQUAREM step
     runs: list[RunState]
 
     @staticmethod
-    def of(runs: Sequence[Run[LearnerType]]) -> "LoopState[LearnerType]":
+    def of(runs: Sequence[Run[Iterate]]) -> "LoopState[Iterate]":
         states = [RunState(list(run.history), run.converged, run.stalled) for run in runs]
         return LoopState([Point.stacked([run.point for run in runs])], states)
 
-    def picked(self, runs: Sequence[int]) -> "LoopState[LearnerType]":
+    def picked(self, runs: Sequence[int]) -> "LoopState[Iterate]":
         recent = [point.picked(runs) for point in self.recent]
         return LoopState(recent, [self.runs[run] for run in runs])
 
-    def result(self, run: int) -> Run[LearnerType]:
+    def result(self, run: int) -> Run[Iterate]:
         state, point = self.runs[run], self.recent[-1].picked([run])
         return Run(point, tuple(state.history), state.converged, state.stalled)
 
 
 @dataclass(frozen=True)
-class EM(Generic[LearnerType]):
-    e_step: EStep[LearnerType]
+class EM(Generic[Iterate]):
+    e_step: EStep[Iterate]
     least_gain: float  # a plain step that gains less ends the run; 0 never does
     accelerate: bool
     report: Report | None = None
     stop: threading.Event = field(default_factory=threading.Event)  # ends a run after its step
     # Where each model of a stack has rows of its own: the pass for some of the models, and which
     # of them `e_step` is for, if not for all.
-    e_step_among: Callable[[list[int]], EStep[LearnerType]] | None = None
+    e_step_among: Callable[[list[int]], EStep[Iterate]] | None = None
     members: Sequence[int] = ()
 
-    def at(self, model: LearnerType) -> Point[LearnerType]:
+    def at(self, model: Iterate) -> Point[Iterate]:
         """Take the E-step."""
         return Point.of(model, *self.e_step(model))
 
-    def begin(self, model: LearnerType) -> Run[LearnerType]:
+    def begin(self, model: Iterate) -> Run[Iterate]:
         return Run.at(self.at(model))
 
-    def runs_from(self, stack: LearnerType, max_iter: int) -> list[Run[LearnerType]]:
+    def runs_from(self, stack: Iterate, max_iter: int) -> list[Run[Iterate]]:
         """Run each model of a stack until it ends or has taken `max_iter` steps."""
         return self.runs_at(self.at(stack), max_iter)
 
-    def runs_at(self, point: Point[LearnerType], max_iter: int) -> list[Run[LearnerType]]:
+    def runs_at(self, point: Point[Iterate], max_iter: int) -> list[Run[Iterate]]:
         """Run each model of a stack whose E-step has been taken."""
         states = [RunState([objective]) for objective in point.objectives()]
         return self.iterate(LoopState([point], states), max_iter)
 
-    def advance(self, runs: Sequence[Run[LearnerType]], max_iter: int) -> list[Run[LearnerType]]:
+    def advance(self, runs: Sequence[Run[Iterate]], max_iter: int) -> list[Run[Iterate]]:
         """Go on, as one stack, until each run ends or has taken `max_iter` steps in all."""
         return self.iterate(LoopState.of(runs), max_iter)
 
     def finish(
         self,
-        first: Callable[[], tuple[Run[LearnerType], Note]],
+        first: Callable[[], tuple[Run[Iterate], Note]],
         max_iter: int,
         checkpoint: Checkpoint | None,
-    ) -> tuple[Run[LearnerType], Note]:
+    ) -> tuple[Run[Iterate], Note]:
         """Advance the saved run, or else the `first`. A note on how it was found goes with it."""
         saved = checkpoint.read() if checkpoint else None
         if checkpoint and saved:
@@ -218,10 +219,10 @@ class EM(Generic[LearnerType]):
 
     def iterate(
         self,
-        state: LoopState[LearnerType],
+        state: LoopState[Iterate],
         max_iter: int,
-        save: Callable[[LoopState[LearnerType], bool], None] | None = None,
-    ) -> list[Run[LearnerType]]:
+        save: Callable[[LoopState[Iterate], bool], None] | None = None,
+    ) -> list[Run[Iterate]]:
         """Take two plain steps and a SQUAREM step in turn. Runs leave the stack as they end."""
         em, active, results = self, list(range(len(state.runs))), {}
         while True:
@@ -241,11 +242,11 @@ class EM(Generic[LearnerType]):
                         rest.append(place)
                 if not rest:
                     return [results[run] for run in sorted(results)]
-                em, state = em._among(rest), state.picked(rest)
+                em, state = em.among(rest), state.picked(rest)
                 active = [active[place] for place in rest]
-            state = em._squarem_step(state) if len(state.recent) == 3 else em._plain_step(state)
+            state = em.squarem_step(state) if len(state.recent) == 3 else em.plain_step(state)
 
-    def _among(self, runs: Sequence[int]) -> Self:
+    def among(self, runs: Sequence[int]) -> Self:
         """Narrow the loop to these runs of its stack."""
         if not self.e_step_among:
             return self
@@ -254,7 +255,7 @@ class EM(Generic[LearnerType]):
 
     # Steps
 
-    def _plain_step(self, state: LoopState[LearnerType]) -> LoopState[LearnerType]:
+    def plain_step(self, state: LoopState[Iterate]) -> LoopState[Iterate]:
         recent, runs = state
         point, stalled = self.step(recent[-1])
         is_taken = [
@@ -266,7 +267,7 @@ class EM(Generic[LearnerType]):
             self.report("EM steps", len(runs[0].history) - 1, None)
         return LoopState([*recent, point] if self.accelerate else [point], runs)
 
-    def _squarem_step(self, state: LoopState[Any]) -> LoopState[Any]:
+    def squarem_step(self, state: LoopState[Any]) -> LoopState[Any]:
         """Extrapolate the statistics, and then take one plain step to stabilise the result."""
         (first, second, third), runs = state
         lengths = [min(squarem.step_length(*run.history[-3:]), run.step_limit) for run in runs]
@@ -276,14 +277,14 @@ class EM(Generic[LearnerType]):
         ahead = squarem.extrapolated(first.statistics, second.statistics, third.statistics, length)
         landed = self.at(third.model.m_step(ahead))
         is_finite = [math.isfinite(objective) for objective in landed.objectives()]
-        point = self.step(landed)[0] if any(is_finite) else landed
+        point = self.step(landed.where(is_finite, third))[0] if any(is_finite) else landed
         is_taken = [
             run.note_squarem_step(objective if is_finite[place] else math.nan, lengths[place])
             for place, (run, objective) in enumerate(zip(runs, point.objectives(), strict=True))
         ]
         return LoopState([point.where(is_taken, third)], runs)
 
-    def step(self, point: Point[LearnerType]) -> tuple[Point[LearnerType], list[int]]:
+    def step(self, point: Point[Iterate]) -> tuple[Point[Iterate], list[int]]:
         """Take an M-step and an E-step, and list the runs that have stalled.
 
         If the M-step can overshoot, it is damped for just the runs that gain too little by it.
@@ -301,14 +302,14 @@ class EM(Generic[LearnerType]):
         damped, stalled = {}, []
         for run in doubtful:
             full = result.picked([run])
-            best, is_stalled = self._among([run])._damped_step(point.picked([run]), full)
+            best, is_stalled = self.among([run]).damped_step(point.picked([run]), full)
             if best is not full:
                 damped[run] = best
             if is_stalled:
                 stalled.append(run)
         return result.with_runs(damped), stalled
 
-    def _damped_step(self, point: Point[Any], full: Point[Any]) -> tuple[Point[Any], bool]:
+    def damped_step(self, point: Point[Any], full: Point[Any]) -> tuple[Point[Any], bool]:
         """Shorten one run's `full` step until it gains enough, and tell whether the run stalls.
 
         In the last of the damped steps, the families that can overshoot do not move. Whatever
@@ -332,19 +333,26 @@ class EM(Generic[LearnerType]):
         is_harmful = not full.objective >= baseline.objective - noticeable
         return best, is_harmful and not best.objective > baseline.objective + rounding
 
-    def first_step(self, stack: Any, guess: Any) -> Point[Any]:
+    def first_step(self, stack: Any, guess: Statistics) -> Point[Any]:
         """Take an M-step from guessed statistics, and an E-step.
 
-        A run that overshoots so far that it has no finite objective is damped until it has one.
+        There is no objective yet to compare with. So a run is damped only if it overshoots to
+        parameters that are no distribution, and just until they are one.
         """
         result = self.at(stack.m_step(guess))
         if not stack.can_overshoot:
             return result
-        damped = {}
-        for run in np.flatnonzero(~np.isfinite(result.objectives())).tolist():
-            alone = result._replace(model=stack, statistics=guess).picked([run])
-            points = map(self._among([run]).at, alone.model.damped_steps(alone.statistics))
-            finite = next((point for point in points if math.isfinite(point.objective)), None)
-            if finite is not None:
-                damped[run] = finite
+        before, damped = result._replace(model=stack, statistics=guess), {}
+        for run in np.flatnonzero(_is_undefined(result.model, guess)).tolist():
+            model, statistics, *_ = before.picked([run])
+            for shorter in model.damped_steps(statistics):
+                if not _is_undefined(shorter, statistics):
+                    damped[run] = self.among([run]).at(shorter)
+                    break
         return result.with_runs(damped)
+
+
+def _is_undefined(stack: Model, statistics: Statistics) -> Flags:
+    """Tell for each model whether its parameters lie outside their domain."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.asarray(np.isnan(stack.expected_log_probability(statistics)))

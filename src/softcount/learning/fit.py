@@ -240,9 +240,9 @@ def _cause_of_stall(model: Model) -> str:
     if not suspects:
         return "the next step has no finite likelihood. Consider estimate='map', or other kinds."
     columns = [column.name for family in suspects for column in family.columns]
-    subject = listing(columns) if columns else "the states' shares"
+    culprit = listing(columns) if columns else "the states' shares"
     return (
-        f"the M-step for {subject} lowers the likelihood, and no shorter step raises it. The model "
+        f"the M-step for {culprit} lowers the likelihood, and no shorter step raises it. The model "
         "is the best so far. If the family is yours, check that its `estimate` and its "
         "`add_log_probability` agree."
     )

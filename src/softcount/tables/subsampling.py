@@ -129,16 +129,16 @@ def scale_sample(parts: Parts[Rows]) -> Rows:
     most = 1
     if widths[0]:
         most = min(SCALE_ROWS, max(SCALE_CELLS // widths[0], 2 * MOST_EXCEPTIONS))
-    stride = -(-sum(sizes) // most)
-    if stride <= 1 and len(parts) == 1:
+    spacing = -(-sum(sizes) // most)
+    if spacing <= 1 and len(parts) == 1:
         return parts.total(lambda rows: rows)
 
     def spaced(rows: Rows, start: int) -> Rows:
-        return _without_words(rows, np.arange(-start % stride, len(rows), stride))
+        return _without_words(rows, np.arange(-start % spacing, len(rows), spacing))
 
     starts = [0, *accumulate(sizes[:-1])]
     sample = joined(parts.map(spaced, starts).gather(lambda rows: rows))
-    constants = _constant_columns(sample) if stride > 1 else []
+    constants = _constant_columns(sample) if spacing > 1 else []
     if not constants:
         return sample
     per_column = max(MOST_EXCEPTIONS // len(constants), 2)

@@ -73,8 +73,9 @@ def log_into(transitions: Floats) -> Floats:
 def predicted(leaving: Floats, log_transitions: Floats, add: np.ufunc = np.logaddexp) -> Floats:
     """Move (states, pieces) log probabilities one step on."""
     result = np.full(leaving.shape, -np.inf)
-    for logs, onward in zip(leaving, log_transitions, strict=True):
-        add(result, logs + onward[:, None], out=result)
+    with np.errstate(invalid="ignore"):  # an M-step that overshot gives NaN, which EM then damps
+        for logs, onward in zip(leaving, log_transitions, strict=True):
+            add(result, logs + onward[:, None], out=result)
     return result
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from softcount.arrays import Integers, Totals
 from softcount.families.product import Statistics
+from softcount.models.base import Model
 from softcount.models.hmm.forward_backward import forward
 from softcount.models.hmm.initialization import ChainInitializer, count_transitions, excerpts
 from softcount.models.hmm.pieces import Pieces
@@ -30,12 +31,11 @@ class ChainPasses(Passes):
 
     pieces: Pieces
 
-    def e_step(self, model: Any) -> tuple[Statistics, Totals]:
-        result: tuple[Statistics, Totals] = model.e_step(self.pieces, self.threads)
-        return result
+    def e_step(self, model: Model) -> tuple[Statistics, Totals]:
+        return cast("HiddenMarkovModel", model).e_step(self.pieces, self.threads)
 
-    def log_likelihood(self, model: Any) -> float:
-        return float(model.log_likelihood(self.pieces, self.threads))
+    def log_likelihood(self, model: Model) -> float:
+        return cast("HiddenMarkovModel", model).log_likelihood(self.pieces, self.threads)
 
 
 class ChainSource(StateSource["HiddenMarkovModel"]):
