@@ -8,13 +8,13 @@ import polars as pl
 
 from softcount.arrays import Floats, Integers, log
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
-from softcount.estimators.conditioning import require_given, rows_to_draw
 from softcount.estimators.findings import QueryRow, column_for, question, together
 from softcount.estimators.inputs import cell_gaps
 from softcount.families.base import CellEvidence
 from softcount.families.distribution import Distribution
 from softcount.families.roles import Conditioned, Roles
 from softcount.models import inference
+from softcount.models.conditioning import require_given, rows_to_draw
 from softcount.models.fit import MixtureFit, StateFit
 from softcount.tables.columns import Column, Index, Label, as_label, used
 from softcount.tables.containers import series_of

@@ -1,127 +1,125 @@
-"""What every estimator shares: its record of a fit, its settings for EM, and its criteria."""
+"""The base of every public model: what they all do, by delegation to their `Fit`."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
+from softcount import checks
+from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
 from softcount.estimators.loading import model_name
+from softcount.estimators.summary import Summary
+from softcount.families.distribution import Distribution
 from softcount.formats import model_file
 from softcount.formats.document import Document, from_document, to_document
 from softcount.learning import settings
-from softcount.learning.progress import Report
-from softcount.learning.settings import FitSettings
-from softcount.models.fit import Fit, Record
+from softcount.learning.progress import Report, progress_bar
+from softcount.models.fit import Fit, Likelihood, Record
 from softcount.tables.decoding import in_library
-from softcount.threads import Threads
-from softcount.types import PathLike
+from softcount.tables.inputs import Inputs
+from softcount.tables.parts.opening import opened
+from softcount.tables.resources import Resources
+from softcount.types import (
+    ColumnKey,
+    ColumnKeys,
+    Findings,
+    Frame,
+    LabelsLike,
+    Lengths,
+    PathLike,
+    RandomState,
+    TableLike,
+    WeightsLike,
+)
 
-if TYPE_CHECKING:
-    from softcount.analysis.dataset import Dataset
+if TYPE_CHECKING:  # Matplotlib and the reports are imported when first needed
+    from matplotlib.axes import Axes
+
+    from softcount.report.results import Evaluation, Selection
 
 FitType = TypeVar("FitType", bound=Fit)
 
 
 class NotFitted(SoftcountError, NotFittedError):  # type: ignore[misc]
-    pass
+    """The estimator has learned nothing yet."""
 
 
 class Unrecorded(SoftcountError, AttributeError):
-    pass
+    """The fit lacks this attribute, and the message says how to get it."""
 
 
-class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
-    """All that is learned lies in `_state`, so nothing changes unless a fit succeeds."""
+class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
+    """What every model of this library can do once it is fitted.
 
-    _default_smoothing: ClassVar[float | None] = None
-    _default_starts: ClassVar[int | None] = None
+    All that is learned lies in one immutable fit, which is replaced whole. So a call that fails
+    leaves the estimator as it was.
+
+    Attributes
+    ----------
+    columns_ : dict of str to str
+        Each column's kind.
+    n_features_in_ : int
+        The number of columns that it was fitted to.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+    n_parameters_ : int
+        The number of free parameters.
+    log_likelihood_ : float
+        That of the training rows.
+    history_ : ndarray
+        The objective at the start and after each step.
+    n_iter_ : int
+        The number of steps.
+    converged_ : bool
+        Whether the fit met its tolerance.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> model = Mixture(1).fit({"height": [1.5, 1.6, None, 1.8], "eyes": ["b", "g", "b", "b"]})
+    >>> model.columns_, model.n_parameters_
+    ({'height': 'real', 'eyes': 'category'}, 3)
+    """
+
     _state: FitType
 
-    def __sklearn_tags__(self) -> Any:
+    # What scikit-learn and the layers below ask
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
+        return "_state" in vars(self)
 
     def __softcount_fit__(self) -> FitType:
         return self._fitted
 
+    def __softcount_traits__(self) -> Traits:
+        resources = self._resources()
+        return Traits(resources.n_jobs, resources.memory)
+
+    def __softcount_chosen__(self, fit: Any, selection: "Selection") -> None:
+        self._state, self._chosen = fit, (fit, selection)
+
+    # For subclasses
+
     @property
     def _fitted(self) -> FitType:
-        if not hasattr(self, "_state"):
+        if not self.__sklearn_is_fitted__():
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
-
-    def _fitted_with_statistics(self) -> FitType:
-        if self._fitted.statistics is None:
-            raise SoftcountError(
-                "This model was written from parameters, so it has no statistics to add to. "
-                "Use fit(X, start=model)."
-            )
-        return self._fitted
-
-    @classmethod
-    def _take_written(cls, given: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
-        """For `from_parameters`: remove its own keywords, which leaves the class's arguments."""
-        written = {key: given.pop(key) for key in keywords if key in given}
-        if strange := set(given) - set(cls._get_param_names()):
-            raise SoftcountError(
-                f"from_parameters does not take {listing(sorted(strange))}. It takes "
-                f"{listing(keywords)}, and the arguments of {cls.__name__}."
-            )
-        return written
-
-    def _threads(self) -> Threads:
-        return settings.threads(self.n_jobs)
-
-    def _generator(self, random_state: Any) -> np.random.Generator:
-        return settings.generator(self.random_state if random_state is None else random_state)
-
-    def _plan(self, n_states: int, report: Report | None) -> FitSettings:
-        n_init = None if self.n_init is None else settings.whole("n_init", self.n_init, 1)
-        return FitSettings(
-            settings.prior_rule(self.estimate, self.smoothing, self._default_smoothing, n_states),
-            n_init or self._default_starts,
-            settings.whole("max_iter", self.max_iter, 0),
-            settings.number("tol", self.tol, 0),
-            bool(self.accelerate),
-            settings.generator(self.random_state),
-            report,
-        )
-
-    # Results
-
-    @property
-    def columns_(self) -> dict[str, str]:
-        """Each column's kind."""
-        return {column.name: column.kind.name for column in self._fitted.columns}
-
-    @property
-    def n_features_in_(self) -> int:
-        columns = self._fitted.columns
-        return len(columns[0].levels if columns[0].is_matrix else columns)
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if not self._fitted.named:
-            raise AttributeError("This model was fitted on columns without names.")
-        return np.array(list(self.columns_), object)
-
-    @property
-    def n_parameters_(self) -> int:
-        """The number of free parameters. Those held fixed do not count."""
-        return self._fitted.model.n_parameters()
 
     @property
     def _record(self) -> Record:
@@ -131,9 +129,91 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
             )
         return self._fitted.record
 
+    def _resources(self) -> Resources:
+        return Resources(self.n_jobs, self.memory)
+
+    def _generator(self, random_state: RandomState) -> np.random.Generator:
+        return checks.generator(self.random_state if random_state is None else random_state)
+
+    @contextmanager
+    def _fitting(
+        self,
+        X: TableLike,
+        labels: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        **reading: Any,
+    ) -> Iterator[tuple[Inputs, Report | None]]:
+        """Give a fit its inputs and its progress bar. `reading` is passed on to `opened`."""
+        with (
+            progress_bar(self.progress, "Reading") as report,
+            opened(X, labels, sample_weight, self._resources(), **reading) as inputs,
+        ):
+            yield inputs, report
+
+    @classmethod
+    def _take_keywords(cls, given: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
+        """Take the parameters out of what `from_parameters` got, which leaves the arguments."""
+        parameters = {keyword: given.pop(keyword) for keyword in keywords if keyword in given}
+        strange = set(given) - set(cls._get_param_names())
+        if strange:
+            raise SoftcountError(
+                f"from_parameters does not take {listing(sorted(strange))}. It takes "
+                f"{listing(keywords)}, and the arguments of {cls.__name__}."
+            )
+        return parameters
+
+    def _targets(self, y: LabelsLike | None) -> LabelsLike | None:
+        """Only a classifier or a regression scores `y`. The others ignore it."""
+        return None if self._fitted.task == "likelihood" else y
+
+    def _likelihood(
+        self,
+        fit: Fit,
+        X: TableLike,
+        y: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        lengths: Lengths | None = None,
+    ) -> Likelihood:
+        if type(self)._totals is not Estimator._totals:  # SHIM
+            twin = object.__new__(type(self))
+            vars(twin).update(vars(self), _state=fit)
+            return Likelihood(*twin._totals(X, y, sample_weight))
+        return fit.likelihood(
+            X,
+            labels=self._targets(y),
+            sample_weight=sample_weight,
+            lengths=lengths,
+            resources=self._resources(),
+        )
+
+    # Fitted attributes
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """Each column's kind, by name."""
+        return {column.name: column.kind.name for column in self._fitted.columns}
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that it was fitted to, those that it ignores included."""
+        columns = self._fitted.columns
+        return len(columns[0].levels if columns[0].is_matrix else columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of those columns. A model that was fitted to an array has none."""
+        if not self._fitted.named:
+            raise AttributeError("This model was fitted on columns without names.")
+        return np.array(list(self.columns_), object)
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters, which leaves out those that are fixed."""
+        return self._fitted.n_parameters
+
     @property
     def log_likelihood_(self) -> float:
-        """The training rows' total, at the returned parameters, without the prior."""
+        """The training rows' total, at the returned parameters and without the prior."""
         return self._record.log_likelihood
 
     @property
@@ -143,73 +223,255 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
 
     @property
     def n_iter_(self) -> int:
+        """The number of steps that the fit took."""
         return len(self._record.history) - 1
 
     @property
     def converged_(self) -> bool:
+        """Whether the fit ended because its steps had stopped gaining."""
         return self._record.converged
 
-    def _facts(self) -> dict[str, Any]:
-        """What the command line prints as JSON."""
-        facts = {
-            "model": type(self).__name__,
-            "columns": self.columns_,
-            "n_parameters": self.n_parameters_,
-        }
-        if record := self._fitted.record:
-            facts |= {
-                "n_rows": record.n_rows,
-                "empty_cells": record.empty_cells,
-                "log_likelihood": record.log_likelihood,
-                "bic": self._fitted.bic(),
-                "aic": 2 * self.n_parameters_ - 2 * record.log_likelihood,
-                "converged": record.converged,
-                "n_iter": self.n_iter_,
-            }
-        return facts
+    # Scores
 
-    # The model file
+    def score_samples(self, X: TableLike, y: LabelsLike | None = None) -> Floats:
+        """Compute the log probability of the cells that each row shows.
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as JSON, for `softcount.load`: whole or not at all."""
-        model_file.write(path, self._document())
+        Parameters
+        ----------
+        X : table
+            The rows. Empty cells are marginalised.
+        y : array-like or str, optional
+            In naive Bayes, classes to score together with their rows; in a regression, the
+            targets. It may name a column of X. Other models ignore it.
 
-    def _document(self) -> Document:
-        return to_document(model_name(self), self.get_params(deep=False), self._fitted)
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Natural logarithms: of a density, if any cell is a real number.
 
-    def _restore(self, document: Document) -> None:
-        self._state = cast(FitType, from_document(document))
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> coin = Mixture(1, estimate="ml").fit({"side": ["heads", "heads", "heads", "tails"]})
+        >>> np.exp(coin.score_samples({"side": ["heads", "tails", None]})).round(2).tolist()
+        [0.75, 0.25, 1.0]
+        """
+        return self._fitted.score_samples(X, labels=self._targets(y), resources=self._resources())
 
-    # Criteria
+    def score(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> float:
+        """Compute the mean of `score_samples`.
 
-    @abstractmethod
-    def _totals(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float]:
-        """The log-likelihood, the weight of the rows that show anything, and that of all rows."""
+        Parameters
+        ----------
+        X : table
+            The rows.
+        y : None
+            It is ignored.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of their column in X.
 
-    def _at_parameters(self) -> Self:
-        """The model that criteria judge: one that does not average over a posterior."""
-        return self
+        Returns
+        -------
+        float
+            The log-likelihood per unit of weight.
 
-    def _bic(self, log_likelihood: float, weight: float) -> float:
-        return self.n_parameters_ * float(np.log(weight)) - 2 * log_likelihood
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> tosses = {"side": ["heads", "tails"]}
+        >>> round(Mixture(1).fit(tosses).score(tosses), 3)
+        -0.693
+        """
+        return self._likelihood(self._fitted, X, y, sample_weight).mean
 
-    def bic(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """-2 log L + p ln N, with N the total weight of the rows that show anything."""
-        return self._bic(*self._at_parameters()._totals(X, y, sample_weight)[:2])
+    def bic(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> float:
+        """Compute the Bayesian information criterion, -2 log L + p ln N.
 
-    def aic(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """-2 log L + 2p."""
-        return 2 * self.n_parameters_ - 2 * self._at_parameters()._totals(X, y, sample_weight)[0]
+        N is the total weight of the rows that show anything. Under `estimate="bayes"`, L is taken
+        at the posterior's mean.
+
+        Parameters
+        ----------
+        X : table
+            The rows, usually those of the fit.
+        y : array-like or str, optional
+            As in `score_samples`.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of their column in X.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> tosses = {"side": ["heads", "tails"] * 5}
+        >>> round(Mixture(1).fit(tosses).bic(tosses), 2)
+        16.17
+        """
+        fit = (
+            self._fitted.at_parameters() if isinstance(self._fitted, Fit) else self._fitted
+        )  # SHIM
+        return self._likelihood(fit, X, y, sample_weight).bic(self.n_parameters_)
+
+    def aic(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> float:
+        """Compute Akaike's information criterion, -2 log L + 2p.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `bic`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> tosses = {"side": ["heads", "tails"] * 5}
+        >>> round(Mixture(1).fit(tosses).aic(tosses), 2)
+        15.86
+        """
+        fit = (
+            self._fitted.at_parameters() if isinstance(self._fitted, Fit) else self._fitted
+        )  # SHIM
+        return self._likelihood(fit, X, y, sample_weight).aic(self.n_parameters_)
+
+    # Imputing, querying and sampling
+
+    def impute(
+        self, X: TableLike, draw: bool = False, *, random_state: RandomState = None
+    ) -> Frame:
+        """Fill a table's empty cells, given the rest of each row.
+
+        Parameters
+        ----------
+        X : table
+            The rows. If it has the column of labels, those are evidence and are filled too.
+        draw : bool, default False
+            Whether a row's gaps are one joint random draw. Otherwise each gets its most probable
+            level, or its mean, which for a count is rounded.
+        random_state : int or Generator, optional
+            The seed of the draws, by default the model's. Vary it for multiple imputation.
+
+        Returns
+        -------
+        table
+            A copy of X, of the same type.
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> model = Mixture.from_parameters(
+        ...     weights=[0.5, 0.5],
+        ...     rates={"visits": [1, 8]},
+        ...     probabilities={"plan": {"free": [1, 0], "paid": [0, 1]}},
+        ... )
+        >>> model.impute({"plan": ["paid", None], "visits": [None, 0]}).rows()
+        [('paid', 8), ('free', 0)]
+        """
+        random = self._generator(random_state) if draw else None
+        return self._fitted.impute(X, random=random, resources=self._resources())
+
+    def query(self, target: ColumnKey, given: Findings | None = None) -> Distribution:
+        """Compute the distribution of one column, or of the state, given the values of others.
+
+        In a hidden Markov model the question is about one step in the long run.
+
+        Parameters
+        ----------
+        target : str or int
+            The column. A model with states also takes "state", "class", "group" or the name of
+            its labels.
+        given : dict, optional
+            Values by column. They may include the state.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> model = Mixture.from_parameters(weights=[0.75, 0.25], rates={"visits": [1, 9]})
+        >>> model.query("visits").mean, model.query("visits", {"group": 1}).mean
+        (3.0, 9.0)
+        """
+        return self._fitted.query(target, given, resources=self._resources())
+
+    def sample(self, n: int = 1, random_state: RandomState = None) -> Frame:
+        """Draw new rows.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of rows.
+        random_state : int or Generator, optional
+            The seed, by default the model's.
+
+        Returns
+        -------
+        table
+            Of the library of the table that the model was fitted to.
+
+        Examples
+        --------
+        >>> from softcount import KernelDensity
+        >>> KernelDensity().fit({"height": [1.5, 1.62, 1.7, 1.85]}).sample(3).shape
+        (3, 1)
+        """
+        random = self._generator(random_state)
+        return self._fitted.sample(checks.whole("n", n, 0), random, resources=self._resources())
 
     # Diagnostics
 
     def unusual(
-        self, X: Any, n: int = 10, *, cells: int = 3, y: Any = None, lengths: Any = None
-    ) -> Any:
-        """The `n` least likely rows, each with its most surprising `cells`, as a table.
+        self,
+        X: TableLike,
+        n: int = 10,
+        *,
+        cells: int = 3,
+        y: LabelsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> Frame:
+        """List the least likely rows, each with its most surprising cells.
 
-        `row` is the position in X. A cell's `surprise` is the log probability that its row would
-        gain with the `expected` value in its place. `y` is for a regression.
+        Parameters
+        ----------
+        X : table
+            The rows to search.
+        n : int, default 10
+            The number of rows to list.
+        cells : int, default 3
+            The most cells to list for each.
+        y : array-like or str, optional
+            The targets of a regression.
+        lengths : array-like, optional
+            For a hidden Markov model, the number of rows in each sequence.
+
+        Returns
+        -------
+        table
+            A line for each cell. `row` is the position in X. `surprise` is the log probability
+            that the row would gain with the `expected` value in the cell's place.
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> model = Mixture.from_parameters(weights=[1], means={"x": [0]}, variances={"x": [1]})
+        >>> odd = model.unusual({"x": [0.1, 4.0, -0.5]}, n=1)
+        >>> odd["row"][0], round(odd["surprise"][0], 1)
+        (1, 8.0)
         """
         from softcount.analysis.dataset import Dataset
         from softcount.analysis.unusual import unusual
@@ -221,27 +483,66 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
         frame = unusual(of_rows, data, n, cells, predictors_of(self), of_cells)
         return in_library(frame, data.library or self._fitted.library)
 
-    def _judges(self, data: "Dataset") -> tuple[Any, Callable[[int], Any] | None]:
-        """The model that ranks the rows; and by row, if it differs, the one for its cells."""
-        return self, None
+    # Text, plots and files
 
-    # Plots and reports
+    def summary(self) -> Summary:
+        """Describe what was read, how the fit went, and what was found.
+
+        Returns
+        -------
+        str
+            Text that also shows as such at a prompt and in a notebook.
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> "Mixture of 1 group" in Mixture(1).fit({"side": ["heads", "tails"]}).summary()
+        True
+        """
+        return self._summary()
 
     def plot(
         self,
-        kind: Any = None,
-        X: Any = None,
-        y: Any = None,
+        kind: str | TableLike | None = None,
+        X: TableLike | None = None,
+        y: LabelsLike | None = None,
         *,
-        ax: Any = None,
-        columns: Any = None,
-        sample_weight: Any = None,
-        lengths: Any = None,
-    ) -> Any:
-        """Draw the most useful picture of this model, or the `kind` named, and return its axes.
+        ax: "Axes | None" = None,
+        columns: ColumnKeys | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> "Axes | NDArray[np.object_]":
+        """Draw the most useful picture of this model, or the one that is named.
 
-        X adds rows to the picture, and may come first: `plot(X)`. `columns` chooses what to show,
-        and `ax` is the Matplotlib axes to draw on. See docs/reports.md for the kinds.
+        Parameters
+        ----------
+        kind : str, optional
+            The picture; docs/reports.md lists them. Rows may come here instead, as in `plot(X)`.
+        X : table, optional
+            Rows to add to the picture.
+        y : array-like or str, optional
+            Their classes or targets.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on, by default those of a new figure.
+        columns : str or list, optional
+            The columns to show.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of their column in X.
+        lengths : array-like, optional
+            For a hidden Markov model, the number of rows in each sequence.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Or an array of them, for a picture with several panels.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from softcount import Mixture
+        >>> model = Mixture.from_parameters(weights=[0.75, 0.25], rates={"visits": [1, 9]})
+        >>> model.plot("density", ax=Figure().add_subplot()).get_xlabel()
+        'visits'
         """
         from softcount.report.context import ReportContext
         from softcount.report.results import plot
@@ -253,22 +554,47 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
 
     def report(
         self,
-        path: str | os.PathLike[str],
-        X: Any = None,
-        y: Any = None,
+        path: PathLike,
+        X: TableLike | None = None,
+        y: LabelsLike | None = None,
         *,
-        test: Any = None,
+        test: "TableLike | tuple[TableLike, LabelsLike] | Evaluation | None" = None,
         title: str | None = None,
         refits: int | None = None,
-        sample_weight: Any = None,
-        labels: Any = None,
-        lengths: Any = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        lengths: Lengths | None = None,
     ) -> None:
         """Write one HTML file with the findings, data, choice of model, estimates and diagnostics.
 
-        X, `y`, `sample_weight`, `labels` and `lengths` are best those of the fit. `test` holds
-        held-out rows, as X or (X, y), or the result of `evaluate`. `refits` is the number of
-        bootstrap refits for intervals and tests; None makes 99 if the model and table are small.
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        X : table, optional
+            The rows, best those of the fit. Without them the page shows the model alone.
+        y : array-like or str, optional
+            Their classes or targets.
+        test : table, (table, y) or Evaluation, optional
+            Held-out rows, or the result of `evaluate` on them.
+        title : str, optional
+            The page's heading.
+        refits : int, optional
+            The number of bootstrap refits for intervals and tests. By default there are 99 if the
+            model and the table are small, and otherwise none.
+        sample_weight, labels, lengths : optional
+            As in the fit.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> from softcount import Mixture
+        >>> model = Mixture.from_parameters(weights=[0.75, 0.25], rates={"visits": [1, 9]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     page = pathlib.Path(folder, "visits.html")
+        ...     model.report(page, title="Two kinds of visitor")
+        ...     "Two kinds of visitor" in page.read_text(encoding="utf-8")
+        True
         """
         arguments = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths}
         self._report(path, X, arguments, test, title, refits)
@@ -323,7 +649,74 @@ class Estimator(BaseEstimator, ABC, Generic[FitType]):  # type: ignore[misc]
 
         return brief(ReportContext(self))
 
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, whole or not at all, for `softcount.load` to open.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. A density's file holds all its rows.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import softcount
+        >>> model = softcount.Mixture.from_parameters(weights=[0.75, 0.25], rates={"n": [1, 9]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.json")
+        ...     softcount.load(f"{folder}/model.json").weights_.tolist()
+        [0.75, 0.25]
+        """
+        model_file.write(path, self._document())
+
+    def _document(self) -> Document:
+        return to_document(model_name(self), self.get_params(deep=False), self._fitted)
+
+    def _restore(self, document: Document) -> None:
+        self._state = cast(FitType, from_document(document))
+
+    # SHIM: what the layers below and the other estimators still call
+
     def _beliefs(self, asked: Any) -> Any:
         from softcount.estimators.beliefs import beliefs
 
         return beliefs(self, asked)
+
+    def _judges(self, data: Any) -> tuple[Any, Callable[[int], Any] | None]:
+        """The model that ranks the rows; and by row, if it differs, the one for its cells."""
+        return self, None
+
+    def _bic(self, log_likelihood: float, weight: float) -> float:
+        return self.n_parameters_ * float(np.log(weight)) - 2 * log_likelihood
+
+    def _threads(self) -> Any:
+        return checks.threads(self.n_jobs)
+
+    def _plan(self, n_states: int, report: Any) -> Any:
+        from softcount.estimators.em_estimator import EMEstimator
+
+        return EMEstimator._options(self, report).settings(n_states)
+
+    def _fitted_with_statistics(self) -> FitType:
+        return with_statistics(self._fitted)
+
+    _take_written = _take_keywords
+
+    def _totals(self, X: Any, y: Any, sample_weight: Any, lengths: Any = None) -> Any:
+        return self._likelihood(self._fitted, X, y, sample_weight, lengths)
+
+    def _facts(self) -> dict[str, Any]:
+        return self._fitted.facts() | {"model": type(self).__name__}
+
+    def _predictions(self, X: Any) -> Any:
+        return self._fitted.predictions(X, resources=self._resources())
+
+
+def with_statistics(fit: FitType) -> FitType:
+    """Refuse to add rows to a fit that was specified by hand."""
+    if fit.statistics is None:
+        raise SoftcountError(
+            "This model was written from parameters, so it has no statistics to add to. "
+            "Use fit(X, start=model)."
+        )
+    return fit

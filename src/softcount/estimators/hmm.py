@@ -1,349 +1,836 @@
 """`HMM`: hidden regimes in sequences of rows with any columns."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self, cast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
+from sklearn.utils import Tags
 
+from softcount import checks
+from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, counted
-from softcount.estimators import answers, chain_answers
-from softcount.estimators.by_parts import by_parts
-from softcount.estimators.conditioning import rows_to_draw
-from softcount.estimators.hidden import Hidden
-from softcount.estimators.inputs import Inputs
-from softcount.estimators.sequence_inputs import (
-    SequenceInputs,
-    allowed_of,
-    announce_lengths_as_y,
-    require_allowed_labels,
-    timeline_of,
-)
-from softcount.estimators.summary import Summary, summarize
+from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
 from softcount.estimators.tracker import Tracker, forecast_after
-from softcount.families.distribution import Distribution
-from softcount.learning import settings
+from softcount.formats.specification import specified_states
+from softcount.learning.progress import Report
+from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
+from softcount.learning.trainer import EMOptions
+from softcount.models import gaussian_arrays
+from softcount.models.fit import Fitted
 from softcount.models.hmm import inference
-from softcount.models.hmm.chain import MarkovChain
+from softcount.models.hmm.blueprint import HMMBlueprint
 from softcount.models.hmm.fit import HMMFit
-from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.hmm.pieces import Sequences
-from softcount.models.hmm.source import ChainSource
-from softcount.tables.columns import Column, Label
 from softcount.tables.decoding import in_library
-from softcount.tables.encoding import Rows
-from softcount.tables.resources import Resources
-from softcount.tables.sequences import Order, Timeline, checked_lengths
+from softcount.tables.inputs import Inputs
+from softcount.tables.sequence_inputs import announce_lengths_as_y, timeline_of
+from softcount.tables.sequences import Timeline
 from softcount.tables.table import Table
-from softcount.threads import Threads
+from softcount.types import (
+    AllowedTransitions,
+    ColumnKey,
+    CovarianceType,
+    Estimate,
+    FixedLike,
+    Frame,
+    KindsLike,
+    Label,
+    LabelsLike,
+    Lengths,
+    MemorySize,
+    PathLike,
+    RandomState,
+    Regressions,
+    TableLike,
+    TimeStep,
+    WeightsLike,
+)
 
-if TYPE_CHECKING:
-    from softcount.analysis.dataset import Dataset
 
-
-class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
-    """A hidden Markov model over real, category, count and text columns, with gaps marginalised.
+class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
+    """A hidden Markov model over columns of any kinds, with empty cells marginalised.
 
     Rows may come in any order, and results come back in that order. Without a column of sequences,
     `lengths` on any method splits the rows into sequences; without either they are one.
 
     Parameters
     ----------
-    n_states : the number of hidden states.
-    sequence : the column that names each row's sequence.
-    time : the column that orders the rows of a sequence; None if they are in order.
-    time_step : the time from one step to the next, such as 1, "15m", "1d", "1mo" or "auto", which
-        makes skipped steps empty rows. With None each row is one step.
-    allowed : (states, states) booleans: which moves, from row to column, can happen. Or a name:
-        besides staying, "left-to-right" allows any later state, and "line" and "ring" the next.
-    prior : as in `Mixture`, with the keys "initial" and "transitions" for the chain.
-    covariance, regress, columns, estimate, smoothing, fixed, n_init, max_iter, tol, accelerate,
-    random_state, n_jobs, memory, checkpoint, progress : as in `Mixture`.
-    """
+    n_states : int, default 2
+        The number of hidden states.
+    sequence : str or int, optional
+        The column that names each row's sequence.
+    time : str or int, optional
+        The column that orders the rows of a sequence. Without it they are in order.
+    time_step : float, str or timedelta, optional
+        The time from one step to the next, such as 1, "15m", "1d", "1mo" or "auto". Skipped steps
+        are then empty rows. By default each row is one step.
+    allowed : array-like of shape (states, states) or str, optional
+        Which transitions, from row to column, can happen. Besides staying, "left-to-right" allows
+        any later state, and "line" and "ring" the next one.
+    covariance : {"full", "diag", "tied", "spherical"}, default "full"
+        The form of the real columns' covariance matrices.
+    regress : dict, optional
+        By real column, its predictors, for a linear regression in each state.
+    columns : dict, str, Kind or Family class, optional
+        A kind by column, or one kind for all. Other columns' kinds are inferred from their values.
+    estimate : {"map", "ml", "bayes"}, default "map"
+        "map" adds a weak prior of about one row, and "ml" is plain maximum likelihood. "bayes"
+        keeps the variational posterior and averages over it.
+    smoothing : float, optional
+        Laplace's k for categories and words, in place of the weak prior.
+    prior : dict or prior, optional
+        By column, or under "initial" and "transitions", a prior such as `Dirichlet` or a list with
+        one for each state. A prior by itself is for all the columns that it suits.
+    fixed : dict or list, optional
+        Parameters to hold: their values under the keywords of `from_parameters`, or the keywords
+        and columns whose values to take from the `start` of `fit`.
+    n_init : int, optional
+        The number of short starts, of which the best are finished. The default is 40 to 120.
+    max_iter : int, default 1000
+        The most steps that EM takes.
+    tol : float, default 1e-10
+        EM ends at a gain below this, per unit of weight.
+    accelerate : bool, default True
+        Whether to extrapolate EM by SQUAREM. The objective never falls either way.
+    random_state : int, Generator or None, default 0
+        The seed of the starts, and the default seed of draws.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It never changes the result.
+    memory : int or str, optional
+        A budget such as "2GB". A file or lazy frame that is too large for it is streamed.
+    checkpoint : str or path-like, optional
+        A file to which EM saves as it goes, and from which the same fit resumes.
+    progress : bool, default False
+        Whether to show a progress bar on long fits.
 
-    _kind, _noun, _spare_name, _most_states = "HMM", "state", "state", 1_000
-    _latent = MarkovChain.declarations
+    Attributes
+    ----------
+    states_ : ndarray of shape (states,)
+        The states' labels.
+    initial_ : ndarray of shape (states,)
+        Each state's probability at the first step.
+    transitions_ : ndarray of shape (states, states)
+        The probabilities of going from the row's state to the column's.
+    stationary_ : ndarray of shape (states,)
+        Each state's fraction of the steps in the long run.
+    expected_stay_ : ndarray of shape (states,)
+        The mean number of steps in one visit to each state.
+    means_ : ndarray of shape (states, real columns)
+        The means of the real columns.
+    covariances_ : ndarray
+        Their covariances, in scikit-learn's shape for the covariance type.
+    collapsed_, empty_ : list
+        The states whose rows do not vary in some direction, and those that have no rows.
+    columns_ : dict of str to str
+        Each column's kind.
+    log_likelihood_ : float
+        That of the training sequences.
+    log_evidence_ : float
+        Under `estimate="bayes"`, the variational bound on the evidence.
+    n_parameters_ : int
+        The number of free parameters.
+    history_, n_iter_, converged_
+        The objective at each step, the number of steps, and whether EM met `tol`.
+    starts_ : dict of str to int
+        How many starts were tried, were finished, and reached the best fit.
+    uncertainty_ : Uncertainty
+        What `bootstrap` found.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    See Also
+    --------
+    Mixture : For rows that are independent of each other.
+
+    Examples
+    --------
+    >>> from softcount import HMM
+    >>> days = {"faults": [0, 1, 0, 1, 0, 0, 9, None, 11, 8, 1, 0, 1, 0]}
+    >>> model = HMM(2, columns="count", n_init=3).fit(days)
+    >>> model.predict(days).tolist()
+    [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0]
+    """
 
     def __init__(
         self,
         n_states: int = 2,
         *,
-        sequence: str | int | None = None,
-        time: str | int | None = None,
-        time_step: Any = None,
-        allowed: Any = None,
-        covariance: str = "full",
-        regress: Any = None,
-        columns: Any = None,
-        estimate: str = "map",
+        sequence: ColumnKey | None = None,
+        time: ColumnKey | None = None,
+        time_step: TimeStep | None = None,
+        allowed: AllowedTransitions | None = None,
+        covariance: CovarianceType = "full",
+        regress: Regressions | None = None,
+        columns: KindsLike | None = None,
+        estimate: Estimate = "map",
         smoothing: float | None = None,
-        prior: Any = None,
-        fixed: Any = None,
+        prior: PriorLike | None = None,
+        fixed: FixedLike | None = None,
         n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-10,
         accelerate: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
-        memory: int | str | None = None,
-        checkpoint: Any = None,
+        memory: MemorySize | None = None,
+        checkpoint: PathLike | None = None,
         progress: bool = False,
     ) -> None:
-        self.n_states, self.allowed, self.regress = n_states, allowed, regress
-        self.sequence, self.time, self.time_step = sequence, time, time_step
-        self.covariance, self.columns, self.fixed = covariance, columns, fixed
-        self.estimate, self.smoothing, self.prior = estimate, smoothing, prior
-        self.memory, self.checkpoint = memory, checkpoint
-        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
-        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
+        self.n_states = n_states
+        self.sequence = sequence
+        self.time = time
+        self.time_step = time_step
+        self.allowed = allowed
+        self.covariance = covariance
+        self.regress = regress
+        self.columns = columns
+        self.estimate = estimate
+        self.smoothing = smoothing
+        self.prior = prior
+        self.fixed = fixed
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.progress = progress
 
-    # Learning
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        labels: Any = None,
-        start: Any = None,
-        lengths: Any = None,
-    ) -> Self:
-        """Learn by Baum-Welch, from a table, an array, a sparse matrix of word counts, or a file.
-
-        `y` is ignored. `labels` holds the known states, with gaps. It and `sample_weight` may name
-        a column of X. Weights are constant within a sequence, so they may also come as a dict by
-        sequence or as one for each of `lengths`. `start` is a model whose parameters begin EM.
-        """
-        self._fit(X, labels, sample_weight, start, lengths=lengths, y=y, anew=True)
-        return self
-
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        labels: Any = None,
-        lengths: Any = None,
-        forget: float = 0.0,
-    ) -> Self:
-        """Run EM on more sequences, while the earlier ones keep the soft counts that they had.
-
-        `forget` is the share of their weight that they lose first.
-        """
-        anew = not hasattr(self, "_state")
-        if not anew:
-            chain = self._fitted.model.chain
-            allowed = allowed_of(self.allowed, chain.n_states)
-            if (chain.open_moves != (True if allowed is None else allowed)).any():
-                raise SoftcountError("This model was fitted with other allowed moves. Fit it anew.")
-        self._fit_more(X, labels, sample_weight, (), forget, lengths=lengths, y=y, anew=anew)
-        return self
-
-    def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> NDArray[Any]:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, y, **arguments).predict(X, lengths=arguments.get("lengths"))
+    def __softcount_traits__(self) -> Traits:
+        traits = super().__softcount_traits__()
+        return traits._replace(timeline=self._timeline(), state_count="n_states")
 
     def _timeline(self) -> Timeline:
         return timeline_of(self.sequence, self.time, self.time_step)
 
-    def _order(self, **options: Any) -> Timeline:
-        return self._timeline() if options.get("anew") else self._fitted.timeline
-
-    def _read(self, X: Any, labels: Any, sample_weight: Any, **options: Any) -> SequenceInputs:
-        timeline, is_known = options.get("timeline"), not options.get("anew", False)
-        inputs = SequenceInputs.read(
-            X, labels, sample_weight, timeline or self._order(**options), options.get("lengths"),
-            is_known and not timeline,
-        )  # fmt: skip
-        announce_lengths_as_y(options.get("y"), inputs.table.n_rows)
-        return inputs
-
-    def _bare_layout(
-        self,
-        columns: tuple[Column, ...],
-        states: tuple[Label, ...],
-        target: str | None,
-        named: bool,
-        library: str | None,
-    ) -> HMMFit:
-        covariance, timeline = self._covariance(), self._timeline()
-        blank = HiddenMarkovModel.blank(
-            columns, len(states), covariance, allowed_of(self.allowed, len(states))
+    def _blueprint(self) -> HMMBlueprint:
+        return HMMBlueprint(
+            n_states=self.n_states,
+            timeline=self._timeline(),
+            allowed=self.allowed,
+            covariance=self.covariance,
+            regress=self.regress,
+            kinds=self.columns,
+            estimate=self.estimate,
+            prior=self.prior,
+            fixed=self.fixed,
         )
-        return HMMFit(
-            blank, columns, named, library,
-            covariance=covariance, states=states, target=target, timeline=timeline,
-        )  # fmt: skip
 
-    def _source(self, layout: HMMFit, inputs: Inputs, rows: Rows, threads: Threads) -> ChainSource:
-        assert isinstance(inputs, SequenceInputs)
-        require_allowed_labels(layout, sequences := inputs.sequences(rows), threads)
-        return ChainSource(layout.model, sequences, threads)
+    def _trainer(self, options: EMOptions) -> StateTrainer[HMMFit]:
+        return StateTrainer(self._blueprint(), options)
+
+    @contextmanager
+    def _fitting(
+        self,
+        X: TableLike,
+        labels: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        y: object = None,
+        **reading: Any,
+    ) -> Iterator[tuple[Inputs, Report | None]]:
+        with super()._fitting(X, labels, sample_weight, **reading) as (inputs, report):
+            announce_lengths_as_y(y, inputs.table.n_rows)
+            yield inputs, report
+
+    # Fitting
+
+    def fit(
+        self,
+        X: TableLike,
+        y: object = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        start: Fitted | None = None,
+        lengths: Lengths | None = None,
+    ) -> Self:
+        """Learn by Baum-Welch.
+
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns, a sparse matrix of word counts, or a file.
+        y : None
+            It is ignored.
+        sample_weight : array-like, dict or str, optional
+            Frequencies, which are constant within a sequence: one for each row, the name of their
+            column in X, a dict by sequence, or one for each of `lengths`.
+        labels : array-like or str, optional
+            The states that are known, with gaps for the others; or the name of their column in X.
+        start : HMM, Mixture or NaiveBayes, optional
+            A model whose parameters begin EM, in place of the search over starts.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> days = {"faults": [0, 1, 9, 8, 1, 0]}
+        >>> known = ["calm", "calm", "storm", "storm", "calm", "calm"]
+        >>> model = HMM(2, columns="count", estimate="ml").fit(days, labels=known, lengths=[4, 2])
+        >>> model.transitions_.round(2).tolist()
+        [[0.67, 0.33], [0.0, 1.0]]
+        """
+        start_fit, timeline = state_start(start), self._timeline()
+        return self._fit(
+            X, labels, sample_weight, start_fit, y=y, timeline=timeline, lengths=lengths
+        )
+
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: object = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        lengths: Lengths | None = None,
+        forget: float = 0.0,
+    ) -> Self:
+        """Run EM on more sequences, while the earlier ones keep the soft counts that they had.
+
+        Parameters
+        ----------
+        X, y, sample_weight, labels, lengths
+            As in `fit`. New levels and words are added.
+        forget : float, default 0
+            The fraction of their weight that the earlier sequences lose first, below 1.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = HMM(2, columns="count", n_init=3).partial_fit({"faults": [0, 1, 0, 0, 9, 8]})
+        >>> model.partial_fit({"faults": [1, 0, 11, 0]}).predict({"faults": [0, 10]}).tolist()
+        [0, 1]
+        """
+        is_known = self.__sklearn_is_fitted__()
+        if is_known:
+            self._blueprint().require_same_transitions(self._fitted)
+        return self._fit_more(
+            X,
+            labels,
+            sample_weight,
+            forget,
+            y=y,
+            timeline=self._fitted.timeline if is_known else self._timeline(),
+            lengths=lengths,
+            is_known=is_known,
+        )
+
+    def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
+        """Fit to the rows, and give their most probable path of states.
+
+        Parameters
+        ----------
+        X, y, **arguments
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `states_`.
+
+        Examples
+        --------
+        >>> HMM(2, columns="count", n_init=3).fit_predict({"n": [0, 1, 0, 19, 0, 1, 0]}).tolist()
+        [0, 0, 0, 1, 0, 0, 0]
+        """
+        return self.fit(X, y, **arguments).predict(X, lengths=arguments.get("lengths"))
+
+    @classmethod
+    def from_parameters(
+        cls,
+        table: TableLike | None = None,
+        *,
+        states: Sequence[Label] | None = None,
+        names: Sequence[str] | None = None,
+        **given: Any,
+    ) -> Self:
+        """Make a hidden Markov model whose parameters are known.
+
+        Parameters
+        ----------
+        table : table, optional
+            What `parameters` gives, in place of keywords.
+        states : list, optional
+            The states' labels. A dict of initial probabilities gives them too.
+        names : list of str, optional
+            The names of the columns of an array of means.
+        **given
+            The parameters, each a list in the states' order or a dict by state: `initial` and
+            `transitions`, and by column `means`, `variances`, `probabilities`, `rates`, `words` or
+            another kind's keywords; or `covariances`. See docs/library.md, and for regressions
+            docs/conditioning.md. Any other keyword is an argument of the class. `columns` decides
+            the kind of a column whose parameters several kinds have.
+
+        Returns
+        -------
+        HMM
+            It has no statistics, so it can be a `start` but cannot `partial_fit`.
+
+        Examples
+        --------
+        >>> model = HMM.from_parameters(
+        ...     initial={"calm": 0.5, "storm": 0.5},
+        ...     transitions=[[0.9, 0.1], [0.3, 0.7]],
+        ...     rates={"faults": [1, 9]},
+        ... )
+        >>> model.stationary_.round(2).tolist(), model.expected_stay_.round(1).tolist()
+        ([0.75, 0.25], [10.0, 3.3])
+        """
+        vocabulary = vocabulary_of(HMMBlueprint).naming(given.get("columns"))
+        keywords = cls._take_keywords(given, vocabulary.keywords)
+        covariance = given.get("covariance")
+        specified = specified_states(
+            table, keywords, vocabulary, states=states, names=names, covariance=covariance
+        )
+        implied: dict[str, Any] = {
+            "covariance": specified.covariance,
+            "regress": specified.roles.regress or None,
+        }
+        model = cls(**implied | given | {"n_states": len(specified.states)})
+        model._state = specified_fit(model._blueprint(), specified)
+        return model
 
     # States
 
-    def _sequences(
-        self, X: Any, lengths: Any, threads: Threads, sample_weight: Any = None
-    ) -> tuple[Sequences, Order]:
-        inputs = cast(SequenceInputs, self._inputs(X, None, sample_weight, lengths=lengths))
-        return inputs.sequences(self._rows(inputs, threads)), inputs.order
+    def predict(self, X: TableLike, *, lengths: Lengths | None = None) -> NDArray[Any]:
+        """Find the most probable path through each sequence, by Viterbi.
 
-    @by_parts
-    def predict(self, X: Any, *, lengths: Any = None) -> NDArray[Any]:
-        """Each row's state on the most probable path through its sequence, by Viterbi."""
-        with self._threads() as threads:
-            sequences, order = self._sequences(X, lengths, threads)
-            path = inference.paths(self._fitted.model, sequences, threads)[0]
-        return np.asarray(self._labels[order.restored(path)])
+        Parameters
+        ----------
+        X : table
+            The rows.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
 
-    @by_parts
-    def predict_proba(self, X: Any, *, lengths: Any = None) -> Floats:
-        """(rows, states): the probability of each state, given the row's whole sequence."""
-        with self._threads() as threads:
-            sequences, order = self._sequences(X, lengths, threads)
-            return order.restored(inference.smooth(self._fitted.model, sequences, threads))
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Each row's state on the path, as a label from `states_`.
 
-    def _predictions(self, X: Any) -> dict[str, Any]:
-        model = self._fitted.model
-        with self._threads() as threads:
-            sequences, order = self._sequences(X, None, threads)
-            path = inference.paths(model, sequences, threads)[0]
-            chances = inference.smooth(model, sequences, threads)
-        return answers.predictions(self._fitted.states, *map(order.restored, (path, chances)))
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.predict({"faults": [0, 4, 0, 9, 4, 9]}).tolist()
+        [0, 0, 0, 1, 1, 1]
+        """
+        return self._fitted.predict(X, lengths=lengths, resources=self._resources())
 
-    @by_parts
-    def filter(self, X: Any, *, lengths: Any = None) -> Floats:
-        """(rows, states): the probability of each state, given the row and the earlier ones.
+    def predict_proba(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
+        """Smooth by forward-backward: each state's probability, given a row's whole sequence.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            In the order of `states_`.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.predict_proba({"faults": [None, 20]}).round(2).tolist()
+        [[0.1, 0.9], [0.0, 1.0]]
+        """
+        return self._fitted.predict_proba(X, lengths=lengths, resources=self._resources())
+
+    def filter(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
+        """Compute each state's probability, given a row and the earlier ones of its sequence.
 
         To go on as more rows arrive, use `tracker`.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            In the order of `states_`.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.filter({"faults": [None, 20]}).round(2).tolist()
+        [[0.5, 0.5], [0.0, 1.0]]
         """
-        with self._threads() as threads:
-            sequences, order = self._sequences(X, lengths, threads)
-            found = inference.forward(self._fitted.model, sequences, threads, keep=True)
-        inference.require_possible(found.scores, sequences)
-        return order.restored(found.filtered)
+        return self._fitted.filter(X, lengths=lengths, resources=self._resources())
 
     def tracker(self) -> Tracker:
-        """An object whose `filter` and `forecast` go on from the rows that it has seen."""
+        """Make an object whose `filter` and `forecast` go on from the rows that it has seen.
+
+        Returns
+        -------
+        Tracker
+            A later fit of this model does not change it.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> tracker = model.tracker()
+        >>> _ = tracker.filter({"faults": [20]})
+        >>> tracker.filter({"faults": [None]}).round(2).tolist()
+        [[0.1, 0.9]]
+        """
         return Tracker(self._fitted, self.n_jobs)
 
     def sample_paths(
-        self, X: Any, n: int = 1, random_state: Any = None, *, lengths: Any = None
+        self,
+        X: TableLike,
+        n: int = 1,
+        random_state: RandomState = None,
+        *,
+        lengths: Lengths | None = None,
     ) -> NDArray[Any]:
-        """(n, rows): paths of states, each one joint draw given the rows."""
-        n, random = settings.whole("n", n, 1), self._generator(random_state)
-        with self._threads() as threads:
-            sequences, order = self._sequences(X, lengths, threads)
-            drawn = inference.paths(self._fitted.model, sequences, threads, random, n)
-        return np.asarray(self._labels[order.restored(drawn.T).T])
+        """Draw paths of states from their joint posterior, given the rows.
 
-    def expected_moves(self, X: Any, *, sample_weight: Any = None, lengths: Any = None) -> Floats:
-        """(from, to): how many times each move happened in X, in expectation."""
-        with self._threads() as threads:
-            sequences, _ = self._sequences(X, lengths, threads, sample_weight)
-            return inference.expected_moves(self._fitted.model, sequences, threads)
+        Parameters
+        ----------
+        X : table
+            The rows.
+        n : int, default 1
+            The number of paths.
+        random_state : int or Generator, optional
+            The seed, by default the model's.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        ndarray of shape (n, rows)
+            Labels from `states_`.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.sample_paths({"faults": [20, 25, 22]}, 2).tolist()
+        [[1, 1, 1], [1, 1, 1]]
+        """
+        n, random = checks.whole("n", n, 1), self._generator(random_state)
+        return self._fitted.sample_paths(X, n, random, lengths=lengths, resources=self._resources())
+
+    def expected_moves(
+        self,
+        X: TableLike,
+        *,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> Floats:
+        """Count how often each transition happened in the rows, in expectation.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        sample_weight, lengths : optional
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (states, states)
+            The counts, from the row's state to the column's.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.expected_moves({"faults": [0, 0, 20, 20]}).round(1).tolist()
+        [[1.0, 1.0], [0.0, 1.0]]
+        """
+        return self._fitted.expected_transitions(
+            X, sample_weight=sample_weight, lengths=lengths, resources=self._resources()
+        )
 
     # Scores
 
-    def _scores(self, inputs: Inputs, rows: Rows, threads: Threads) -> Floats:
-        assert isinstance(inputs, SequenceInputs)
-        found = inference.forward(self._fitted.model, inputs.sequences(rows), threads)
-        return inputs.order.restored(found.scores)
+    def score_samples(
+        self, X: TableLike, y: object = None, *, lengths: Lengths | None = None
+    ) -> Floats:
+        """Compute the log probability of each row, given the earlier rows of its sequence.
 
-    @by_parts
-    def score_samples(self, X: Any, y: Any = None, *, lengths: Any = None) -> Floats:
-        """The log probability of what each row shows, given the earlier rows of its sequence.
+        Parameters
+        ----------
+        X : table
+            The rows.
+        y : None
+            It is ignored.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
 
-        From an impossible row on, a sequence scores minus infinity.
+        Returns
+        -------
+        ndarray of shape (rows,)
+            They sum to the log-likelihood. From an impossible row on, a sequence scores -inf.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.score_samples({"faults": [0, 0]}).round(2).tolist()
+        [-1.69, -1.11]
         """
-        inputs = self._inputs(X, lengths=lengths)
-        with self._threads() as threads:
-            return self._scores(inputs, self._rows(inputs, threads), threads)
+        return self._fitted.score_samples(X, lengths=lengths, resources=self._resources())
 
     def score(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, lengths: Any = None
+        self,
+        X: TableLike,
+        y: object = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
     ) -> float:
-        """The mean of `score_samples`."""
-        log_likelihood, _, weight = self._totals(X, None, sample_weight, lengths=lengths)
-        return log_likelihood / weight
+        """Compute the mean of `score_samples`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, lengths
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The log-likelihood per unit of weight.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> round(model.score({"faults": [0, 0]}), 2)
+        -1.4
+        """
+        return self._likelihood(self._fitted, X, None, sample_weight, lengths).mean
 
     def bic(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, lengths: Any = None
+        self,
+        X: TableLike,
+        y: object = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
     ) -> float:
-        """-2 log L + p ln N, with N the total weight of the rows that show anything."""
-        totals = self._at_parameters()._totals(X, None, sample_weight, lengths=lengths)
-        return self._bic(*totals[:2])
+        """Compute the Bayesian information criterion, -2 log L + p ln N.
+
+        N is the total weight of the rows that show anything.
+
+        Parameters
+        ----------
+        X, y, sample_weight, lengths
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> round(model.bic({"faults": [0, 0]}), 2)
+        9.06
+        """
+        fit = self._fitted.at_parameters()
+        return self._likelihood(fit, X, None, sample_weight, lengths).bic(self.n_parameters_)
 
     def aic(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, lengths: Any = None
+        self,
+        X: TableLike,
+        y: object = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
     ) -> float:
-        """-2 log L + 2p."""
-        totals = self._at_parameters()._totals(X, None, sample_weight, lengths=lengths)
-        return 2 * self.n_parameters_ - 2 * totals[0]
+        """Compute Akaike's information criterion, -2 log L + 2p.
+
+        Parameters
+        ----------
+        X, y, sample_weight, lengths
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> round(model.aic({"faults": [0, 0]}), 2)
+        15.6
+        """
+        fit = self._fitted.at_parameters()
+        return self._likelihood(fit, X, None, sample_weight, lengths).aic(self.n_parameters_)
 
     # Cells
 
     def forecast(
-        self, X: Any, steps: int = 1, *, interval: float = 0.95, lengths: Any = None
-    ) -> Any:
-        """A table with a row for each of the `steps` that follow each sequence of X.
+        self,
+        X: TableLike,
+        steps: int = 1,
+        *,
+        interval: float = 0.95,
+        lengths: Lengths | None = None,
+    ) -> Frame:
+        """Forecast the states and the columns at the steps that follow each sequence.
 
-        It has the states' probabilities; for a number its mean, `_std`, and the `_low` and `_high`
-        ends of the central `interval`; and for a category its likeliest level and each level's
-        probability.
+        Parameters
+        ----------
+        X : table
+            The rows so far.
+        steps : int, default 1
+            The number of steps ahead.
+        interval : float, default 0.95
+            The probability of each central interval.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        table
+            A row for each sequence and step, with the states' probabilities. A number has its
+            mean, its `_std`, and the `_low` and `_high` ends of its interval. A category has its
+            likeliest level, and each level's probability.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.forecast({"faults": [0, 20]}, 2)["faults"].round(2).to_list()
+        [8.2, 7.56]
         """
-        resources = Resources(self.n_jobs, self.memory)
-        return forecast_after(self._fitted, X, steps, interval, lengths, resources)
+        return forecast_after(self._fitted, X, steps, interval, lengths, self._resources())
 
-    @by_parts
     def impute(
-        self, X: Any, draw: bool = False, *, random_state: Any = None, lengths: Any = None
-    ) -> Any:
-        """A copy of X with its empty cells filled, given the whole of each sequence.
+        self,
+        X: TableLike,
+        draw: bool = False,
+        *,
+        random_state: RandomState = None,
+        lengths: Lengths | None = None,
+    ) -> Frame:
+        """Fill a table's empty cells, given the whole of each sequence.
 
-        With `draw`, a sequence's gaps are one joint random draw. Otherwise as in `Mixture`.
+        Parameters
+        ----------
+        X : table
+            The rows. If it has the column of labels, those are evidence and are filled too.
+        draw : bool, default False
+            Whether a sequence's gaps are one joint random draw. Otherwise each gets its most
+            probable level, or its mean, which for a count is rounded.
+        random_state : int or Generator, optional
+            The seed of the draws, by default the model's. Vary it for multiple imputation.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        table
+            A copy of X, of the same type.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> model.impute({"faults": [0, None, 1, 12, None, 10]})["faults"].to_list()
+        [0, 1, 1, 12, 9, 10]
         """
-        inputs = cast(SequenceInputs, self._inputs(X, lengths=lengths))
         random = self._generator(random_state) if draw else None
-        with self._threads() as threads:
-            return chain_answers.impute(self._fitted, inputs, random, threads)
-
-    def query(self, target: str, given: Mapping[str, Any] | None = None) -> Distribution:
-        """The distribution of a column or the state, given others, at one step in the long run."""
-        return answers.query(chain_answers.one_step(self._fitted), target, given)
+        return self._fitted.impute(X, random=random, lengths=lengths, resources=self._resources())
 
     def sample(
         self,
         n: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         *,
-        lengths: Any = None,
+        lengths: Lengths | None = None,
         state_column: str | None = None,
-        given: Any = None,
-    ) -> Any:
-        """A table of one new sequence of `n` rows, or of sequences of these `lengths`.
+        given: TableLike | None = None,
+    ) -> Frame:
+        """Draw new sequences.
 
-        `state_column` names a further column for their states. `given` holds the predictors of
-        `regress`, as in `Mixture`, with its rows in the order of the steps.
+        Parameters
+        ----------
+        n : int, optional
+            The number of rows. The default is the sum of `lengths`, or the rows that are `given`,
+            or one.
+        random_state : int or Generator, optional
+            The seed, by default the model's.
+        lengths : array-like, optional
+            The number of rows in each sequence. By default there is one sequence.
+        state_column : str, optional
+            The name of a further column for the rows' states.
+        given : table or dict, optional
+            The predictors of `regress`: one row for all, or one for each step, in order.
+
+        Returns
+        -------
+        table
+            With the model's columns of sequences and times, if it has them.
+
+        Examples
+        --------
+        >>> chain = {"initial": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
+        >>> model = HMM.from_parameters(**chain, rates={"faults": [1, 9]})
+        >>> rows = model.sample(lengths=[3, 2], state_column="state")
+        >>> rows.shape, rows.columns
+        ((5, 2), ['faults', 'state'])
         """
-        total = None if n is None else settings.whole("n", n, 0)
-        total = total if lengths is None else int(checked_lengths(lengths, total).sum())
-        rows = rows_to_draw(self._fitted, given, total)
-        sizes = checked_lengths(lengths, len(rows))
-        return chain_answers.sample(
-            self._fitted, sizes, self._generator(random_state), state_column, rows
-        )
+        n = None if n is None else checks.whole("n", n, 0)
+        fit, random = self._fitted, self._generator(random_state)
+        return fit.sample(n, random, given=given, lengths=lengths, state_column=state_column)
 
-    # Diagnostics
-
-    def pseudo_residuals(self, X: Any, *, lengths: Any = None) -> Any:
-        """Each numeric cell as a normal score under its forecast from the earlier rows.
+    def pseudo_residuals(self, X: TableLike, *, lengths: Lengths | None = None) -> Frame:
+        """Turn each numeric cell into a normal score, under its forecast from the earlier rows.
 
         If the model is right, each column's scores are independent and standard normal.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        lengths : array-like, optional
+            The number of rows in each sequence, if no column names the sequences.
+
+        Returns
+        -------
+        table
+            A row for each row of X, and a column for each numeric one.
+
+        Examples
+        --------
+        >>> model = HMM.from_parameters(
+        ...     initial=[1], transitions=[[1]], means={"x": [10]}, variances={"x": [4]}
+        ... )
+        >>> model.pseudo_residuals({"x": [12.0, 6.0]})["x"].round(2).to_list()
+        [1.0, -2.0]
         """
         from softcount.analysis.residuals import pseudo_residuals
         from softcount.estimators.refitting import require_generative
@@ -359,12 +846,17 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
         frame = frame if order.steps is None else frame[order.steps]
         return in_library(frame, table.library or self._fitted.library)
 
-    def _judges(self, data: "Dataset") -> tuple[Any, Callable[[int], Any]]:
+    def _judges(self, data: Any) -> tuple[Any, Any]:
         from softcount.estimators.refitting import beginning_at
 
-        return self, beginning_at(self, data.X, **data.order)
+        return self, beginning_at(self, data.X, **data.order)  # SHIM
 
-    # Results
+    # Fitted attributes
+
+    @property
+    def states_(self) -> NDArray[Any]:
+        """What `predict` calls the states: 0, 1, 2… or the labels that were given to `fit`."""
+        return self._fitted.state_labels
 
     @property
     def initial_(self) -> Floats:
@@ -373,12 +865,12 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
 
     @property
     def transitions_(self) -> Floats:
-        """(from, to): the probabilities of the next state."""
+        """The (from, to) probabilities of the next state."""
         return self._fitted.model.chain.transitions.copy()
 
     @property
     def stationary_(self) -> Floats:
-        """Each state's share of the steps in the long run, starting from `initial_`."""
+        """Each state's fraction of the steps in the long run, starting from `initial_`."""
         return self._fitted.model.chain.stationary.copy()
 
     @property
@@ -386,14 +878,22 @@ class HMM(DensityMixin, Hidden[HMMFit]):  # type: ignore[misc]
         """The mean number of steps in one visit to each state; infinity if it is never left."""
         return self._fitted.model.chain.expected_stay
 
-    def summary(self) -> Summary:
-        """What was read, how the fit went, and each state's moves and profile, as text."""
-        return summarize(self._fitted, self._title(), chain_answers.chain_lines(self._fitted))
+    @property
+    def means_(self) -> Floats:
+        """The (states, real columns) means, without responses and predictors."""
+        return gaussian_arrays.means(self._fitted)
 
-    def _facts(self) -> dict[str, Any]:
-        chain = {"initial": self.initial_.tolist(), "transitions": self.transitions_.tolist()}
-        return super()._facts() | chain
+    @property
+    def covariances_(self) -> Floats:
+        """The covariances of those columns, in scikit-learn's shape for the covariance type."""
+        return gaussian_arrays.covariances(self._fitted)
 
-    def _title(self) -> str:
-        states = counted(len(self._fitted.states), "state")
-        return f"Hidden Markov model with {states}{self._covariance_note()}"
+    @property
+    def collapsed_(self) -> list[Label]:
+        """The states whose rows do not vary in some direction."""
+        return [self._fitted.states[place] for place in self._record.collapsed]
+
+    @property
+    def empty_(self) -> list[Label]:
+        """The states to which no row belongs."""
+        return [self._fitted.states[place] for place in self._record.emptied]

@@ -1,75 +1,162 @@
 """`Mixture`: hidden groups in a table of any columns."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
+from sklearn.utils import Tags
 
+from softcount import checks
+from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, counted, listing
-from softcount.estimators import answers
-from softcount.estimators.conditioning import rows_to_draw
-from softcount.estimators.hidden import Hidden
-from softcount.estimators.rowwise import RowwiseEstimator
-from softcount.learning import settings
-from softcount.models.fit import MixtureFit
-from softcount.models.inference import draw_states
-from softcount.models.logit import LogitWeights
+from softcount.errors import SoftcountError, listing
+from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
+from softcount.formats.specification import specified_states
+from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
+from softcount.learning.trainer import EMOptions
+from softcount.models import gaussian_arrays
+from softcount.models.fit import Fitted
+from softcount.models.mixture_blueprint import MixtureBlueprint
+from softcount.models.mixture_fit import MixtureFit
 from softcount.tables.columns import used
 from softcount.tables.table import Table
+from softcount.types import (
+    ColumnKeys,
+    CovarianceType,
+    Estimate,
+    FixedLike,
+    Frame,
+    KindsLike,
+    Label,
+    LabelsLike,
+    MemorySize,
+    PathLike,
+    RandomState,
+    Regressions,
+    TableLike,
+    WeightsLike,
+)
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the analysis is imported when first needed
     from softcount.analysis.latent_classes import GoodnessOfFit
 
 
-class Mixture(DensityMixin, Hidden[MixtureFit], RowwiseEstimator):  # type: ignore[misc]
-    """A mixture over real, category, count and text columns, with empty cells marginalised.
+class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
+    """A finite mixture over columns of any kinds, with empty cells marginalised.
+
+    With real columns it is a Gaussian mixture, and with categories a latent class model.
 
     Parameters
     ----------
-    n_components : the number of groups.
-    covariance : "full", "diag", "tied" or "spherical", for the real columns.
-    covariates : columns of which the groups' shares are a multinomial logit.
-    regress : a dict from a real column to its predictors, for a regression in each group.
-    columns : a dict of column to kind, or one kind for all. Others are inferred from their values.
-    estimate : "map" adds about one pseudo-row; "ml" is plain maximum likelihood; "bayes" keeps the
-        posterior and averages over it, and empties the groups that it does not need.
-    smoothing : Laplace's k for categories and words, in place of the pseudo-row.
-    prior : a dict from column, or "weights", to a typed prior such as `Dirichlet`.
-    fixed : parameters to hold: a dict of values, or a list of names to take from `start`.
-    n_init : the number of short starts, of which the best are finished; None for 40 to 120.
-    max_iter, tol : EM ends after `max_iter` steps, or at a gain below `tol` per unit of weight.
-    accelerate : whether to extrapolate EM. The objective never falls either way.
-    random_state : the seed of the starts, and the default seed of draws.
-    n_jobs : the number of threads; None for all cores. It never changes the result.
-    memory : a budget such as "2GB". A file or lazy frame that is too large for it is streamed.
-    checkpoint : a file to which EM saves as it goes, and from which the same fit resumes.
-    progress : whether to show a progress bar on long fits.
-    """
+    n_components : int, default 2
+        The number of groups.
+    covariance : {"full", "diag", "tied", "spherical"}, default "full"
+        The form of the real columns' covariance matrices.
+    covariates : str or list, optional
+        Columns of which the mixing weights are a multinomial logit.
+    regress : dict, optional
+        By real column, its predictors, for a linear regression in each group.
+    columns : dict, str, Kind or Family class, optional
+        A kind by column, or one kind for all. Other columns' kinds are inferred from their values.
+    estimate : {"map", "ml", "bayes"}, default "map"
+        "map" adds a weak prior of about one row, and "ml" is plain maximum likelihood. "bayes"
+        keeps the variational posterior and averages over it, which empties needless groups.
+    smoothing : float, optional
+        Laplace's k for categories and words, in place of the weak prior.
+    prior : dict or prior, optional
+        By column, or under "weights", a prior such as `Dirichlet` or a list with one for each
+        group. A prior by itself is for all the columns that it suits.
+    fixed : dict or list, optional
+        Parameters to hold: their values under the keywords of `from_parameters`, or the keywords
+        and columns whose values to take from the `start` of `fit`.
+    n_init : int, optional
+        The number of short starts, of which the best are finished. The default is 40 to 120.
+    max_iter : int, default 1000
+        The most steps that EM takes.
+    tol : float, default 1e-10
+        EM ends at a gain below this, per unit of weight.
+    accelerate : bool, default True
+        Whether to extrapolate EM by SQUAREM. The objective never falls either way.
+    random_state : int, Generator or None, default 0
+        The seed of the starts, and the default seed of draws.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It never changes the result.
+    memory : int or str, optional
+        A budget such as "2GB". A file or lazy frame that is too large for it is streamed.
+    checkpoint : str or path-like, optional
+        A file to which EM saves as it goes, and from which the same fit resumes.
+    progress : bool, default False
+        Whether to show a progress bar on long fits.
 
-    _kind, _noun, _most_states = "Mixture", "component", 10_000
-    _latent = LogitWeights.declarations
+    Attributes
+    ----------
+    states_ : ndarray of shape (groups,)
+        The groups' labels. The largest comes first, unless labels, a start or `fixed` order them.
+    weights_ : ndarray of shape (groups,)
+        The mixing weights.
+    means_ : ndarray of shape (groups, real columns)
+        The means of the real columns.
+    covariances_ : ndarray
+        Their covariances, in scikit-learn's shape for the covariance type.
+    collapsed_, empty_ : list
+        The groups whose rows do not vary in some direction, and those that have no rows.
+    columns_ : dict of str to str
+        Each column's kind.
+    log_likelihood_ : float
+        That of the training rows.
+    log_evidence_ : float
+        Under `estimate="bayes"`, the variational bound on the evidence.
+    n_parameters_ : int
+        The number of free parameters.
+    history_, n_iter_, converged_
+        The objective at each step, the number of steps, and whether EM met `tol`.
+    starts_ : dict of str to int
+        How many starts were tried, were finished, and reached the best fit.
+    uncertainty_ : Uncertainty
+        What `bootstrap` found.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    See Also
+    --------
+    NaiveBayes : For groups that are known.
+    HMM : For groups that follow each other in time.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> cats = {
+    ...     "kilos": [3.9, 4.2, 4.4, None, 181.0, 190.5],
+    ...     "home": ["flat", "flat", "flat", "flat", "plain", "plain"],
+    ... }
+    >>> model = Mixture(2).fit(cats)
+    >>> model.predict(cats).tolist()
+    [0, 0, 0, 0, 1, 1]
+    >>> model.weights_.round(1).tolist()
+    [0.6, 0.4]
+    """
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        covariance: str = "full",
-        covariates: Any = None,
-        regress: Any = None,
-        columns: Any = None,
-        estimate: str = "map",
+        covariance: CovarianceType = "full",
+        covariates: ColumnKeys | None = None,
+        regress: Regressions | None = None,
+        columns: KindsLike | None = None,
+        estimate: Estimate = "map",
         smoothing: float | None = None,
-        prior: Any = None,
-        fixed: Any = None,
+        prior: PriorLike | None = None,
+        fixed: FixedLike | None = None,
         n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-10,
         accelerate: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
-        memory: int | str | None = None,
-        checkpoint: Any = None,
+        memory: MemorySize | None = None,
+        checkpoint: PathLike | None = None,
         progress: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -91,80 +178,314 @@ class Mixture(DensityMixin, Hidden[MixtureFit], RowwiseEstimator):  # type: igno
         self.checkpoint = checkpoint
         self.progress = progress
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __softcount_traits__(self) -> Traits:
+        return super().__softcount_traits__()._replace(state_count="n_components")
+
+    def _blueprint(self) -> MixtureBlueprint:
+        return MixtureBlueprint(
+            n_states=self.n_components,
+            covariance=self.covariance,
+            covariates=self.covariates,
+            regress=self.regress,
+            kinds=self.columns,
+            estimate=self.estimate,
+            prior=self.prior,
+            fixed=self.fixed,
+        )
+
+    def _trainer(self, options: EMOptions) -> StateTrainer[MixtureFit]:
+        return StateTrainer(self._blueprint(), options)
+
+    # Fitting
+
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: object = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
-        start: Any = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        start: Fitted | None = None,
     ) -> Self:
-        """Learn from a table, an array, a sparse matrix of word counts, or a file.
+        """Find the groups by EM.
 
-        `y` is ignored. `labels` holds the known groups, with gaps. It and `sample_weight` may name
-        a column of X. `start` is a model whose parameters begin EM.
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns, a sparse matrix of word counts, or a file.
+        y : None
+            It is ignored.
+        sample_weight : array-like or str, optional
+            Each row's frequency, or the name of their column in X.
+        labels : array-like or str, optional
+            The groups that are known, with gaps for the others; or the name of their column in X.
+        start : Mixture, NaiveBayes or HMM, optional
+            A model whose parameters begin EM, in place of the search over starts.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> visits = {"n": [0, 1, 1, 2, 18, 21]}
+        >>> known = ["rare", None, None, None, None, "often"]
+        >>> Mixture(2, columns="count").fit(visits, labels=known).predict(visits).tolist()
+        ['rare', 'rare', 'rare', 'rare', 'often', 'often']
         """
-        self._fit(X, labels, sample_weight, start)
-        return self
+        return self._fit(X, labels, sample_weight, state_start(start))
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: object = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
         forget: float = 0.0,
     ) -> Self:
         """Run EM on more rows, while the earlier rows keep the soft counts that they had.
 
-        `forget` is the share of their weight that they lose first.
-        """
-        self._fit_more(X, labels, sample_weight, forget=forget)
-        return self
+        Parameters
+        ----------
+        X, y, sample_weight, labels
+            As in `fit`. New levels and words are added.
+        forget : float, default 0
+            The fraction of their weight that the earlier rows lose first, below 1.
 
-    def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> NDArray[Any]:
-        """`fit`, then `predict` on the same rows."""
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = Mixture(1, columns="count", estimate="ml").partial_fit({"n": [1, 3]})
+        >>> model.partial_fit({"n": [8]}).query("n").mean
+        4.0
+        """
+        return self._fit_more(X, labels, sample_weight, forget)
+
+    def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
+        """Fit to the rows, and give the most probable group of each.
+
+        Parameters
+        ----------
+        X, y, **arguments
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `states_`.
+
+        Examples
+        --------
+        >>> Mixture(2, columns="count").fit_predict({"n": [0, 1, 2, 18, 21]}).tolist()
+        [0, 0, 0, 1, 1]
+        """
         return self.fit(X, **arguments).predict(X)
 
-    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """The mean of `score_samples`."""
-        log_likelihood, _, weight = self._totals(X, None, sample_weight)
-        return log_likelihood / weight
+    @classmethod
+    def from_parameters(
+        cls,
+        table: TableLike | None = None,
+        *,
+        states: Sequence[Label] | None = None,
+        names: Sequence[str] | None = None,
+        **given: Any,
+    ) -> Self:
+        """Make a mixture whose parameters are known.
+
+        Parameters
+        ----------
+        table : table, optional
+            What `parameters` gives, in place of keywords.
+        states : list, optional
+            The groups' labels. A dict of weights gives them too.
+        names : list of str, optional
+            The names of the columns of an array of means.
+        **given
+            The parameters, each a list in the groups' order or a dict by group: `weights`, and by
+            column `means`, `variances`, `probabilities`, `rates`, `words` or another kind's
+            keywords; or `covariances`. See docs/library.md, and for regressions and covariates
+            docs/conditioning.md. Any other keyword is an argument of the class. `columns` decides
+            the kind of a column whose parameters several kinds have.
+
+        Returns
+        -------
+        Mixture
+            It has no statistics, so it can be a `start` but cannot `partial_fit`.
+
+        Examples
+        --------
+        >>> shop = Mixture.from_parameters(
+        ...     weights={"casual": 0.8, "regular": 0.2},
+        ...     probabilities={"card": {"yes": [0.1, 0.9], "no": [0.9, 0.1]}},
+        ... )
+        >>> round(shop.query("group", {"card": "yes"})["regular"], 3)
+        0.692
+        """
+        vocabulary = vocabulary_of(MixtureBlueprint).naming(given.get("columns"))
+        keywords = cls._take_keywords(given, vocabulary.keywords)
+        covariance = given.get("covariance")
+        specified = specified_states(
+            table, keywords, vocabulary, states=states, names=names, covariance=covariance
+        )
+        implied: dict[str, Any] = {
+            "covariance": specified.covariance,
+            "covariates": specified.roles.covariates or None,
+            "regress": specified.roles.regress or None,
+        }
+        model = cls(**implied | given | {"n_components": len(specified.states)})
+        model._state = specified_fit(model._blueprint(), specified)
+        return model
+
+    # Using
+
+    score = EMEstimator.score  # in place of the stub that DensityMixin has
+
+    def predict(self, X: TableLike) -> NDArray[Any]:
+        """Give each row's most probable group.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `states_`.
+
+        Examples
+        --------
+        >>> model = Mixture.from_parameters(weights={"low": 0.5, "high": 0.5}, rates={"n": [1, 9]})
+        >>> model.predict({"n": [0, 12]}).tolist()
+        ['low', 'high']
+        """
+        return self._fitted.predict(X, resources=self._resources())
+
+    def predict_proba(self, X: TableLike) -> Floats:
+        """Compute the probability of each group, given the cells that a row shows.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, groups)
+            The responsibilities, in the order of `states_`.
+
+        Examples
+        --------
+        >>> model = Mixture.from_parameters(weights=[0.75, 0.25], rates={"n": [1, 9]})
+        >>> model.predict_proba({"n": [4, None]}).round(2).tolist()
+        [[0.58, 0.42], [0.75, 0.25]]
+        """
+        return self._fitted.predict_proba(X, resources=self._resources())
+
+    def predict_log_proba(self, X: TableLike) -> Floats:
+        """Compute the logarithm of `predict_proba`, which is finite even where that underflows.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, groups)
+
+        Examples
+        --------
+        >>> model = Mixture.from_parameters(weights=[0.5, 0.5], rates={"n": [1, 9]})
+        >>> round(model.predict_log_proba({"n": [1000]})[0, 0])
+        -2189
+        """
+        return self._fitted.predict_log_proba(X, resources=self._resources())
 
     def sample(
         self,
         n: int | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
         *,
         state_column: str | None = None,
-        given: Any = None,
-    ) -> Any:
-        """A table of `n` new rows. `state_column` names a further column for their groups.
+        given: TableLike | None = None,
+    ) -> Frame:
+        """Draw new rows.
 
-        `given` holds any predictors and covariates, as a table or a dict: one row for all, or one
-        for each. Without `n`, one row is drawn, or one for each that is given.
+        Parameters
+        ----------
+        n : int, optional
+            The number of rows. The default is one, or one for each row that is `given`.
+        random_state : int or Generator, optional
+            The seed, by default the model's.
+        state_column : str, optional
+            The name of a further column for the rows' groups. A model that was fitted with named
+            labels adds that column by itself.
+        given : table or dict, optional
+            The predictors and covariates, if the model has any: one row for all, or one for each.
+
+        Returns
+        -------
+        table
+            Or a sparse matrix, if the model was fitted to a matrix of word counts.
+
+        Examples
+        --------
+        >>> model = Mixture.from_parameters(weights=[0.75, 0.25], rates={"n": [1, 9]})
+        >>> rows = model.sample(5, state_column="group")
+        >>> rows.shape, rows.columns
+        ((5, 2), ['n', 'group'])
         """
-        fitted, random = self._fitted, self._generator(random_state)
-        model, rows = fitted.model, rows_to_draw(fitted, given, n)
-        if model.families[0].design and len(rows):
-            states = draw_states(model.prior_shares(rows), random)
-        else:
-            states = self._draw_states(len(rows), random)
-        return answers.sample(fitted, states, random, state_column, given=rows)
+        fit, random = self._fitted, self._generator(random_state)
+        n = None if n is None else checks.whole("n", n, 0)
+        return fit.sample(n, random, given=given, state_column=state_column)
 
     def goodness_of_fit(
-        self, X: Any, n: int = 200, *, sample_weight: Any = None, random_state: Any = None
+        self,
+        X: TableLike,
+        n: int = 200,
+        *,
+        sample_weight: WeightsLike | None = None,
+        random_state: RandomState = None,
     ) -> "GoodnessOfFit":
-        """For latent classes and their training rows: G², χ², and each pair of columns' residual.
+        """Test a latent class model against the patterns of categories in its training rows.
 
-        The p-values come from `n` tables simulated with the same gaps; 0 leaves them out.
+        Parameters
+        ----------
+        X : table
+            The rows of the fit, whose columns are all categories.
+        n : int, default 200
+            The number of tables to simulate, with the same gaps, for p-values. 0 leaves them out.
+        sample_weight : array-like or str, optional
+            As in the fit.
+        random_state : int or Generator, optional
+            The seed of the simulations, by default the model's.
+
+        Returns
+        -------
+        GoodnessOfFit
+            G², χ², and the residual of each pair of columns.
+
+        Examples
+        --------
+        >>> answers = {"a": ["yes", "no"] * 10, "b": ["yes", "no"] * 10}
+        >>> result = Mixture(1, estimate="ml").fit(answers).goodness_of_fit(answers, n=0)
+        >>> result.table_["value"].round(1).to_list()
+        [27.7, 20.0]
         """
         from softcount.analysis.latent_classes import goodness_of_fit
         from softcount.estimators.refitting import require_generative, sample_of
 
-        fitted, n = self._fitted, settings.whole("n", n, 0, 1_000_000)
+        fitted, n = self._fitted, checks.whole("n", n, 0, 1_000_000)
         require_generative(self, "goodness_of_fit")
         if others := [own.name for own in used(fitted.columns) if own.kind != "category"]:
             raise SoftcountError(
@@ -177,10 +498,34 @@ class Mixture(DensityMixin, Hidden[MixtureFit], RowwiseEstimator):  # type: igno
         with self._replicates(n, random_state) as replicates:
             return goodness_of_fit(fitted, sample, replicates, table.library or fitted.library)
 
-    def _title(self) -> str:
-        return f"Mixture of {counted(len(self._fitted.states), 'group')}{self._covariance_note()}"
+    # Fitted attributes
+
+    @property
+    def states_(self) -> NDArray[Any]:
+        """What `predict` calls the groups: 0, 1, 2… or the labels that were given to `fit`."""
+        return self._fitted.state_labels
 
     @property
     def weights_(self) -> Floats:
-        """The groups' shares; with covariates, of the rows that the model was fitted to."""
-        return self._fitted.model.shares.copy()
+        """The mixing weights; with covariates, their mean over the training rows."""
+        return self._fitted.model.mixing_weights.copy()
+
+    @property
+    def means_(self) -> Floats:
+        """The (groups, real columns) means, without responses, predictors and covariates."""
+        return gaussian_arrays.means(self._fitted)
+
+    @property
+    def covariances_(self) -> Floats:
+        """The covariances of those columns, in scikit-learn's shape for the covariance type."""
+        return gaussian_arrays.covariances(self._fitted)
+
+    @property
+    def collapsed_(self) -> list[Label]:
+        """The groups whose rows do not vary in some direction."""
+        return [self._fitted.states[place] for place in self._record.collapsed]
+
+    @property
+    def empty_(self) -> list[Label]:
+        """The groups to which no row belongs."""
+        return [self._fitted.states[place] for place in self._record.emptied]

@@ -1,65 +1,144 @@
 """`NaiveBayes`: a classifier whose columns are independent given the class."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from softcount.errors import SoftcountError, listing
-from softcount.estimators import answers
-from softcount.estimators.by_parts import summed
-from softcount.estimators.rowwise import RowwiseEstimator
-from softcount.families.entries import Entry
-from softcount.formats.keywords import state_entries
-from softcount.learning import settings
-from softcount.tables.columns import Index, Label, as_label
+from softcount import checks
+from softcount.arrays import Floats
+from softcount.errors import SoftcountError
+from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
+from softcount.formats.specification import specified_states
+from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
+from softcount.learning.trainer import EMOptions
+from softcount.models.fit import Fitted
+from softcount.models.mixture_blueprint import NaiveBayesBlueprint
+from softcount.models.mixture_fit import NaiveBayesFit
+from softcount.tables.columns import as_label
 from softcount.tables.containers import is_dict
 from softcount.tables.decoding import in_library
-from softcount.threads import SERIAL
+from softcount.types import (
+    Estimate,
+    FixedLike,
+    Frame,
+    KindsLike,
+    Label,
+    LabelsLike,
+    MemorySize,
+    PathLike,
+    RandomState,
+    TableLike,
+    WeightsLike,
+)
 
 
-class NaiveBayes(ClassifierMixin, RowwiseEstimator):  # type: ignore[misc]
-    """Naive Bayes over real, category, count and text columns, with gaps in cells and labels.
+class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[misc]
+    """Naive Bayes over columns of any kinds, with gaps in the cells and in the labels.
 
     Parameters
     ----------
-    columns : a dict of column to kind, or one kind for all. Others are inferred from their values.
-    estimate : "map" smooths the estimates; "ml" is plain maximum likelihood; "bayes" keeps the
+    columns : dict, str, Kind or Family class, optional
+        A kind by column, or one kind for all. Other columns' kinds are inferred from their values.
+    estimate : {"map", "ml", "bayes"}, default "map"
+        "map" smooths the estimates, and "ml" is plain maximum likelihood. "bayes" keeps the
         posterior and averages over it.
-    smoothing : Laplace's k for categories and words; None for 1, except under "ml".
-    prior : a dict from column, or "weights", to a typed prior such as `Dirichlet`.
-    binarize : numeric columns that `columns` does not name become on (above this) or off.
-    class_prior : the classes' shares, as a dict or in the order of `classes_`; None to learn them.
-    fixed : parameters to hold: a dict of values, or a list of names to take from `start`.
-    n_init : for missing labels, a number of random starts; None to begin at the labelled rows.
-    max_iter, tol, accelerate, random_state, n_jobs, memory, checkpoint, progress : as in `Mixture`.
+    smoothing : float, optional
+        Laplace's k for categories and words. The default is 1, and under "ml" none.
+    prior : dict or prior, optional
+        By column, or under "weights", a prior such as `Dirichlet` or a list with one for each
+        class. A prior by itself is for all the columns that it suits.
+    binarize : float, optional
+        Numeric columns that `columns` does not name become on above this, and otherwise off.
+    class_prior : dict or array-like, optional
+        The classes' probabilities, by class or in the order of `classes_`. By default they are
+        learned.
+    fixed : dict or list, optional
+        Parameters to hold: their values under the keywords of `from_parameters`, or the keywords
+        and columns whose values to take from the `start` of `fit`.
+    n_init : int, optional
+        Where labels are missing, a number of random starts. By default EM begins at the labelled
+        rows.
+    max_iter : int, default 1000
+        The most steps that EM takes, where labels are missing.
+    tol : float, default 1e-10
+        EM ends at a gain below this, per unit of weight.
+    accelerate : bool, default True
+        Whether to extrapolate EM by SQUAREM.
+    random_state : int, Generator or None, default 0
+        The seed of any starts, and the default seed of draws.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It never changes the result.
+    memory : int or str, optional
+        A budget such as "2GB". A file or lazy frame that is too large for it is streamed.
+    checkpoint : str or path-like, optional
+        A file to which EM saves as it goes, and from which the same fit resumes.
+    progress : bool, default False
+        Whether to show a progress bar on long fits.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The classes, in the order of the columns of `predict_proba`.
+    columns_ : dict of str to str
+        Each column's kind.
+    log_likelihood_ : float
+        That of the training rows, with the labels that they have.
+    log_evidence_ : float
+        Under `estimate="bayes"`, the evidence; a lower bound if labels are missing.
+    n_parameters_ : int
+        The number of free parameters.
+    history_, n_iter_, converged_
+        The objective at each step, the number of steps, and whether EM met `tol`.
+    starts_ : dict of str to int
+        How many starts were tried, were finished, and reached the best fit.
+    uncertainty_ : Uncertainty
+        What `bootstrap` found.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    See Also
+    --------
+    Mixture : For groups that no row's label names.
+
+    Examples
+    --------
+    >>> from softcount import NaiveBayes
+    >>> days = {
+    ...     "sky": ["grey", "grey", "blue", "blue", None],
+    ...     "degrees": [11.5, 9.0, 24.5, 21.0, 23.0],
+    ...     "rain": ["wet", "wet", "dry", "dry", "dry"],
+    ... }
+    >>> model = NaiveBayes().fit(days, "rain")
+    >>> model.predict({"sky": ["grey", None], "degrees": [None, 22.0]}).tolist()
+    ['wet', 'dry']
     """
 
-    _is_classifier, _kind, _noun = True, "NaiveBayes", "class"
     _default_smoothing = 1.0
-    _default_starts = 0
+    _default_n_init = 0
 
     def __init__(
         self,
         *,
-        columns: Any = None,
-        estimate: str = "map",
+        columns: KindsLike | None = None,
+        estimate: Estimate = "map",
         smoothing: float | None = None,
-        prior: Any = None,
+        prior: PriorLike | None = None,
         binarize: float | None = None,
-        class_prior: Any = None,
-        fixed: Any = None,
+        class_prior: Mapping[Any, float] | ArrayLike | None = None,
+        fixed: FixedLike | None = None,
         n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-10,
         accelerate: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
-        memory: int | str | None = None,
-        checkpoint: Any = None,
+        memory: MemorySize | None = None,
+        checkpoint: PathLike | None = None,
         progress: bool = False,
     ) -> None:
         self.columns = columns
@@ -79,121 +158,329 @@ class NaiveBayes(ClassifierMixin, RowwiseEstimator):  # type: ignore[misc]
         self.checkpoint = checkpoint
         self.progress = progress
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _blueprint(self, classes: tuple[Label, ...] = ()) -> NaiveBayesBlueprint:
+        return NaiveBayesBlueprint(
+            classes=classes,
+            threshold=None if self.binarize is None else checks.number("binarize", self.binarize),
+            class_prior=self.class_prior,
+            kinds=self.columns,
+            estimate=self.estimate,
+            prior=self.prior,
+            fixed=self.fixed,
+        )
+
+    def _trainer(
+        self, options: EMOptions, classes: tuple[Label, ...] = ()
+    ) -> StateTrainer[NaiveBayesFit]:
+        return StateTrainer(self._blueprint(classes), options)
+
+    # Fitting
+
     def fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: LabelsLike | None = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
-        start: Any = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        start: Fitted | None = None,
     ) -> Self:
-        """Learn from a table, an array, a sparse matrix of word counts, or a file.
+        """Learn by counting, and by EM from the rows that have no label.
 
-        `y`, also called `labels`, holds the classes; rows with none are learned from by EM. It and
-        `sample_weight` may name a column of X. `start` is a model whose parameters begin EM.
+        Parameters
+        ----------
+        X : table
+            A frame, an array, a dict of columns, a sparse matrix of word counts, or a file.
+        y : array-like or str
+            The classes, with gaps where they are unknown; or the name of their column in X.
+        sample_weight : array-like or str, optional
+            Each row's frequency, or the name of their column in X.
+        labels : array-like or str, optional
+            Another name for `y`, as in the other models.
+        start : NaiveBayes, Mixture or HMM, optional
+            A model whose parameters begin EM.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> mail = {"text": ["win cash now", "lunch at noon", "cash prize"]}
+        >>> model = NaiveBayes(columns="text").fit(mail, ["spam", "ham", None])
+        >>> model.predict({"text": ["a prize"]}).tolist()
+        ['spam']
         """
-        self._fit(X, _either(y, labels), sample_weight, start)
-        return self
+        return self._fit(X, _either(y, labels), sample_weight, state_start(start))
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
-        classes: Any = None,
+        X: TableLike,
+        y: LabelsLike | None = None,
+        classes: Iterable[Label] | None = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
         forget: float = 0.0,
     ) -> Self:
-        """Add more rows, with any new levels, words and classes. Exact if they all have labels.
+        """Add more rows, with any new levels, words and classes.
 
-        `classes` declares classes ahead of their rows, which only `class_prior` needs. `forget` is
-        the share of their weight that the earlier rows lose first.
+        If every row has a label, the result is that of one fit to all the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, labels
+            As in `fit`.
+        classes : list, optional
+            Classes to declare ahead of their rows, which only `class_prior` needs.
+        forget : float, default 0
+            The fraction of their weight that the earlier rows lose first, below 1.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model = NaiveBayes().partial_fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model.partial_fit({"sky": ["white"]}, ["snow"]).classes_.tolist()
+        ['dry', 'snow', 'wet']
         """
-        declared = [] if classes is None else list(map(as_label, classes))
-        self._fit_more(X, _either(y, labels), sample_weight, declared, forget)
-        return self
+        declared = () if classes is None else tuple(map(as_label, classes))
+        make_trainer = partial(self._trainer, classes=declared)
+        return self._fit_more(X, _either(y, labels), sample_weight, forget, make_trainer)
 
-    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """The accuracy, over the rows that have a label."""
-        hits, weight = self._hits(X, self._fitted.state_name if y is None else y, sample_weight)
-        return hits / weight
+    @classmethod
+    def from_parameters(
+        cls,
+        table: TableLike | None = None,
+        *,
+        states: Sequence[Label] | None = None,
+        names: Sequence[str] | None = None,
+        **given: Any,
+    ) -> Self:
+        """Make a classifier whose parameters are known.
 
-    @summed("No row has a label to score against.")
-    def _hits(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
-        """The weight of the rows that are classed rightly, and of all that have a label."""
-        inputs = self._inputs(X, y, sample_weight)
-        states = self._fitted.states
-        known = Index(states)
-        strangers = [label for label in inputs.distinct_labels() if known.find(label) < 0]
-        truth, _ = inputs.label_codes([*states, *strangers])
-        if truth is None or not (truth >= 0).any():
-            return 0.0, 0.0
-        best = self._posterior(replace(inputs, labels=None), best_only=True)
-        weights = inputs.weights * (truth >= 0)
-        return float((weights * (best == truth)).sum()), float(weights.sum())
+        Parameters
+        ----------
+        table : table, optional
+            What `parameters` gives, in place of keywords.
+        states : list, optional
+            The classes. A dict of weights gives them too.
+        names : list of str, optional
+            The names of the columns of an array of means.
+        **given
+            The parameters, each a list in the classes' order or a dict by class: `weights`, and by
+            column `means`, `variances`, `probabilities`, `rates`, `words` or another kind's
+            keywords. See docs/library.md. Any other keyword is an argument of the class. `columns`
+            decides the kind of a column whose parameters several kinds have.
 
-    def explain(self, X: Any, row: int | None = None) -> Any:
-        """The evidence that each cell or word of one row gave, as a table.
+        Returns
+        -------
+        NaiveBayes
+            It has no statistics, so it can be a `start` but cannot `partial_fit`.
 
-        X is one row (a dict will do), or a table of which `row` is the position. For each `state`,
-        `log_probability` sums to the log probability of the row with that class, and `evidence`
-        sums to the log odds of that class `against` its strongest rival. The line without a
-        column is the prior. The predicted class and the strongest evidence come first.
+        Examples
+        --------
+        >>> screening = NaiveBayes.from_parameters(
+        ...     weights={"ill": 0.01, "well": 0.99},
+        ...     probabilities={"test": {"positive": [0.9, 0.09], "negative": [0.1, 0.91]}},
+        ... )
+        >>> round(screening.query("class", {"test": "positive"})["ill"], 3)
+        0.092
         """
-        if isinstance(X, str) and len(self._fitted.columns) == 1 and row is None:
-            X = [X]
-        elif hasattr(X, "to_dict") and np.ndim(X) == 1 and len(self._fitted.columns) > 1:
-            X = X.to_dict()  # a row of a pandas frame
-        elif isinstance(X, np.ndarray) and X.ndim == 1 and row is None:
-            X = X[None]
-        inputs = self._inputs(X)
+        vocabulary = vocabulary_of(NaiveBayesBlueprint).naming(given.get("columns"))
+        keywords = cls._take_keywords(given, vocabulary.keywords)
+        model = cls(**given)
+        blueprint = model._blueprint()
+        specified = specified_states(
+            table, keywords, vocabulary, states=states, names=names, threshold=blueprint.threshold
+        )
+        model._state = specified_fit(blueprint, specified)
+        return model
+
+    # Using
+
+    def predict(self, X: TableLike) -> NDArray[Any]:
+        """Give each row's most probable class.
+
+        Parameters
+        ----------
+        X : table
+            The rows. A column of classes in it is no evidence.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model.predict({"sky": ["blue", "grey"]}).tolist()
+        ['dry', 'wet']
+        """
+        return self._fitted.predict(X, resources=self._resources())
+
+    def predict_proba(self, X: TableLike) -> Floats:
+        """Compute the probability of each class, given the cells that a row shows.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model.predict_proba({"sky": ["blue", None]}).round(2).tolist()
+        [[0.67, 0.33], [0.5, 0.5]]
+        """
+        return self._fitted.predict_proba(X, resources=self._resources())
+
+    def predict_log_proba(self, X: TableLike) -> Floats:
+        """Compute the logarithm of `predict_proba`, which is finite even where that underflows.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model.predict_log_proba({"sky": ["blue"]}).round(2).tolist()
+        [[-0.41, -1.1]]
+        """
+        return self._fitted.predict_log_proba(X, resources=self._resources())
+
+    def score(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> float:
+        """Compute the accuracy, over the rows that have a label.
+
+        Parameters
+        ----------
+        X : table
+            The rows.
+        y : array-like or str, optional
+            Their true classes, or the name of their column: by default the one of the fit.
+        sample_weight : array-like or str, optional
+            A weight for each row, or the name of their column in X.
+
+        Returns
+        -------
+        float
+            The fraction of the weight that is classified rightly.
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model.score({"sky": ["grey", "grey", "blue"]}, ["wet", "dry", None])
+        0.5
+        """
+        fit, resources = self._fitted, self._resources()
+        labels = fit.state_name if y is None else y
+        return fit.hits(X, labels=labels, sample_weight=sample_weight, resources=resources).accuracy
+
+    def explain(self, X: TableLike, row: int | None = None) -> Frame:
+        """Tabulate the evidence that each cell or word of one row gave.
+
+        Parameters
+        ----------
+        X : table
+            One row, as a table, a dict, a flat array or a single text; or a table with `row`.
+        row : int, optional
+            The row's position in X.
+
+        Returns
+        -------
+        table
+            For each `state`, `log_probability` sums to the log probability of the row with that
+            class, and `evidence` to the log odds of that class `against` its strongest rival. The
+            line without a `column` is the prior. The predicted class and the strongest evidence
+            come first.
+
+        Examples
+        --------
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> first = model.explain({"sky": "grey"}).row(0, named=True)
+        >>> first["state"], first["column"], first["value"], round(first["evidence"], 2)
+        ('wet', 'sky', 'grey', 0.69)
+        """
+        fit = self._fitted
+        X = _as_table(X, len(fit.columns), is_one_row=row is None)
+        inputs = fit.read(X)
         n_rows = inputs.table.n_rows
         if not n_rows or (row is None and n_rows > 1):
             raise SoftcountError(
                 f"explain takes one row, and X has {n_rows:,}. Choose one with row=."
             )
-        place = settings.whole("row", row or 0, 0, n_rows - 1)
-        table = inputs.table.where(np.arange(n_rows) == place)
-        rows = self._rows(replace(inputs, table=table, weights=np.ones(1)), SERIAL)
-        library = None if is_dict(X) else table.library
-        return in_library(answers.explain(self._fitted, rows), library or self._fitted.library)
+        evidence = fit.explain(inputs, checks.whole("row", row or 0, 0, n_rows - 1))
+        library = None if is_dict(X) else inputs.table.library
+        frame: Frame = in_library(evidence, library or fit.library)
+        return frame
 
-    def _title(self) -> str:
-        size = len(self._fitted.states)
-        return f"Naive Bayes with {size} class{'es' * (size > 1)}"
+    def sample(
+        self, n: int = 1, random_state: RandomState = None, *, state_column: str | None = None
+    ) -> Frame:
+        """Draw new rows, with their classes in the last column.
 
-    def _threshold(self) -> float | None:
-        return None if self.binarize is None else settings.number("binarize", self.binarize)
+        Parameters
+        ----------
+        n : int, default 1
+            The number of rows.
+        random_state : int or Generator, optional
+            The seed, by default the model's.
+        state_column : str, optional
+            The name of the column of classes, by default that of the fit, or "class".
 
-    def _states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
-        if not (states := Index(before).joined(dict.fromkeys(labels))):
-            raise SoftcountError(
-                "NaiveBayes requires y to be passed, but the target y is None or all empty. To "
-                "find groups without labels, use Mixture."
-            )
-        return states
+        Returns
+        -------
+        table
+            Or a sparse matrix, if the model was fitted to a matrix of word counts.
 
-    def _given_shares(self, states: Sequence[Label]) -> list[Entry]:
-        if self.class_prior is None:
-            return []
-        (entry,) = state_entries({"weights": self.class_prior}, self._vocabulary(), states)
-        shares = entry.values[:, 0]
-        if not (shares > 0).all() or abs(shares.sum() - 1) > 1e-3:
-            raise SoftcountError(
-                f"class_prior needs a positive share for each of {listing(states)}, and they "
-                "must sum to 1."
-            )
-        return [entry]
+        Examples
+        --------
+        >>> rows = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"]).sample(4)
+        >>> rows.shape, rows.columns
+        ((4, 2), ['sky', 'class'])
+        """
+        fit, random = self._fitted, self._generator(random_state)
+        return fit.sample(checks.whole("n", n, 0), random, state_column=state_column)
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes, in the order of the columns of `predict_proba`."""
-        return self._labels
+        return self._fitted.state_labels
 
 
-def _either(y: Any, labels: Any) -> Any:
+def _either(y: LabelsLike | None, labels: LabelsLike | None) -> LabelsLike | None:
     if y is not None and labels is not None:
         raise SoftcountError("Give the classes as y or as labels, not both.")
     return labels if y is None else y
+
+
+def _as_table(X: Any, n_columns: int, is_one_row: bool) -> Any:
+    """Make a table of a single text, a row of a pandas frame, or a flat array."""
+    if isinstance(X, str) and n_columns == 1 and is_one_row:
+        return [X]
+    if hasattr(X, "to_dict") and np.ndim(X) == 1 and n_columns > 1:
+        return X.to_dict()
+    if isinstance(X, np.ndarray) and X.ndim == 1 and is_one_row:
+        return X[None]
+    return X

@@ -34,7 +34,7 @@ Given = Mapping[Any, Any] | None
 MOST_SAMPLES = 100_000_000
 
 
-class BayesNet(Averaged[NetworkFit], Training):
+class BayesNet(Training, Averaged[NetworkFit]):
     """A Bayesian network of category, linear-Gaussian and Poisson nodes.
 
     Parameters

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from softcount.errors import SoftcountError
-from softcount.estimators.stating import is_typed, require_estimate
 from softcount.learning import settings
 from softcount.learning.network.priors import NetworkPrior
 from softcount.models.network.labelled import NetworkFit
+from softcount.models.state_priors import is_typed, require_estimate
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Training of the models that have one state per row."""

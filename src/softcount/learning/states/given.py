@@ -1,0 +1,162 @@
+"""What the user gives a fit besides rows: a model to start from, and parameters to fix."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from softcount.errors import SoftcountError, listing, unknown
+from softcount.families.entries import Entry
+from softcount.families.parameters import Axis
+from softcount.families.roles import Roles
+from softcount.formats.keywords import state_entries
+from softcount.formats.specification import fixed_entries
+from softcount.formats.vocabulary import Vocabulary, is_variance
+from softcount.models.state_fit import StateFit
+from softcount.tables.columns import Column, Index, Label, used
+from softcount.tables.schema import match
+from softcount.tables.table import Table
+from softcount.types import KindsLike
+
+
+def adopted(
+    start: StateFit, table: Table, kinds: KindsLike | None, roles: Roles, model_name: str
+) -> tuple[list[Entry], KindsLike | None]:
+    """Give the start's parameters under the table's column names, and the kinds to read it with."""
+    view = match(table, start.columns, start.named, model_name)
+    if start.columns[0].is_matrix:
+        return start.model.entries(), start.columns[0].kind.name
+    name_at = {place: name for name, place in table.places.items()}
+    new_names = {name: name_at[place] for name, place in view.places.items()}
+    # A column that has only now taken a role keeps neither its kind nor its parameters.
+    recast = set(roles.names) - {new_names[name] for name in Roles.of(start.columns).names}
+    gaussian = {column.name for column in start.columns if column.is_gaussian}
+    vocabulary = Vocabulary.of_states(start.model.latent.declarations).knowing(start.columns)
+
+    entries = []
+    for entry in start.model.entries():
+        parameter = vocabulary.parameter(entry.part, entry.column)
+        name = None if entry.column is None else new_names[entry.column]
+        is_gaussian = entry.column in gaussian
+        is_constant = is_gaussian and is_variance(parameter) and not entry.values.any()
+        is_kept = name not in recast or (is_gaussian and name in roles.regress)
+        if is_kept and not is_constant:
+            levels = _renamed_levels(entry.levels, parameter.axis, new_names)
+            entries.append(entry._replace(column=name, levels=levels))
+
+    if kinds is not None and not isinstance(kinds, Mapping):
+        return entries, kinds
+    inherited = {
+        new_names[column.name]: column.kind
+        for column in start.columns
+        if column.name in new_names and not column.switch and new_names[column.name] not in recast
+    }
+    return entries, {**inherited, **(kinds or {})}
+
+
+def _renamed_levels(
+    levels: Sequence[Label] | None, axis: Axis, new_names: Mapping[str, str]
+) -> Sequence[Label] | None:
+    """The levels of a covariance are columns, and those of coefficients are 'column=level'."""
+    if axis is Axis.COLUMN:
+        return tuple(new_names[str(name)] for name in levels or ())
+    if axis is Axis.TERM:
+        terms = (str(term).partition("=") for term in levels or ())
+        return tuple(new_names[name] + sign + level for name, sign, level in terms)
+    return levels
+
+
+def for_states(entries: Iterable[Entry], fit: StateFit, states: Sequence[Label]) -> list[Entry]:
+    """Rearrange a fit's parameters or statistics for other states, with NaN for new ones."""
+    index = Index(fit.states)
+    places = np.array([index.find(state) for state in states])
+    square = [p for p in fit.model.latent.declarations if p.axis is Axis.STATE]
+    square_parts = {part for parameter in square for part in (parameter.name, parameter.counted_by)}
+    result = []
+    for entry in entries:
+        values = np.where(places[:, None] >= 0, entry.values[places], np.nan)
+        if entry.column is None and entry.part in square_parts:
+            # Nothing leads to a new state, whose own row stays NaN.
+            values = np.where(places >= 0, values[:, places], 0 * values[:, :1])
+            entry = entry._replace(levels=tuple(range(len(states))))
+        result.append(entry._replace(values=values))
+    return result
+
+
+def fixed_parameters(
+    fixed: Any,
+    start: Sequence[Entry],
+    states: Sequence[Label],
+    columns: Sequence[Column],
+    covariance: str,
+    vocabulary: Vocabulary,
+) -> list[Entry]:
+    """Read `fixed`: a dict gives the values, and a list names what to take from the start."""
+    if fixed is None:
+        return []
+    if isinstance(fixed, Mapping):
+        return fixed_entries(fixed, vocabulary, states, columns, covariance)
+    if hasattr(fixed, "columns"):  # a table of any library
+        raise SoftcountError(
+            "fixed takes a dict of values, or a list of names, not a table. To hold a model's "
+            "values, name them and pass it as fit(start=...)."
+        )
+    names = list(fixed) if np.iterable(fixed) and not isinstance(fixed, str) else [fixed]
+    if names and not start:
+        raise SoftcountError(
+            f"fixed={names!r} takes its values from fit(start=...). Pass a start, or give the "
+            f"values, as in fixed={{{vocabulary.keywords[0]!r}: [0.5, 0.5]}}."
+        )
+    vocabulary = vocabulary.knowing(columns)
+    return [entry for name in names for entry in _taken_from(start, name, columns, vocabulary)]
+
+
+def _taken_from(
+    start: Sequence[Entry], name: object, columns: Sequence[Column], vocabulary: Vocabulary
+) -> list[Entry]:
+    """Find the start's entries that a keyword, or else a column's name, stands for."""
+    present = {entry.part for entry in start}
+    parts = vocabulary.parts(str(name)) & present
+    if parts:
+        return [entry for entry in start if entry.part in parts]
+    entries = [entry for entry in start if entry.column == name]
+    if not entries:
+        choices = [word for word in vocabulary.keywords if vocabulary.parts(word) & present]
+        choices += [column.name for column in used(columns)]
+        raise unknown("parameter or column to hold called", name, choices)
+    return entries
+
+
+def class_prior_entries(
+    class_prior: object, states: Sequence[Label], vocabulary: Vocabulary
+) -> list[Entry]:
+    """Read `class_prior`, which fixes the mixing weights."""
+    if class_prior is None:
+        return []
+    (entry,) = state_entries({vocabulary.keywords[0]: class_prior}, vocabulary, states)
+    if not (entry.values > 0).all() or abs(entry.values.sum() - 1) > 1e-3:
+        raise SoftcountError(
+            f"class_prior needs a positive share for each of {listing(states)}, and they "
+            "must sum to 1."
+        )
+    return [entry]
+
+
+def with_levels_of(
+    columns: Sequence[Column], entries: Sequence[Entry], vocabulary: Vocabulary
+) -> tuple[Column, ...]:
+    """Check that the entries suit the columns, and add the levels and words that only they have."""
+    by_name = {column.name: column for column in columns}
+    vocabulary = vocabulary.knowing(columns)
+    for part, name, levels, _ in entries:
+        if name is None:
+            continue
+        if name not in by_name:
+            raise unknown("column", name, by_name)
+        column = by_name[name]
+        if not column.is_ignored:
+            vocabulary.require_kind(part, name, column.kind)
+        if levels and column.levels and not column.is_matrix:
+            by_name[name] = replace(column, levels=column.index.joined(levels))
+    return tuple(by_name.values())

@@ -1,0 +1,76 @@
+"""The arguments `regress` and `covariates`, and what they mean for the kinds of their columns."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from softcount.errors import SoftcountError, listing, unknown
+from softcount.families.columns import named_kinds
+from softcount.families.roles import Roles
+from softcount.formats.vocabulary import GAUSSIAN
+from softcount.tables.columns import NUMBER
+from softcount.tables.kinds import Support
+from softcount.tables.table import Table
+from softcount.types import ColumnKeys, KindsLike, Regressions
+
+
+def roles_from(
+    regress: Regressions | None, covariates: ColumnKeys | None, known: Collection[str]
+) -> Roles:
+    """Check the arguments against the names of the `known` columns."""
+    if regress is None:
+        regress = {}
+    if not isinstance(regress, Mapping):
+        raise SoftcountError(
+            f"regress must be a dict such as {{'y': ['x1', 'x2']}}, not {regress!r}."
+        )
+    predictors = {_name(response, known): _names(keys, known) for response, keys in regress.items()}
+    bare = [response for response, names in predictors.items() if not names]
+    if bare:
+        raise SoftcountError(f"regress gives {listing(bare)} no predictor. Name one or more.")
+    return Roles(predictors, [] if covariates is None else _names(covariates, known))
+
+
+def _name(key: object, known: Collection[str]) -> str:
+    """In an array, 2 stands for 'x2'."""
+    is_position = isinstance(key, int | np.integer) and str(key) not in known
+    name = f"x{key}" if is_position else str(key)
+    if name not in known:
+        raise unknown("column", key, known)
+    return name
+
+
+def _names(keys: Any, known: Collection[str]) -> list[str]:
+    if isinstance(keys, str) or not np.iterable(keys):
+        keys = [keys]
+    return list(dict.fromkeys(_name(key, known) for key in keys))
+
+
+def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> KindsLike | None:
+    """Make the numbers in a regression real, however few, unless `kinds` names their column."""
+    if not roles.names:
+        return kinds
+    if table.is_sparse:
+        raise SoftcountError("regress and covariates need a table, not a sparse matrix.")
+    if kinds is not None and not isinstance(kinds, Mapping):
+        kinds = {name: kinds for name in table.places if name not in roles.names}
+    named = named_kinds(table, kinds)
+    numbers = [name for name in roles.names if name not in named and _holds_numbers(table, name)]
+    counts = [
+        name for name in roles.conditioned if name in named and named[name].support is Support.COUNT
+    ]
+    return named | dict.fromkeys(numbers + counts, GAUSSIAN)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    if table.is_categorical(name):
+        return False
+    if table.is_numeric(name):
+        return True
+    labels = table.labels(name)
+    if labels.values.dtype != pl.String:
+        return labels.values.dtype.is_numeric()
+    is_parsed = not np.isnan(labels.numbers()).any()
+    return is_parsed and all(NUMBER.fullmatch(text.strip()) for text in labels.values)
