@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from softcount.errors import SoftcountError, SoftcountWarning
 
 if TYPE_CHECKING:
-    from softcount.estimators.density.kernel import KernelDensity
-    from softcount.estimators.density.neighbor import NeighborDensity
     from softcount.estimators.descent import gradient_descent
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
+    from softcount.estimators.kernel_density import KernelDensity
+    from softcount.estimators.linear_gaussian import LinearGaussian
     from softcount.estimators.loading import load
     from softcount.estimators.mixture import Mixture
     from softcount.estimators.naive_bayes import NaiveBayes
+    from softcount.estimators.neighbor_density import NeighborDensity
     from softcount.estimators.network.bayes_net import BayesNet
     from softcount.estimators.network.priors import BDeu, Expert
-    from softcount.estimators.regression.linear_gaussian import LinearGaussian
     from softcount.families.distribution import Distribution
     from softcount.families.priors import (
         Beta,
@@ -68,11 +68,11 @@ _HOMES = {
     "Gamma": "softcount.families.priors",
     "HMM": "softcount.estimators.hmm",
     "Hypotheses": "softcount.estimators.hypotheses",
-    "KernelDensity": "softcount.estimators.density.kernel",
-    "LinearGaussian": "softcount.estimators.regression.linear_gaussian",
+    "KernelDensity": "softcount.estimators.kernel_density",
+    "LinearGaussian": "softcount.estimators.linear_gaussian",
     "Mixture": "softcount.estimators.mixture",
     "NaiveBayes": "softcount.estimators.naive_bayes",
-    "NeighborDensity": "softcount.estimators.density.neighbor",
+    "NeighborDensity": "softcount.estimators.neighbor_density",
     "NormalInverseGamma": "softcount.families.priors",
     "NormalInverseWishart": "softcount.families.priors",
     "capacity_curve": "softcount.report.results",

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from softcount import checks
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, notice
-from softcount.learning import settings
 from softcount.learning.regression.any_loss import MeanLoss, Optimizer, checked_learning_rate
 from softcount.types import RandomState
 
@@ -112,12 +112,12 @@ def gradient_descent(
     if len(lengths) > 1 or 0 in lengths:
         raise SoftcountError("The data must be arrays with the same number of rows, one or more.")
     mean_loss = MeanLoss(loss, gradient, arrays)
-    size = mean_loss.n_rows if batch_size is None else settings.whole("batch_size", batch_size, 1)
+    size = mean_loss.n_rows if batch_size is None else checks.whole("batch_size", batch_size, 1)
     learning_rate = checked_learning_rate(learning_rate)
     if tol is None:
         tol = 1e-7 if size < mean_loss.n_rows else 1e-14
-    max_iter, tol = settings.whole("max_iter", max_iter, 0), settings.number("tol", tol, 0)
-    optimizer = Optimizer(mean_loss, size, settings.generator(random_state))
+    max_iter, tol = checks.whole("max_iter", max_iter, 0), checks.number("tol", tol, 0)
+    optimizer = Optimizer(mean_loss, size, checks.generator(random_state))
     point, history, converged = optimizer.minimize(point, learning_rate, max_iter, tol)
     if tol and max_iter and not converged:
         epochs = counted(max_iter, "epoch")

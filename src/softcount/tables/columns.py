@@ -205,3 +205,10 @@ class Column:
 
 def used(columns: Iterable[Column]) -> list[Column]:
     return [column for column in columns if not column.is_ignored]
+
+
+def differing_columns(columns: Iterable[Column], others: Iterable[Column]) -> list[str]:
+    """Name the columns that only one side uses, or that the two give different kinds."""
+    kinds = {column.name: column.kind for column in used(columns)}
+    other_kinds = {column.name: column.kind for column in used(others)}
+    return sorted(name for name in kinds | other_kinds if kinds.get(name) != other_kinds.get(name))

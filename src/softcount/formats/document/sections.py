@@ -24,7 +24,7 @@ from softcount.formats.document.common import (
 from softcount.formats.document.product import product_in, product_out
 from softcount.formats.document.schema import Document, require
 from softcount.formats.document.values import to_json, with_nulls
-from softcount.models.density.fit import DensityFit
+from softcount.models.density.fit import KernelDensityFit, NeighborDensityFit
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.points import Points
@@ -318,7 +318,7 @@ def _points_in(document: schema.PointsSchema, columns: Columns, takes_categories
     return Points.of(modelled, values.T, weights)
 
 
-def _kernel_density_out(fit: DensityFit[KernelModel]) -> Document:
+def _kernel_density_out(fit: KernelDensityFit) -> Document:
     model = fit.model
     return {
         "kernel": model.kernel,
@@ -336,10 +336,10 @@ def _kernel_density_in(document: schema.KernelDensitySchema, columns: Columns) -
     bounds = np.array(document.bounds, np.float64).reshape(-1, 2)
     bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
     model = KernelModel(points, document.kernel, np.array(document.bandwidths), bounds)
-    return DensityFit(model.checked(), columns, document.named, document.library)
+    return KernelDensityFit(model.checked(), columns, document.named, document.library)
 
 
-def _neighbor_density_out(fit: DensityFit[NeighborModel]) -> Document:
+def _neighbor_density_out(fit: NeighborDensityFit) -> Document:
     model = fit.model
     return {"n_neighbors": model.k, "standardize": model.standardize, **_points_out(model.points)}
 
@@ -347,7 +347,7 @@ def _neighbor_density_out(fit: DensityFit[NeighborModel]) -> Document:
 def _neighbor_density_in(document: schema.NeighborDensitySchema, columns: Columns) -> Fit:
     points = _points_in(document, columns, takes_categories=False)
     model = NeighborModel(points, document.n_neighbors, document.standardize)
-    return DensityFit(model, columns, document.named, document.library)
+    return NeighborDensityFit(model, columns, document.named, document.library)
 
 
 SECTIONS = {

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from softcount import checks
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
-from softcount.learning import settings
 from softcount.threads import spans
 
 DIFFERENCE_STEP = 6e-6  # the cube root of rounding error, which suits central differences
@@ -20,7 +20,7 @@ MOST_HALVINGS = 200
 def checked_learning_rate(given: float | None) -> float | None:
     if given is None:
         return None
-    if not settings.number("learning_rate", given, 0):
+    if not checks.number("learning_rate", given, 0):
         raise SoftcountError("learning_rate must be above 0.")
     return float(given)
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,6 @@ class Density(ABC):
     """A nonparametric estimate, whose rows are floats with NaN for a gap, as in `Points`."""
 
     points: Points
-
-    is_normalized: ClassVar[bool] = True  # whether it integrates to 1
 
     @property
     @abstractmethod

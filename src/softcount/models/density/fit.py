@@ -1,31 +1,264 @@
-"""Everything that a fitted density estimator knows."""
+"""A fitted density estimate, and its answers about a user's table."""
 
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
-from softcount.families.product import Product
-from softcount.models.density.base import Density
-from softcount.models.fit import Fit, Record
-from softcount.tables.columns import Column
-from softcount.threads import Threads
+import numpy as np
+import polars as pl
 
-Model = TypeVar("Model", bound=Density)
+from softcount.arrays import Flags, Floats
+from softcount.errors import SoftcountError, counted, notice
+from softcount.families.distribution import Distribution, mixture_of
+from softcount.families.registry import Category, Real
+from softcount.models.density import grid
+from softcount.models.density.base import Density, TrainingScore
+from softcount.models.density.columns import dense_inputs, groups_of, joined_cells, split_cells
+from softcount.models.density.kernel import KernelModel, LeaveOneOutModel
+from softcount.models.density.neighbor import NeighborModel
+from softcount.models.fit import Completion, Fit, Likelihood, Record
+from softcount.tables.encoding import Rows
+from softcount.tables.findings import together
+from softcount.tables.inputs import Encoded, Groups, Inputs
+from softcount.tables.kinds import ColumnKind
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.table import Table
+from softcount.threads import SERIAL
+from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
+
+MOST_PAIRS = 1_000_000_000  # of rows, for a summary; beyond this it scores only some rows
+FEWEST_SCORED = 1000
+GRID_MARGIN = 0.08  # of a column's range, where no kernel says how far the density reaches
 
 
 @dataclass(frozen=True, eq=False)
-class DensityFit(Generic[Model]):
-    model: Model
-    columns: tuple[Column, ...]
-    named: bool
-    library: str | None
-    _own_fits: dict[int, tuple[float, float]] = field(default_factory=dict)
+class DensityFit(Fit):
+    """It keeps no `record`, since scoring its own rows costs far more than fitting to them."""
 
-    def own_fit(self, most: int, threads: Threads) -> tuple[float, float]:
-        """See `Density.own_fit`. It costs far more than fitting, so it waits until it is needed."""
-        if (most := min(most, len(self.model.points.distinct.counts))) not in self._own_fits:
-            self._own_fits[most] = self.model.training_score(most, threads)
-        return self._own_fits[most]
+    model: Density
+    resources: Resources = field(default=WHOLE_MACHINE, kw_only=True)  # for that scoring
 
-    def outline(self, record: Record | None = None) -> Fit:
-        """What every model has: its columns, and where they came from."""
-        return Fit(Product(()), self.columns, self.named, self.library, None, record)
+    kinds: ClassVar[tuple[ColumnKind, ...]]  # that its columns may have
+    takes_parts: ClassVar[bool] = False
+
+    @property
+    def groups(self) -> Groups:
+        return groups_of(self.model.points.columns)
+
+    def place_of(self, key: object) -> int:
+        """Find a column among those in use. An array's columns also go by number."""
+        return [column.name for column in self.variables].index(self.variable_name(key))
+
+    def parameter_table(self) -> pl.DataFrame:
+        """Make the tidy table of the smoothing."""
+        rows = [(part, None, name, None, value) for part, name, value in self.model.parameters()]
+        texts = dict.fromkeys(("part", "state", "column", "level"), pl.String)
+        return pl.DataFrame(rows, {**texts, "value": pl.Float64}, orient="row")
+
+    def kept_rows(self) -> pl.DataFrame:
+        """Decode the rows that the estimate holds."""
+        points = self.model.points
+        return pl.DataFrame(self.decoded(split_cells(points.columns, points.values)))
+
+    # The fit to its own rows
+
+    @property
+    def _n_distinct(self) -> int:
+        return len(self.model.points.distinct.counts)
+
+    @property
+    def n_scored_rows(self) -> int:
+        """The number of distinct rows from which `estimated_record` comes."""
+        return min(max(MOST_PAIRS // self._n_distinct, FEWEST_SCORED), self._n_distinct)
+
+    @property
+    def is_score_exact(self) -> bool:
+        return self.n_scored_rows == self._n_distinct
+
+    @cached_property
+    def _training_scores(self) -> dict[int, TrainingScore]:
+        return {}
+
+    def _training_score(self, n_rows: int) -> TrainingScore:
+        if n_rows not in self._training_scores:
+            with self.resources.threads() as threads:
+                self._training_scores[n_rows] = self.model.training_score(n_rows, threads)
+        return self._training_scores[n_rows]
+
+    def _record_from(self, n_rows: int) -> Record:
+        points, total = self.model.points, self._training_score(n_rows).log_likelihood
+        names = [column.name for column in points.columns]
+        empty_cells = dict(zip(names, np.isnan(points.values).sum(axis=0).tolist(), strict=True))
+        return Record(
+            len(points.values), points.weight, empty_cells, total, (total,), True, 1, 1, 1
+        )
+
+    def exact_record(self) -> Record:
+        """Make the record, which costs as much as scoring all the rows."""
+        return self._record_from(self._n_distinct)
+
+    def estimated_record(self) -> Record:
+        """Make the record, with a log-likelihood from `n_scored_rows` rows."""
+        return self._record_from(self.n_scored_rows)
+
+    @property
+    def n_parameters(self) -> int:
+        """The effective number, which is the sum of each row's share in its own density."""
+        return max(round(self._training_score(self.n_scored_rows).effective_parameters), 1)
+
+    def _training_likelihood(self) -> Likelihood:
+        total = self._training_score(self.n_scored_rows).log_likelihood
+        return Likelihood(total, self.model.points.weight, self.model.points.weight)
+
+    def bic(self) -> float:
+        return self._training_likelihood().bic(self.n_parameters)
+
+    def aic(self) -> float:
+        return self._training_likelihood().aic(self.n_parameters)
+
+    def facts(self) -> dict[str, Any]:
+        record = self.estimated_record()
+        return {
+            **super().facts(),
+            "n_rows": record.n_rows,
+            "empty_cells": record.empty_cells,
+            "log_likelihood": record.log_likelihood,
+            "log_likelihood_is_exact": self.is_score_exact,
+            "bic": self.bic(),
+            "aic": self.aic(),
+            "converged": True,
+            **self.model.facts(),
+        }
+
+    # Answers
+
+    def read(
+        self,
+        X: TableLike | Table,
+        labels: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> Inputs:
+        return self.matched(dense_inputs(X, sample_weight))
+
+    def _joined(self, rows: Rows) -> Floats:
+        return joined_cells(self.model.points.columns, rows.values)
+
+    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+        with resources.threads() as threads:
+            return self.model.log_density(self._joined(encoded.rows), threads)
+
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        raise SoftcountError("A density has no classes to predict. Use score, impute or query.")
+
+    def complete(
+        self,
+        encoded: Encoded,
+        wanted: Mapping[str, Flags],
+        random: np.random.Generator | None,
+        resources: Resources,
+    ) -> Completion:
+        with resources.threads() as threads:
+            filled, n_impossible = self.model.fill(self._joined(encoded.rows), random, threads)
+        if n_impossible:
+            notice(
+                f"The model gives density 0 to {counted(n_impossible, 'row')}; such rows are "
+                "filled as if they showed nothing."
+            )
+        return Completion(np.arange(len(filled)), split_cells(self.model.points.columns, filled))
+
+    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+        model, place, row = self.model, self.place_of(target), self._joined(self.evidence(findings))
+        donors = next(donors for rows, donors in model.donors(row, place, SERIAL) if len(rows))
+        if donors.n_impossible:
+            raise SoftcountError(f"The model gives density 0 to {together(findings)}.")
+        column, weights = model.points.columns[place], donors.probabilities[0]
+        cells = model.points.distinct.values[donors.points[0], place]
+        if column.is_numeric:
+            return mixture_of(target, np.ones(1), model.real_distribution(place, cells, weights))
+        probabilities = model.level_probabilities(place, cells, weights).tolist()
+        return Distribution(target, dict(zip(column.levels, probabilities, strict=True)))
+
+    def draw(
+        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
+    ) -> Rows:
+        assert n is not None
+        with resources.threads() as threads:
+            return split_cells(self.model.points.columns, self.model.sample(n, random, threads))
+
+    # Grids
+
+    @abstractmethod
+    def default_limits(self, place: int) -> tuple[float, float]:
+        """Give the ends of a grid over a real column."""
+
+    @abstractmethod
+    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
+        """Compute some real columns' marginal density at each combination of the axes' values."""
+
+    def grid(
+        self, size: int, names: Sequence[str], resources: Resources = WHOLE_MACHINE
+    ) -> tuple[Floats, ...]:
+        """Give `size` values along each of some real columns, and then their marginal density."""
+        places = list(map(self.place_of, names))
+        axes = [np.linspace(*self.default_limits(place), size) for place in places]
+        return (*axes, self.on_grid(places, axes, resources))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelDensityFit(DensityFit):
+    model: KernelModel
+
+    model_name: ClassVar[str] = "KernelDensity"
+    kinds: ClassVar[tuple[ColumnKind, ...]] = (Real(), Category())
+
+    def default_limits(self, place: int) -> tuple[float, float]:
+        return grid.default_limits(self.model, place)
+
+    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
+        with resources.threads() as threads:
+            return grid.on_grid(self.model, places, axes, threads)
+
+    def outlier_fits(
+        self,
+        X: TableLike | Table,
+        *,
+        lengths: Lengths | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> tuple[Fit, Callable[[int], Fit]]:
+        """Judge a training row, and its cells, by the other rows alone."""
+        others = LeaveOneOutModel.of(self.model)
+        with resources.threads() as threads:  # scoring will warn of any unseen levels
+            rows, _ = self.encode_inputs(self.read(X), threads)
+        cells = self._joined(rows)
+
+        def without(row: int) -> Fit:
+            return replace(self, model=others.without(cells[row]))
+
+        return replace(self, model=others), without
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborDensityFit(DensityFit):
+    model: NeighborModel
+
+    model_name: ClassVar[str] = "NeighborDensity"
+    kinds: ClassVar[tuple[ColumnKind, ...]] = (Real(),)
+    is_normalized: ClassVar[bool] = False
+
+    def default_limits(self, place: int) -> tuple[float, float]:
+        extent = self.model.points.extent
+        low, high = extent.least[place], extent.greatest[place]
+        margin = GRID_MARGIN * (high - low) or 1.0
+        return low - margin, high + margin
+
+    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
+        mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+        rows = np.full((mesh.size // len(axes), len(self.model.points.columns)), np.nan)
+        rows[:, places] = mesh.reshape(-1, len(axes))
+        with resources.threads() as threads:
+            return np.exp(self.model.log_density(rows, threads)).reshape(mesh.shape[:-1])

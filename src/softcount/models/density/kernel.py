@@ -181,9 +181,9 @@ class KernelModel(Density):
     def draw_around(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
         if place in self.real_kernels:
             return self.real_kernels[place].draw(cells, random)
-        blur, marginal = self.categorical_kernels[place]
+        p_fresh, marginal = self.categorical_kernels[place]
         fresh = random.choice(len(marginal), len(cells), p=marginal) + 1
-        return np.where(random.random(len(cells)) < blur, fresh, cells)
+        return np.where(random.random(len(cells)) < p_fresh, fresh, cells)
 
     def real_distribution(
         self, place: int, cells: Floats, probabilities: Floats
@@ -192,9 +192,9 @@ class KernelModel(Density):
         return SmoothedDistribution(cells[possible], probabilities[None, possible], [kernel])
 
     def level_probabilities(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
-        blur, marginal = self.categorical_kernels[place]
+        p_fresh, marginal = self.categorical_kernels[place]
         kept = super().level_probabilities(place, cells, probabilities)
-        return (1 - blur) * kept + blur * marginal
+        return (1 - p_fresh) * kept + p_fresh * marginal
 
     def sample(self, n: int, random: np.random.Generator, threads: Threads) -> Floats:
         values, counts = self.points.distinct

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,8 +110,6 @@ class NeighborModel(Density):
 
     k: int
     standardize: bool
-
-    is_normalized: ClassVar[bool] = False
 
     @cached_property
     def origins(self) -> Floats:

@@ -31,9 +31,6 @@ class RegressionModel:
     solution: Solution
     factors: Factors | None = None  # they give the predictors' model; None if specified by hand
 
-    def n_parameters(self) -> int:
-        return self.solution.rank + 1
-
     @property
     def keeps_posterior(self) -> bool:
         """Whether its answers average over the parameters."""

@@ -66,7 +66,7 @@ def test_partial_fit_goes_on_from_where_it_was(solver):
 @SOLVERS
 def test_rows_without_a_target_are_passed_over(solver):
     frame = UNSCALED.with_columns(y=pl.when(pl.col("b") > 4e4).then("y"))
-    model, exact = (LinearGaussian(solver=own).fit(frame, "y") for own in (solver, "exact"))
+    model, exact = (LinearGaussian(solver=name).fit(frame, "y") for name in (solver, "exact"))
     assert_allclose(model.predict(frame), exact.predict(frame), 0, 0.03)
 
 

@@ -1,7 +1,10 @@
-"""A regression's coefficients in the data's own units: as a table, distributions and text."""
+"""SHIM: the summaries of regression and the densities, until report/ prints them."""
+
+from dataclasses import replace
+from typing import Any
 
 from softcount.errors import counted
-from softcount.estimators.summary import Summary, data_account, grid, printable
+from softcount.estimators.summary import MOST_COLUMNS, Summary, data_account, grid, printable
 from softcount.formats.tidy import HEADERS
 from softcount.models.regression.fit import RegressionFit
 
@@ -14,7 +17,7 @@ def summarize(fitted: RegressionFit) -> Summary:
     kind = "Bayesian" if rule.estimate == "bayes" else "Ridge" if rule.penalty else "Linear"
     about = [
         f"{kind} regression of {printable(fitted.target)}, "
-        f"{counted(fitted.model.n_parameters(), 'free parameter')}."
+        f"{counted(fitted.n_parameters, 'free parameter')}."
     ]
     if record:
         evidence = solution.log_evidence
@@ -41,3 +44,23 @@ def summarize(fitted: RegressionFit) -> Summary:
     if (more := len(lines) - MOST_LINES - 1) > 1:
         lines[MOST_LINES:-1] = [[f"… and {more:,} more", *[""] * numbers.width]]
     return Summary("\n\n".join([data_account(fitted), "\n".join(about), grid(lines, 1)]))
+
+
+def summarize_density(fit: Any) -> Summary:
+    """What was read, how well it is fitted, and how each column is smoothed, as text."""
+    facts, record = fit.facts(), fit.estimated_record()
+    text = f"{fit.model.title}, about {counted(fit.n_parameters, 'effective parameter')}.\n"
+    text += f"Log-likelihood {record.log_likelihood:,.3f}, BIC {facts['bic']:,.3f}"
+    text += (
+        "." if facts["log_likelihood_is_exact"] else f", estimated from {fit.n_scored_rows:,} rows."
+    )
+    found = {(column, part): x for part, column, x in fit.model.parameters() if column is not None}
+    names, parts = (list(dict.fromkeys(own)) for own in zip(*found, strict=True))
+    lines = [["column", *parts]] + [
+        [
+            printable(name),
+            *(f"{found[name, p]:.4g}" if (name, p) in found else "" for p in parts),
+        ]
+        for name in names[:MOST_COLUMNS]
+    ]
+    return Summary("\n\n".join([data_account(replace(fit, record=record)), text, grid(lines, 1)]))

@@ -23,7 +23,9 @@ def test_gaps_among_reals_give_the_joint_gaussians_regression():
     assert_allclose(model.impute(frame), joint.impute(frame), 0, 1e-8)
     assert_allclose(model.predict(frame), joint.impute(blind)["y"], 0, 1e-8)
     for target, given in ("y", {"a": 1}), ("a", {"y": 3}), ("b", {}):
-        assert_allclose(*(own.query(target, given).interval() for own in (model, joint)), 1e-7)
+        assert_allclose(
+            *(fitted.query(target, given).interval() for fitted in (model, joint)), 1e-7
+        )
 
 
 def test_empty_categories_and_reals_maximise_the_stated_likelihood():
@@ -32,7 +34,7 @@ def test_empty_categories_and_reals_maximise_the_stated_likelihood():
     allowed = np.array([[cell in (None, level) for level in "pqr"] for cell in frame["g"]])
 
     def surprise(values):
-        shares = np.exp([0, *values[:2]]) / np.exp([0, *values[:2]]).sum()
+        probabilities = np.exp([0, *values[:2]]) / np.exp([0, *values[:2]]).sum()
         means, spread, levels, slope, noise = values[2:5], values[5], values[6:9], *values[9:]
         filled, total = (
             np.where(np.isnan(a), means, a),
@@ -40,7 +42,7 @@ def test_empty_categories_and_reals_maximise_the_stated_likelihood():
         )
         cells = stats.norm.pdf(a, means, spread), stats.norm.pdf(y, levels + slope * filled, total)
         return -np.log(
-            (allowed * shares * np.nan_to_num(cells, nan=1).prod(axis=0)).sum(axis=1)
+            (allowed * probabilities * np.nan_to_num(cells, nan=1).prod(axis=0)).sum(axis=1)
         ).sum()
 
     best = optimize.minimize(surprise, [0, 0, 0, 1, 2, 1, -1, 0, -2, 0.5, 1.5])
@@ -66,18 +68,18 @@ def test_an_empty_real_under_powers_is_integrated_out():
     assert model.predict([[np.nan]])[0] == pytest.approx(prior.expect(curve), 1e-8)
     assert model.query("x0", {"y": 2.0}).mean == pytest.approx(joint @ grid / joint.sum(), 1e-7)
     x[::3] = np.nan
-    gappy = LinearGaussian(2).fit(x[:, None], y)
-    assert (np.diff(gappy.history_) > -1e-6).all()
-    assert_allclose(gappy.coef_, [0, 1], atol=0.1)
+    incomplete = LinearGaussian(2).fit(x[:, None], y)
+    assert (np.diff(incomplete.history_) > -1e-6).all()
+    assert_allclose(incomplete.coef_, [0, 1], atol=0.1)
 
 
 def test_intervals_cover_with_gaps():
-    truth, held = np.array([1, 1, 0, 2, -1, -0.5]), []
+    truth, covered = np.array([1, 1, 0, 2, -1, -0.5]), []
     for seed in range(40):
         model = LinearGaussian(tol=1e-5).fit(table(seed, 200, 0.2), "y")
         low, high = numbers(model)[:-1, 2:].T
-        held.append(((low < truth) & (truth < high))[[0, 1, 3, 4, 5]])
-    assert 0.91 < np.mean(held) < 0.99
+        covered.append(((low < truth) & (truth < high))[[0, 1, 3, 4, 5]])
+    assert 0.91 < np.mean(covered) < 0.99
     new = table(99, 2000, 0.3).drop_nulls("y")
     low, high = model.predict_interval(new).T
     assert 0.92 < new["y"].is_between(pl.Series(low), pl.Series(high)).mean() < 0.98
@@ -88,8 +90,8 @@ def test_an_unseen_level_is_a_gap():
     with pytest.warns(SoftcountWarning, match="'new' in 'g'"):
         found = model.predict(frame.with_columns(g=pl.lit("new")))
     assert_allclose(found, model.predict(frame.with_columns(g=None)))
-    chances = model.query("g", {"a": 1, "b": 5})
-    each = [model.query("y", {"a": 1, "b": 5, "g": level}).mean * chances[level] for level in "pqr"]
+    levels = model.query("g", {"a": 1, "b": 5})
+    each = [model.query("y", {"a": 1, "b": 5, "g": level}).mean * levels[level] for level in "pqr"]
     assert model.query("y", {"a": 1, "b": 5}).mean == pytest.approx(sum(each))
 
 

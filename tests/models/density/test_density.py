@@ -32,16 +32,16 @@ def with_gaps(values, share=0.2):
     return np.where(np.random.default_rng(1).random(values.shape) < share, np.nan, values)
 
 
-def plain_terms(values, weights, queries, widths, kernel="gaussian"):
+def plain_terms(values, weights, queries, bandwidths, kernel="gaussian"):
     """(queries, rows): the documented model, with no shortcut."""
     weights = weights * ~np.isnan(values).all(axis=1)
     with np.errstate(divide="ignore"):
         terms = np.tile(np.log(weights / weights.sum()), (len(queries), 1))
-        for cells, asked, width in zip(values.T, queries.T, widths, strict=True):
+        for cells, asked, width in zip(values.T, queries.T, bandwidths, strict=True):
             logs = KERNELS[kernel].logpdf((asked[:, None] - cells) / width) - np.log(width)
-            shown = ~np.isnan(cells)
-            shares = weights[shown] / weights[shown].sum()
-            logs[:, ~shown] = special.logsumexp(logs[:, shown], 1, shares)[:, None]
+            observed = ~np.isnan(cells)
+            probabilities = weights[observed] / weights[observed].sum()
+            logs[:, ~observed] = special.logsumexp(logs[:, observed], 1, probabilities)[:, None]
             terms += np.where(np.isnan(asked)[:, None], 0, logs)
     return terms
 
@@ -51,9 +51,9 @@ def plain_terms(values, weights, queries, widths, kernel="gaussian"):
 def test_scores_equal_a_plain_sum_with_weights_gaps_and_far_tails(kernel, columns, share):
     values, weights = with_gaps(normal(700, columns), share), np.exp(normal(700, seed=2))
     queries = with_gaps(normal(90, columns, seed=3) * np.geomspace(0.1, 1e4, 90)[:, None])
-    widths = [0.05, 0.9, 0.6][:columns]
-    model = KernelDensity(widths, kernel=kernel).fit(values, sample_weight=weights)
-    expected = special.logsumexp(plain_terms(values, weights, queries, widths, kernel), axis=1)
+    bandwidths = [0.05, 0.9, 0.6][:columns]
+    model = KernelDensity(bandwidths, kernel=kernel).fit(values, sample_weight=weights)
+    expected = special.logsumexp(plain_terms(values, weights, queries, bandwidths, kernel), axis=1)
     assert_allclose(model.score_samples(queries), expected, 1e-12, 1e-12)
 
 
@@ -82,9 +82,9 @@ def test_rules_give_the_bandwidths_of_r(reference):
 @pytest.mark.parametrize("rule", RULES)
 def test_bandwidths_follow_the_units(rule):
     values = normal(150, 2) * [1, 300]
-    widths = KernelDensity(rule).fit(values).bandwidth_
-    assert_allclose(KernelDensity(rule).fit(values * 20).bandwidth_, widths * 20, 1e-9)
-    assert 200 < widths[1] / widths[0] < 450
+    bandwidths = KernelDensity(rule).fit(values).bandwidth_
+    assert_allclose(KernelDensity(rule).fit(values * 20).bandwidth_, bandwidths * 20, 1e-9)
+    assert 200 < bandwidths[1] / bandwidths[0] < 450
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -116,8 +116,10 @@ def test_copies_of_continuous_values_do_not_collapse_the_bandwidth(rule):
 @pytest.mark.parametrize("rule", RULES[1:])
 def test_one_outlier_does_not_set_the_bandwidth(rule):
     values = normal(300, 1)
-    widths = [KernelDensity(rule).fit(x).bandwidth_ for x in (values, np.vstack([values, [1e9]]))]
-    assert_allclose(*widths, 0.15)
+    bandwidths = [
+        KernelDensity(rule).fit(x).bandwidth_ for x in (values, np.vstack([values, [1e9]]))
+    ]
+    assert_allclose(*bandwidths, 0.15)
 
 
 def test_cross_validation_finds_the_best_held_out_likelihood():
@@ -129,7 +131,7 @@ def test_cross_validation_finds_the_best_held_out_likelihood():
             plain_terms(np.delete(values, at, 0), np.ones(len(values) - 1), row[None], [width] * 2)
             for at, row in enumerate(values)
         )
-        return [special.logsumexp(own) for own in terms]
+        return [special.logsumexp(logs) for logs in terms]
 
     model = KernelDensity(0.7).fit(values)._fitted.model
     found = model.leave_one_out(np.arange(len(values)), SERIAL)
@@ -137,9 +139,9 @@ def test_cross_validation_finds_the_best_held_out_likelihood():
     values = np.append(normal(150), 4 + normal(100, seed=1) / 3)[:, None]
     squares = cdist(values, values, "sqeuclidean") + np.diag(np.full(250, np.inf))
 
-    def best(widths):
+    def best(bandwidths):
         return max(
-            widths, key=lambda h: (special.logsumexp(-squares / h**2 / 2, 1) - np.log(h)).sum()
+            bandwidths, key=lambda h: (special.logsumexp(-squares / h**2 / 2, 1) - np.log(h)).sum()
         )
 
     assert KernelDensity("cv", candidates=candidates).fit(values).bandwidth_ == best(candidates)
@@ -190,7 +192,7 @@ def test_a_gap_is_the_integral_or_sum_over_its_column(penguins):
     assert integrate.simpson(joint, x=line) == pytest.approx(density(None, [None])[0], 1e-8)
 
 
-def test_imputing_is_kernel_regression_on_the_rows_that_show_the_column():
+def test_imputing_is_kernel_regression_on_the_rows_where_the_column_is_observed():
     values = with_gaps(normal(300, 1) + 0.3 * normal(300, 3, seed=5))
     model, gaps = KernelDensity(0.4).fit(values), np.isnan(values[:, 1])
     terms = plain_terms(values, np.ones(300), values[gaps], [0.4] * 3)[:, ~gaps]
@@ -212,8 +214,8 @@ def test_a_grid_is_within_its_stated_error(columns, stated, rows, bounds):
     values = with_gaps(normal(rows, columns), 0.2 * (rows > 1))
     weights = np.exp(normal(rows, seed=4))
     model = KernelDensity(1.5, bounds=bounds).fit(values, sample_weight=weights)
-    *lines, density = model.grid([200, 30, 9][:columns], limits=[(-5, 2.5), None, None][:columns])
-    places = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, columns)
+    *axes, density = model.grid([200, 30, 9][:columns], limits=[(-5, 2.5), None, None][:columns])
+    places = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, columns)
     error = abs(density.ravel() - np.exp(model.score_samples(places))).max()
     assert error < stated * stats.norm(0, 1.5).pdf(0) ** columns
 
@@ -269,9 +271,9 @@ def test_the_criterion_for_k_is_the_normalised_held_out_likelihood():
         NeighborTree(model, np.array([True])), sizes, np.random.default_rng(0), SERIAL
     )
     line = np.linspace(values.min(), values.max(), 20_001)
-    own, others = (np.sort(abs(x - values.T), axis=1) for x in (values, line[:, None]))
+    among_rows, others = (np.sort(abs(x - values.T), axis=1) for x in (values, line[:, None]))
     expected = [
-        np.log(k / 199 / 2 / own[:, k]).mean()
+        np.log(k / 199 / 2 / among_rows[:, k]).mean()
         - np.log(integrate.trapezoid(k / 200 / 2 / others[:, k - 1], line))
         for k in (3, 10, 40)
     ]

@@ -44,17 +44,19 @@ def test_least_squares_with_its_errors_and_intervals(degree, intercept):
     model = LinearGaussian(degree, fit_intercept=intercept).fit(frame, "y")
     X, y = design(frame, degree, intercept)[:, 1 - intercept :], frame["y"].to_numpy()
     weights, (scatter,), *_ = np.linalg.lstsq(X, y)
-    freedom = len(y) - X.shape[1]
-    covariance = np.linalg.inv(X.T @ X) * scatter / freedom
+    degrees_of_freedom = len(y) - X.shape[1]
+    covariance = np.linalg.inv(X.T @ X) * scatter / degrees_of_freedom
     errors = np.sqrt(covariance.diagonal())
     found = numbers(model)[:-1]
-    wanted = np.column_stack([weights, errors, *stats.t.interval(0.95, freedom, weights, errors)])
+    wanted = np.column_stack(
+        [weights, errors, *stats.t.interval(0.95, degrees_of_freedom, weights, errors)]
+    )
     assert_allclose(found[found[:, 1] > 0], wanted, 1e-7)
     assert model.sigma_ == pytest.approx(np.sqrt(scatter / len(y)))
     assert model.n_parameters_ == X.shape[1] + 1
-    spreads = np.sqrt(scatter / freedom + (X @ covariance * X).sum(axis=1))
+    spreads = np.sqrt(scatter / degrees_of_freedom + (X @ covariance * X).sum(axis=1))
     assert_allclose(model.predict(frame, return_std=True), [X @ weights, spreads], 1e-8)
-    ends = stats.t.interval(0.8, freedom, X @ weights, spreads)
+    ends = stats.t.interval(0.8, degrees_of_freedom, X @ weights, spreads)
     assert_allclose(model.predict_interval(frame, 0.8).T, ends, 1e-7)
     scores = stats.norm.logpdf(y, X @ weights, model.sigma_)
     assert_allclose(model.score_samples(frame), scores, 1e-9)
@@ -102,8 +104,8 @@ def test_the_posterior_and_evidence_equal_numerical_integration():
     distance = 0.5 * off[0] ** 2 + 0.2 * off[0] * off[1] + 2 * off[1] ** 2
     mass = np.sqrt(0.99) / (2 * np.pi) * np.exp(-distance / 2 / variance)
     mass = mass * stats.invgamma.pdf(variance, 3, scale=2) * np.prod([a[1] - a[0] for a in axes])
-    for own, target in zip(x, y, strict=True):
-        mass *= stats.norm.pdf(target, first + slope * own, np.sqrt(variance))
+    for value, target in zip(x, y, strict=True):
+        mass *= stats.norm.pdf(target, first + slope * value, np.sqrt(variance))
     assert model.log_evidence_ == pytest.approx(np.log(mass.sum()), abs=1e-6)
     mass /= mass.sum()
     posterior = model.posterior()
@@ -140,16 +142,16 @@ def test_the_evidence_is_a_multivariate_t(intercept):
 @pytest.mark.parametrize("estimate", ["ml", "bayes"])
 def test_intervals_cover(estimate):
     """With little noise, which a prior scaled to the target's whole variance would swamp."""
-    random, truth, held, new = np.random.default_rng(0), np.array([3, 1, -2, 0.5, 0.01]), [], []
+    random, truth, covered, new = np.random.default_rng(0), np.array([3, 1, -2, 0.5, 0.01]), [], []
     for _ in range(150):
         X = random.normal(size=(60, 3))
         y = 3 + X @ truth[1:4] + random.normal(0, 0.01, 60)
         model = LinearGaussian(estimate=estimate).fit(X[:25], y[:25])
         low, high = numbers(model)[:, 2:].T
-        held.append((low < truth) & (truth < high))
+        covered.append((low < truth) & (truth < high))
         low, high = model.predict_interval(X[25:]).T
         new.append((low < y[25:]) & (y[25:] < high))
-    assert 0.925 < np.mean(held) < 0.97
+    assert 0.925 < np.mean(covered) < 0.97
     assert 0.93 < np.mean(new) < 0.965
 
 
@@ -202,7 +204,7 @@ def test_degenerate_tables_give_no_nan(X, y, options, intercept, tmp_path):
     model = LinearGaussian(fit_intercept=intercept, **options).fit(X, y)
     results = [*model.predict(X, True), model.predict_interval(X), model.score_samples(X, y)]
     results += [model.coef_, model.log_likelihood_, model.sample(2).to_numpy()]
-    assert not any(np.isnan(own).any() for own in results)
+    assert not any(np.isnan(result).any() for result in results)
     assert "nan" not in model.summary()
     model.save(tmp_path / "model.json")
 
@@ -223,7 +225,7 @@ def test_kinds():
     assert list(kinds.values()) == ["ignore", "real", "real", "category", "ignore"]
     assert len(LinearGaussian(columns="category").fit(frame[["rooms"]], y).coef_) == 3
     values = frame[["id", "rooms"]].to_numpy()
-    fits = [LinearGaussian().fit(own, y).coef_ for own in (values, sparse.csr_array(values))]
+    fits = [LinearGaussian().fit(rows, y).coef_ for rows in (values, sparse.csr_array(values))]
     assert_allclose(*fits)
 
 

@@ -1,0 +1,210 @@
+"""What the density estimators share: they keep their rows, and choose how to smooth them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+from sklearn.utils import Tags
+
+from softcount.errors import SoftcountError, listing
+from softcount.estimators.base import Estimator
+from softcount.families.columns import extend
+from softcount.formats.document import Document
+from softcount.models.density.base import Density
+from softcount.models.density.columns import dense_inputs, density_columns, points_of
+from softcount.models.density.fit import DensityFit
+from softcount.models.density.points import Points
+from softcount.models.fit import Record
+from softcount.tables.columns import Column, differing_columns, used
+from softcount.tables.decoding import in_library
+from softcount.tables.inputs import Inputs
+from softcount.tables.resources import Resources
+from softcount.threads import Threads
+from softcount.types import Frame, LabelsLike, TableLike, WeightsLike
+
+DensityFitType = TypeVar("DensityFitType", bound=DensityFit)
+
+
+class DensityEstimator(Estimator[DensityFitType], ABC):
+    """A nonparametric density, whose rows are all that it learns beside their smoothing."""
+
+    _fit_class: ClassVar[type[DensityFit]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        return tags
+
+    def _resources(self) -> Resources:
+        return Resources(self.n_jobs)
+
+    @abstractmethod
+    def _smooth(
+        self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads
+    ) -> Density:
+        """Check the arguments, and make the estimate of these rows."""
+
+    def _learn(self, inputs: Inputs, columns: tuple[Column, ...], old: DensityFit | None) -> Self:
+        library, resources = old.library if old else inputs.table.library, self._resources()
+        named = old.named if old else library is not None
+        with resources.threads() as threads:
+            points = points_of(inputs, used(columns), threads)
+            if old:
+                points = old.model.points + points
+            model = self._smooth(points, columns, named, threads)
+        fit = self._fit_class(model, columns, named, library, resources=resources)
+        self._state = cast(DensityFitType, fit)
+        return self
+
+    def _restore(self, document: Document) -> None:
+        super()._restore(document)
+        self._state = replace(self._fitted, resources=self._resources())
+
+    def fit(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> Self:
+        """Keep the rows of a table, an array or a file, and choose their smoothing.
+
+        Parameters
+        ----------
+        X : table
+            The rows, which may have empty cells. Whole numbers are real here.
+        y : None
+            It is ignored.
+        sample_weight : array-like or str, optional
+            Each row's frequency, or the name of their column in X.
+
+        Returns
+        -------
+        KernelDensity or NeighborDensity
+            This model.
+
+        Examples
+        --------
+        >>> from softcount import KernelDensity
+        >>> KernelDensity().fit({"rooms": [1, 2, 3], "n": [5, 9, 2]}, sample_weight="n").columns_
+        {'rooms': 'real'}
+        """
+        inputs = dense_inputs(X, sample_weight).present()
+        kinds, model_name = self._fit_class.kinds, self._fit_class.model_name
+        return self._learn(inputs, density_columns(inputs, self.columns, kinds, model_name), None)
+
+    def partial_fit(
+        self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
+    ) -> Self:
+        """Add more rows, with any new levels. The result is that of one fit to all the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        KernelDensity or NeighborDensity
+            This model.
+
+        Examples
+        --------
+        >>> from softcount import KernelDensity
+        >>> model = KernelDensity(0.5).fit({"x": [0.0, 1.0]}).partial_fit({"x": [5.0]})
+        >>> round(model.query("x").mean, 6)
+        2.0
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        old = self._fitted
+        inputs = old.read(X, sample_weight=sample_weight)
+        if not inputs.table.n_rows:
+            return self
+        return self._learn(inputs, extend(old.columns, inputs.table, None, 0.0, False), old)
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows of another model, in place.
+
+        Parameters
+        ----------
+        other : KernelDensity or NeighborDensity
+            A model of this class, with the same columns and kinds. It does not change.
+
+        Returns
+        -------
+        KernelDensity or NeighborDensity
+            This model.
+
+        Examples
+        --------
+        >>> from softcount import KernelDensity
+        >>> one, other = (KernelDensity(0.5).fit({"x": x}) for x in ([0.0, 1.0], [3.0, 4.0]))
+        >>> round(one.merge(other).query("x").mean, 6)
+        2.0
+        """
+        if not isinstance(other, type(self)):
+            raise SoftcountError(f"A {self._fit_class.model_name} merges only with another.")
+        fit, other_fit = self._fitted, other.__softcount_fit__()
+        differing = differing_columns(fit.columns, other_fit.columns)
+        if differing:
+            raise SoftcountError(
+                f"To merge, models need the same columns and kinds: see {listing(differing)}."
+            )
+        return self.partial_fit(other_fit.kept_rows(), sample_weight=other_fit.model.points.weights)
+
+    # Results
+
+    @property
+    def _record(self) -> Record:
+        return self._fitted.exact_record()
+
+    @property
+    def n_parameters_(self) -> int:
+        """The effective number of parameters: the sum of each row's share in its own density."""
+        return self._fitted.n_parameters
+
+    @property
+    def n_iter_(self) -> int:
+        """It is 0, as nothing is iterated."""
+        return 0 if self.converged_ else 1
+
+    @property
+    def converged_(self) -> bool:
+        """It is true of any fitted density."""
+        return self._fitted is not None
+
+    def parameters(self) -> Frame:
+        """List the smoothing in a tidy table.
+
+        Returns
+        -------
+        table
+            Its columns are part, state, column, level and value.
+
+        Examples
+        --------
+        >>> from softcount import KernelDensity
+        >>> KernelDensity(0.5, bounds=(0, None)).fit({"x": [0.2, 1.5]}).parameters().rows()
+        [('bandwidth', None, 'x', None, 0.5), ('low', None, 'x', None, 0.0)]
+        """
+        return in_library(self._fitted.parameter_table(), self._fitted.library)
+
+    # SHIM: everything below goes when analysis/ and report/ ask the fit
+
+    def summary(self) -> Any:
+        from softcount.estimators.old_summaries import summarize_density
+
+        return summarize_density(self._fitted)
+
+    def _title(self) -> str:
+        return self._fitted.model.title
+
+    @property
+    def _is_unnormalised(self) -> bool:
+        return not self._fit_class.is_normalized
+
+    def _judges(self, data: Any) -> Any:
+        def holding(fit: Any) -> Any:
+            twin = object.__new__(type(self))
+            vars(twin).update(vars(self), _state=fit)
+            return twin
+
+        of_rows, of_cells = self._fitted.outlier_fits(data.X)
+        return holding(of_rows), lambda row: holding(of_cells(row))

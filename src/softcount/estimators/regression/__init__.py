@@ -1,1 +1,0 @@
-"""`LinearGaussian` and `gradient_descent`."""

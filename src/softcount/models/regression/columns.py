@@ -1,0 +1,97 @@
+"""A regression's predictors: which columns serve, and of which kinds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from softcount.errors import SoftcountError, listing, notice
+from softcount.families.columns import describe, infer_columns, named_kinds
+from softcount.families.registry import Real
+from softcount.models.regression.terms import MOST_TERMS
+from softcount.tables.columns import Column, differing_columns, used
+from softcount.tables.inference import CODE, IDENTIFIER
+from softcount.tables.inputs import Inputs
+from softcount.tables.kinds import IGNORED
+from softcount.tables.table import Table
+from softcount.types import KindsLike, TableLike
+
+MOST_DENSE = 1 << 28  # cells
+
+
+def dense_table(X: TableLike | Table) -> Table:
+    """View X as a table, and make a sparse matrix dense."""
+    table = Table(X)
+    if not table.is_sparse:
+        return table
+    if table.width > MOST_TERMS or table.width * table.n_rows > MOST_DENSE:
+        raise SoftcountError(
+            f"A sparse matrix is made dense, so it may have {MOST_TERMS:,} columns and "
+            f"{MOST_DENSE:,} cells at most. Use fewer columns, or give the rows to partial_fit."
+        )
+    return Table(table.matrix.toarray())
+
+
+def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, ...]:
+    """Describe the predictors. Numbers are real unless named otherwise, however few they are."""
+    table, weight = inputs.table, float(inputs.weights.sum())
+    if isinstance(kinds, Mapping):
+        kinds = {name: kind for name, kind in kinds.items() if name != inputs.target}
+    named = [Column(name, kind) for name, kind in named_kinds(table, kinds).items()]
+    unusable = [
+        column.name
+        for column in used(named)
+        if not (column.is_gaussian or column.is_count or column.is_categorical)
+    ]
+    if unusable:
+        raise SoftcountError(
+            f"A predictor is 'real' or 'category', so give {listing(unusable)} one of those kinds "
+            "or 'ignore'."
+        )
+    chosen = {column.name: Real() if column.is_count else column.kind for column in named}
+    numeric = [name for name in table.places if name not in chosen and _holds_numbers(table, name)]
+    doubtful = infer_columns(table, list(filter(IDENTIFIER.fullmatch, numeric)), weight)
+    row_numbers = {name for name, column in doubtful.items() if column.is_ignored}
+    chosen |= {name: Real() for name in numeric if name not in row_numbers}
+    columns = describe(table, chosen, None, weight)
+    texts = [column.name for column in columns if column.is_text]
+    if texts:
+        notice(f"Ignored {listing(texts)}, as it holds text.")
+    columns = tuple(
+        Column(column.name, IGNORED, reason="it holds text") if column.is_text else column
+        for column in columns
+    )
+    if not used(columns):
+        raise SoftcountError("No predictor is left to learn from.")
+    return columns
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    if table.is_numeric(name):
+        return True
+    labels = table.labels(name)
+    if labels.values.dtype == pl.Boolean or table.is_categorical(name):
+        return table.library is None
+    is_code = labels.values.dtype == pl.String and labels.values.str.contains(CODE).any()
+    return not is_code and not np.isnan(labels.numbers()).any()
+
+
+def require_same_predictors(columns: Sequence[Column], others: Sequence[Column]) -> None:
+    differing = differing_columns(columns, others)
+    if differing:
+        raise SoftcountError(
+            "The two models must have the same predictors, of the same kinds, and differ in "
+            f"{listing(differing)}."
+        )
+
+
+def with_levels_of(columns: Sequence[Column], others: Sequence[Column]) -> tuple[Column, ...]:
+    """Give the columns any further levels that another model's have."""
+    levels = {column.name: column.levels for column in others}
+    return tuple(
+        replace(column, levels=column.index.joined(levels[column.name]))
+        if column.is_categorical
+        else column
+        for column in columns
+    )
