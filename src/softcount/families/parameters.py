@@ -68,6 +68,7 @@ class Role(Enum):
     VARIANCE = "variance"  # or a matrix of covariances, along Axis.COLUMN
     INTERCEPT = "intercept"
     COEFFICIENT = "coefficient"
+    INITIAL = "initial"  # of a sequence's first state
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletPosterior
 from softcount.families.categorical.multinomial import ROUNDING
 from softcount.families.entries import Entries
-from softcount.families.parameters import Axis, Domain, Parameter
+from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Sums
 
 MOST_SQUARINGS = 1200  # 2¹²⁰⁰ steps outlast any probability that a float can hold
 
-INITIAL = Parameter("initial", Domain.SIMPLEX, "initial", counted_by="first")
+INITIAL = Parameter("initial", Domain.SIMPLEX, "initial", role=Role.INITIAL, counted_by="first")
 TRANSITION = Parameter("transition", Domain.SIMPLEX, axis=Axis.STATE, counted_by="moves")
 
 
