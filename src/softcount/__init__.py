@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from softcount.errors import SoftcountError, SoftcountWarning
 
 if TYPE_CHECKING:
+    from softcount.estimators.bayes_net import BayesNet
     from softcount.estimators.descent import gradient_descent
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from softcount.estimators.mixture import Mixture
     from softcount.estimators.naive_bayes import NaiveBayes
     from softcount.estimators.neighbor_density import NeighborDensity
-    from softcount.estimators.network.bayes_net import BayesNet
-    from softcount.estimators.network.priors import BDeu, Expert
     from softcount.families.distribution import Distribution
     from softcount.families.priors import (
         Beta,
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
         NormalInverseGamma,
         NormalInverseWishart,
     )
+    from softcount.models.network.priors import BDeu, Expert
     from softcount.report.results import capacity_curve, evaluate, learning_curve, select
     from softcount.tables.reading import read
 
@@ -59,12 +59,12 @@ __all__ = [
 
 # Imported on first use: scikit-learn and Numba take seconds, and `softcount --help` needs neither.
 _HOMES = {
-    "BDeu": "softcount.estimators.network.priors",
-    "BayesNet": "softcount.estimators.network.bayes_net",
+    "BDeu": "softcount.models.network.priors",
+    "BayesNet": "softcount.estimators.bayes_net",
     "Beta": "softcount.families.priors",
     "Dirichlet": "softcount.families.priors",
     "Distribution": "softcount.families.distribution",
-    "Expert": "softcount.estimators.network.priors",
+    "Expert": "softcount.models.network.priors",
     "Gamma": "softcount.families.priors",
     "HMM": "softcount.estimators.hmm",
     "Hypotheses": "softcount.estimators.hypotheses",

@@ -54,9 +54,7 @@ def load(path: PathLike) -> Any:
     ['large']
     """
     if networks.is_network_file(path):
-        from softcount.estimators.network import exchange
-
-        return exchange.read(softcount.BayesNet, path)
+        return softcount.BayesNet._read_network(path)
     with model_file.opened(path) as document:
         name = document.get("model")
         require(name in MODELS, f"Its model, {name!r}, is unknown to this softcount.")

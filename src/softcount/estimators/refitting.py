@@ -14,17 +14,13 @@ from softcount.analysis.refits import ChainSample, NetworkSample, RowSample, Sam
 from softcount.analysis.residuals import forecasts
 from softcount.errors import SoftcountError, listing
 from softcount.estimators import memory
-from softcount.estimators.inputs import Inputs, account
-from softcount.estimators.network import nodes
-from softcount.estimators.network.declared import Declared
+from softcount.estimators.inputs import account
 from softcount.estimators.sequence_inputs import SequenceInputs
 from softcount.families.entries import Entry, keyed
 from softcount.families.roles import Roles
 from softcount.models.fit import StateFit
 from softcount.models.hmm.pieces import Sequences
-from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.labelled import NetworkFit
-from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import Rows
 from softcount.tables.schema import match
 from softcount.tables.table import Table
@@ -37,12 +33,7 @@ def encoded(
     fitted = model._fitted
     with model._threads() as threads:
         if isinstance(fitted, NetworkFit):
-            inputs, graph = Inputs.of(X, labels, sample_weight), fitted.graph
-            rows, _ = nodes.encoded(nodes.matched(inputs.table, fitted), graph, threads)
-            for node in graph.hidden if labels is not None else ():
-                codes: Any = inputs.label_codes(graph.nodes[node].levels)[0]
-                rows.values[CATEGORIES][:, node] = codes + 1
-            return account(graph.groups, replace(rows, weights=inputs.weights), threads)[0]
+            return fitted.training_rows(X, labels=labels, sample_weight=sample_weight)
         inputs = model._read(X, labels, sample_weight, lengths=lengths)
         table = match(inputs.table, fitted.columns, fitted.named, type(model).__name__)
         rows = model._rows(replace(inputs, table=table), threads)
@@ -93,14 +84,8 @@ def sample_of(
 
 def _primed_network(model: Any, X: Any, sample_weight: Any, labels: Any) -> Any:
     """A fit of no steps on the present graph, even if a search found it."""
-    fitted, primed = model._fitted, copy.copy(model).set_params(search=None, max_iter=0)
-    inputs = Inputs.of(X, labels, sample_weight)
-    inputs = replace(inputs, table=nodes.matched(inputs.table, fitted))
-    layout = replace(fitted, model=NetworkModel.blank(fitted.graph))
-    declared = Declared.like(fitted.graph, set())
-    primed._learn(
-        layout, declared, inputs, fitted.model.entries(), fitted.fixed_entries(), None, None
-    )
+    primed = copy.copy(model)
+    primed._state = model.__softcount_primed__(X, sample_weight, labels, None)
     return primed
 
 

@@ -1,1 +1,1 @@
-"""`BayesNet`, and the checks and translations behind it."""
+# SHIM

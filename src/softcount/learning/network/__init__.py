@@ -1,1 +1,1 @@
-"""Learning a network: its first guesses, its priors, and its graph."""
+"""A network is learned from what the user declares and from a table."""

@@ -1,25 +1,29 @@
-"""Structure search on rows with gaps: complete them under the present network, search, refit.
+"""Structural EM searches on rows with gaps: complete them under the present network, search, refit.
 
 The expected counts of a family that the network lacks come from exact joint draws of each row's
 gaps. Every round draws with the same seed, so that the rounds settle.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from softcount.arrays import Flags
 from softcount.families.entries import keyed
-from softcount.learning.fit import Outcome, RowCounts
-from softcount.learning.network.fitting import Fitter, Named
-from softcount.learning.structure import search as structure
+from softcount.learning.fit import Outcome, RowCounts, fit
+from softcount.learning.settings import FitSettings
 from softcount.learning.structure.rows import SearchRows
 from softcount.learning.structure.rules import SearchRules
+from softcount.learning.structure.search import removals, score, search
 from softcount.models.network.graph import Graph
-from softcount.models.network.inference import Engine
+from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
+from softcount.models.network.priors import NetworkPrior
+from softcount.models.network.specification import NetworkSpecification
 from softcount.tables.encoding import Rows, stack
 from softcount.tables.parts.base import Whole
+from softcount.threads import Threads
 
 MOST_ROUNDS = 30
 MOST_DRAWS = 20  # per incomplete row
@@ -30,95 +34,110 @@ WEAK = 10  # an arc that gains less than this many times its penalty, on complet
 MOST_NEEDED = 8  # weak arcs that prove needed, before pruning stops
 
 
-def search(
-    fitter: Fitter,
+@dataclass(frozen=True)
+class GraphFitter:
+    """This fits the parameters of any graph under the same settings."""
+
+    settings: FitSettings
+    prior: NetworkPrior
+    memory: int
+    threads: Threads
+
+    def fit(
+        self, graph: Graph, rows: Rows, counts: RowCounts | None = None
+    ) -> Outcome[NetworkModel]:
+        blank, keeps_posterior = NetworkModel.blank(graph), self.settings.rule.keeps_posterior
+        specification = NetworkSpecification(blank, self.prior, self.memory, keeps_posterior)
+        sources = Whole(specification.source(rows, self.threads))
+        counts = counts or RowCounts.of(rows, {})
+        return fit(specification, sources, self.settings, self.threads, counts)
+
+    def starting_at(self, model: NetworkModel) -> Self:
+        return replace(self, settings=replace(self.settings, start=keyed(model.entries())))
+
+    def refit(self, graph: Graph, completed: Rows, rows: Rows) -> Outcome[NetworkModel]:
+        """Fit the rows with gaps, from the counts of their completions."""
+        counted = self.fit(replace(graph, hidden=frozenset()), completed).model
+        return self.starting_at(counted).fit(graph, rows)
+
+
+def learn_structure(
+    fitter: GraphFitter,
     first: Graph,
     rules: SearchRules,
     rows: Rows,
     counts: RowCounts,
     is_given: bool,
 ) -> Outcome[NetworkModel]:
-    """`first` is the graph to begin at: the user's if it `is_given`, or else one without arcs."""
-    plan, threads, seed = fitter.plan, fitter.threads, int(fitter.plan.random.integers(2**63))
-    rows = rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
+    """Find a graph and fit it. The `first` is the user's if it `is_given`, or else has no arcs."""
+    settings, threads = fitter.settings, fitter.threads
+    seed = int(settings.random.integers(2**63))
+    if not rows.weights.all():
+        rows = rows[np.flatnonzero(rows.weights)]
 
-    def best(sample: SearchRows, start: Graph | None) -> Graph:
-        parents = tuple(tuple(sorted(own)) for own in start.parents) if start else None
-        found = structure.search(sample, rules, parents, threads, np.random.default_rng(seed))
+    def best_graph(sample: SearchRows, start: Graph | None) -> Graph:
+        parents = tuple(tuple(sorted(nodes)) for nodes in start.parents) if start else None
+        found = search(sample, rules, parents, threads, np.random.default_rng(seed))
         return replace(first, parents=found)
 
-    incomplete = np.asarray(first.gaps(rows.values).any(axis=1))
-    if not incomplete.any():
-        graph = best(_sample(first, rows), first if is_given else None)
-        return fitter.learn(graph, Whole(Named(rows)), counts)
+    is_incomplete = np.asarray(first.gaps(rows.values).any(axis=1))
+    if not is_incomplete.any():
+        graph = best_graph(_search_rows(first, rows), first if is_given else None)
+        return fitter.fit(graph, rows, counts)
     # Between rounds the weak prior keeps every completion possible.
-    rule = plan.rule if plan.rule.pseudo_rows else plan.rule._replace(pseudo_rows=1.0)
-    quiet = replace(
-        fitter, plan=replace(plan, rule=rule, report=None, watch=plan.watch.without_checkpoint())
-    )
-    model = _learned(quiet, first, rows).model
-    quiet = replace(quiet, plan=replace(quiet.plan, max_iter=STEPS_PER_ROUND, n_init=1))
+    rule = settings.rule._replace(pseudo_rows=settings.rule.pseudo_rows or 1.0)
+    quiet = replace(settings, rule=rule, report=None, watch=settings.watch.without_checkpoint())
+    model = replace(fitter, settings=quiet).fit(first, rows).model
+    brief = replace(fitter, settings=replace(quiet, max_iter=STEPS_PER_ROUND, n_init=1))
     for done in range(MOST_ROUNDS):
-        if plan.report:
-            plan.report("Rounds of search", done, None)
-        filled = _completed(Engine(model, fitter.memory, threads), rows, incomplete, seed)
-        sample = _sample(first, filled)
-        graph = best(sample, model.graph if done or is_given else None)
-        before, after = (structure.score(sample, rules, g.parents) for g in (model.graph, graph))
-        if plan.watch.stop.is_set() or (done and not after - before > LEAST_GAIN):
+        if settings.report:
+            settings.report("Rounds of search", done, None)
+        inference = ExactInference(model, fitter.memory, threads)
+        completed = _completed(inference, rows, is_incomplete, seed)
+        sample = _search_rows(first, completed)
+        graph = best_graph(sample, model.graph if done or is_given else None)
+        gain = score(sample, rules, graph.parents) - score(sample, rules, model.graph.parents)
+        if settings.watch.stop.is_set() or (done and not gain > LEAST_GAIN):
             break
-        model = _refitted(quiet, graph, filled, rows).model
-    if rules.method == "hill-climb":
-        model = _pruned(quiet, model, rules, rows, filled)
-    return _starting(fitter, model).learn(model.graph, Whole(Named(rows)), counts)
-
-
-def _learned(fitter: Fitter, graph: Graph, rows: Rows) -> Outcome[NetworkModel]:
-    return fitter.learn(graph, Whole(Named(rows)), RowCounts.of(rows, {}))
-
-
-def _refitted(fitter: Fitter, graph: Graph, filled: Rows, rows: Rows) -> Outcome[NetworkModel]:
-    counted = _learned(fitter, replace(graph, hidden=frozenset()), filled).model
-    return _learned(_starting(fitter, counted), graph, rows)
+        model = brief.refit(graph, completed, rows).model
+    if not rules.is_tree:
+        model = _pruned(brief, model.graph, rules, rows, completed)
+    return fitter.starting_at(model).fit(model.graph, rows, counts)
 
 
 def _pruned(
-    fitter: Fitter, model: NetworkModel, rules: SearchRules, rows: Rows, filled: Rows
+    fitter: GraphFitter, graph: Graph, rules: SearchRules, rows: Rows, completed: Rows
 ) -> NetworkModel:
     """Completions drawn from an arc support that arc. So weak ones are tried on the real rows."""
-    best, sample = _refitted(fitter, model.graph, filled, rows), _sample(model.graph, filled)
+    best, sample = fitter.refit(graph, completed, rows), _search_rows(graph, completed)
     needed: set[tuple[int, int]] = set()
-    while len(needed) < MOST_NEEDED and not fitter.plan.watch.stop.is_set():
+    while len(needed) < MOST_NEEDED and not fitter.settings.watch.stop.is_set():
         graph = best.model.graph
-        arcs = [
-            own for own in structure.removals(sample, rules, graph.parents) if own[2:] not in needed
-        ]
-        if not arcs or arcs[0][0] > WEAK:
+        arcs = removals(sample, rules, graph.parents)
+        weakest = next((arc for arc in arcs if (arc.parent, arc.child) not in needed), None)
+        if weakest is None or weakest.strength > WEAK:
             break
-        _, saved, parent, child = arcs[0]
+        _, penalty, parent, child = weakest
         parents = list(graph.parents)
         parents[child] = tuple(node for node in parents[child] if node != parent)
-        trial = _refitted(fitter, replace(graph, parents=tuple(parents)), filled, rows)
-        if trial.record.log_likelihood + saved > best.record.log_likelihood:
+        trial = fitter.refit(replace(graph, parents=tuple(parents)), completed, rows)
+        if trial.record.log_likelihood + penalty > best.record.log_likelihood:
             best = trial
         else:
             needed.add((parent, child))
     return best.model
 
 
-def _starting(fitter: Fitter, model: NetworkModel) -> Fitter:
-    return replace(fitter, plan=replace(fitter.plan, start=keyed(model.entries())))
+def _completed(inference: ExactInference, rows: Rows, is_incomplete: Flags, seed: int) -> Rows:
+    """Replace each row that has gaps by several draws, which share its weight."""
+    complete, incomplete = rows[np.flatnonzero(~is_incomplete)], rows[np.flatnonzero(is_incomplete)]
+    count = min(max(ENOUGH_ROWS // len(incomplete), 1), MOST_DRAWS)
+    _, drawn = inference.draw(incomplete, np.random.default_rng(seed), count)
+    values = tuple(stack(pair) for pair in zip(complete.values, drawn, strict=True))
+    return Rows(values, np.append(complete.weights, incomplete.weights.repeat(count) / count))
 
 
-def _completed(engine: Engine, rows: Rows, incomplete: Flags, seed: int) -> Rows:
-    whole, gappy = rows[np.flatnonzero(~incomplete)], rows[np.flatnonzero(incomplete)]
-    count = min(max(ENOUGH_ROWS // len(gappy), 1), MOST_DRAWS)
-    _, drawn = engine.draw(gappy, np.random.default_rng(seed), count)
-    values = tuple(stack(pair) for pair in zip(whole.values, drawn, strict=True))
-    return Rows(values, np.append(whole.weights, gappy.weights.repeat(count) / count))
-
-
-def _sample(graph: Graph, rows: Rows) -> SearchRows:
-    by_column = [np.ascontiguousarray(own.T) for own in rows.values]
-    cells = (*(by_column[0] - 1), *(line for own in by_column[1:] for line in own))
+def _search_rows(graph: Graph, rows: Rows) -> SearchRows:
+    codes, *numbers = (np.ascontiguousarray(group.T) for group in rows.values)
+    cells = (*(codes - 1), *(column for group in numbers for column in group))
     return SearchRows(graph.nodes, cells, np.array(rows.weights))

@@ -1,13 +1,14 @@
 """A network's numbers go under their labels, and so move between graphs that differ."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from softcount.arrays import Integers
 from softcount.errors import SoftcountError, listing
-from softcount.families.entries import Entry
+from softcount.families.entries import Entries, Entry, keyed
+from softcount.families.product import Statistics
 from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
 
@@ -49,14 +50,14 @@ def transferred(
     for entry in entries:
         name = str(entry.column)
         if name in new.places:
-            _require_same_family(old, new, name, source)
+            require_same_family(old, new, name, source)
             settings = _old_settings(old, new, name)
             values = np.where(settings[:, None] >= 0, entry.values[settings], np.nan)
             result.append(entry._replace(values=values))
     return result
 
 
-def _require_same_family(old: Graph, new: Graph, name: str, source: str) -> None:
+def require_same_family(old: Graph, new: Graph, name: str, source: str) -> None:
     def members(graph: Graph) -> set[tuple[str, str]]:
         columns = graph.columns(graph.family(graph.places[name]))
         return {(column.name, column.kind.name) for column in columns}
@@ -77,3 +78,25 @@ def _old_settings(old: Graph, new: Graph, name: str) -> Integers:
         places = np.array([old.nodes[before].index.find(x) for x in new.nodes[parent].levels])
         result = (result[:, None] + np.where(places < 0, np.nan, places) * strides[before]).ravel()
     return np.nan_to_num(result, nan=-1).astype(np.intp)
+
+
+def largest_first(
+    model: NetworkModel, statistics: Statistics, nodes: Sequence[int]
+) -> tuple[NetworkModel, Statistics]:
+    """Renumber the states of these hidden nodes by their weights of rows."""
+    graph, columns = model.graph, list(model.graph.nodes)
+    for node in nodes:
+        weights = model.cell_counts(statistics, node).sum(axis=0)
+        ranks, old = np.argsort(np.argsort(-weights, kind="stable")), columns[node]
+        columns[node] = replace(old, levels=tuple(old.levels[rank] for rank in ranks))
+    renamed = replace(graph, nodes=tuple(columns))
+    levels = {columns[node].name: columns[node].levels for node in nodes}
+
+    def relabelled(entries: Iterable[Entry]) -> Entries:
+        return keyed(
+            entry._replace(levels=levels.get(str(entry.column), entry.levels))
+            for entry in transferred(entries, renamed, graph)
+        )
+
+    statistics = model.statistics_from(relabelled(model.entries(statistics)))
+    return model.with_entries(relabelled(model.entries())).predictive(statistics), statistics

@@ -1,28 +1,134 @@
-"""A fitted network answers questions in the user's labels."""
+"""A fitted network reads tables, and answers questions in the user's labels."""
 
-from dataclasses import dataclass, field
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from softcount.arrays import Floats
-from softcount.families.entries import Entry
-from softcount.models.fit import ProductFit
-from softcount.models.network.entries import node_entries
-from softcount.models.network.graph import Graph
+from softcount import checks
+from softcount.arrays import Flags, Floats, Values
+from softcount.errors import SoftcountError, counted, listing, notice, unknown
+from softcount.families.distribution import Distribution
+from softcount.families.entries import Entry, keyed
+from softcount.models.fit import AnyInputs, Completion, ProductFit, prediction_columns
+from softcount.models.network.entries import all_entries, for_representatives, node_entries
+from softcount.models.network.graph import CATEGORIES, REALS, Graph
+from softcount.models.network.inference import ExactInference, Filled
 from softcount.models.network.model import NetworkModel
+from softcount.models.network.queries import Case, encode_findings
+from softcount.models.network.triangulation import Scope
+from softcount.tables.columns import Column, Label, used
+from softcount.tables.containers import series_of
+from softcount.tables.decoding import decode, label_array
+from softcount.tables.encoding import Rows, Unseen, encode, stack
+from softcount.tables.findings import findings_in, name_for
+from softcount.tables.inputs import Encoded, Inputs
+from softcount.tables.parts.methods import by_parts
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.schema import match
+from softcount.tables.table import Table
+from softcount.threads import Threads
+from softcount.types import ColumnKey, Findings, TableLike
+
+MOST_SAMPLES = 100_000_000
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """These are the settings of a query by likelihood weighting."""
+
+    n_samples: int
+    random: np.random.Generator
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkFit(ProductFit):
-    model: NetworkModel = field()
+    """The `target` is the node to predict by default, and `search` what found the arcs."""
+
+    model: NetworkModel
+    search: str | None = field(default=None, kw_only=True)
+
+    model_name = "BayesNet"
+    predicts_any_column = True
+
+    @classmethod
+    def of(cls, model: NetworkModel) -> Self:
+        """Wrap a network that was specified by hand or read from another program's file."""
+        graph = model.graph
+        columns = graph.columns(node for node in graph.listed if node not in graph.hidden)
+        if not columns:
+            raise SoftcountError("A network needs a node that is not hidden.")
+        return cls(model, columns, named=True)
+
+    @classmethod
+    def specified(cls, graph: Graph, entries: Sequence[Entry]) -> Self:
+        """Make the network with these parameters, in which tied nodes must agree."""
+        if not graph.hidden.issubset(graph.categories):
+            raise SoftcountError("Only a category can be hidden.")
+        model = NetworkModel.blank(graph).with_entries(keyed(for_representatives(entries, graph)))
+        taken = keyed(all_entries(model))
+        for entry in entries:
+            if graph.places[str(entry.column)] not in graph.sharing:
+                table = taken[entry.part, entry.column].values
+                if not np.allclose(np.sort(entry.values), np.sort(table), 0, 1e-3):
+                    raise SoftcountError(f"{entry.column!r} is tied to a node with another table.")
+        return cls.of(model)
+
+    # Nodes and their tables
 
     @property
     def graph(self) -> Graph:
         return self.model.graph
 
+    @cached_property
+    def variables(self) -> Sequence[Column]:
+        return self.graph.columns(self.graph.listed)
+
+    @property
+    def hidden_columns(self) -> Sequence[str]:
+        return self.graph.named(sorted(self.graph.hidden))
+
+    def arcs(self) -> list[tuple[str, str]]:
+        parents = self.graph.parents_by_name()
+        return [(parent, child) for child in parents for parent in parents[child]]
+
+    def levels(self) -> dict[str, list[Label]]:
+        return {node.name: list(node.levels) for node in self.variables if node.is_categorical}
+
+    def variable_name(self, key: object) -> str:
+        name = name_for(key, self.named)
+        if name not in self.graph.places:
+            raise unknown("node", key, self.graph.places)
+        return name
+
+    def node_of(self, key: object) -> int:
+        return self.graph.places[self.variable_name(key)]
+
+    def target_name(self, key: ColumnKey | None = None) -> str:
+        """Name the node that is asked for, or else the default target."""
+        if key is None and self.target is None:
+            raise SoftcountError(
+                "Name the node to predict as the target: target= in Python, or --target."
+            )
+        return self.variable_name(self.target if key is None else key)
+
     def node_entries(self, node: int) -> list[Entry]:
         """Return a node's parameters, each with a row for each setting of its discrete parents."""
         return node_entries(self.model, node)
+
+    def node_parameters(self, node: int) -> list[tuple[str, Floats]]:
+        """Name each of a numeric node's parameters, and give its value in each setting."""
+        return [
+            (f"{entry.part}_{entry.levels[at]}" if entry.levels else entry.part, values)
+            for entry in self.node_entries(node)
+            for at, values in enumerate(entry.values.T)
+        ]
 
     def setting_weights(self, node: int) -> Floats | None:
         """Return the weight of rows that each setting of a node's parents has met, if known."""
@@ -30,9 +136,7 @@ class NetworkFit(ProductFit):
             return None
         if node in self.graph.categories:
             return np.asarray(self.model.cell_counts(self.statistics, node).sum(axis=1))
-        parts = self.statistics.parts[self.model.place(node)].parts
-        counts = parts.get("texts", parts.get("count"))
-        return None if counts is None else counts[:, 0]
+        return self.model.family(node).observed_rows(self.statistics.parts[self.model.place(node)])
 
     def unseen_settings(self) -> dict[int, list[int]]:
         """Return by node the settings that have met no row, or in soft counts less than half."""
@@ -47,3 +151,297 @@ class NetworkFit(ProductFit):
                 is_unseen = weights < half_row if is_soft else weights == 0
                 result[node] = np.flatnonzero(is_unseen).tolist()
         return {node: settings for node, settings in result.items() if settings}
+
+    def node_table(self, node: int) -> dict[str, pl.Series]:
+        """Tabulate a node's parameters, after the settings of its parents and any level of it."""
+        graph, n_levels = self.graph, self.graph.sizes[node]
+        axes = list(graph.discrete_parents(node))
+        if n_levels:
+            axes.append(node)
+            results = [("probability", self.node_entries(node)[0].values.ravel())]
+        else:
+            results = self.node_parameters(node)
+        weights = self.setting_weights(node)
+        if weights is not None:
+            results.append(("rows", weights.repeat(n_levels or 1)))
+        strides, rows, cells = graph.strides(axes), np.arange(graph.size_of(axes)), {}
+        for axis in axes:
+            codes = rows // strides[axis] % graph.sizes[axis]
+            cells[graph.names[axis]] = series_of(graph.nodes[axis].levels).gather(codes)
+        for name, values in results:
+            while name in cells:
+                name += "_"
+            cells[name] = pl.Series(values)
+        return cells
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"edges": self.arcs(), "states": self.levels()}
+
+    # Rows in
+
+    def matched(self, inputs: AnyInputs) -> AnyInputs:
+        """Keep the columns that are nodes. A node without a column is missing in every row."""
+        table = dense(inputs.table).named_like(column.name for column in self.columns)
+        if table.library is None or not self.named:
+            table = match(table, self.columns, self.named, self.model_name)
+        nodes = [column.name for column in used(self.columns)]
+        self._check_absent(table, nodes)
+        places = {name: table.places[name] for name in nodes if name in table.places}
+        return replace(inputs, table=table.with_places(places))
+
+    def _check_absent(self, table: Table, nodes: Sequence[str]) -> None:
+        """A misspelt column must not pass for a node that is missing."""
+        absent = {name.casefold(): name for name in nodes if name not in table.places}
+        expected = {*self.graph.names, *(column.name for column in self.columns)}
+        strangers = [name for name in table.places if name not in expected] if absent else []
+        for name in strangers:
+            near = difflib.get_close_matches(name.strip().casefold(), absent, 1, 0.85)
+            if near:
+                raise SoftcountError(
+                    f"There is no node {name!r}. Did you mean {absent[near[0]]!r}? If not, drop "
+                    "the column, or add the node's with empty cells."
+                )
+        if len(absent) == len(nodes) and table.places and not table.places.keys() & expected:
+            raise SoftcountError(f"The table has none of the nodes {listing(nodes)}.")
+        if strangers:
+            notice(
+                f"The nodes {listing(absent.values())} have no column, and count as empty. The "
+                f"columns {listing(strangers)} are not nodes."
+            )
+
+    def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:
+        """Encode the nodes that have columns. Any labels are the states of the hidden node."""
+        graph, table = self.graph, inputs.table
+        observable = table.places.keys() - self.hidden_columns
+        groups = [[node for node in group if node.name in observable] for group in graph.groups]
+        encoded, unseen = encode(table, groups, threads)
+        values = graph.blank(table.n_rows)
+        for at, (columns, cells) in enumerate(zip(groups, encoded, strict=True)):
+            if columns and len(columns) == len(graph.groups[at]):
+                values[at] = cells
+            elif columns:
+                places = [graph.location(graph.places[column.name])[1] for column in columns]
+                values[at][:, places] = cells
+        if inputs.labels is not None:
+            self._add_labels(inputs, values[CATEGORIES])
+        return Rows(tuple(values), inputs.weights), unseen
+
+    def _add_labels(self, inputs: Inputs, codes: Values) -> None:
+        if len(self.graph.hidden) != 1:
+            raise SoftcountError(
+                "labels are for a network with one hidden node. Put other known values in the "
+                "node's own column, with gaps."
+            )
+        (node,) = self.graph.hidden
+        labels, strangers = inputs.label_codes(self.graph.nodes[node].levels)
+        if strangers or labels is None:
+            raise SoftcountError(
+                f"The labels {listing(sorted(strangers, key=str))} are not states of "
+                f"{self.graph.names[node]!r}. List its states in hidden=."
+            )
+        codes[:, node] = labels + 1
+
+    # Answers for each row. One that is impossible is answered as if it were empty.
+
+    @contextmanager
+    def _inference(self, resources: Resources) -> Iterator[ExactInference]:
+        with resources.threads() as threads:
+            yield ExactInference(self.model, resources.limit, threads)
+
+    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+        with self._inference(resources) as inference:
+            return inference.scores(encoded.rows)
+
+    def _rows_without(self, node: int, X: TableLike | Table, resources: Resources) -> Rows:
+        inputs = self.read(X)
+        others = inputs.table.without([self.graph.names[node]])
+        return self.encoded(replace(inputs, table=others), resources).rows
+
+    @by_parts
+    def predict_proba(
+        self,
+        X: TableLike | Table,
+        *,
+        target: ColumnKey | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Floats:
+        """Compute a category's posterior given each row's other cells, as (rows, levels)."""
+        graph, node = self.graph, self.node_of(self.target_name(target))
+        if node not in graph.categories:
+            raise SoftcountError(
+                f"{graph.names[node]!r} is not a category. Use query for its distribution, or "
+                "impute to fill its empty cells."
+            )
+        rows = self._rows_without(node, X, resources)
+        with self._inference(resources) as inference:
+            scores, result = inference.joint(rows, (node,))
+            impossible = _impossible_rows(scores)
+            if len(impossible):
+                result[impossible] = inference.joint(graph.empty_rows(1), (node,))[1]
+        return result
+
+    @by_parts
+    def predict(
+        self,
+        X: TableLike | Table,
+        *,
+        target: ColumnKey | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> NDArray[Any]:
+        """Find a category's mode, or a Gaussian node's mean, given each row's other cells."""
+        graph, node = self.graph, self.node_of(self.target_name(target))
+        if node not in graph.reals:
+            best = self.predict_proba(X, target=target, resources=resources).argmax(axis=1)
+            return np.asarray(label_array(graph.nodes[node].levels)[best])
+        rows = self._rows_without(node, X, resources)
+        if not len(rows):
+            return np.empty(0)
+        completed = self._completed(rows, [node], None, resources)
+        return np.array(completed[REALS][:, graph.location(node)[1]])
+
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        """Give by header the columns that the command line adds to the rows."""
+        levels = self.graph.nodes[self.node_of(self.target_name())].levels
+        if not levels:
+            return {"prediction": self.predict(X, resources=resources)}
+        probabilities = self.predict_proba(X, resources=resources)
+        return prediction_columns(levels, probabilities.argmax(axis=1), probabilities)
+
+    def complete(
+        self,
+        encoded: Encoded,
+        wanted: Mapping[str, Flags],
+        random: np.random.Generator | None,
+        resources: Resources,
+    ) -> Completion:
+        positions = np.flatnonzero(np.any(list(wanted.values()), axis=0))
+        rows, nodes = encoded.rows[positions], [self.graph.places[name] for name in wanted]
+        values = self._completed(rows, nodes, random, resources)
+        return Completion(positions, Rows(tuple(values), rows.weights))
+
+    def _completed(
+        self, rows: Rows, nodes: list[int], random: np.random.Generator | None, resources: Resources
+    ) -> list[Values]:
+        with self._inference(resources) as inference:
+
+            def fill(rows: Rows) -> Filled:
+                return inference.draw(rows, random) if random else inference.best(rows, nodes)
+
+            scores, values = fill(rows)
+            impossible = _impossible_rows(scores)
+            if not len(impossible):
+                return values
+            _, substitutes = fill(self.graph.empty_rows(len(impossible)))
+        sources = np.arange(len(rows))
+        sources[impossible] = len(rows) + np.arange(len(impossible))
+        return [stack(pair)[sources] for pair in zip(values, substitutes, strict=True)]
+
+    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
+        """A file's states are text, such as 'TRUE' or '2', which the table may hold as values."""
+        cells = decode(column, values)
+        if cells.dtype != pl.String:
+            return cells
+        stored = table.labels(column.name).values
+        if stored.dtype == pl.Boolean:
+            truths = {"true": True, "false": False, "1": True, "0": False}
+            lower = cells.str.to_lowercase()
+            parsed = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
+        elif stored.dtype.is_numeric() and len(stored):
+            parsed = cells.cast(pl.Int64, strict=False)
+            if parsed.has_nulls():
+                parsed = cells.cast(pl.Float64, strict=False)
+        else:
+            return cells
+        return cells if parsed.has_nulls() else parsed
+
+    # Answers for one case
+
+    def _by_node(self, given: Findings | None) -> dict[int, Any]:
+        findings = findings_in(given, self.variable_name)
+        return {self.graph.places[name]: value for name, value in findings.items()}
+
+    @contextmanager
+    def _case(self, given: Findings | None, resources: Resources) -> Iterator[Case]:
+        with self._inference(resources) as inference:
+            yield Case(inference, self._by_node(given))
+
+    def _answers(
+        self, case: Case, questions: list[Scope], sampling: Sampling | None
+    ) -> list[Distribution]:
+        if sampling is None:
+            return case.exact(questions)
+        most = min(MOST_SAMPLES, case.inference.memory // (16 * len(self.graph.nodes)))
+        count = checks.whole("n_samples", sampling.n_samples, 2, max(most, 100_000))
+        return case.sampled(questions, count, sampling.random)
+
+    def evidence(self, findings: Findings) -> Rows:
+        return encode_findings(self.graph, self._by_node(findings))
+
+    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+        return self.query(target, findings, resources=resources)
+
+    def query(
+        self,
+        target: Any,
+        given: Findings | None = None,
+        *,
+        sampling: Sampling | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> Distribution:
+        """Compute the distribution of a node, or the joint one of a list of categories."""
+        with self._case(given, resources) as case:
+            keys = target if isinstance(target, list | tuple) else [target]
+            nodes = tuple(map(self.node_of, keys))
+            case.check_question(nodes)
+            return self._answers(case, [nodes], sampling)[0]
+
+    def conditionals(
+        self,
+        names: Iterable[str] | None,
+        given: Findings | None = None,
+        *,
+        sampling: Sampling | None = None,
+        resources: Resources = WHOLE_MACHINE,
+    ) -> dict[str, Distribution]:
+        """Compute in one pass the marginals of these nodes, or of all that are not given."""
+        with self._case(given, resources) as case:
+            nodes = case.missing_nodes() if names is None else map(self.node_of, names)
+            answers = self._answers(case, [(node,) for node in nodes], sampling)
+        return {answer.name: answer for answer in answers}
+
+    def most_probable(self, given: Findings | None, resources: Resources) -> dict[str, Any]:
+        with self._case(given, resources) as case:
+            return case.most_probable()
+
+    def log_probability(self, given: Findings | None, resources: Resources) -> float:
+        with self._case(given, resources) as case:
+            return float(case.inference.scores(case.row())[0])
+
+    def draw(
+        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
+    ) -> Rows:
+        """Draw `n` rows of all the nodes, exactly given the findings."""
+        count = checks.whole("n", n, 0, WHOLE_MACHINE.limit // (8 * len(self.graph.nodes)))
+        with self._case(given, resources) as case:
+            scores, values = case.inference.draw(case.row(), random, count)
+            case.require_possible(scores[0])
+        return Rows(tuple(values), np.broadcast_to(1.0, count))
+
+
+def dense(table: Table) -> Table:
+    if table.is_sparse:
+        raise SoftcountError("A network takes a dense table, not a sparse matrix.")
+    return table
+
+
+def _impossible_rows(scores: Floats) -> NDArray[np.intp]:
+    """Find the rows that have probability 0, and tell the user of them."""
+    rows = np.flatnonzero(np.isinf(scores))
+    if len(rows):
+        notice(
+            f"The network gives probability 0 to {counted(len(rows), 'row')}; such rows get the "
+            "answer for an empty row."
+        )
+    return rows

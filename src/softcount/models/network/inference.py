@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.gaussian.bayesian_regression import StudentLine
 from softcount.kernels.junction import choose
 from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
@@ -21,7 +21,7 @@ from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL, Threads
 
 Result = TypeVar("Result")
-Completion = tuple[Floats, list[Values]]  # the rows' log probabilities, and the rows filled in
+Filled = tuple[Floats, list[Values]]  # the rows' log probabilities, and the rows filled in
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class ExactInference:
                 if components is None:
                     components = norm(means[at], np.sqrt(variances[at]))
                 name = self.model.graph.names[node]
-                result[node] = Distribution._mixture(name, weights, components)
+                result[node] = mixture_of(name, weights, components)
         return result
 
     def _predictive(self, factor: LikelihoodFactor, values: Sequence[Values], at: int) -> Any:
@@ -146,11 +146,11 @@ class ExactInference:
 
     # Completed rows
 
-    def best(self, rows: Rows, nodes: Collection[int]) -> Completion:
+    def best(self, rows: Rows, nodes: Collection[int]) -> Filled:
         """Fill each gap of these nodes with the mode or mean of its marginal."""
         return _in_order(self._map(rows, self._groups(rows, nodes), self._best))
 
-    def _best(self, block: NetworkBlock) -> Completion:
+    def _best(self, block: NetworkBlock) -> Filled:
         graph, posterior, given = self.model.graph, self.model.posterior(block), block.rows.values
         values = repeated_rows(given, 1)
         for node in block.plan.tree.marginal_starts:
@@ -167,7 +167,7 @@ class ExactInference:
                 values[graph.location(node)[0]] = filled
         return posterior.scores, values
 
-    def _choose(self, block: NetworkBlock, uniforms: Floats, maximize: bool) -> Completion:
+    def _choose(self, block: NetworkBlock, uniforms: Floats, maximize: bool) -> Filled:
         """Fill in the tree's categories, in as many copies of each row as `uniforms` has."""
         model, codes, count = self.model, block.codes(), uniforms.shape[1]
         chosen = codes[:, None].repeat(count, axis=1)
@@ -178,11 +178,11 @@ class ExactInference:
         values[CATEGORIES][:] = chosen.reshape(values[CATEGORIES].shape)
         return scores, values
 
-    def most_probable(self, row: Rows) -> Completion:
+    def most_probable(self, row: Rows) -> Filled:
         """Find the likeliest setting of all the categories, and the other nodes' best given it."""
         graph = self.model.graph
 
-        def max_product(block: NetworkBlock) -> Completion:
+        def max_product(block: NetworkBlock) -> Filled:
             return self._choose(block, np.empty((1, 1, 0)), maximize=True)
 
         scores, values = _in_order(self._map(row, self._groups(row, graph.categories), max_product))
@@ -190,11 +190,11 @@ class ExactInference:
             return scores, values
         return scores, self.best(unweighted_rows(values), range(len(graph.nodes)))[1]
 
-    def draw(self, rows: Rows, random: np.random.Generator, count: int = 1) -> Completion:
+    def draw(self, rows: Rows, random: np.random.Generator, count: int = 1) -> Filled:
         """Make `count` joint draws of all the gaps of each row."""
         graph = self.model.graph
 
-        def work(block: NetworkBlock, random: np.random.Generator) -> Completion:
+        def work(block: NetworkBlock, random: np.random.Generator) -> Filled:
             uniforms = random.random((len(block.rows), count, len(block.plan.tree.cliques)))
             scores, values = self._choose(block, uniforms, maximize=False)
             impossible = np.isinf(scores).repeat(count)  # any levels will do for these
@@ -214,7 +214,7 @@ class ExactInference:
         return _in_order(self._map(rows, groups, work, random.spawn(len(groups))), count)
 
 
-def _in_order(results: Iterable[tuple[Integers, Completion]], count: int = 1) -> Completion:
+def _in_order(results: Iterable[tuple[Integers, Filled]], count: int = 1) -> Filled:
     """Put the groups' scores and filled rows, `count` to a row, back in the rows' order."""
     places, completions = zip(*results, strict=True)
     scores, filled = zip(*completions, strict=True)

@@ -98,7 +98,7 @@ class NetworkModel(Model):
 
     @property
     def tables(self) -> CPTs:
-        return cast(CPTs, self.families[0])
+        return cast(CPTs, self.latent)
 
     def place(self, node: int) -> int:
         """Return which of the families holds the node's parameters."""
@@ -117,7 +117,9 @@ class NetworkModel(Model):
 
     def cell_counts(self, statistics: Statistics, node: int) -> Floats:
         """Return the counts behind a category's CPT, as (settings, levels)."""
-        return self.tables.table(self.graph.ranks[node], statistics.parts[0]["count"])
+        return self.tables.table(
+            self.graph.ranks[node], self.latent_statistics(statistics)["count"]
+        )
 
     @cached_property
     def _equation_parameters(self) -> Floats:
@@ -146,7 +148,7 @@ class NetworkModel(Model):
 
     def integrate(self, factor: LikelihoodFactor, values: Sequence[Values], out: Integrals) -> None:
         """Integrate the missing nodes out of a conditional linear-Gaussian block."""
-        if self.averages:
+        if self.keeps_posterior:
             families = [self.gaussian(node) for node in factor.nodes]
             if any(family.jensen_gap for family in families):
                 integrate_variational(families, factor, values, out)
@@ -243,7 +245,7 @@ class NetworkModel(Model):
                 add(node, self.family(node).statistics(prepared, by_state))
         for node in integrated:
             add(node, _moments_in(sums, graph, node))
-        others = enumerate(self.families[1:], 1)
+        others = enumerate(self.emissions, 1)
         return [found.get(at) or family.statistics_from({}) for at, family in others], deferred
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values
 from softcount.errors import SoftcountError, notice
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, mixture_of
 from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import stack
@@ -137,7 +137,7 @@ class LikelihoodWeighting:
             raise SoftcountError("A text node can be queried only with method='exact'.")
         if node in graph.reals:
             means = cells[:, -1]
-            answer = Distribution._mixture(graph.names[node], self.weights, PointMasses(means))
+            answer = mixture_of(graph.names[node], self.weights, PointMasses(means))
         else:  # Rao-Blackwellised: only the parents' draws are used
             means = family.distribution(0, _states(graph, self.values, node)).mean()
             answer = family.query(cells, 0, self.joint(graph.discrete_parents(node))[0])

@@ -1,25 +1,23 @@
-"""What a network gives the fitting driver: its source of blocks, its prior and its starts."""
+"""A network gives the fitting driver its source of blocks, its prior and its starts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from softcount.arrays import Integers, pairwise_sum
-from softcount.families.entries import keyed
 from softcount.families.product import Statistics
-from softcount.learning.fit import Outcome, RowCounts, fit
-from softcount.learning.network.guesses import Guesser, overall_statistics, shown_statistics
-from softcount.learning.network.priors import NetworkPrior, primed
-from softcount.learning.passes import Past
-from softcount.learning.settings import FitSettings
-from softcount.models.network.entries import transferred
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
+from softcount.models.network.initialization import (
+    HiddenNodeInitializer,
+    observed_statistics,
+    overall_statistics,
+)
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.network.priors import NetworkPrior, PriorData, with_prior
 from softcount.models.source import (
     Assumptions,
     Initialization,
@@ -90,18 +88,18 @@ def _condensed(graph: Graph, rows: Rows) -> Rows:
 
 
 class _NetworkTotals(NamedTuple):
-    observed: Statistics  # of the rows that show all of a table's nodes
+    observed: Statistics  # of the rows that observe all of a table's nodes
     overall: Statistics
     n_rows: int
     n_cells: int
     weight: float
-    observing_parts: Integers  # by node, the number of parts in which some row shows it
+    observing_parts: Integers  # by node, the number of parts in which some row observes it
 
     @staticmethod
     def of(source: NetworkSource) -> "_NetworkTotals":
         blank, rows = source.blank, source.rows
         return _NetworkTotals(
-            shown_statistics(blank, rows, source.threads),
+            observed_statistics(blank, rows, source.threads),
             overall_statistics(blank, rows),
             len(rows),
             sum(values.size for values in rows.values),
@@ -116,7 +114,7 @@ def _unknown_nodes(passes: Passes) -> set[int]:
 
 @dataclass(frozen=True)
 class NetworkSpecification:
-    """A network before it has parameters; see `models.source.Specification`."""
+    """This is a network before it has parameters; see `models.source.Specification`."""
 
     blank: NetworkModel
     prior: NetworkPrior
@@ -137,10 +135,9 @@ class NetworkSpecification:
         passes = sources.map(lambda source: source.passes).kept()
         totals = _NetworkTotals(*sources.total(_NetworkTotals.of, pairwise_sum))
         observed = totals.observed + past if past else totals.observed
-        rows, rule = scale_sample(sources.map(lambda source: source.rows)), assumptions.rule
-        model, pooled = primed(
-            self.blank, rows, totals.overall, rule, self.prior, observed, past, self.memory
-        )
+        rows = scale_sample(sources.map(lambda source: source.rows))
+        data = PriorData(rows, totals.overall, observed, past)
+        model, pooled = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
         unknown = passes.total(_unknown_nodes, set.union)
         model = model.m_step(observed + pooled * TRACE if unknown else observed)
         model = assumptions.imposed_on(model)
@@ -157,12 +154,9 @@ class NetworkSpecification:
         return Initialization(model, passes, pooled, totals.weight, draw_sample)
 
     def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> NetworkModel:
-        blank, rule = self.blank, assumptions.rule
-        no_rows = blank.graph.empty_rows(0)
-        overall = overall_statistics(blank, no_rows)
-        model, _ = primed(
-            blank, no_rows, overall, rule, self.prior, statistics, statistics, self.memory
-        )
+        no_rows = self.blank.graph.empty_rows(0)
+        data = PriorData(no_rows, overall_statistics(self.blank, no_rows), statistics, statistics)
+        model, _ = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
         return model.with_entries(assumptions.fixed, hold=True).m_step(statistics)
 
     def _latent_nodes(self, totals: _NetworkTotals) -> list[int]:
@@ -197,7 +191,7 @@ class NetworkSpecification:
             passes = sources.part.passes_over(rows)
         return InitializationSample(
             passes,
-            guess=Guesser(model, rows, latent, random),
+            guess=HiddenNodeInitializer(model, rows, latent, random),
             pooled=passes.e_step(model)[0],  # the model has yet to tell hidden states apart
             n_rows=len(rows),
             weight=float(rows.weights.sum()),
@@ -205,54 +199,3 @@ class NetworkSpecification:
             is_subsample=size is not None,
             takes_stacks=False,
         )
-
-
-def largest_first(outcome: Outcome[NetworkModel], nodes: Sequence[int]) -> Outcome[NetworkModel]:
-    """Renumber the states of these hidden nodes by their weight of rows."""
-    model, statistics = outcome.model, outcome.statistics
-    graph, columns = model.graph, list(model.graph.nodes)
-    if any(family.user_prior for family in model.families):  # it may give the states an identity
-        return outcome
-    for node in nodes:
-        counts = model.cell_counts(statistics, node)
-        ranks = np.argsort(np.argsort(-counts.sum(axis=0), kind="stable"))
-        old_levels = columns[node].levels
-        columns[node] = replace(columns[node], levels=tuple(old_levels[rank] for rank in ranks))
-    renamed = replace(graph, nodes=tuple(columns))
-    levels = {columns[node].name: columns[node].levels for node in nodes}
-    parameters, sums = (
-        keyed(
-            entry._replace(levels=levels.get(str(entry.column), entry.levels))
-            for entry in transferred(entries, renamed, graph, "")
-        )
-        for entries in (model.entries(), model.entries(statistics))
-    )
-    statistics = model.statistics_from(sums)
-    model = model.with_entries(parameters).predictive(statistics)
-    return outcome._replace(model=model, statistics=statistics)
-
-
-class Named(NamedTuple):
-    rows: Rows
-    row_name: RowName = str
-
-
-@dataclass(frozen=True)
-class Fitter:
-    """Fits networks of any graph under the same settings, as a structure search must."""
-
-    plan: FitSettings
-    prior: NetworkPrior
-    memory: int
-    threads: Threads
-
-    def specification(self, graph: Graph) -> NetworkSpecification:
-        blank = NetworkModel.blank(graph)
-        return NetworkSpecification(blank, self.prior, self.memory, self.plan.rule.keeps_posterior)
-
-    def learn(
-        self, graph: Graph, parts: Parts[Named], counts: RowCounts, past: Past | None = None
-    ) -> Outcome[NetworkModel]:
-        specification, threads = self.specification(graph), self.threads
-        sources = parts.map(lambda part: specification.source(part.rows, threads, part.row_name))
-        return fit(specification, sources, self.plan, threads, counts, past)

@@ -1,0 +1,763 @@
+"""`BayesNet` is a Bayesian network over a table's columns, with hidden nodes and gaps."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softcount import checks
+from softcount.analysis.protocols import Traits
+from softcount.arrays import Floats
+from softcount.errors import SoftcountError
+from softcount.estimators.em_estimator import EMEstimator, PriorLike
+from softcount.estimators.loading import load
+from softcount.families.distribution import Distribution
+from softcount.families.kinds import is_registered
+from softcount.formats import arrows, networks, tidy
+from softcount.formats.document import Document, from_document, to_document
+from softcount.formats.specification import specified_node_entries, specified_nodes
+from softcount.formats.vocabulary import Vocabulary
+from softcount.learning.network.declaration import NetworkDeclaration, plain_structure
+from softcount.learning.network.trainer import NetworkTrainer
+from softcount.learning.trainer import EMOptions
+from softcount.models.fit import fit_of
+from softcount.models.network.fit import NetworkFit, Sampling
+from softcount.models.network.priors import BDeu, Expert, NetworkPrior
+from softcount.tables.findings import name_for
+from softcount.tables.inputs import Inputs
+from softcount.types import (
+    ColumnKey,
+    Estimate,
+    Findings,
+    Frame,
+    InferenceMethod,
+    KindsLike,
+    Label,
+    LabelsLike,
+    Lengths,
+    MemorySize,
+    PathLike,
+    RandomState,
+    Search,
+    SearchCriterion,
+    TableLike,
+    WeightsLike,
+)
+
+# Text such as "a -> b", a file, a table of arcs, a NetworkX graph, or arcs and lone nodes.
+ArcsLike: TypeAlias = PathLike | Frame | Iterable[Sequence[ColumnKey] | ColumnKey]
+
+ARC_ARGUMENTS = "structure", "required", "forbidden"
+
+
+class BayesNet(EMEstimator[NetworkFit]):
+    """A Bayesian network of categories, linear-Gaussian nodes and leaves of any other kind.
+
+    A category can be any node's parent, and a real node a real node's. Counts, texts, gamma
+    columns and your own families are leaves. Any cell may be empty, and inference is exact.
+
+    Parameters
+    ----------
+    structure : str, path-like, table or list, optional
+        The arcs: text such as `"a -> b, c; b -> d"`, a list of (parent, child) pairs, a table with
+        the columns `from` and `to`, a NetworkX graph, or a file of arcs or of a network. A search
+        begins here.
+    hidden : dict, optional
+        For each node that has no column, its number of states or their list.
+    states : dict, optional
+        By node, all its levels, of which the rows may lack some.
+    tied : list of lists, optional
+        Groups of nodes that share one table.
+    search : {"chow-liu", "tan", "hill-climb"}, optional
+        How to find the arcs among all the columns. With gaps or hidden nodes this is structural EM.
+    criterion : {"bic", "bdeu"}, default "bic"
+        The score of hill climbing. BDeu is for categories alone.
+    required, forbidden : str, path-like, table or list, optional
+        Arcs that a search must keep or avoid, in any form that `structure` takes.
+    max_parents : int, optional
+        The most parents that a search may give a node.
+    target : str or int, optional
+        The class of "tan", the root of "chow-liu", and the node that `predict` answers for.
+    columns : kind or dict, optional
+        A kind for each column that is named, or one for all. Others are inferred from their cells.
+    estimate : {"map", "ml", "bayes"}, default "map"
+        "map" adds one pseudo-row to each table, "ml" is plain maximum likelihood, and "bayes" keeps
+        the posterior and averages over it.
+    smoothing : float, optional
+        Laplace's k, which is added to every cell of the categories' tables in place of that row.
+    prior : BDeu, Expert or dict, optional
+        A prior in place of that row. A dict gives by node a conjugate prior such as `Dirichlet`, or
+        a list with one for each setting of the parents.
+    fixed : dict or list, optional
+        Tables that are not learned: their values by node or by keyword as in `from_parameters`, or
+        the nodes whose tables `start` or the structure's file gives.
+    n_init : int, optional
+        How many starts to try where something is hidden. By default, until the best one recurs.
+    max_iter : int, default 1000
+        The most steps of EM.
+    tol : float, default 1e-10
+        EM ends when a step gains less than this for each row.
+    accelerate : bool, default True
+        Whether to extrapolate EM's steps by SQUAREM.
+    random_state : int, Generator or None, default 0
+        The seed of starts, searches and draws.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. Results do not depend on it.
+    memory : int or str, optional
+        The most that exact inference may take, such as "2GB"; by default half of the machine's. A
+        file that does not fit in it is streamed.
+    checkpoint : str or path-like, optional
+        A file in which a long fit keeps its progress, and from which it resumes.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    edges_ : list of tuple of str
+        The arcs, as (parent, child).
+    states_ : dict
+        Each category's levels, in the order of the columns of `predict_proba`.
+    unseen_ : dict
+        By node, the settings of its parents that the training rows never showed.
+    columns_ : dict
+        Each column's kind, by name.
+    n_features_in_ : int
+        The number of columns that it was fitted to.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+    n_parameters_ : int
+        The number of free parameters.
+    log_likelihood_ : float
+        The training rows' total, without the prior.
+    log_evidence_ : float
+        Under "bayes", the log marginal likelihood, or its bound if anything was hidden.
+    history_ : ndarray of float
+        The objective at the start and after each step.
+    n_iter_ : int
+        The number of steps.
+    converged_ : bool
+        Whether EM ended because its steps had stopped gaining.
+    starts_ : dict
+        How many starts were `tried` and `finished`, and how many of those are `at_best`.
+    uncertainty_ : Uncertainty
+        What `bootstrap` found.
+
+    Examples
+    --------
+    >>> from softcount import BayesNet
+    >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+    >>> net = BayesNet("rain -> grass", estimate="ml").fit(days)
+    >>> round(net.query("rain", {"grass": "wet"})["yes"], 3)
+    0.8
+    >>> BayesNet(search="chow-liu", target="rain").fit(days).edges_
+    [('rain', 'grass')]
+    """
+
+    def __init__(
+        self,
+        structure: ArcsLike | None = None,
+        *,
+        hidden: Mapping[Any, int | Sequence[Label]] | None = None,
+        states: Mapping[Any, Sequence[Label]] | None = None,
+        tied: Sequence[Sequence[ColumnKey]] | None = None,
+        search: Search | None = None,
+        criterion: SearchCriterion = "bic",
+        required: ArcsLike | None = None,
+        forbidden: ArcsLike | None = None,
+        max_parents: int | None = None,
+        target: ColumnKey | None = None,
+        columns: KindsLike | None = None,
+        estimate: Estimate = "map",
+        smoothing: float | None = None,
+        prior: BDeu | Expert | PriorLike | None = None,
+        fixed: Mapping[str, Any] | Iterable[ColumnKey] | None = None,
+        n_init: int | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        accelerate: bool = True,
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+        memory: MemorySize | None = None,
+        checkpoint: PathLike | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.structure = structure
+        self.hidden = hidden
+        self.states = states
+        self.tied = tied
+        self.search = search
+        self.criterion = criterion
+        self.required = required
+        self.forbidden = forbidden
+        self.max_parents = max_parents
+        self.target = target
+        self.columns = columns
+        self.estimate = estimate
+        self.smoothing = smoothing
+        self.prior = prior
+        self.fixed = fixed
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.progress = progress
+
+    def _trainer(self, options: EMOptions) -> NetworkTrainer:
+        return NetworkTrainer(
+            structure=self.structure,
+            hidden=self.hidden,
+            states=self.states,
+            tied=self.tied,
+            search=self.search,
+            criterion=self.criterion,
+            required=self.required,
+            forbidden=self.forbidden,
+            max_parents=self.max_parents,
+            target=self.target,
+            columns=self.columns,
+            prior=self.prior,
+            fixed=self.fixed,
+            options=options,
+        )
+
+    def __softcount_fit__(self) -> NetworkFit:
+        """The target is the present argument, since it may be set after a fit."""
+        fit = self._fitted
+        target = None if self.target is None else name_for(self.target, fit.named)
+        if (fit.target, fit.search) == (target, self.search):
+            return fit
+        return replace(fit, target=target, search=self.search)
+
+    def __softcount_traits__(self) -> Traits:
+        return super().__softcount_traits__()._replace(predicts_any_column=True, target=self.target)
+
+    def __softcount_primed__(
+        self,
+        X: TableLike,
+        sample_weight: WeightsLike | None,
+        labels: LabelsLike | None,
+        lengths: Lengths | None,
+    ) -> NetworkFit:
+        trainer = self._trainer(self._options(None))
+        return trainer.primed(Inputs.of(X, labels, sample_weight), self._fitted)
+
+    # Learning
+
+    def fit(
+        self,
+        X: TableLike,
+        y: LabelsLike | None = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        start: "BayesNet | PathLike | None" = None,
+    ) -> Self:
+        """Learn the tables, and with `search` the arcs too.
+
+        Parameters
+        ----------
+        X : table or path-like
+            The rows, with a column for each node that is not hidden. Any cell may be empty.
+        y : None
+            Ignored.
+        sample_weight : array-like or str, optional
+            How many times each row counts, or the name of the column that says so.
+        labels : array-like or str, optional
+            Known states of the one hidden node, with gaps, or the name of their column.
+        start : BayesNet or path-like, optional
+            A network, or its file, at whose tables EM begins.
+
+        Returns
+        -------
+        BayesNet
+            This network, fitted.
+
+        Examples
+        --------
+        >>> rows = {"x": [0.0, 1.0, 2.0, 3.0], "y": [1.1, 2.9, 4.9, 7.1]}
+        >>> net = BayesNet("x -> y", estimate="ml").fit(rows)
+        >>> round(net.table("y")["coefficient_x"][0], 3)
+        2.0
+        """
+        other = load(start) if isinstance(start, str | os.PathLike) else start
+        if other is not None and not isinstance(other, BayesNet):
+            raise SoftcountError("start must be a network that has its tables, or a file of one.")
+        self._trainer(self._options(None)).check(other is not None)  # before a file is read
+        return self._fit(X, labels, sample_weight, None if other is None else fit_of(other))
+
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: LabelsLike | None = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        forget: float = 0.0,
+    ) -> Self:
+        """Add rows to the present graph. Earlier rows keep their counts, soft ones too.
+
+        Parameters
+        ----------
+        X : table or path-like
+            Further rows. They may bring new levels, and may lack some columns.
+        y : None
+            Ignored.
+        sample_weight, labels : array-like or str, optional
+            As in `fit`.
+        forget : float, default 0.0
+            The share of their weight that the earlier rows lose first.
+
+        Returns
+        -------
+        BayesNet
+            This network, updated.
+
+        Examples
+        --------
+        >>> net = BayesNet("coin", estimate="ml").partial_fit({"coin": ["heads", "tails"]})
+        >>> net.partial_fit({"coin": ["heads", "heads"]}).query("coin")["heads"]
+        0.75
+        """
+        return self._fit_more(X, labels, sample_weight, forget)
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of a network that was fitted to other rows, in place.
+
+        If neither's rows had gaps, the result is that of one fit to them all.
+
+        Parameters
+        ----------
+        other : BayesNet
+            A network with the same nodes, arcs and ties. Neither may have hidden nodes.
+
+        Returns
+        -------
+        BayesNet
+            This network, updated.
+
+        Examples
+        --------
+        >>> net = BayesNet("coin", estimate="ml").fit({"coin": ["heads", "tails"]})
+        >>> other = BayesNet("coin", estimate="ml").fit({"coin": ["heads", "edge"]})
+        >>> net.merge(other).query("coin").probabilities
+        {'edge': 0.25, 'heads': 0.5, 'tails': 0.25}
+        """
+        if not isinstance(other, BayesNet):
+            raise SoftcountError("A network merges only with another fitted network.")
+        return super().merge(other)
+
+    @classmethod
+    def from_parameters(cls, table: TableLike | ArcsLike | None = None, **given: Any) -> Self:
+        """Make a network from the table that `parameters` gives, or from arcs and keywords.
+
+        Parameters
+        ----------
+        table : table or path-like, optional
+            A tidy table of parameters. With keywords, the structure may stand in its place.
+        **given
+            The keywords `probabilities`, `intercepts`, `coefficients`, `variances` and `rates`, and
+            those of any other kind, each a dict by node; see docs/networks.md. Any other keyword is
+            an argument of the class.
+
+        Returns
+        -------
+        BayesNet
+            A network that answers questions, and whose arguments would fit the same graph.
+
+        Examples
+        --------
+        >>> tables = {
+        ...     "ill": {"yes": 0.01, "no": 0.99},
+        ...     "test": {"yes": {"+": 0.9, "-": 0.1}, "no": {"+": 0.05, "-": 0.95}},
+        ... }
+        >>> net = BayesNet.from_parameters("ill -> test", probabilities=tables)
+        >>> round(net.query("ill", {"test": "+"})["yes"], 3)
+        0.154
+        """
+        vocabulary = Vocabulary.of_nodes().naming(given.get("columns"))
+        keywords = cls._take_keywords(given, vocabulary.keywords)
+        if keywords and table is not None and "structure" not in given:
+            table, given["structure"] = None, table  # in the place that the class gives it
+        net = cls(**given)
+        if table is None:
+            declared = net._declaration()
+            nodes = specified_nodes(
+                keywords, vocabulary, declared.parents, declared.states, declared.tied
+            )
+            graph = declared.graph(nodes)
+            entries = specified_node_entries(keywords, graph)
+        else:
+            if keywords or net.structure is not None:
+                raise SoftcountError("Give a table of parameters, or a structure and keywords.")
+            if isinstance(table, str) and "->" in table:
+                raise SoftcountError("A structure needs its tables too, as probabilities=.")
+            graph, entries = tidy.read_network(table, vocabulary)
+            net.structure = arrows.to_list(graph.parents_by_name())
+            graph = net._declaration().graph(graph.columns(graph.listed))
+        return net._adopt(NetworkFit.specified(graph, entries))
+
+    def _declaration(self) -> NetworkDeclaration:
+        return NetworkDeclaration.of(self.structure, self.hidden, self.states, self.tied, str)
+
+    def _adopt(self, fit: NetworkFit) -> Self:
+        """Take a network that was not fitted here, and arguments that would fit the same graph."""
+        levels = fit.levels()
+        if fit.hidden_columns:
+            self.hidden = {
+                name: levels.pop(name) for name in list(levels) if name in fit.hidden_columns
+            }
+        self.structure, self.states = arrows.to_list(fit.graph.parents_by_name()), levels
+        if self.columns is None:
+            kinds = {node.name: node.kind for node in fit.columns if not node.is_categorical}
+            by_name = {
+                name: kind.name if is_registered(kind) and not kind.config() else kind
+                for name, kind in kinds.items()
+            }
+            self.columns = by_name or None
+        self._state = fit
+        return self
+
+    # Results
+
+    @property
+    def edges_(self) -> list[tuple[str, str]]:
+        """The arcs, as (parent, child)."""
+        return self._fitted.arcs()
+
+    @property
+    def states_(self) -> dict[str, list[Label]]:
+        """Each category's levels, in the order of the columns of `predict_proba`."""
+        return self._fitted.levels()
+
+    @property
+    def unseen_(self) -> dict[str, list[dict[str, Label]]]:
+        """By node, the settings of its parents that the training rows never showed."""
+        graph, result = self._fitted.graph, {}
+        for node, unseen in self._fitted.unseen_settings().items():
+            parents = graph.discrete_parents(node)
+            names, settings = graph.named(parents), list(graph.settings(parents))
+            result[graph.names[node]] = [
+                dict(zip(names, settings[at], strict=True)) for at in unseen
+            ]
+        return result
+
+    def table(self, node: ColumnKey) -> Frame:
+        """Tabulate a node's parameters for each setting of its parents.
+
+        Parameters
+        ----------
+        node : str or int
+            The node.
+
+        Returns
+        -------
+        table
+            A column for each category among the parents. Then for a category, its level and the
+            `probability`; for a number, each parameter. Last, the weight of `rows` in the setting.
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 4, "calls": [5, 7, 6, 6, 1, 3, 2, 2]}
+        >>> net = BayesNet("rain -> calls", columns={"calls": "count"}, estimate="ml").fit(days)
+        >>> net.table("calls").rows()
+        [('no', 2.0, 4.0), ('yes', 6.0, 4.0)]
+        """
+        fit = self._fitted
+        return fit.frame(fit.node_table(fit.node_of(node)))
+
+    # Questions about one case
+
+    def _sampling(self, method: str, n_samples: int, random_state: RandomState) -> Sampling | None:
+        if checks.one_of("method", method, ("exact", "sampling")) == "exact":
+            return None
+        return Sampling(n_samples, self._generator(random_state))
+
+    def query(
+        self,
+        target: ColumnKey | Sequence[ColumnKey],
+        given: Findings | None = None,
+        *,
+        method: InferenceMethod = "exact",
+        n_samples: int = 100_000,
+        random_state: RandomState = None,
+    ) -> Distribution:
+        """Compute the distribution of a node, or the joint one of several, given findings.
+
+        Parameters
+        ----------
+        target : str, int or list
+            A node, or a list of categories.
+        given : dict, optional
+            The findings: a value by node. Hidden nodes may be given too.
+        method : {"exact", "sampling"}, default "exact"
+            A junction tree, or likelihood weighting, which needs no tree and so suits a network
+            that is too dense for one.
+        n_samples : int, default 100_000
+            The number of draws, in sampling.
+        random_state : int or Generator, optional
+            Their seed, by default the network's.
+
+        Returns
+        -------
+        Distribution
+            The labels of a joint answer are tuples. A sampled answer has a `standard_error`.
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> net = BayesNet("rain -> grass", estimate="ml").fit(days)
+        >>> round(net.query(["rain", "grass"])["no", "wet"], 3)
+        0.1
+        """
+        fit, sampling = self._fitted, self._sampling(method, n_samples, random_state)
+        return fit.query(target, given, sampling=sampling, resources=self._resources())
+
+    def marginals(
+        self,
+        given: Findings | None = None,
+        *,
+        method: InferenceMethod = "exact",
+        n_samples: int = 100_000,
+        random_state: RandomState = None,
+    ) -> dict[str, Distribution]:
+        """Compute in one pass the distribution of every node that is not given.
+
+        Parameters
+        ----------
+        given : dict, optional
+            The findings: a value by node.
+        method, n_samples, random_state
+            As in `query`.
+
+        Returns
+        -------
+        dict
+            A `Distribution` by node.
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> BayesNet("rain -> grass", estimate="ml").fit(days).marginals({"grass": "wet"})
+        {'rain': Distribution('rain', 'no': 0.2, 'yes': 0.8)}
+        """
+        fit, sampling = self._fitted, self._sampling(method, n_samples, random_state)
+        return fit.conditionals(None, given, sampling=sampling, resources=self._resources())
+
+    def most_probable(self, given: Findings | None = None) -> dict[str, Label]:
+        """Find the likeliest joint setting of the categories that are not given.
+
+        Numeric nodes that are not given are integrated out, and then set to their means.
+
+        Parameters
+        ----------
+        given : dict, optional
+            The findings: a value by node.
+
+        Returns
+        -------
+        dict
+            A value for each node that is not given.
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> BayesNet("rain -> grass").fit(days).most_probable()
+        {'rain': 'no', 'grass': 'dry'}
+        """
+        return self._fitted.most_probable(given, self._resources())
+
+    def log_probability(self, given: Findings | None) -> float:
+        """Compute the log probability of some findings, which is a density if any is real.
+
+        Parameters
+        ----------
+        given : dict
+            The findings: a value by node.
+
+        Returns
+        -------
+        float
+            It is -inf if they are impossible.
+
+        Examples
+        --------
+        >>> net = BayesNet.from_parameters(probabilities={"coin": {"heads": 0.5, "tails": 0.5}})
+        >>> round(net.log_probability({"coin": "heads"}), 3)
+        -0.693
+        """
+        return self._fitted.log_probability(given, self._resources())
+
+    def probability(self, given: Findings | None) -> float:
+        """Compute the probability of some findings. For hundreds of them, use `log_probability`.
+
+        Parameters
+        ----------
+        given : dict
+            The findings: a value by node.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> net = BayesNet.from_parameters(probabilities={"coin": {"heads": 0.5, "tails": 0.5}})
+        >>> round(net.probability({"coin": "heads"}), 3)
+        0.5
+        """
+        return float(np.exp(self.log_probability(given)))
+
+    def sample(
+        self, n: int = 1, random_state: RandomState = None, *, given: Findings | None = None
+    ) -> Frame:
+        """Draw rows of all the nodes, hidden ones too, exactly given any findings.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of rows.
+        random_state : int or Generator, optional
+            The seed, by default the network's.
+        given : dict, optional
+            The findings: a value by node, which every row will have.
+
+        Returns
+        -------
+        table
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> net = BayesNet("rain -> grass", estimate="ml").fit(days)
+        >>> net.sample(2, given={"grass": "dry"}).rows()
+        [('no', 'dry'), ('no', 'dry')]
+        """
+        fit, random = self._fitted, self._generator(random_state)
+        return fit.sample(n, random, given=given, resources=self._resources())
+
+    # Answers for each row of a table
+
+    def predict_proba(self, X: TableLike, target: ColumnKey | None = None) -> Floats:
+        """Compute a category's posterior, given the other cells of each row.
+
+        Parameters
+        ----------
+        X : table or path-like
+            The rows. A node without a column counts as empty, and the target's is not read.
+        target : str or int, optional
+            The node, by default the network's `target`.
+
+        Returns
+        -------
+        ndarray of shape (rows, levels)
+            The levels are in the order of `states_`.
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> net = BayesNet("rain -> grass", estimate="ml").fit(days)
+        >>> net.predict_proba({"grass": ["wet", None]}, "rain").round(2).tolist()
+        [[0.2, 0.8], [0.6, 0.4]]
+        """
+        fit = self.__softcount_fit__()
+        return fit.predict_proba(X, target=fit.target_name(target), resources=self._resources())
+
+    def predict(self, X: TableLike, target: ColumnKey | None = None) -> NDArray[Any]:
+        """Find a category's likeliest level, or a real node's mean, given each row's other cells.
+
+        Parameters
+        ----------
+        X : table or path-like
+            The rows. A node without a column counts as empty, and the target's is not read.
+        target : str or int, optional
+            The node, by default the network's `target`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> net = BayesNet("rain -> grass", target="rain").fit(days)
+        >>> net.predict({"grass": ["wet", "dry"]}).tolist()
+        ['yes', 'no']
+        """
+        fit = self.__softcount_fit__()
+        return fit.predict(X, target=fit.target_name(target), resources=self._resources())
+
+    def summary(self) -> Any:  # SHIM
+        from softcount.estimators.network.views import summarize
+
+        return summarize(self._fitted)
+
+    def _target(self, target: Any) -> int:  # SHIM
+        return self._fitted.node_of(self.__softcount_fit__().target_name(target))
+
+    def _predictions(self, X: Any) -> Any:  # SHIM
+        return self.__softcount_fit__().predictions(X, resources=self._resources())
+
+    # Files
+
+    def save(self, path: PathLike) -> None:
+        """Write the network, whole or not at all, for `softcount.load` or another program.
+
+        Parameters
+        ----------
+        path : str or path-like
+            One that ends in .bif, .xmlbif, .net or .xdsl gets the categories' tables in that
+            format, and .dot a drawing of the arcs. Any other gets the whole model as JSON.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from softcount import load
+        >>> days = {"rain": ["yes"] * 4 + ["no"] * 6, "grass": ["wet"] * 5 + ["dry"] * 5}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     BayesNet("rain -> grass").fit(days).save(f"{folder}/lawn.bif")
+        ...     load(f"{folder}/lawn.bif").edges_
+        [('rain', 'grass')]
+        """
+        if networks.is_network_file(path):
+            networks.write_model(path, self._fitted.model)
+        else:
+            super().save(path)
+
+    @classmethod
+    def _read_network(cls, path: PathLike) -> Self:
+        return cls()._adopt(NetworkFit.of(networks.read_model(path)))
+
+    def _document(self) -> Document:
+        fit, settings = self._fitted, self.get_params(deep=False)
+        for name in ARC_ARGUMENTS:
+            settings[name] = plain_structure(settings[name])
+        if not isinstance(self.prior, BDeu | Expert):
+            return to_document(fit.model_name, settings, fit)
+        checked = NetworkPrior.of(settings.pop("prior"), "map", None)
+        prior: Document = {"sample_size": checked.sample_size}
+        if isinstance(self.prior, Expert):
+            expert = replace(fit_of(self.prior.network), statistics=None, record=None)
+            prior["expert"] = to_document(fit.model_name, {}, expert)
+        return to_document(fit.model_name, settings, fit, prior=prior)
+
+    def _restore(self, document: Document) -> None:
+        super()._restore(document)
+        for name, arcs in self.get_params(deep=False).items():
+            if name in ARC_ARGUMENTS and isinstance(arcs, list):  # JSON has no tuples
+                self.set_params(**{name: [tuple(x) if isinstance(x, list) else x for x in arcs]})
+        prior = document.get("prior")
+        if prior and prior.get("expert") is not None:
+            theirs = cast(
+                NetworkFit, from_document(prior["expert"] | {"model": NetworkFit.model_name})
+            )
+            expert = type(self)()._adopt(NetworkFit.of(theirs.model))
+            self.prior = Expert(expert, prior["sample_size"])
+        elif prior:
+            self.prior = BDeu(prior["sample_size"])

@@ -1,0 +1,352 @@
+"""The user's arguments and a table become a fitted network here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from rich.filesize import decimal
+
+from softcount import checks
+from softcount.errors import SoftcountError, counted, listing, notice, unknown
+from softcount.families.entries import Entry, keyed
+from softcount.formats.arrows import arcs_of
+from softcount.formats.keywords import fixed_node_entries
+from softcount.learning.fit import Outcome, RowCounts, announce_end, fit, merge
+from softcount.learning.network import nodes
+from softcount.learning.network.declaration import (
+    Namer,
+    NetworkDeclaration,
+    is_list,
+    namer,
+    read_structure,
+)
+from softcount.learning.network.structural_em import GraphFitter, learn_structure
+from softcount.learning.passes import Past
+from softcount.learning.settings import FitSettings
+from softcount.learning.structure.rules import CRITERIA, METHODS, SearchRules
+from softcount.learning.trainer import EMOptions, Trained
+from softcount.models.network.entries import (
+    all_entries,
+    for_representatives,
+    largest_first,
+    node_entries,
+    transferred,
+)
+from softcount.models.network.fit import NetworkFit, dense
+from softcount.models.network.graph import Graph
+from softcount.models.network.model import NetworkModel
+from softcount.models.network.priors import NetworkPrior
+from softcount.models.network.specification import NetworkSpecification
+from softcount.models.source import RowName
+from softcount.tables.encoding import Rows, announce_unseen
+from softcount.tables.inputs import Inputs, count_gaps
+from softcount.tables.parts.base import Parts
+from softcount.tables.resources import Budget
+from softcount.tables.subsampling import joined
+from softcount.threads import Threads
+from softcount.types import KindsLike
+
+
+class _EncodedPart(NamedTuple):
+    rows: Rows
+    row_name: RowName
+    counts: RowCounts
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkTrainer:
+    """Its fields are the arguments of `BayesNet`, as the user gave them."""
+
+    structure: Any
+    hidden: Any
+    states: Any
+    tied: Any
+    search: str | None
+    criterion: str
+    required: Any
+    forbidden: Any
+    max_parents: int | None
+    target: Any
+    columns: KindsLike | None
+    prior: object
+    fixed: Any
+    options: EMOptions
+
+    def check(self, has_start: bool) -> None:
+        """Refuse the arguments that are wrong whatever the rows are."""
+        if self.search is not None:
+            if has_start or self.fixed is not None or self.tied is not None:
+                raise SoftcountError(
+                    "A search changes the tables, so it takes no start, fixed or tied."
+                )
+        elif self.structure is None:
+            raise SoftcountError(
+                "Give a structure, such as 'a -> b, c', or find one with search='hill-climb'."
+            )
+        else:
+            rules = {
+                "required": self.required,
+                "forbidden": self.forbidden,
+                "max_parents": self.max_parents,
+            }
+            for name, value in rules.items():
+                if value is not None:
+                    raise SoftcountError(f"{name} guides a search, so it needs search= as well.")
+        self._prior()
+
+    def fit(self, inputs: Inputs, start: NetworkFit | None) -> Trained[NetworkFit]:
+        self.check(start is not None)
+        table, prior = dense(inputs.present().table), self._prior()
+        named = table.library is not None
+        name = namer(named)
+        declared = NetworkDeclaration.of(self.structure, self.hidden, self.states, self.tied, name)
+        first = start.model if start else None
+        earlier = [model.graph for model in (first, prior.expert, declared.source) if model]
+        weight, is_search = float(inputs.weights.sum()), self.search is not None
+        graph, columns = nodes.describe(table, declared, self.columns, weight, earlier, is_search)
+        layout = NetworkFit(NetworkModel.blank(graph), columns, named, table.library)
+        fixed = _fixed_entries(self.fixed, first or declared.source, graph, name)
+        begin = _start_entries(first, graph) if first else []
+        settings = replace(self._settings(begin, fixed), watch=self.options.watch(begin))
+        outcome = self._learn(layout, inputs, settings, None, declared if is_search else None)
+        # Hidden states that nothing tells apart are numbered from the largest.
+        numbered = [graph.places[node] for node, size in declared.hidden.items() if size]
+        has_identity = begin or fixed or declared.tied or prior.expert or inputs.labels
+        has_priors = any(family.user_prior for family in outcome.model.families)
+        if numbered and not (has_identity or has_priors):
+            model, statistics = largest_first(outcome.model, outcome.statistics, numbered)
+            outcome = outcome._replace(model=model, statistics=statistics)
+        return _trained(layout, outcome, settings)
+
+    def partial_fit(self, inputs: Inputs, old: NetworkFit, kept: float) -> Trained[NetworkFit]:
+        inputs = old.matched(inputs)
+        if not inputs.table.n_rows:
+            return Trained(old)
+        layout = _relaid(old, nodes.extended(inputs.table, self._redeclared(old), old))
+        settings = self._settings([], transferred(old.fixed_entries(), old.graph, layout.graph))
+        try:
+            outcome = self._learn(layout, inputs, settings, _past(old, layout).faded(kept))
+        except _NothingObserved:
+            return Trained(old)
+        return _trained(layout, outcome, settings)
+
+    def merge(self, old: NetworkFit, other: NetworkFit) -> Trained[NetworkFit]:
+        assert old.record
+        _require_mergeable(old.graph, other.graph)
+        layout = _relaid(old, nodes.united(other.graph, self._redeclared(old), old))
+        settings = self._settings([], transferred(old.fixed_entries(), old.graph, layout.graph))
+        specification = self._specification(layout, settings)
+        pasts = _past(old, layout), _past(other, layout)
+        outcome = merge(specification, settings, *pasts, old.record.empty_cells)
+        return Trained(_fit_of(layout, outcome))
+
+    def primed(self, inputs: Inputs, old: NetworkFit) -> NetworkFit:
+        """Give a fit the prior that its rows imply, which a file lacks, and take no step."""
+        layout = replace(old, model=NetworkModel.blank(old.graph))
+        settings = replace(self._settings(old.model.entries(), old.fixed_entries()), max_iter=0)
+        return _fit_of(layout, self._learn(layout, old.matched(inputs), settings, None))
+
+    def _prior(self) -> NetworkPrior:
+        return NetworkPrior.of(self.prior, self.options.estimate, self.options.smoothing)
+
+    def _settings(self, start: Sequence[Entry], fixed: Sequence[Entry]) -> FitSettings:
+        return replace(self.options.settings(1), start=keyed(start), fixed=keyed(fixed))
+
+    def _specification(self, layout: NetworkFit, settings: FitSettings) -> NetworkSpecification:
+        memory, rule = self.options.resources.limit, settings.rule
+        return NetworkSpecification(layout.model, self._prior(), memory, rule.keeps_posterior)
+
+    def _redeclared(self, old: NetworkFit) -> NetworkDeclaration:
+        """Declare the old graph again. Nodes whose states were declared take no new level."""
+        closed = self.states if isinstance(self.states, Mapping) else ()
+        return NetworkDeclaration.like(old.graph, set(map(namer(old.named), closed)))
+
+    def _learn(
+        self,
+        layout: NetworkFit,
+        inputs: Inputs,
+        settings: FitSettings,
+        past: Past | None,
+        search_from: NetworkDeclaration | None = None,
+    ) -> Outcome[NetworkModel]:
+        specification = self._specification(layout, settings)
+        with self.options.resources.threads() as threads:
+            parts, counts = _encoded(layout, inputs, threads)
+            if search_from is None:
+                sources = parts.map(
+                    lambda part: specification.source(part.rows, threads, part.row_name)
+                )
+                return fit(specification, sources, settings, threads, counts, past)
+            prior, memory = specification.prior, specification.memory
+            rows = _in_memory(parts, memory)
+            rules = self._search_rules(layout, prior.sample_size)
+            fitter, is_given = GraphFitter(settings, prior, memory, threads), search_from.parents
+            with settings.watch.listening():
+                return learn_structure(fitter, layout.graph, rules, rows, counts, bool(is_given))
+
+    def _search_rules(self, layout: NetworkFit, sample_size: float) -> SearchRules:
+        def arcs(argument: str, given: Any) -> frozenset[tuple[int, int]]:
+            parents, _ = read_structure(given, namer(layout.named))
+            if parents and not any(parents.values()):
+                raise SoftcountError(f"{argument} must be arcs, as in 'a -> b' or [('a', 'b')].")
+            return frozenset((layout.node_of(a), layout.node_of(b)) for a, b in arcs_of(parents))
+
+        texts = [column.name for column in layout.graph.nodes if column.is_text]
+        if texts:
+            raise SoftcountError(f"A search takes categories and numbers. Ignore {listing(texts)}.")
+        most = self.max_parents
+        return SearchRules(
+            checks.one_of("search", self.search, METHODS),
+            checks.one_of("criterion", self.criterion, CRITERIA),
+            sample_size,
+            arcs("required", self.required),
+            arcs("forbidden", self.forbidden),
+            None if most is None else checks.whole("max_parents", most, 0),
+            None if self.target is None else layout.node_of(self.target),
+        )
+
+
+# Rows
+
+
+class _NothingObserved(SoftcountError):
+    """Every row is all missing, which is no fault in a later batch."""
+
+
+def _encoded(
+    layout: NetworkFit, inputs: Inputs, threads: Threads
+) -> tuple[Parts[_EncodedPart], RowCounts]:
+    """Encode the parts, keep those in which some row observes a node, and count the rows."""
+    parts = inputs.parts()
+    encoded = parts.map(partial(_encoded_part, layout, threads)).kept()
+    each = encoded.gather(lambda part: part.counts)
+    parts.release()
+    counts = sum(each[1:], each[0])
+    if not counts.weight:
+        raise _NothingObserved("No row shows anything to learn from.")
+    return encoded.only([part.weight for part in each]), counts
+
+
+def _encoded_part(layout: NetworkFit, threads: Threads, inputs: Inputs) -> _EncodedPart:
+    rows, unseen = layout.encode_inputs(inputs, threads)
+    announce_unseen(unseen)
+    inputs.table.release()
+    rows, empty_cells = count_gaps(layout.groups, rows, threads)
+    for name in layout.hidden_columns:
+        del empty_cells[name]
+    return _EncodedPart(rows, inputs.table.row_names, RowCounts.of(rows, empty_cells))
+
+
+def _in_memory(parts: Parts[_EncodedPart], memory: int) -> Rows:
+    """A search counts in too many ways for passes, so it takes the encoded rows together."""
+    pieces, size = [], 0
+    for part in parts:
+        size += sum(values.data.nbytes for values in part.rows.values) + part.rows.weights.nbytes
+        if len(parts) > 1 and not Budget(memory).holds(size):
+            raise SoftcountError(
+                "A structure search holds the encoded rows in memory, and these need more than "
+                f"{decimal(memory)}. Raise memory, or search on a sample and fit its edges_ to all."
+            )
+        pieces.append(part.rows)
+    return joined(pieces)
+
+
+# Other networks
+
+
+def _start_entries(start: NetworkModel, graph: Graph) -> list[Entry]:
+    entries = transferred(all_entries(start), start.graph, graph, "the start")
+    if not entries:
+        raise SoftcountError(f"The start has none of the nodes {listing(graph.names)}.")
+    return for_representatives(entries, graph)
+
+
+def _fixed_entries(
+    fixed: Any, start: NetworkModel | None, graph: Graph, name: Namer
+) -> list[Entry]:
+    """Read the argument `fixed`: a dict gives the values, and a list names nodes of the start."""
+    if fixed is None:
+        return []
+    if isinstance(fixed, Mapping):
+        return for_representatives(fixed_node_entries(fixed, graph), graph)
+    names = list(map(name, fixed if is_list(fixed) else [fixed]))
+    if not names:
+        return []
+    if start is None:
+        raise SoftcountError(
+            f"fixed={names!r} takes its tables from fit(start=...). Pass a start, or give the "
+            "values, as in fixed={'rain': {'yes': 0.2, 'no': 0.8}}."
+        )
+    entries, shared = [], graph.places.keys() & start.graph.places
+    for node in names:
+        if node not in shared:
+            raise unknown("node to hold called", node, shared)
+        entries += node_entries(start, start.graph.places[node])
+    return for_representatives(transferred(entries, start.graph, graph, "the start"), graph)
+
+
+def _require_mergeable(one: Graph, other: Graph) -> None:
+    def families(graph: Graph) -> set[tuple[str, ...]]:
+        return {
+            (node.name, node.kind.name, graph.names[first], *sorted(graph.named(parents)))
+            for node, first, parents in zip(
+                graph.nodes, graph.representatives, graph.parents, strict=True
+            )
+        }
+
+    if one.hidden or other.hidden:
+        raise SoftcountError(
+            "Hidden states that were learned apart need not mean the same, so these networks "
+            "cannot merge. Use partial_fit."
+        )
+    differences = families(one) ^ families(other)
+    if differences:
+        raise SoftcountError(
+            "Networks to merge need the same nodes, kinds, parents and ties, but differ at "
+            f"{min(differences)[0]!r}."
+        )
+
+
+def _relaid(old: NetworkFit, found: nodes.Nodes) -> NetworkFit:
+    return NetworkFit(NetworkModel.blank(found.graph), found.columns, old.named, old.library)
+
+
+def _past(old: NetworkFit, layout: NetworkFit) -> Past:
+    assert old.record
+    entries = transferred(old.model.entries(old.statistics), old.graph, layout.graph)
+    return Past(layout.model.statistics_from(keyed(entries)), old.offset(), old.record)
+
+
+# The result
+
+
+def _fit_of(layout: NetworkFit, outcome: Outcome[NetworkModel]) -> NetworkFit:
+    model, statistics, record, _ = outcome
+    return replace(layout, model=model, statistics=statistics, record=record)
+
+
+def _trained(
+    layout: NetworkFit, outcome: Outcome[NetworkModel], settings: FitSettings
+) -> Trained[NetworkFit]:
+    network = _fit_of(layout, outcome)
+    return Trained(network, partial(_announce, network, outcome, settings))
+
+
+def _announce(network: NetworkFit, outcome: Outcome[NetworkModel], settings: FitSettings) -> None:
+    graph, unseen = network.graph, network.unseen_settings()
+    if unseen:
+        notice(
+            f"The rows never show {counted(sum(map(len, unseen.values())), 'setting')} of the "
+            f"parents of {listing(graph.named(unseen))}. What the tables say there is a guess; "
+            "see unseen_."
+        )
+    collapsed = graph.named(graph.listed[at] for at in outcome.record.collapsed)
+    if collapsed:
+        has_prior = settings.rule.pseudo_rows > 0
+        support = "the prior or a floor" if has_prior else "a floor, so the likelihood means little"
+        notice(
+            f"{listing(collapsed)} collapsed: given some setting of its parents it does not vary, "
+            f"as when rows are too few, constant or collinear. That variance rests on {support}."
+        )
+    announce_end(outcome, settings)

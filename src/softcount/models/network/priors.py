@@ -1,0 +1,300 @@
+"""A network's prior takes the form of pseudo-statistics: even, an expert's, or the user's."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softcount import checks
+from softcount.arrays import LAST_DIGITS, Floats, Values
+from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.families import user_priors
+from softcount.families.base import Family, PriorRule
+from softcount.families.entries import Entry, keyed
+from softcount.families.product import Statistics
+from softcount.families.statistics import Sums
+from softcount.models.fit import Fitted, fit_of
+from softcount.models.network.entries import require_same_family, transferred
+from softcount.models.network.fit import NetworkFit
+from softcount.models.network.graph import Graph
+from softcount.models.network.inference import ExactInference
+from softcount.models.network.model import NetworkModel
+from softcount.models.network.patterns import RowGrouper
+from softcount.models.state_priors import is_typed, require_estimate
+from softcount.tables.encoding import Rows, stack
+from softcount.threads import SERIAL
+
+FAINT = 1e-6  # of the default prior, which keeps an expert's proper where it expects no rows
+
+
+@dataclass(frozen=True)
+class BDeu:
+    """The Bayesian Dirichlet equivalent uniform prior, for `BayesNet(prior=...)`.
+
+    It spreads its pseudo-rows evenly over the cells of each category's table. Under
+    `criterion="bdeu"`, a structure search scores graphs with the same prior.
+
+    Parameters
+    ----------
+    sample_size : float, default 1.0
+        The equivalent sample size: how many rows the prior is worth. It must be above 0.
+
+    Attributes
+    ----------
+    sample_size : float
+        As given.
+
+    Examples
+    --------
+    >>> from softcount import BayesNet, BDeu
+    >>> net = BayesNet("coin", prior=BDeu(4)).fit({"coin": ["heads"] * 5 + ["tails"]})
+    >>> round(net.query("coin")["heads"], 3)  # (5 + 2) / (6 + 4)
+    0.7
+    """
+
+    sample_size: float = 1.0
+
+
+@dataclass(frozen=True)
+class Expert:
+    """A prior of pseudo-rows that are distributed as another network says.
+
+    The expert's arcs may differ for categories, whose joint distribution is all that counts. A
+    numeric node needs the same parents in both networks. Nodes that the expert lacks get the
+    default prior.
+
+    Parameters
+    ----------
+    network : BayesNet
+        A network that is fitted, loaded or made by `BayesNet.from_parameters`.
+    sample_size : float, default 1.0
+        How many rows the expert's opinion is worth. It must be above 0.
+
+    Attributes
+    ----------
+    network : BayesNet
+        As given.
+    sample_size : float
+        As given.
+
+    Examples
+    --------
+    >>> from softcount import BayesNet, Expert
+    >>> opinion = BayesNet.from_parameters(probabilities={"coin": {"heads": 0.2, "tails": 0.8}})
+    >>> net = BayesNet("coin", prior=Expert(opinion, 10)).fit({"coin": ["heads"] * 10})
+    >>> round(net.query("coin")["heads"], 3)  # (10 + 2) / (10 + 10)
+    0.6
+    """
+
+    network: Fitted
+    sample_size: float = 1.0
+
+
+class NetworkPrior(NamedTuple):
+    """There are `sample_size` pseudo-rows: spread evenly over each table, or as an expert says."""
+
+    sample_size: float = 1.0
+    expert: NetworkModel | None = None
+    user_priors: Any = None  # conjugate priors as given, which take the place of the pseudo-rows
+
+    @classmethod
+    def of(cls, prior: object, estimate: object, smoothing: object) -> "NetworkPrior":
+        """Check the user's arguments of these names."""
+        if prior is None:
+            return cls()
+        if is_typed(prior):
+            require_estimate(estimate)
+            return cls(user_priors=prior)
+        expert = _model_of(prior.network) if isinstance(prior, Expert) else None
+        if not isinstance(prior, BDeu | Expert) or (isinstance(prior, Expert) and expert is None):
+            raise SoftcountError(
+                "prior must be BDeu(sample_size), or Expert(network, sample_size) with a network "
+                "that is fitted, loaded or made by from_parameters; or a dict from node to a "
+                "Dirichlet, Beta, Gamma or NormalInverseGamma."
+            )
+        if estimate == "ml" or smoothing is not None:
+            raise SoftcountError(
+                "A prior needs estimate='map' or 'bayes', and takes the place of smoothing."
+            )
+        if not checks.number("sample_size", prior.sample_size, 0):
+            raise SoftcountError(
+                "A prior's sample_size must be above 0. For none, use estimate='ml'."
+            )
+        return cls(float(prior.sample_size), expert)
+
+
+def _model_of(network: Fitted) -> NetworkModel | None:
+    try:
+        fit = fit_of(network)
+    except (AttributeError, SoftcountError):  # it is no estimator, or is not fitted
+        return None
+    return fit.model if isinstance(fit, NetworkFit) else None
+
+
+class PriorData(NamedTuple):
+    """This is what the default prior takes its scale from."""
+
+    rows: Rows  # a `scale_sample`
+    overall: Statistics  # the `overall_statistics` of all the rows
+    observed: Statistics  # of the rows that observe each table's nodes, past ones included
+    past: Statistics | None
+
+
+def with_prior(
+    blank: NetworkModel, data: PriorData, rule: PriorRule, prior: NetworkPrior, memory: int
+) -> tuple[NetworkModel, Statistics]:
+    """Set the prior, and estimate the model as if no node had discrete parents.
+
+    The pooled statistics behind that estimate are returned too.
+    """
+    if prior.user_priors is not None:
+        blank = _with_user_priors(blank, prior.user_priors)
+    expected = _expert_statistics(blank.graph, prior, memory)
+    weight = blank.latent_statistics(data.overall)["count"][0]
+    primed = [_cpts_with_prior(blank, weight, rule, prior.sample_size, expected)]
+    for node in blank.graph.other_representatives:
+        primed.append(_family_with_prior(blank, node, data, rule, expected.get(node)))
+    families, pooled = zip(*primed, strict=True)
+    statistics = Statistics(pooled)
+    return replace(blank, families=families).m_step(statistics), statistics
+
+
+def _cpts_with_prior(
+    blank: NetworkModel,
+    weight: float,
+    rule: PriorRule,
+    sample_size: float,
+    expected: dict[int, Sums],
+) -> tuple[Family, Sums]:
+    graph, tables = blank.graph, blank.tables
+    n_cells = np.diff(tables.starts)
+    even = (1 / n_cells).repeat(n_cells)[None]
+    counts = even * sample_size if rule.smoothing is None else np.full_like(even, rule.smoothing)
+    for node in expected.keys() & graph.categories:
+        table = tables.table(graph.ranks[node], counts)
+        table[:] = np.maximum(expected[node]["count"], FAINT * table if rule.keeps_posterior else 0)
+    tables = replace(tables, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
+    pooled = Sums({"count": even * (weight or 1)})
+    return user_priors.primed(user_priors.under(rule, tables), pooled, None, None), pooled
+
+
+def _family_with_prior(
+    blank: NetworkModel, node: int, data: PriorData, rule: PriorRule, expected: Sums | None
+) -> tuple[Family, Sums]:
+    graph, place, family = blank.graph, blank.place(node), blank.family(node)
+    tied = graph.sharing[node]
+    values = stack([graph.cells(data.rows.values, member) for member in tied])
+    pooled = family.pool(data.overall.parts[place])
+    if data.past:
+        pooled = pooled + family.pool(data.past.parts[place])
+    if expected is not None:
+        has_default = rule.keeps_posterior
+    else:  # a prior would give a constant a variance by setting, and so make it evidence
+        is_constant = node in graph.reals and _is_constant(pooled, values)
+        has_default = bool(family.user_prior) or not is_constant
+    if has_default:
+        family = user_priors.under(rule, family)
+    pseudo_rows = rule.pseudo_rows / family.n_states if has_default else 0.0
+    family = family.with_prior(rule._replace(pseudo_rows=pseudo_rows), pooled)
+    has_hidden_parent = any(graph.hidden.intersection(graph.parents[member]) for member in tied)
+    known = None if has_hidden_parent else data.observed.parts[place]
+    family = family.with_scale(pooled, known, values, SERIAL)
+    family = user_priors.primed(family, pooled, known, values)
+    if expected is None:
+        return family, pooled
+    if family.keeps_posterior and family.prior:
+        return family.conjugate_type.with_expert(family, expected, FAINT), pooled
+    return replace(family, prior=expected), pooled
+
+
+def _is_constant(pooled: Sums, values: Values) -> bool:
+    count, mean, scatter = (pooled[part][0, -1] for part in ("count", "mean", "scatter"))
+    is_flat, response = count > 1 and scatter <= count * (LAST_DIGITS * mean) ** 2, values[:, -1]
+    return bool(is_flat and len(np.unique(response[~np.isnan(response)])) <= 1)
+
+
+def _with_user_priors(blank: NetworkModel, given: Any) -> NetworkModel:
+    graph = blank.graph
+    priors: dict[str, Any] = {}
+    for name, prior in user_priors.by_column(blank.families, given).items():
+        if name not in graph.places:
+            raise unknown("node for a prior called", name, graph.places)
+        representative = graph.names[graph.representatives[graph.places[name]]]
+        if priors.setdefault(representative, prior) != prior:
+            raise SoftcountError(f"{name!r} is tied to {representative!r}, so they take one prior.")
+    return replace(blank, families=user_priors.with_user_priors(blank.families, priors))
+
+
+# An expert's prior
+
+
+def _expert_statistics(graph: Graph, prior: NetworkPrior, memory: int) -> dict[int, Sums]:
+    """Return by representative the statistics that the expert expects of `sample_size` rows."""
+    expert = prior.expert
+    if expert is None:
+        return {}
+    if expert.keeps_posterior:  # it speaks through its mean parameters, as it does from a file
+        expert = NetworkModel.blank(expert.graph).with_entries(keyed(expert.entries()))
+    lacking = {
+        representative
+        for node, representative in enumerate(graph.representatives)
+        if not expert.graph.places.keys() >= set(graph.named(graph.family(node)))
+    }
+    strangers = graph.named(n for n, first in enumerate(graph.representatives) if first in lacking)
+    if len(strangers) == len(graph.nodes):
+        raise SoftcountError(f"The expert's network has none of the nodes {listing(strangers)}.")
+    if strangers:
+        notice(f"The expert lacks {listing(strangers)}, or a parent; these get the weak prior.")
+    inference, blank, result = ExactInference(expert, memory), NetworkModel.blank(graph), {}
+    for node in graph.sharing.keys() - lacking:
+        if node in graph.categories:
+            tables = (_expected_counts(inference, graph, tied) for tied in graph.sharing[node])
+            of_one_row = Sums({"count": reduce(operator.add, tables)})
+        else:
+            entries = _expected_entries(inference, graph, node)
+            of_one_row = blank.family(node).statistics_from(keyed(entries))
+        result[node] = of_one_row * prior.sample_size
+    return result
+
+
+def _expected_counts(inference: ExactInference, graph: Graph, node: int) -> Floats:
+    """Return the expert's joint distribution of a category's family, as (settings, levels)."""
+    expert, columns = inference.model.graph, graph.columns(graph.family(node))
+    nodes = tuple(expert.places[column.name] for column in columns)
+    numeric = expert.named(member for member in nodes if member not in expert.categories)
+    if numeric:
+        raise SoftcountError(f"{listing(numeric)} must be a category in the expert's network too.")
+    joint = inference.joint(expert.empty_rows(1), nodes)[1][0]
+    table = joint.reshape([expert.sizes[member] for member in nodes])
+    places = [
+        [theirs.index.find(level) for level in column.levels]
+        for column, theirs in zip(columns, expert.columns(nodes), strict=True)
+    ]
+    padded = np.pad(table, (0, 1))  # a level that the expert lacks has the place -1
+    return padded[np.ix_(*places)].reshape(-1, graph.sizes[node])
+
+
+def _expected_entries(inference: ExactInference, graph: Graph, node: int) -> list[Entry]:
+    """Return the statistics of any other node that the expert expects of one row."""
+    model, name = inference.model, graph.names[node]
+    expert, row = model.graph, model.graph.empty_rows(1)
+    theirs = expert.places[name]
+    family, parents = model.family(theirs), expert.discrete_parents(theirs)
+    by_state = family.expected_statistics()
+    is_tied = len(graph.sharing[node]) + len(expert.sharing[expert.representatives[theirs]]) > 2
+    if not is_tied:
+        require_same_family(expert, graph, name, "the expert's network")
+    if is_tied or (by_state is None and theirs not in expert.reals):
+        raise SoftcountError(
+            f"An expert is a prior for categories, and for real and count nodes that are not tied; "
+            f"not for {name!r}."
+        )
+    if by_state is None:
+        (group,) = RowGrouper(expert, expert.gaps(row.values), inference.memory, [theirs]).groups()
+        statistics, _ = model.e_step(model.block(group, row, to_count=True))
+        expected = statistics.parts[model.place(theirs)]
+    else:
+        expected = by_state * (inference.joint(row, parents)[1].T if parents else 1.0)
+    return transferred(family.entries(expected.parts), expert, graph)
