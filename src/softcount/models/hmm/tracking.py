@@ -10,11 +10,12 @@ import polars as pl
 from softcount import checks
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
-from softcount.models.hmm.fit import HMMFit, in_sequence
+from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.forecasting import forecast_column, forecast_states
 from softcount.models.hmm.forward_backward import forward, require_possible
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import series_of
+from softcount.tables.encoding import Rows, announce_unseen, encode
 from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.table import Table
@@ -58,13 +59,16 @@ class Tracks:
             is_known=True,
             earlier_times=lambda names: self._times(self._positions_of(names)),
         )
-        sequences, order = in_sequence(fit.encoded(fit.matched(inputs), resources))
+        inputs, order = fit.matched(inputs), inputs.order
         opening = np.full((fit.model.n_states, len(order.names)), np.nan)
         for sequence, position in enumerate(self._positions_of(order.names)):
             if position:
                 opening[:, sequence] = position.log_next
         with resources.threads() as threads:
-            result = forward(fit.model, sequences._replace(opening=opening), threads, keep)
+            values, unseen = encode(inputs.table, fit.groups, threads)
+            announce_unseen(unseen)
+            sequences = inputs.arranged(Rows(values, inputs.weights))._replace(opening=opening)
+            result = forward(fit.model, sequences, threads, keep)
         require_possible(result.scores, sequences)
 
         times = [None] * len(order.names)

@@ -79,7 +79,7 @@ class Recipe(NamedTuple):
         return value
 
 
-class Stored(Parts[Part]):
+class StoredParts(Parts[Part]):
     """Parts that lie elsewhere, each known here by a handle."""
 
     def __init__(self, handles: Sequence[Any]) -> None:
@@ -90,8 +90,8 @@ class Stored(Parts[Part]):
     def __len__(self) -> int:
         return len(self.handles)
 
-    def map(self, change: Callable[..., Result], *each: Iterable[Any]) -> "Stored[Result]":
-        result = cast("Stored[Result]", copy.copy(self))
+    def map(self, change: Callable[..., Result], *each: Iterable[Any]) -> "StoredParts[Result]":
+        result = cast("StoredParts[Result]", copy.copy(self))
         result.recipes = [
             Recipe((*recipe.steps, (change, *arguments)))
             for recipe, *arguments in zip(self.recipes, *each, strict=True)
@@ -106,12 +106,12 @@ class Stored(Parts[Part]):
         return result
 
     @abstractmethod
-    def kept(self) -> "Stored[Part]": ...
+    def kept(self) -> "StoredParts[Part]": ...
 
     @abstractmethod
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
-    ) -> "Stored[Result]":
+    ) -> "StoredParts[Result]":
         """Cut each part into pieces by key, and join each key's, in ascending order of keys."""
 
 

@@ -19,7 +19,7 @@ from functools import cache, partial, reduce
 from typing import Any
 
 from softcount.errors import Notices, SoftcountError, notice
-from softcount.tables.parts.base import Add, Part, Result, Stored, with_notices
+from softcount.tables.parts.base import Add, Part, Result, StoredParts, with_notices
 from softcount.tables.parts.packing import packed, unpacked
 from softcount.threads import SERIAL, spans
 
@@ -152,7 +152,7 @@ def _joined(join: bytes, *pieces: Payload) -> Payload:
     return Payload(pickle.loads(join)([piece.value for piece in pieces]))
 
 
-class OnWorkers(Stored[Part]):
+class OnWorkers(StoredParts[Part]):
     """The handles are futures of `Payload` values."""
 
     def __init__(self, client: Any, futures: Sequence[Any]) -> None:

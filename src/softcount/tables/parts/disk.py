@@ -10,14 +10,14 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from softcount.errors import SoftcountError
-from softcount.tables.parts.base import Add, Part, Result, Stored, in_turn
+from softcount.tables.parts.base import Add, Part, Result, StoredParts, in_turn
 from softcount.tables.parts.packing import packed, unpacked
 from softcount.threads import Threads
 
 ALIGNMENT = 64  # bytes
 
 
-class Region(NamedTuple):
+class Extent(NamedTuple):
     """Where one value lies in the file."""
 
     start: int
@@ -46,27 +46,27 @@ class Cache:
                 f"{error.strerror or error}. Set TMPDIR to a folder with more room."
             ) from error
 
-    def put(self, value: Any) -> Region:
-        region = Region(_rounded_up(self.end, mmap.ALLOCATIONGRANULARITY), [])
-        self.end = region.start
+    def put(self, value: Any) -> Extent:
+        extent = Extent(_rounded_up(self.end, mmap.ALLOCATIONGRANULARITY), [])
+        self.end = extent.start
         with self._writing():
             for buffer in packed(value):
                 if len(buffer):
                     self.end = self.file.seek(_rounded_up(self.end, ALIGNMENT))
-                offset = self.end - region.start
-                region.spans.append(slice(offset, offset + len(buffer)))
+                offset = self.end - extent.start
+                extent.spans.append(slice(offset, offset + len(buffer)))
                 self.end += len(buffer)
                 while len(buffer):  # an unbuffered write may take only some
                     buffer = buffer[self.file.write(buffer) :]
-        return region
+        return extent
 
-    def get(self, region: Region) -> Any:
-        size = region.spans[-1].stop
-        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=region.start)
-        return unpacked([memoryview(mapped)[span] for span in region.spans], self.threads)
+    def get(self, extent: Extent) -> Any:
+        size = extent.spans[-1].stop
+        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=extent.start)
+        return unpacked([memoryview(mapped)[span] for span in extent.spans], self.threads)
 
 
-class OnDisk(Stored[Part]):
+class OnDisk(StoredParts[Part]):
     """`stack` closes the cache, and those of all the parts that are made from these."""
 
     def __init__(self, parts: Iterable[Part], stack: ExitStack, threads: Threads) -> None:
@@ -94,13 +94,13 @@ class OnDisk(Stored[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "OnDisk[Result]":
-        cache, regions = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
+        cache, extents = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
         for pieces in self._visits(cut):
             for key, piece in pieces.items():
-                regions[key].append(cache.put(piece))
+                extents[key].append(cache.put(piece))
         self.release()
         with cache.file:
-            return self._beside(join(list(map(cache.get, regions[key]))) for key in sorted(regions))
+            return self._beside(join(list(map(cache.get, extents[key]))) for key in sorted(extents))
 
     def release(self) -> None:
         self.cache.file.close()

@@ -13,7 +13,7 @@ from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, gathered_notices
 from softcount.tables.digest import sampled, witnesses
 from softcount.tables.inputs import NO_WEIGHT, Inputs, name_of
-from softcount.tables.parts.base import Parts, Stored
+from softcount.tables.parts.base import Parts, StoredParts
 from softcount.tables.parts.pieces import Piece, is_in_parts, pieces_of
 from softcount.tables.parts.sources import as_file
 from softcount.tables.resources import Budget as Budget  # SHIM
@@ -78,7 +78,7 @@ def opened(
         yield _digest_of(parts, n_rows, name_of(labels), timeline)
 
 
-def _with_common_step(timeline: Timeline, pieces: Stored[Piece]) -> Timeline:
+def _with_common_step(timeline: Timeline, pieces: StoredParts[Piece]) -> Timeline:
     """Settle one step of time for all the pieces."""
     if timeline.time is None or timeline.step:
         return timeline

@@ -12,7 +12,7 @@ import polars as pl
 from softcount.arrays import Integers
 from softcount.errors import SoftcountError, listing
 from softcount.tables.inputs import one_column
-from softcount.tables.parts.base import Stored
+from softcount.tables.parts.base import StoredParts
 from softcount.tables.parts.cluster import is_dask
 from softcount.tables.parts.moving import stacked, taken
 from softcount.tables.parts.sources import CELL_BYTES, is_large, is_remote, stored
@@ -58,7 +58,7 @@ def is_in_parts(X: Any, resources: Resources, lengths: Any = None) -> bool:
 @contextmanager
 def pieces_of(
     X: Any, labels: Any, weights: Any, timeline: Timeline | None, resources: Resources
-) -> Iterator[tuple[Stored[Piece], int]]:
+) -> Iterator[tuple[StoredParts[Piece], int]]:
     """Give the pieces that have rows, and the number of rows in all.
 
     A cache on disk or a local cluster lasts until the context ends.
@@ -98,7 +98,9 @@ def _piece(part: tuple[Any, ...], start: int, labels: Any, weights: Any) -> Piec
     return Piece(table, labels, weights)
 
 
-def by_sequence(pieces: Stored[Piece], sequence: str | None, resources: Resources) -> Stored[Piece]:
+def by_sequence(
+    pieces: StoredParts[Piece], sequence: str | None, resources: Resources
+) -> StoredParts[Piece]:
     """Regroup the rows into pieces that hold whole sequences, in the order of their names."""
     sizes = pieces.total(partial(_sequence_sizes, sequence), _added_sizes)
     if sizes.is_empty():

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from softcount.errors import SoftcountError
-from softcount.tables.parts.base import Stored
+from softcount.tables.parts.base import StoredParts
 from softcount.tables.parts.cluster import OnWorkers, connected, is_dask
 from softcount.tables.parts.disk import OnDisk
 from softcount.tables.reading import File
@@ -55,7 +55,7 @@ def frames_of(X: File | pl.LazyFrame, budget: Budget) -> Iterator[Any]:
 
 def stored(
     X: Any, beside: Sequence[Any], budget: Budget, stack: ExitStack, threads: Threads
-) -> tuple[Stored[tuple[Any, ...]], list[int]]:
+) -> tuple[StoredParts[tuple[Any, ...]], list[int]]:
     """Store X in parts, and give their lengths.
 
     Each part is its data, and then for each of `beside` the partition of a Dask collection or None.
