@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from softcount import KernelDensity, NeighborDensity, SoftcountError, SoftcountWarning, load
 from softcount.cli.main import run
+from softcount.models.fit import fit_of
 
 FILES = ROOT / "tests" / "formats" / "model_files"
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
@@ -89,7 +90,7 @@ def test_the_summary_of_many_rows_says_that_it_is_an_estimate(monkeypatch):
     monkeypatch.setattr("softcount.models.density.fit.MOST_PAIRS", 1)
     model = KernelDensity().fit(table(0, 3000))
     assert "estimated from 1,000 rows" in model.summary()
-    assert model._facts()["log_likelihood"] == pytest.approx(model.log_likelihood_, 0.03)
+    assert fit_of(model).facts()["log_likelihood"] == pytest.approx(model.log_likelihood_, 0.03)
     assert model.log_likelihood_ == pytest.approx(model.score_samples(table(0, 3000)).sum())
 
 

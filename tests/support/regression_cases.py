@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose
 
+from softcount.models.fit import fit_of
+
 
 def table(seed=0, n_rows=120, gaps=0.0):
     """Correlated reals `a` and `b`, a category `g`, and the target `y`."""
@@ -32,6 +34,6 @@ def numbers(model):
 def assert_alike(first, second, tolerance=1e-9):
     assert_allclose(numbers(first), numbers(second), tolerance, tolerance)
     assert_allclose(first.log_likelihood_, second.log_likelihood_, tolerance)
-    assert_allclose(first._facts()["bic"], second._facts()["bic"], tolerance)
+    assert_allclose(fit_of(first).facts()["bic"], fit_of(second).facts()["bic"], tolerance)
     if first.estimate == "bayes":
         assert_allclose(first.log_evidence_, second.log_evidence_, tolerance)

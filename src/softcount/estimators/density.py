@@ -16,7 +16,6 @@ from softcount.models.density.fit import DensityFit
 from softcount.models.density.points import Points
 from softcount.models.fit import Record
 from softcount.tables.columns import Column, differing_columns, used
-from softcount.tables.decoding import in_library
 from softcount.tables.inputs import Inputs
 from softcount.tables.resources import Resources
 from softcount.threads import Threads
@@ -156,19 +155,16 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
         return self._fitted.exact_record()
 
     @property
-    def n_parameters_(self) -> int:
-        """The effective number of parameters: the sum of each row's share in its own density."""
-        return self._fitted.n_parameters
-
-    @property
     def n_iter_(self) -> int:
         """It is 0, as nothing is iterated."""
-        return 0 if self.converged_ else 1
+        _ = self._fitted  # which raises before a fit
+        return 0
 
     @property
     def converged_(self) -> bool:
         """It is true of any fitted density."""
-        return self._fitted is not None
+        _ = self._fitted
+        return True
 
     def parameters(self) -> Frame:
         """List the smoothing in a tidy table.
@@ -184,7 +180,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
         >>> KernelDensity(0.5, bounds=(0, None)).fit({"x": [0.2, 1.5]}).parameters().rows()
         [('bandwidth', None, 'x', None, 0.5), ('low', None, 'x', None, 0.0)]
         """
-        return in_library(self._fitted.parameter_table(), self._fitted.library)
+        return self._fitted.frame(self._fitted.parameter_table().to_dict())
 
     # SHIM: everything below goes when analysis/ and report/ ask the fit
 

@@ -22,7 +22,6 @@ from softcount.learning.settings import remaining
 from softcount.learning.trainer import Trained
 from softcount.models.marginals import NEEDS_BAYES
 from softcount.models.regression.fit import RegressionFit
-from softcount.tables.decoding import in_library
 from softcount.types import (
     Estimate,
     Frame,
@@ -443,9 +442,8 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         >>> table["part"].to_list(), table["standard_error"].round(2).to_list()
         (['intercept', 'coefficient', 'sigma'], [1.16, 0.42, 0.47])
         """
-        return in_library(
-            self._fitted.coefficients.table(checks.interval(interval)), self._fitted.library
-        )
+        fit = self._fitted
+        return fit.frame(fit.coefficients.table(checks.interval(interval)).to_dict())
 
     def summary(self) -> Any:  # SHIM
         from softcount.estimators.old_summaries import summarize

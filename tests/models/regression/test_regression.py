@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from softcount import LinearGaussian, SoftcountError, SoftcountWarning
 from softcount.families.priors import NormalInverseGamma
+from softcount.models.fit import fit_of
 
 DEGREES = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Longley": 1, "Filip": 10}
 DEGREES |= {f"Wampler{number}": 5 for number in range(1, 6)}
@@ -34,7 +35,9 @@ def test_nist(name, batches):
     assert_allclose(found[:, 0], certified["value"][:-2], digits)
     assert_allclose(found[:, 1], certified["standard_deviation"][:-2], digits, zero)
     unbiased = model.sigma_ * np.sqrt(len(rows) / (len(rows) - len(found)))
-    assert_allclose([unbiased, model._facts()["r_squared"]], certified["value"][-2:], digits, zero)
+    assert_allclose(
+        [unbiased, fit_of(model).facts()["r_squared"]], certified["value"][-2:], digits, zero
+    )
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -61,7 +64,7 @@ def test_least_squares_with_its_errors_and_intervals(degree, intercept):
     scores = stats.norm.logpdf(y, X @ weights, model.sigma_)
     assert_allclose(model.score_samples(frame), scores, 1e-9)
     assert model.log_likelihood_ == pytest.approx(scores.sum())
-    assert model.bic(frame) == pytest.approx(model._facts()["bic"])
+    assert model.bic(frame) == pytest.approx(fit_of(model).facts()["bic"])
     assert model.score(frame) == pytest.approx(1 - scatter / len(y) / y.var())
 
 
