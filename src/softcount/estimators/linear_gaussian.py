@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Self, overload
 
 from sklearn.base import RegressorMixin
@@ -15,7 +14,7 @@ from softcount.estimators.base import Estimator, Unrecorded, with_statistics
 from softcount.families.priors import NormalInverseGamma
 from softcount.formats.document import Document, to_document
 from softcount.formats.regression_keywords import KEYWORDS, specified_regression
-from softcount.learning.checkpoints import watch_for
+from softcount.learning.checkpoints import Watch, watch_for
 from softcount.learning.progress import Report
 from softcount.learning.regression.trainer import RegressionTrainer, read_first
 from softcount.learning.settings import remaining
@@ -181,9 +180,14 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
             tol=self.tol,
             random_state=self.random_state,
             resources=self._resources(),
-            watch=partial(watch_for, type(self).__name__, self.get_params(deep=False)),
+            watch=self._watch,
             report=report,
         )
+
+    def _watch(self, start: object) -> Watch:
+        if self.checkpoint is None:  # listing the arguments would show in a small fit's time
+            return Watch()
+        return watch_for(type(self).__name__, self.get_params(deep=False), start)
 
     def _keep(self, trained: Trained[RegressionFit]) -> Self:
         self._state = trained.fit
