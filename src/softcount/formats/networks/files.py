@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ def _contents(path: PathLike) -> bytes:
             check_size(stream.seek(MOST["bytes of text"] + 1), "bytes of text")
             stream.seek(0)
         data = bytearray()
-        while piece := stream.read(2**20):
+        for piece in iter(partial(stream.read, 2**20), b""):
             data += piece
             check_size(len(data), "bytes of text")  # a pipe has no size until it is read
     return bytes(data)
@@ -127,8 +128,8 @@ def write(path: PathLike, nodes: Sequence[Node]) -> None:
         check_arcs({node.name: node.parents for node in nodes})
         if writer.holds_tables:
             _check_tables(nodes, writer.title)
-        written, remarks = respelled(nodes, writer.title, writer.names, writer.states)
-        data = "".join(f"{line}\n" for line in writer.write(written)).encode()
+        spelled, remarks = respelled(nodes, writer.title, writer.names, writer.states)
+        data = "".join(f"{line}\n" for line in writer.write(spelled)).encode()
         check_size(len(data), "bytes of text")
     except SoftcountError as error:
         raise SoftcountError(f"Cannot write {path}. {error}") from error

@@ -62,7 +62,7 @@ def respelled(
         return result
 
     names = spell([node.name for node in nodes], for_names)
-    written = [
+    spelled = [
         Node(
             names[node.name],
             tuple(spell(node.states, for_states).values()),
@@ -77,7 +77,7 @@ def respelled(
         remarks.append(f"{title} cannot spell {listing(olds)}; the file has {listing(news)}.")
     if awkward:
         remarks.append(f"Some programs that read {title} do not accept {listing(awkward)}.")
-    return written, remarks
+    return spelled, remarks
 
 
 def row_texts(table: Floats, separator: str = " ") -> list[str]:

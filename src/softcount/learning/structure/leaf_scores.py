@@ -45,7 +45,7 @@ class LeafScores:
         self.is_density = not rows.columns[node].is_count
         values, self.codes = np.unique(rows.cells[node], return_inverse=True)
         self.values = read_only(values[:, None])
-        self.margin = np.bincount(self.codes, rows.weights)
+        self.margin = np.asarray(np.bincount(self.codes, rows.weights), np.float64)
         (family,) = families_for([rows.columns[node]], 1, "diag")
         self.block = family.prepare(self.values)
         with np.errstate(all="ignore"):
@@ -113,7 +113,7 @@ class LeafScores:
             keys, n_settings = self.rows.settings(parents)
             places = keys.astype(np.intp)
             return {
-                part: np.array([np.bincount(places, slot, n_settings) for slot in slots]).T
+                part: np.array([np.bincount(places, slot, n_settings) for slot in slots], float).T
                 for part, slots in by_row.items()
             }
 

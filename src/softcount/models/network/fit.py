@@ -1,6 +1,5 @@
 """A fitted network reads tables, and answers questions in the user's labels."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,25 +12,25 @@ from numpy.typing import NDArray
 
 from softcount import checks
 from softcount.arrays import Flags, Floats, Values
-from softcount.errors import SoftcountError, counted, listing, notice, unknown
+from softcount.errors import SoftcountError, counted, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry, keyed
 from softcount.models.fit import AnyInputs, Completion, ProductFit, prediction_columns
+from softcount.models.network.encoding import as_stored, encode_nodes, node_columns
 from softcount.models.network.entries import all_entries, for_representatives, node_entries
-from softcount.models.network.graph import CATEGORIES, REALS, Graph
+from softcount.models.network.graph import REALS, Graph
 from softcount.models.network.inference import ExactInference, Filled
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.queries import Case, encode_findings
+from softcount.models.network.queries import Case
 from softcount.models.network.triangulation import Scope
-from softcount.tables.columns import Column, Label, used
+from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import decode, label_array
-from softcount.tables.encoding import Rows, Unseen, encode, stack
+from softcount.tables.encoding import Rows, Unseen, stack
 from softcount.tables.findings import findings_in, name_for
 from softcount.tables.inputs import Encoded, Inputs
 from softcount.tables.parts.methods import by_parts
 from softcount.tables.resources import WHOLE_MACHINE, Resources
-from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.threads import Threads
 from softcount.types import ColumnKey, Findings, TableLike
@@ -180,66 +179,15 @@ class NetworkFit(ProductFit):
     # Rows in
 
     def matched(self, inputs: AnyInputs) -> AnyInputs:
-        """Keep the columns that are nodes. A node without a column is missing in every row."""
-        table = dense(inputs.table).named_like(column.name for column in self.columns)
-        if table.library is None or not self.named:
-            table = match(table, self.columns, self.named, self.model_name)
-        nodes = [column.name for column in used(self.columns)]
-        self._check_absent(table, nodes)
-        places = {name: table.places[name] for name in nodes if name in table.places}
-        return replace(inputs, table=table.with_places(places))
-
-    def _check_absent(self, table: Table, nodes: Sequence[str]) -> None:
-        """A misspelt column must not pass for a node that is missing."""
-        absent = {name.casefold(): name for name in nodes if name not in table.places}
-        expected = {*self.graph.names, *(column.name for column in self.columns)}
-        strangers = [name for name in table.places if name not in expected] if absent else []
-        for name in strangers:
-            near = difflib.get_close_matches(name.strip().casefold(), absent, 1, 0.85)
-            if near:
-                raise SoftcountError(
-                    f"There is no node {name!r}. Did you mean {absent[near[0]]!r}? If not, drop "
-                    "the column, or add the node's with empty cells."
-                )
-        if len(absent) == len(nodes) and table.places and not table.places.keys() & expected:
-            raise SoftcountError(f"The table has none of the nodes {listing(nodes)}.")
-        if strangers:
-            notice(
-                f"The nodes {listing(absent.values())} have no column, and count as empty. The "
-                f"columns {listing(strangers)} are not nodes."
-            )
+        return replace(
+            inputs, table=node_columns(inputs.table, self.graph, self.columns, self.named)
+        )
 
     def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:
-        """Encode the nodes that have columns. Any labels are the states of the hidden node."""
-        graph, table = self.graph, inputs.table
-        observable = table.places.keys() - self.hidden_columns
-        groups = [[node for node in group if node.name in observable] for group in graph.groups]
-        encoded, unseen = encode(table, groups, threads)
-        values = graph.blank(table.n_rows)
-        for at, (columns, cells) in enumerate(zip(groups, encoded, strict=True)):
-            if columns and len(columns) == len(graph.groups[at]):
-                values[at] = cells
-            elif columns:
-                places = [graph.location(graph.places[column.name])[1] for column in columns]
-                values[at][:, places] = cells
-        if inputs.labels is not None:
-            self._add_labels(inputs, values[CATEGORIES])
-        return Rows(tuple(values), inputs.weights), unseen
+        return encode_nodes(self.graph, inputs, threads)
 
-    def _add_labels(self, inputs: Inputs, codes: Values) -> None:
-        if len(self.graph.hidden) != 1:
-            raise SoftcountError(
-                "labels are for a network with one hidden node. Put other known values in the "
-                "node's own column, with gaps."
-            )
-        (node,) = self.graph.hidden
-        labels, strangers = inputs.label_codes(self.graph.nodes[node].levels)
-        if strangers or labels is None:
-            raise SoftcountError(
-                f"The labels {listing(sorted(strangers, key=str))} are not states of "
-                f"{self.graph.names[node]!r}. List its states in hidden=."
-            )
-        codes[:, node] = labels + 1
+    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
+        return as_stored(decode(column, values), table, column.name)
 
     # Answers for each row. One that is impossible is answered as if it were empty.
 
@@ -338,34 +286,13 @@ class NetworkFit(ProductFit):
         sources[impossible] = len(rows) + np.arange(len(impossible))
         return [stack(pair)[sources] for pair in zip(values, substitutes, strict=True)]
 
-    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
-        """A file's states are text, such as 'TRUE' or '2', which the table may hold as values."""
-        cells = decode(column, values)
-        if cells.dtype != pl.String:
-            return cells
-        stored = table.labels(column.name).values
-        if stored.dtype == pl.Boolean:
-            truths = {"true": True, "false": False, "1": True, "0": False}
-            lower = cells.str.to_lowercase()
-            parsed = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
-        elif stored.dtype.is_numeric() and len(stored):
-            parsed = cells.cast(pl.Int64, strict=False)
-            if parsed.has_nulls():
-                parsed = cells.cast(pl.Float64, strict=False)
-        else:
-            return cells
-        return cells if parsed.has_nulls() else parsed
-
     # Answers for one case
-
-    def _by_node(self, given: Findings | None) -> dict[int, Any]:
-        findings = findings_in(given, self.variable_name)
-        return {self.graph.places[name]: value for name, value in findings.items()}
 
     @contextmanager
     def _case(self, given: Findings | None, resources: Resources) -> Iterator[Case]:
         with self._inference(resources) as inference:
-            yield Case(inference, self._by_node(given))
+            findings = findings_in(given, self.variable_name)
+            yield Case(inference, {self.graph.places[name]: x for name, x in findings.items()})
 
     def _answers(
         self, case: Case, questions: list[Scope], sampling: Sampling | None
@@ -375,9 +302,6 @@ class NetworkFit(ProductFit):
         most = min(MOST_SAMPLES, case.inference.memory // (16 * len(self.graph.nodes)))
         count = checks.whole("n_samples", sampling.n_samples, 2, max(most, 100_000))
         return case.sampled(questions, count, sampling.random)
-
-    def evidence(self, findings: Findings) -> Rows:
-        return encode_findings(self.graph, self._by_node(findings))
 
     def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
         return self.query(target, findings, resources=resources)
@@ -428,12 +352,6 @@ class NetworkFit(ProductFit):
             scores, values = case.inference.draw(case.row(), random, count)
             case.require_possible(scores[0])
         return Rows(tuple(values), np.broadcast_to(1.0, count))
-
-
-def dense(table: Table) -> Table:
-    if table.is_sparse:
-        raise SoftcountError("A network takes a dense table, not a sparse matrix.")
-    return table
 
 
 def _impossible_rows(scores: Floats) -> NDArray[np.intp]:

@@ -225,8 +225,8 @@ class Graph:
     def settings_in(self, codes: Integers, nodes: Sequence[int]) -> Integers:
         """Return each row's setting of these categories, which it must observe."""
         result = np.zeros(len(codes), np.intp)
-        for node, stride in self.strides(nodes).items():
-            result += (codes[:, node] - np.intp(1)) * stride
+        for node, step in self.strides(nodes).items():
+            result += (codes[:, node] - np.intp(1)) * step
         return result
 
     # Where each node's parameters lie. Tied nodes have the same places.

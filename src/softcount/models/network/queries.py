@@ -7,38 +7,19 @@ from typing import Any
 import numpy as np
 
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, listing, unknown
+from softcount.errors import SoftcountError, listing
 from softcount.families.distribution import Distribution
-from softcount.models.network.graph import CATEGORIES, Graph, unweighted_rows
+from softcount.models.network.encoding import encode_findings
+from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.sampling import LikelihoodWeighting
 from softcount.models.network.triangulation import Scope
-from softcount.tables.columns import as_label
 from softcount.tables.decoding import decode
-from softcount.tables.encoding import Rows, encode
-from softcount.tables.findings import QueryRow, together
-from softcount.threads import SERIAL, spans
+from softcount.tables.encoding import Rows
+from softcount.tables.findings import together
+from softcount.threads import spans
 
 MOST_JOINT = 1_000_000  # settings in the answer to one query
-
-
-def encode_findings(graph: Graph, findings: Mapping[int, Any]) -> Rows:
-    """Encode findings by node as one row. An unknown level is an error, not a gap."""
-    values = graph.blank(1)
-    for node, value in findings.items():
-        column, (group, place) = graph.nodes[node], graph.location(node)
-        if group == CATEGORIES:
-            level = column.index.find(as_label(value))
-            if level < 0:
-                raise unknown(f"level of {column.name!r} called", value, column.levels)
-            values[group][0, place] = level + 1
-            continue
-        (cell,), _ = encode(QueryRow({column.name: [value]}), [[column]], SERIAL)
-        if column.is_text:
-            values[group] = cell
-        else:
-            values[group][0, place] = cell[0, 0]
-    return unweighted_rows(values)
 
 
 @dataclass(frozen=True)
