@@ -71,7 +71,7 @@ def test_queries(command):
     joint = TRUTH.joint({"c3": 1}, ["c0", "c1", "c2"])
     assert_allclose(list(answer("c0")["probabilities"].values()), joint.sum(axis=(1, 2)))
     assert answer("c0 c2")["probabilities"]["1, 0"] == pytest.approx(joint[1, :, 0].sum())
-    assert [own["target"] for own in answer("")] == ["c0", "c1", "c2"]
+    assert [item["target"] for item in answer("")] == ["c0", "c1", "c2"]
     assert joint[tuple(map(int, answer("--most-probable").values()))] == joint.max()
     rough = answer("c0 --method sampling --samples 5000")
     assert abs(rough["probabilities"]["0"] - joint[0].sum()) < 4 * rough["standard_error"]["0"]

@@ -18,7 +18,7 @@ ROWS = pl.DataFrame({"a": list("xxxxyy"), "b": list("ppqqpp")})
 QUIET = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
 
-def chances(network, node):
+def probabilities_of(network, node):
     return network.table(node)["probability"].to_numpy()
 
 
@@ -34,7 +34,7 @@ def test_example_of_two_bags(example):
     for model, bag in (found["network"], "bag"), (found["mixture"], "group"):
         assert model.query(bag)[0] == pytest.approx(0.6124, abs=5e-5)
         learned = [
-            [model.query(name, {bag: state})[own[0]] for name, own in found["LEVELS"].items()]
+            [model.query(name, {bag: state})[levels[0]] for name, levels in found["LEVELS"].items()]
             for state in (0, 1)
         ]
         assert_allclose(learned, [[0.6684, 0.6483, 0.6558], [0.3887, 0.3817, 0.3827]], atol=5e-5)
@@ -49,7 +49,7 @@ def test_example_of_tied_reviewers(example):
     assert_allclose(found["comedy"], [0.6923, 0.5], atol=5e-5)
     assert network.query("genre")["comedy"] == pytest.approx(0.5962, abs=5e-5)
     for reviewer in "first", "second":
-        assert_allclose(chances(network, reviewer)[[1, 3]], [0.7903, 0.6905], atol=5e-5)
+        assert_allclose(probabilities_of(network, reviewer)[[1, 3]], [0.7903, 0.6905], atol=5e-5)
     assert network.n_parameters_ == 3
 
 
@@ -108,8 +108,8 @@ def test_an_expert_with_a_posterior_speaks_through_its_means(estimate, tmp_path)
     rows, settings = truth.network().sample(60), {"columns": truth.kinds}
     expert = BayesNet(truth.structure, estimate="bayes", **settings).fit(rows[::2])
     one, other = (
-        BayesNet(truth.structure, estimate=estimate, prior=Expert(own, 5), **settings).fit(rows)
-        for own in (expert, Truth.of(expert, truth.parents).network())
+        BayesNet(truth.structure, estimate=estimate, prior=Expert(network, 5), **settings).fit(rows)
+        for network in (expert, Truth.of(expert, truth.parents).network())
     )
     assert_same(one, other)
     one.save(tmp_path / "network.json")
@@ -121,7 +121,7 @@ def test_declared_states_and_settings_never_seen():
         network = BayesNet("a -> b", states={"a": ["z", "y", "x"]}, estimate="ml").fit(ROWS)
     assert network.states_["a"] == ["z", "y", "x"]
     assert network.unseen_ == {"b": [{"a": "z"}]}
-    assert_allclose(chances(network, "b"), [0.5, 0.5, 1, 0, 0.5, 0.5])
+    assert_allclose(probabilities_of(network, "b"), [0.5, 0.5, 1, 0, 0.5, 0.5])
     assert network.table("b")["rows"].to_list() == [0, 0, 2, 2, 4, 4]
 
 
@@ -143,7 +143,7 @@ def test_starts_find_the_published_latent_classes(reference, seed):
     network = BayesNet(arcs, hidden={"class": 3}, estimate="ml", random_state=seed).fit(table)
     assert network.log_likelihood_ == pytest.approx(-293.705, abs=1e-3)
     assert network.bic(table) == pytest.approx(697.1357, abs=2e-3)
-    assert (np.diff(chances(network, "class")) < 0).all()
+    assert (np.diff(probabilities_of(network, "class")) < 0).all()
 
 
 def test_gaussian_networks_reach_the_published_fits(reference):
@@ -222,7 +222,7 @@ def test_starts_leave_no_noise_in_a_table_that_no_row_informs():
     rows = ROWS.with_columns(c=None)
     for arcs, hidden in ("a -> b, c", None), ("h -> a, b; a -> c", {"h": 2}):
         network = BayesNet(arcs, hidden=hidden, states={"c": [0, 1]}, estimate="ml", n_init=2)
-        assert_allclose(chances(network.fit(rows), "c"), 0.5)
+        assert_allclose(probabilities_of(network.fit(rows), "c"), 0.5)
 
 
 def test_overlapping_ties_share_their_levels_along_a_long_chain():
@@ -230,7 +230,7 @@ def test_overlapping_ties_share_their_levels_along_a_long_chain():
     rows = {name: ["pq"[at % 2], "r"] for at, name in enumerate(names)}
     ties = list(itertools.pairwise(names[:0:-1]))
     network = BayesNet(list(itertools.pairwise(names)), tied=ties, estimate="ml").fit(rows)
-    assert_allclose(chances(network, "n7"), [0, 1, 0, 1, 0, 0, 0, 0, 1])
+    assert_allclose(probabilities_of(network, "n7"), [0, 1, 0, 1, 0, 0, 0, 0, 1])
     assert network.table("n7")["rows"][::3].to_list() == [50, 49, 99]
 
 

@@ -28,10 +28,14 @@ class Truth:
         random, truth = np.random.default_rng(seed), cls({}, {}, {}, {}, {}, {})
         for kind, count in ("c", categories), ("r", reals), ("p", counts):
             for name in (f"{kind}{place}" for place in range(count)):
-                allowed = [own for own in truth.parents if own[0] in ("c", kind) and own[0] != "p"]
-                chosen = [own for own in allowed if random.random() < density]
-                truth.parents[name] = [str(own) for own in random.permutation(chosen)[:3]]
-                shape = tuple(truth.size(own) for own in truth.discrete_parents(name))
+                allowed = [
+                    parent
+                    for parent in truth.parents
+                    if parent[0] in ("c", kind) and parent[0] != "p"
+                ]
+                chosen = [parent for parent in allowed if random.random() < density]
+                truth.parents[name] = [str(parent) for parent in random.permutation(chosen)[:3]]
+                shape = tuple(truth.size(parent) for parent in truth.discrete_parents(name))
                 if kind == "c":
                     table = random.dirichlet(np.ones(random.integers(2, 4)), shape)
                     table *= (random.random(table.shape) >= zeros) | (
@@ -43,8 +47,10 @@ class Truth:
                 else:
                     truth.intercepts[name] = 2 * random.normal(size=shape)
                     truth.variances[name] = random.uniform(0.3, 2, shape)
-                    inputs = [own for own in truth.parents[name] if own[0] == "r"]
-                    truth.coefficients[name] = {own: random.normal(size=shape) for own in inputs}
+                    inputs = [parent for parent in truth.parents[name] if parent[0] == "r"]
+                    truth.coefficients[name] = {
+                        parent: random.normal(size=shape) for parent in inputs
+                    }
         return truth
 
     @classmethod
@@ -52,32 +58,34 @@ class Truth:
         """The numbers of a fitted network whose levels are 0, 1, 2…"""
         truth = cls(parents, {}, {}, {}, {}, {})
         for name in parents:
-            switches, table = truth.discrete_parents(name), network.table(name)
-            axes = [*switches, *[name] * (name[0] == "c")]
+            categories, table = truth.discrete_parents(name), network.table(name)
+            axes = [*categories, name] if name[0] == "c" else categories
             table, shape = (
                 table.sort(axes) if axes else table,
-                [table[own].n_unique() for own in axes],
+                [table[column].n_unique() for column in axes],
             )
-            arrays = {own: table[own].to_numpy().reshape(shape) for own in table.columns}
+            arrays = {column: table[column].to_numpy().reshape(shape) for column in table.columns}
             for keyword, part in KEYWORDS.items():
                 if part in arrays:
                     getattr(truth, keyword)[name] = arrays[part]
             if name[0] == "r":
-                inputs = [own for own in parents[name] if own[0] == "r"]
-                truth.coefficients[name] = {own: arrays[f"coefficient_{own}"] for own in inputs}
+                inputs = [parent for parent in parents[name] if parent[0] == "r"]
+                truth.coefficients[name] = {
+                    parent: arrays[f"coefficient_{parent}"] for parent in inputs
+                }
         return truth
 
     def size(self, name):
         return self.probabilities[name].shape[-1]
 
     def discrete_parents(self, name):
-        return [own for own in self.parents[name] if own[0] == "c"]
+        return [parent for parent in self.parents[name] if parent[0] == "c"]
 
     @property
     def structure(self):
         return [
             *self.parents,
-            *((own, name) for name in self.parents for own in self.parents[name]),
+            *((parent, name) for name in self.parents for parent in self.parents[name]),
         ]
 
     @property
@@ -91,25 +99,32 @@ class Truth:
         return BayesNet.from_parameters(structure=self.structure, **keywords, **settings)
 
     def numbers(self):
-        arrays = [own[name] for own in map(self.__getattribute__, KEYWORDS) for name in sorted(own)]
+        arrays = [
+            by_node[name]
+            for by_node in map(self.__getattribute__, KEYWORDS)
+            for name in sorted(by_node)
+        ]
         slopes = self.coefficients
-        arrays += [slopes[name][own] for name in sorted(slopes) for own in sorted(slopes[name])]
+        arrays += [
+            slopes[name][parent] for name in sorted(slopes) for parent in sorted(slopes[name])
+        ]
         return np.concatenate([np.ravel(array) for array in arrays])
 
     def setting(self, name, world):
-        return tuple(world[own] for own in self.discrete_parents(name))
+        return tuple(world[parent] for parent in self.discrete_parents(name))
 
     def gaussian(self, world):
         """The dense joint of the real nodes."""
-        if not (names := list(self.intercepts)):
+        names = list(self.intercepts)
+        if not names:
             return np.empty(0), np.empty((0, 0))
         slopes, means, variances = np.eye(len(names)), [], []
         for row, name in enumerate(names):
             at = self.setting(name, world)
             means.append(self.intercepts[name][at])
             variances.append(self.variances[name][at])
-            for parent, own in self.coefficients[name].items():
-                slopes[row, names.index(parent)] = -own[at]
+            for parent, slope in self.coefficients[name].items():
+                slopes[row, names.index(parent)] = -slope[at]
         spread = np.linalg.inv(slopes)
         return spread @ means, spread * variances @ spread.T
 
@@ -118,25 +133,26 @@ class Truth:
         row = {name: value for name, value in row.items() if value is not None}
         levels = [[row[c]] if c in row else range(self.size(c)) for c in self.probabilities]
         values = np.array([row.get(name, np.nan) for name in self.intercepts])
-        shown, result = ~np.isnan(values), []
+        observed, result = ~np.isnan(values), []
         for codes in itertools.product(*levels):
             world = dict(zip(self.probabilities, codes, strict=True))
-            chances = [
-                own[(*self.setting(c, world), world[c])] for c, own in self.probabilities.items()
+            factors = [
+                table[(*self.setting(c, world), world[c])]
+                for c, table in self.probabilities.items()
             ]
             with np.errstate(divide="ignore"):
-                total = np.log(chances).sum()
+                total = np.log(factors).sum()
             for name in self.rates.keys() & row.keys():
                 rate = self.rates[name][self.setting(name, world)]
                 total += row[name] * math.log(rate) - rate - math.lgamma(row[name] + 1)
             mean, matrix = self.gaussian(world)
-            if shown.any():
-                own, miss = matrix[np.ix_(shown, shown)], (values - mean)[shown]
+            if observed.any():
+                block, miss = matrix[np.ix_(observed, observed)], (values - mean)[observed]
                 total -= 0.5 * (
-                    np.linalg.slogdet(2 * np.pi * own)[1] + miss @ np.linalg.solve(own, miss)
+                    np.linalg.slogdet(2 * np.pi * block)[1] + miss @ np.linalg.solve(block, miss)
                 )
-                gain = matrix[:, shown] @ np.linalg.inv(own)
-                mean, matrix = mean + gain @ miss, matrix - gain @ matrix[shown]
+                gain = matrix[:, observed] @ np.linalg.inv(block)
+                mean, matrix = mean + gain @ miss, matrix - gain @ matrix[observed]
             result.append((world, total, mean, matrix))
         return result
 
@@ -150,57 +166,63 @@ class Truth:
 
     def joint(self, row, names):
         table = np.zeros([self.size(name) for name in names])
-        for world, chance, _, _ in self.posterior(row):
-            table[tuple(world[name] for name in names)] += chance
+        for world, probability, _, _ in self.posterior(row):
+            table[tuple(world[name] for name in names)] += probability
         return table
 
     def moments(self, row, name):
         """The mean and variance of a numeric node."""
         parts = []
-        for world, chance, mean, matrix in self.posterior(row):
+        for world, probability, mean, matrix in self.posterior(row):
             if name in self.rates:
-                parts.append((chance, *[self.rates[name][self.setting(name, world)]] * 2))
+                parts.append((probability, *[self.rates[name][self.setting(name, world)]] * 2))
             else:
                 at = list(self.intercepts).index(name)
-                parts.append((chance, mean[at], matrix[at, at]))
-        chances, means, variances = np.transpose(parts)
-        return chances @ means, chances @ (variances + (means - chances @ means) ** 2)
+                parts.append((probability, mean[at], matrix[at, at]))
+        factors, means, variances = np.transpose(parts)
+        return factors @ means, factors @ (variances + (means - factors @ means) ** 2)
 
     def step(self, table, weights):
         """One textbook step of maximum-likelihood EM."""
         names, size = list(self.intercepts), len(self.intercepts) + 1
-        counts = {name: np.zeros_like(own) for name, own in self.probabilities.items()}
-        events = {name: np.zeros((*own.shape, 2)) for name, own in self.rates.items()}
-        squares = {name: np.zeros((*own.shape, size, size)) for name, own in self.variances.items()}
+        counts = {name: np.zeros_like(table) for name, table in self.probabilities.items()}
+        events = {name: np.zeros((*values.shape, 2)) for name, values in self.rates.items()}
+        squares = {
+            name: np.zeros((*values.shape, size, size)) for name, values in self.variances.items()
+        }
         for row, weight in zip(table.to_dicts(), weights, strict=True):
-            for world, chance, mean, matrix in (
+            for world, probability, mean, matrix in (
                 self.posterior(row) if set(row.values()) != {None} else ()
             ):
                 point = np.append(mean, 1.0)
                 for name in counts:
-                    counts[name][(*self.setting(name, world), world[name])] += weight * chance
+                    counts[name][(*self.setting(name, world), world[name])] += weight * probability
                 for name in (name for name in events if row[name] is not None):
                     events[name][self.setting(name, world)] += (
-                        weight * chance * np.array([row[name], 1])
+                        weight * probability * np.array([row[name], 1])
                     )
                 outer = np.outer(point, point)
                 outer[:-1, :-1] += matrix
                 for name in squares:
-                    squares[name][self.setting(name, world)] += weight * chance * outer
+                    squares[name][self.setting(name, world)] += weight * probability * outer
         result = Truth(self.parents, {}, {}, {}, {}, {})
         result.probabilities = {
-            name: own / own.sum(-1, keepdims=True) for name, own in counts.items()
+            name: table / table.sum(-1, keepdims=True) for name, table in counts.items()
         }
-        result.rates = {name: own[..., 0] / own[..., 1] for name, own in events.items()}
-        for name, own in squares.items():
+        result.rates = {name: sums[..., 0] / sums[..., 1] for name, sums in events.items()}
+        for name, products in squares.items():
             inputs, at = [*map(names.index, self.coefficients[name]), -1], names.index(name)
-            pulls = own[..., inputs, at]
-            line = np.linalg.solve(own[..., inputs, :][..., inputs], pulls[..., None])[..., 0]
-            result.intercepts[name] = line[..., -1]
+            pulls = products[..., inputs, at]
+            fitted = np.linalg.solve(products[..., inputs, :][..., inputs], pulls[..., None])[
+                ..., 0
+            ]
+            result.intercepts[name] = fitted[..., -1]
             result.coefficients[name] = dict(
-                zip(self.coefficients[name], np.moveaxis(line, -1, 0), strict=False)
+                zip(self.coefficients[name], np.moveaxis(fitted, -1, 0), strict=False)
             )
-            result.variances[name] = (own[..., at, at] - (line * pulls).sum(-1)) / own[..., -1, -1]
+            result.variances[name] = (products[..., at, at] - (fitted * pulls).sum(-1)) / products[
+                ..., -1, -1
+            ]
         return result
 
 
@@ -215,5 +237,6 @@ KEYWORDS = {
 def with_gaps(table, share, seed=0):
     random = np.random.default_rng(seed)
     return pl.DataFrame(
-        own.clone().scatter(np.flatnonzero(random.random(len(own)) < share), None) for own in table
+        column.clone().scatter(np.flatnonzero(random.random(len(column)) < share), None)
+        for column in table
     )

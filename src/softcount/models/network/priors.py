@@ -288,8 +288,8 @@ def _expected_entries(inference: ExactInference, graph: Graph, node: int) -> lis
         require_same_family(expert, graph, name, "the expert's network")
     if is_tied or (by_state is None and theirs not in expert.reals):
         raise SoftcountError(
-            f"An expert is a prior for categories, and for real and count nodes that are not tied; "
-            f"not for {name!r}."
+            "An expert is a prior for categories, and for numeric nodes that are not tied and "
+            f"whose family has expected_statistics; not for {name!r}."
         )
     if by_state is None:
         (group,) = RowGrouper(expert, expert.gaps(row.values), inference.memory, [theirs]).groups()

@@ -52,7 +52,7 @@ def test_marginals_and_joint_queries(case):
 def test_most_probable(case):
     truth, network, table = case
     for row in table[:5].to_dicts():
-        world = max(truth.posterior(row), key=lambda own: own[1])[0]
+        world = max(truth.posterior(row), key=lambda entry: entry[1])[0]
         expected = {name: world.get(name) for name in row if row[name] is None}
         for name in expected.keys() - world.keys():
             mean = truth.moments(row | world, name)[0]
@@ -140,18 +140,18 @@ def test_sampling_is_within_its_standard_error_and_that_error_is_right():
         assert 0.7 < np.std(scores) < 1.4
 
 
-def star(chances):
+def star(probabilities):
     """A root with one binary child for each pair P(child = 1 | root)."""
-    tables = {f"f{at}": [[1 - a, a], [1 - b, b]] for at, (a, b) in enumerate(chances)}
+    tables = {f"f{at}": [[1 - a, a], [1 - b, b]] for at, (a, b) in enumerate(probabilities)}
     structure = [("root", name) for name in tables]
     return BayesNet.from_parameters(structure, probabilities=tables | {"root": [0.5, 0.5]})
 
 
 def test_hundreds_of_findings_that_pull_both_ways_do_not_underflow():
-    chances = np.array([(0.9, 1e-3)] * 400 + [(1e-3, 0.9)] * 400 + [(0.2, 0.6)])
-    network, given = star(chances), {f"f{at}": 1 for at in range(len(chances))}
+    probabilities = np.array([(0.9, 1e-3)] * 400 + [(1e-3, 0.9)] * 400 + [(0.2, 0.6)])
+    network, given = star(probabilities), {f"f{at}": 1 for at in range(len(probabilities))}
     assert network.query("root", given)[1] == pytest.approx(0.75, rel=1e-9)
-    expected = logsumexp(np.log(chances).sum(axis=0)) + np.log(0.5)
+    expected = logsumexp(np.log(probabilities).sum(axis=0)) + np.log(0.5)
     assert network.log_probability(given) == pytest.approx(expected, rel=1e-12)
     assert network.most_probable(given) == {"root": 1}
     rows = pl.DataFrame([given, dict.fromkeys(given)] * 20)
@@ -234,9 +234,9 @@ def grid(size):
     }
     random = np.random.default_rng(0)
     return BayesNet.from_parameters(
-        [*parents, *((own, name) for name in parents for own in parents[name])],
+        [*parents, *((parent, name) for name in parents for parent in parents[name])],
         probabilities={
-            name: random.dirichlet([2, 2], [2] * len(own)) for name, own in parents.items()
+            name: random.dirichlet([2, 2], [2] * len(nodes)) for name, nodes in parents.items()
         },
     )
 
