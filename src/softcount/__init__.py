@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from softcount.estimators.mixture import Mixture
     from softcount.estimators.naive_bayes import NaiveBayes
     from softcount.estimators.neighbor_density import NeighborDensity
+    from softcount.estimators.selection import capacity_curve, evaluate, learning_curve, select
     from softcount.families.distribution import Distribution
     from softcount.families.priors import (
         Beta,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         NormalInverseWishart,
     )
     from softcount.models.network.priors import BDeu, Expert
-    from softcount.report.results import capacity_curve, evaluate, learning_curve, select
     from softcount.tables.reading import read
 
 __version__ = "0.1.0"
@@ -75,13 +75,13 @@ _HOMES = {
     "NeighborDensity": "softcount.estimators.neighbor_density",
     "NormalInverseGamma": "softcount.families.priors",
     "NormalInverseWishart": "softcount.families.priors",
-    "capacity_curve": "softcount.report.results",
-    "evaluate": "softcount.report.results",
+    "capacity_curve": "softcount.estimators.selection",
+    "evaluate": "softcount.estimators.selection",
     "gradient_descent": "softcount.estimators.descent",
-    "learning_curve": "softcount.report.results",
+    "learning_curve": "softcount.estimators.selection",
     "load": "softcount.estimators.loading",
     "read": "softcount.tables.reading",
-    "select": "softcount.report.results",
+    "select": "softcount.estimators.selection",
 }
 
 

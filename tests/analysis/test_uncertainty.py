@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from softcount import HMM, BayesNet, Mixture, NaiveBayes, SoftcountError, SoftcountWarning, load
-from softcount.estimators.refitting import sample_of
+from softcount.analysis.replicates import training_sample
 from softcount.learning import stacks
+from softcount.models.fit import fit_of
 
 CLASSES = Mixture.from_parameters(
     weights=[0.6, 0.4], probabilities={name: [[0.85, 0.15], [0.2, 0.8]] for name in "abcd"}
@@ -130,7 +131,7 @@ def test_swapped_states_are_matched_back():
         # The shares are two numbers, and each item is two states × two levels.
         swapped = np.append(values[1::-1], values[2:].reshape(4, 2, 2)[:, ::-1])
         other = make.from_parameters(model.parameters().with_columns(value=swapped))
-        (entries,) = sample_of(model, table).entries(other._fitted.model)
+        (entries,) = training_sample(model, table).matched_entries(fit_of(other).model)
         assert_allclose(np.concatenate([entry.values for entry in entries], None), values)
 
 

@@ -1,1 +1,4 @@
-"""Selection, validation, uncertainty and diagnostics. Estimators are known only by their verbs."""
+"""Selection, validation, uncertainty and diagnostics.
+
+They read a model through its `Fit`, and refit it through the protocols in `protocols.py`.
+"""

@@ -1,76 +1,104 @@
 """What a fit says for itself: information criteria, and how sharply its states divide the rows."""
 
 import math
-from typing import Any
-
-import numpy as np
-from scipy.special import entr
+from typing import Any, NamedTuple
 
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.identification import n_identified
-from softcount.families.base import weighted_logs
-from softcount.models.fit import StateFit
-from softcount.models.hmm.inference import smooth
-from softcount.models.hmm.pieces import Sequences
-from softcount.models.inference import infer
-from softcount.tables.encoding import Rows
-from softcount.threads import Threads, spans
+from softcount.analysis.protocols import Learner, Refittable
+from softcount.models.fit import Fit, ProductFit, fit_of
+from softcount.models.state_fit import StateFit
+from softcount.tables.resources import Resources
+
+NOT_CONVERGED = "not converged"
+COLLAPSED = "collapsed"
+EMPTY_STATE = "empty state"
+NOT_IDENTIFIED = "not identified"
 
 
-def criteria_of(model: Any, data: Dataset) -> dict[str, Any]:
-    """Those that the model has, on the rows that it was fitted to."""
-    fitted, found = getattr(model, "_state", None), dict[str, Any]()
-    record = getattr(fitted, "record", None)
-    for name in "log_likelihood", "n_parameters":
-        if hasattr(model, f"{name}_"):
-            found[name] = getattr(model, f"{name}_")
-    if record and hasattr(model, "bic") and len(found) == 2:
-        deviance, size, weight = -2 * found["log_likelihood"], found["n_parameters"], record.weight
-        found |= {"aic": deviance + 2 * size, "bic": deviance + size * math.log(weight)}
-    else:
-        given = [data.X] if data.y is None else [data.X, data.y]
-        for name in (name for name in ("aic", "bic") if hasattr(model, name)):
-            found[name] = float(getattr(model, name)(*given, **data.weighting))
-    if record and isinstance(fitted, StateFit) and data.task == "likelihood":
-        with model._threads() as threads:
-            entropy = _entropy(fitted, model._encoded(data.X, **data.arguments), threads)
-        most = weight * math.log(len(fitted.states))
-        found |= {
-            "adjusted_bic": deviance + size * math.log((weight + 2) / 24),
-            "caic": found["bic"] + size,
-            "icl": found["bic"] + 2 * entropy,
-            "entropy": 1 - entropy / most if most else None,
-            "smallest_class": float(fitted.shares.min()),
-            "starts_at_best": record.starts_at_best,
-        }
-    if hasattr(model, "log_evidence_"):
-        found["log_evidence"] = float(model.log_evidence_)
-    return found
+class Assessment(NamedTuple):
+    criteria: dict[str, Any]  # by column of the table of candidates
+    troubles: list[str]
 
 
-def troubles_of(model: Any, data: Dataset) -> list[str]:
-    fitted = getattr(model, "_state", None)
-    record, has_labels = getattr(fitted, "record", None), data.labels is not None
-    found = {
-        "not converged": not getattr(model, "converged_", True),
-        "collapsed": record and record.collapsed,
-        "empty state": record and record.emptied,
-        "not identified": record
-        and data.task == "likelihood"
-        and n_identified(fitted, has_labels) < model.n_parameters_,
+def assess(learner: Learner, data: Dataset) -> Assessment:
+    """Gather the criteria that a fitted estimator has on its training rows, and what went wrong."""
+    if isinstance(learner, Refittable):
+        fit = fit_of(learner)
+        if fit.record is not None:
+            resources = learner.__softcount_traits__().resources
+            return Assessment(_criteria(fit, data, resources), _troubles(fit, data))
+    return _by_convention(learner, data)
+
+
+def _criteria(fit: Fit, data: Dataset, resources: Resources) -> dict[str, Any]:
+    assert fit.record
+    criteria: dict[str, Any] = {
+        "log_likelihood": fit.record.log_likelihood,
+        "n_parameters": fit.n_parameters,
+        "aic": fit.aic(),
+        "bic": fit.bic(),
     }
-    return [name for name, holds in found.items() if holds]
+    if isinstance(fit, StateFit) and data.task == "likelihood":
+        criteria |= _criteria_of_hidden_states(fit, data, resources)
+    if fit.log_evidence is not None:
+        criteria["log_evidence"] = float(fit.log_evidence)
+    return criteria
 
 
-def _entropy(fitted: Any, encoded: Rows | Sequences, threads: Threads) -> float:
-    """Of the states given the rows. In an HMM, of the whole paths: log L - E[log p(rows, path)]."""
-    model = fitted.model
-    if isinstance(encoded, Rows):
-        found = infer(model, encoded, threads)
-        return sum(float(entr(own).sum(axis=0) @ encoded.weights[span]) for span, own, _ in found)
-    rows, posterior = encoded.rows, smooth(model, encoded, threads)
-    expected = model.chain.expected_log_probability(fitted.statistics.parts[0]).sum()
-    for span in spans(len(rows), model.block_size(rows)):
-        logs = model.log_probability(model.prepare(rows[span].values), span.stop - span.start)
-        expected += weighted_logs(posterior[span].T * rows.weights[span], logs).sum()
-    return float(np.maximum(fitted.record.log_likelihood - expected, 0))
+def _criteria_of_hidden_states(
+    fit: StateFit, data: Dataset, resources: Resources
+) -> dict[str, Any]:
+    record = fit.record
+    assert record
+    rows = fit.training_rows(
+        data.X,
+        labels=data.labels,
+        sample_weight=data.weights,
+        lengths=data.lengths,
+        resources=resources,
+    )
+    entropy = fit.posterior_entropy(rows, resources)
+    most_entropy = record.weight * math.log(len(fit.states))
+    adjusted_penalty = fit.n_parameters * math.log((record.weight + 2) / 24)
+    return {
+        "adjusted_bic": adjusted_penalty - 2 * record.log_likelihood,
+        "caic": fit.bic() + fit.n_parameters,
+        "icl": fit.bic() + 2 * entropy,
+        "entropy": 1 - entropy / most_entropy if most_entropy else None,
+        "smallest_class": float(fit.mixing_weights.min()),
+        "starts_at_best": record.starts_at_best,
+    }
+
+
+def _troubles(fit: Fit, data: Dataset) -> list[str]:
+    assert fit.record
+    is_unidentified = (
+        isinstance(fit, ProductFit)
+        and data.task == "likelihood"
+        and n_identified(fit, has_labels=data.labels is not None) < fit.n_parameters
+    )
+    applies = {
+        NOT_CONVERGED: not fit.record.converged,
+        COLLAPSED: bool(fit.record.collapsed),
+        EMPTY_STATE: bool(fit.record.emptied),
+        NOT_IDENTIFIED: is_unidentified,
+    }
+    return [trouble for trouble in applies if applies[trouble]]
+
+
+def _by_convention(estimator: Any, data: Dataset) -> Assessment:
+    """Ask an estimator that keeps no record for whichever of the usual attributes it has."""
+    criteria = {
+        name: getattr(estimator, f"{name}_")
+        for name in ("log_likelihood", "n_parameters")
+        if hasattr(estimator, f"{name}_")
+    }
+    rows = [data.X] if data.y is None else [data.X, data.y]
+    for name in "aic", "bic":
+        if hasattr(estimator, name):
+            criterion = getattr(estimator, name)(*rows, **data.keywords("sample_weight"))
+            criteria[name] = float(criterion)
+    if hasattr(estimator, "log_evidence_"):
+        criteria["log_evidence"] = float(estimator.log_evidence_)
+    return Assessment(criteria, [] if getattr(estimator, "converged_", True) else [NOT_CONVERGED])

@@ -1,107 +1,59 @@
 """Training beside validation error, as the data or the model grows."""
 
 import numbers
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from softcount.analysis.dataset import Dataset
-from softcount.analysis.evaluation import error_name, judge
-from softcount.analysis.folds import Fold, average, folds_of, kept_notices
-from softcount.analysis.grids import (
-    FAILURES,
-    candidates_of,
-    column_of,
-    require_any,
-    require_normalised,
-)
-from softcount.analysis.printing import text_of
+from softcount.analysis.evaluation import Scoring, error_of
+from softcount.analysis.folds import Fold, average, kept_notices
+from softcount.analysis.grids import FAILURES, Candidate, column_of, require_any_success
+from softcount.analysis.predictors import predictor_of
+from softcount.analysis.protocols import Learner
 from softcount.errors import SoftcountError
-from softcount.tables.decoding import in_library
 
-SHARES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
+SCHEMA = pl.Schema(
+    {
+        "training": pl.Float64,
+        "training_se": pl.Float64,
+        "validation": pl.Float64,
+        "validation_se": pl.Float64,
+        "note": pl.String,
+    }
+)
 
-
-@dataclass(frozen=True, repr=False)
-class Curve:
-    """`table_` has a line for each value of `along`, with the mean errors over the folds."""
-
-    along: str
-    scoring: str
-    _frame: pl.DataFrame
-    _library: str | None
-
-    @property
-    def table_(self) -> Any:
-        return in_library(self._frame, self._library)
-
-    def __repr__(self) -> str:
-        return f"{self.scoring} by {self.along}:\n{text_of(self._frame)}"
+Errors = dict[str, float | None]  # by column
 
 
-def learning_curve(
-    model: Any,
-    X: Any,
-    y: Any = None,
-    *,
-    sizes: Iterable[float] = SHARES,
-    cv: Any = None,
-    validation: Any = None,
-    scoring: str | None = None,
-    sample_weight: Any = None,
-    labels: Any = None,
-    lengths: Any = None,
-    random_state: int = 0,
-) -> Curve:
-    """The errors after learning from more and more rows.
-
-    Each of `sizes` is a whole number of rows, or as a float up to 1 a share of a fold's training
-    rows. The other arguments are those of `select`.
-    """
-    require_normalised(model)
-    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
-    names = {"y": y, "sample_weight": sample_weight}
-    folds = folds_of(model, data, cv, validation, names, random_state)
-    most, error = min(len(fold.train) for fold in folds), error_name(data.task, scoring)
-    counts = sorted({_size(size, most) for size in (sizes if np.iterable(sizes) else [sizes])})
+def errors_by_size(
+    learner: Learner, folds: Sequence[Fold], scoring: Scoring, sizes: Iterable[float] | float
+) -> pl.DataFrame:
+    """Tabulate the errors after learning from so many rows, or such fractions, of each fold."""
+    most = min(len(fold.train) for fold in folds)
+    listed = sizes if np.iterable(sizes) else [sizes]
+    counts = sorted({_n_rows(size, most) for size in listed})
     if not counts:
         raise SoftcountError("sizes is empty. Give numbers of rows, or shares of them.")
-    points = [_point(model, folds, error, count) for count in counts]
-    return _curve("rows", pl.Series(counts), points, error, data)
+    outcomes = [_errors(learner, folds, scoring, count) for count in counts]
+    return _table(pl.Series("rows", counts), outcomes)
 
 
-def capacity_curve(
-    model: Any,
-    X: Any,
-    grid: dict[str, Iterable[Any]],
-    y: Any = None,
-    *,
-    cv: Any = None,
-    validation: Any = None,
-    scoring: str | None = None,
-    sample_weight: Any = None,
-    labels: Any = None,
-    lengths: Any = None,
-    random_state: int = 0,
-) -> Curve:
-    """The errors at each value of one argument, as in {"degree": range(1, 10)}. See `select`."""
-    require_normalised(model)
-    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
-    candidates, error = candidates_of(model, grid), error_name(data.task, scoring)
-    if any(own.keys() != candidates[0].keys() or len(own) != 1 for own in candidates):
+def errors_by_argument(
+    learner: Learner, folds: Sequence[Fold], scoring: Scoring, candidates: Sequence[Candidate]
+) -> pl.DataFrame:
+    """Tabulate the errors at each value of the one argument that the candidates set."""
+    name = next(iter(candidates[0]), None)
+    if name is None or any(candidate.keys() != {name} for candidate in candidates):
         raise SoftcountError("A capacity curve follows one argument. For several, use select.")
-    names = {"y": y, "sample_weight": sample_weight}
-    folds = folds_of(model, data, cv, validation, names, random_state)
-    points = [_point(clone(model).set_params(**own), folds, error) for own in candidates]
-    (name,) = candidates[0]
-    return _curve(name, column_of(name, candidates), points, error, data)
+    outcomes = [
+        _errors(clone(learner).set_params(**candidate), folds, scoring) for candidate in candidates
+    ]
+    return _table(column_of(name, candidates), outcomes)
 
 
-def _size(size: Any, most: int) -> int:
+def _n_rows(size: object, most: int) -> int:
     if isinstance(size, numbers.Integral) and not isinstance(size, bool) and 1 <= int(size) <= most:
         return int(size)
     if isinstance(size, float | np.floating) and 0 < size <= 1:
@@ -111,18 +63,20 @@ def _size(size: Any, most: int) -> int:
     )
 
 
-def _point(
-    model: Any, folds: list[Fold], error: str, size: int | None = None
-) -> dict[str, Any] | Exception:
-    errors = []
+def _errors(
+    learner: Learner, folds: Sequence[Fold], scoring: Scoring, n_rows: int | None = None
+) -> Errors | Exception:
+    on_training, on_validation = [], []
     try:
         with kept_notices():
             for fold in folds:
-                fitted = (part := fold.training(size)).fit(clone(model))
-                errors.append([judge(fitted, own)[error] for own in (part, fold.validation())])
+                rows = fold.training(n_rows)
+                predictor = predictor_of(rows.train(clone(learner)))
+                on_training.append(error_of(predictor, rows, scoring))
+                on_validation.append(error_of(predictor, fold.validation(), scoring))
     except FAILURES as failure:
         return failure
-    training, validation = map(average, np.transpose(errors))
+    training, validation = average(on_training), average(on_validation)
     return {
         "training": training.mean,
         "training_se": training.standard_error,
@@ -131,9 +85,10 @@ def _point(
     }
 
 
-def _curve(along: str, values: pl.Series, points: list[Any], error: str, data: Dataset) -> Curve:
-    require_any(points)
-    lines = [own if isinstance(own, dict) else {"note": f"failed: {own}"} for own in points]
-    numbers = "training", "training_se", "validation", "validation_se"
-    frame = pl.DataFrame(lines, dict.fromkeys(numbers, pl.Float64) | {"note": pl.String})
-    return Curve(along, error, frame.insert_column(0, values.alias(along)), data.library)
+def _table(along: pl.Series, outcomes: Sequence[Errors | Exception]) -> pl.DataFrame:
+    require_any_success(outcomes)
+    lines = [
+        {"note": f"failed: {outcome}"} if isinstance(outcome, Exception) else outcome
+        for outcome in outcomes
+    ]
+    return pl.DataFrame(lines, SCHEMA).insert_column(0, along)

@@ -1,182 +1,259 @@
-"""A table with its answers, weights and order of rows, in a form that can be cut into parts."""
+"""A table with its true values, weights and order of rows, in a form that can be cut into parts."""
 
 import os
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 from sklearn.base import is_classifier, is_regressor
 
+from softcount.analysis.protocols import Learner, LearnerType, traits_of
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
+from softcount.models.fit import Fit, Task
 from softcount.tables.containers import is_pandas, series_of
+from softcount.tables.sequence_inputs import SequenceInputs
+from softcount.tables.sequences import Timeline
 from softcount.tables.table import Table
+from softcount.types import ColumnKey, LabelsLike, Lengths, PathLike, TableLike, WeightsLike
 
-Task = Literal["classification", "regression", "likelihood"]
+
+class _Reader(NamedTuple):
+    """What a model, fitted or not, asks of a table."""
+
+    task: Task
+    predicts_any_column: bool
+    target: ColumnKey | None
+    timeline: Timeline | None
+    known_columns: Sequence[str] | None = None  # if it is fitted
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Rows of weight 0 are left out, and the rows of sequences are in order."""
 
-    X: Any  # without the columns that hold y, labels or weights
+    X: Any  # in the user's library, without the columns that hold y, labels or weights
     task: Task
-    library: str | None
-    positions: Integers  # of the rows in the user's table
+    table: Table  # as it was given
+    positions: Integers  # of the rows in that table
     y: pl.Series | None = None
     weights: Floats | None = None
     labels: pl.Series | None = None
     sequences: Integers | None = None  # each row's, if the model reads sequences
     has_lengths: bool = False  # whether no column tells the sequences apart
-    node: str | None = None  # of a network, which holds y and stays in X
+    node: str | None = None  # the column that holds y, where that stays in X
     context: int = 0  # leading rows that are only the past of those to be scored
-    file: Any = None  # that holds just these rows, for a fitted model to read by its own columns
-    table: Table | None = None  # as it was given
+    file: PathLike | None = None  # with just these rows, for a fit to read by its own columns
+    named_roles: Mapping[str, str] = field(default_factory=dict)  # y and sample_weight, if names
 
     @classmethod
-    def of(
+    def for_learner(
         cls,
-        model: Any,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        labels: Any = None,
-        lengths: Any = None,
-        is_fitted: bool = False,
+        learner: Learner,
+        X: TableLike,
+        y: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        lengths: Lengths | None = None,
+    ) -> Self:
+        """Read a table as an estimator's class and arguments say, whether or not it is fitted."""
+        traits = traits_of(learner)
+        task: Task = "classification" if is_classifier(learner) else "likelihood"
+        if is_regressor(learner):
+            task = "regression"
+        reader = _Reader(task, traits.predicts_any_column, traits.target, traits.timeline)
+        return cls._read(reader, X, y, sample_weight, labels, lengths)
+
+    @classmethod
+    def for_fit(
+        cls,
+        fit: Fit,
+        X: TableLike | Table,
+        y: LabelsLike | None = None,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        lengths: Lengths | None = None,
         classify: bool = True,
     ) -> Self:
-        """y, weights and labels are one value per row, or the name of a column of X."""
-        if isinstance(model, type) or not hasattr(model, "get_params"):
-            raise SoftcountError(f"model must be an estimator, such as Mixture(), not {model!r}.")
-        fitted = model._fitted if is_fitted and hasattr(type(model), "_fitted") else None
-        given = model.get_params(deep=False)
-        roles = [*map(given.get, ("target", "sequence", "time")), y, sample_weight, labels]
-        known = [getattr(fitted, "target", None), *(c.name for c in getattr(fitted, "columns", ()))]
-        table, node = Table(X).named_like([*roles, *known]), None
-        file = X if isinstance(X, str | os.PathLike) and getattr(fitted, "named", False) else None
-        task: Task = "regression" if is_regressor(model) else "likelihood"
-        if classify and "target" in model.get_params() and not is_regressor(model):
-            node = y = y if isinstance(y, str) else model.target
-            node = y = f"x{node}" if isinstance(node, int) else node
-        if classify and (is_classifier(model) or node is not None):
-            task = "classification"
-        if is_classifier(model) and y is None:
+        """Read a table for a fit. Unless it is to `classify`, the rows need no true classes."""
+        names = [column.name for column in fit.columns]
+        reader = _Reader(fit.task, fit.predicts_any_column, fit.target, fit.timeline, names)
+        data = cls._read(reader, X, y, sample_weight, labels, lengths, classify)
+        if isinstance(X, str | os.PathLike) and fit.named and data.is_whole:
+            return replace(data, file=X)
+        return data
+
+    @classmethod
+    def _read(
+        cls,
+        reader: _Reader,
+        X: TableLike | Table,
+        y: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        labels: LabelsLike | None,
+        lengths: Lengths | None,
+        classify: bool = True,
+    ) -> Self:
+        """Read y, weights and labels, which are each one value per row or a column's name."""
+        roles = {"y": y, "sample_weight": sample_weight}
+        named_roles = {role: name for role, name in roles.items() if isinstance(name, str)}
+        table = Table(X).named_like(_expected_names(reader, y, sample_weight, labels))
+        task, node = reader.task, None
+        if task == "classification" and y is None:
             y, labels = labels, None
+        if not classify:
+            task = "regression" if task == "regression" else "likelihood"
+        elif reader.predicts_any_column:
+            key = y if isinstance(y, str) else reader.target
+            y = node = f"x{key}" if isinstance(key, int) else key
+            task = "likelihood" if node is None else "classification"
         if task == "likelihood":
             y = None
         elif y is None:
-            y = getattr(fitted, "target", None)
-            if y not in table.places:
+            if reader.target not in table.places:
                 raise SoftcountError("Give the true values as y, or name their column of X.")
-        named = [own for own in (y, sample_weight, labels) if isinstance(own, str) and own != node]
+            y = str(reader.target)
+        taken = [name for name in (y, sample_weight, labels) if isinstance(name, str)]
+        taken = [name for name in taken if name != node]
         data = cls(
-            X if is_pandas(X) and not named else without(table, named),
+            X if is_pandas(X) and not taken else without(table, taken),
             task,
-            table.library,
+            table,
             np.arange(table.n_rows),
             y=_column(table, y, "y"),
             labels=_column(table, labels, "labels"),
             node=node,
-            file=file,
-            table=table,
+            named_roles=named_roles,
         )
         if not table.n_rows:
             raise SoftcountError("The table has no rows.")
-        if hasattr(model, "_timeline"):
-            inputs = model._read(
-                table.file or table.original,
-                None,
-                sample_weight,
-                lengths=lengths,
-                anew=not is_fitted,
-            )
-            steps = inputs.order.steps_of(np.arange(inputs.table.n_rows))
-            order = np.argsort(steps)
-            return replace(
-                data.take(inputs.table.source_rows(order)),
-                weights=None if sample_weight is None else inputs.weights[order],
-                sequences=np.searchsorted(inputs.order.bounds, steps[order], "right") - 1,
-                has_lengths=lengths is not None,
-            )
+        if reader.timeline is not None:
+            is_known = reader.known_columns is not None
+            return data._in_sequence(reader.timeline, sample_weight, lengths, is_known)
         if lengths is not None:
             raise SoftcountError("lengths is for models of sequences.")
-        if (column := _column(table, sample_weight, "sample_weight")) is None:
-            return data
-        weights = column.cast(pl.Float64, strict=False).to_numpy()
-        if (bad := ~(np.isfinite(weights) & (weights >= 0))).any() or not weights.any():
+        return data._weighted(sample_weight)
+
+    def _in_sequence(
+        self,
+        timeline: Timeline,
+        sample_weight: WeightsLike | None,
+        lengths: Lengths | None,
+        is_known: bool,
+    ) -> Self:
+        source = self.table.file or self.table.original
+        inputs = SequenceInputs.read(source, None, sample_weight, timeline, lengths, is_known)
+        steps = inputs.order.steps_of(np.arange(inputs.table.n_rows))
+        order = np.argsort(steps)
+        return replace(
+            self.take(inputs.table.source_rows(order)),
+            weights=None if sample_weight is None else inputs.weights[order],
+            sequences=np.searchsorted(inputs.order.bounds, steps[order], "right") - 1,
+            has_lengths=lengths is not None,
+        )
+
+    def _weighted(self, sample_weight: WeightsLike | None) -> Self:
+        cells = _column(self.table, sample_weight, "sample_weight")
+        if cells is None:
+            return self
+        weights = cells.cast(pl.Float64, strict=False).to_numpy()
+        is_invalid = ~(np.isfinite(weights) & (weights >= 0))
+        if is_invalid.any() or not weights.any():
+            row = int(is_invalid.argmax())
             raise SoftcountError(
                 "Weights must be finite, not negative and not all zero, but "
-                f"{table.row_name(bad.argmax())} has {column[int(bad.argmax())]!r}."
+                f"{self.table.row_name(row)} has {cells[row]!r}."
             )
-        return replace(data, weights=weights).take(np.flatnonzero(weights))
+        return replace(self, weights=weights).take(np.flatnonzero(weights))
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it has all the rows of the table, in their order."""
+        return np.array_equal(self.positions, np.arange(self.table.n_rows))
+
+    @property
+    def library(self) -> str | None:
+        return self.table.library
+
+    @property
     def source(self) -> Any:
+        """What a fitted model should read."""
         return self.X if self.file is None else self.file
 
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def lengths(self) -> Integers | None:
+        """The lengths of the sequences, if no column of X tells them apart."""
+        if self.sequences is None or not self.has_lengths:
+            return None
+        return np.unique(self.sequences, return_counts=True)[1]
+
+    def keywords(self, *names: str) -> dict[str, Any]:
+        """Give those of these arguments that are in use, so that any estimator can take them."""
+        values = {"lengths": self.lengths, "sample_weight": self.weights, "labels": self.labels}
+        return {name: values[name] for name in names if values[name] is not None}
+
     def take(self, rows: Integers) -> Self:
-        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
+        """Keep only these rows, in this order."""
+        if np.array_equal(rows, np.arange(len(self))):
             return self
-        names = "X", "positions", "y", "weights", "labels", "sequences"
         return replace(
-            self, file=None, **{name: _rows(getattr(self, name), rows) for name in names}
+            self,
+            X=_rows(self.X, rows),
+            positions=self.positions[rows],
+            y=_rows(self.y, rows),
+            weights=_rows(self.weights, rows),
+            labels=_rows(self.labels, rows),
+            sequences=_rows(self.sequences, rows),
+            file=None,
         )
 
-    @property
-    def order(self) -> dict[str, Any]:
-        """The argument that tells the sequences apart, if X does not."""
-        if self.sequences is None or not self.has_lengths:
-            return {}
-        return {"lengths": np.unique(self.sequences, return_counts=True)[1]}
-
-    @property
-    def weighting(self) -> dict[str, Any]:
-        return {} if self.weights is None else {"sample_weight": self.weights}
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """Only those in use, so that any estimator can be given them."""
-        labels = {} if self.labels is None else {"labels": self.labels}
-        return self.order | self.weighting | labels
-
-    def fit(self, model: Any, **more: Any) -> Any:
-        if getattr(model, "checkpoint", None) is not None:  # which belongs to one fit
-            model.set_params(checkpoint=None)
-        model.fit(self.X, self.y, **self.arguments, **more)
-        return model
+    def train(self, learner: LearnerType) -> LearnerType:
+        """Fit an estimator to these rows."""
+        if learner.get_params(deep=False).get("checkpoint") is not None:
+            learner.set_params(checkpoint=None)  # which belongs to one fit
+        learner.fit(self.X, self.y, **self.keywords("lengths", "sample_weight", "labels"))
+        return learner
 
 
-def _native(table: Table) -> Any:
-    """The data as read, in the user's library. A list or series of messages stays flat."""
-    given = table.original
-    is_messages = isinstance(given, list | np.ndarray) and len(given) and isinstance(given[0], str)
-    if is_messages or isinstance(given, pl.Series):
-        return given
-    if table.library is None:
-        return table.matrix
-    return table.original if table.library == "pyarrow" else table.frame
+def _expected_names(reader: _Reader, *roles: object) -> list[str]:
+    """List the columns that a file may have in another letter case."""
+    names: list[object] = [reader.target, *roles, *(reader.known_columns or ())]
+    if reader.timeline is not None:
+        names += [reader.timeline.sequence, reader.timeline.time]
+    return [name for name in names if isinstance(name, str)]
 
 
-def without(table: Table, names: list[str]) -> Any:
-    """The data as read, less these columns."""
-    X = _native(table)
+def without(table: Table, names: Iterable[str]) -> Any:
+    """Give the data as they were read, in the user's library, less these columns."""
+    X, names = _native(table), list(names)
     if table.file:  # its names may have been matched in another letter case
         X = X.rename({X.columns[place]: name for name, place in table.places.items()})
     if not names:
         return X
     places = sorted(set(range(table.width)) - set(map(table.place, names)))
     if table.library in (None, "pandas"):
-        return (X.iloc if is_pandas(X) else X)[:, places]
+        return X.iloc[:, places] if is_pandas(X) else X[:, places]
     return nw.from_native(X, eager_only=True).drop(names).to_native()
+
+
+def _native(table: Table) -> Any:
+    given = table.original
+    is_texts = isinstance(given, list | np.ndarray) and len(given) and isinstance(given[0], str)
+    if is_texts or isinstance(given, pl.Series):  # these stay flat
+        return given
+    if table.library is None:
+        return table.matrix
+    return given if table.library == "pyarrow" else table.frame
 
 
 def _rows(data: Any, rows: Integers) -> Any:
@@ -189,8 +266,8 @@ def _rows(data: Any, rows: Integers) -> Any:
     return data.iloc[rows] if is_pandas(data) else data[rows]
 
 
-def _column(table: Table, given: Any, what: str) -> pl.Series | None:
-    """Under its own name, with nulls for gaps."""
+def _column(table: Table, given: Any, role: str) -> pl.Series | None:
+    """Read one value per row into a series with the user's name for it, and nulls for gaps."""
     if given is None:
         return None
     name = given if isinstance(given, str) else getattr(given, "name", None)
@@ -198,9 +275,10 @@ def _column(table: Table, given: Any, what: str) -> pl.Series | None:
     if not isinstance(cells, pl.Series):
         cells = np.asarray(cells, object if isinstance(cells, list | tuple) else None)
         if cells.shape[1:] not in ((), (1,)):
-            raise SoftcountError(f"{what} must have one value per row, not shape {cells.shape}.")
+            raise SoftcountError(f"{role} must have one value per row, not shape {cells.shape}.")
         cells = series_of(cells.ravel())
     if len(cells) != table.n_rows:
-        raise SoftcountError(f"X has {table.n_rows:,} rows, but {what} has {len(cells):,} values.")
-    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        raise SoftcountError(f"X has {table.n_rows:,} rows, but {role} has {len(cells):,} values.")
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
     return cells.alias(name if isinstance(name, str) else "")

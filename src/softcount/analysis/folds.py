@@ -1,12 +1,13 @@
-"""Training and validation parts of a data set, and a model's errors on them."""
+"""Training and validation parts of a data set."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -16,11 +17,25 @@ from sklearn.model_selection import (
 )
 
 from softcount.analysis.dataset import Dataset
+from softcount.analysis.protocols import Learner
 from softcount.arrays import Floats, Integers
 from softcount.errors import Interrupted, SoftcountError, SoftcountWarning, counted, notice
 from softcount.learning import settings
+from softcount.types import TableLike
 
 MOST_COPIES = 20_000_000
+USUAL_FOLDS = 5
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """One of scikit-learn's cross-validators."""
+
+    def split(self, X: Any, y: Any, groups: Any, /) -> Iterable[tuple[Integers, Integers]]: ...
+
+
+FoldsLike: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
+ValidationLike: TypeAlias = TableLike | tuple[Any, ...] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,23 +47,20 @@ class Fold:
     test: Integers | Dataset
     by_copies: bool = False
 
-    def _part(self, rows: Integers) -> Dataset:
-        rows, copies = np.unique(rows, return_counts=True)
-        part = self.data.take(rows)
-        if self.by_copies or copies.max() > 1:
-            unit = 1.0 if self.by_copies else part.row_weights
-            return replace(part, weights=copies.astype(np.float64) * unit)
-        return part
+    @property
+    def trains_on_all(self) -> bool:
+        """Whether the validation rows come from another table."""
+        return isinstance(self.test, Dataset)
 
     def training(self, size: int | None = None) -> Dataset:
-        """The first `size` rows, and the rest of a sequence unless it is the only one."""
+        """Take the first `size` rows, and the rest of a sequence unless it is the only one."""
         rows, sequences = self.train[:size], self.data.sequences
         if sequences is not None and sequences.any():
             rows = self.train[np.isin(sequences[self.train], sequences[rows])]
         return self._part(rows)
 
     def validation(self) -> Dataset:
-        """The later part of a single sequence is scored given all that came before."""
+        """Take the test rows. In a single sequence, all that came before is their context."""
         if isinstance(self.test, Dataset):
             return self.test
         if self.data.sequences is None or self.data.sequences.any():
@@ -57,106 +69,132 @@ class Fold:
             raise SoftcountError("In a single sequence, a fold must test on a later run of rows.")
         return replace(self._part(np.arange(self.test.max() + 1)), context=int(self.test.min()))
 
+    def _part(self, rows: Integers) -> Dataset:
+        rows, copies = np.unique(rows, return_counts=True)
+        part = self.data.take(rows)
+        if self.by_copies:
+            return replace(part, weights=copies.astype(np.float64))
+        if copies.max() > 1:
+            return replace(part, weights=copies * part.row_weights)
+        return part
+
 
 def folds_of(
-    model: Any, data: Dataset, cv: Any, validation: Any, names: dict[str, Any], seed: Any
+    learner: Learner,
+    data: Dataset,
+    cv: FoldsLike | None,
+    validation: ValidationLike | None,
+    random_state: int,
 ) -> list[Fold]:
-    """`names` holds the y and sample_weight that the user gave for the training rows."""
-    seed = settings.whole("random_state", seed, 0)
-    weights, is_own = data.weights, hasattr(cv, "split") or np.iterable(cv)
-    # Frequencies are dealt out copy by copy, or a fold would lack whole patterns of answers.
-    by_copies = weights is not None and data.sequences is None and not is_own
-    by_copies = by_copies and not (data.row_weights % 1).any()
+    """Divide the rows for cross-validation, or make the one fold of a validation set."""
+    seed = settings.whole("random_state", random_state, 0)
+    by_copies = _has_frequencies(data) and not (isinstance(cv, Splitter) or np.iterable(cv))
     if by_copies and data.row_weights.sum() > MOST_COPIES:
         notice(f"The weights sum to over {MOST_COPIES:,}, so each row stays whole in its fold.")
         by_copies = False
-    units = np.arange(len(data)).repeat(data.row_weights.astype(np.intp) if by_copies else 1)
+    units = np.arange(len(data))
+    if by_copies:  # or else a fold would lack whole patterns of answers
+        units = units.repeat(data.row_weights.astype(np.intp))
     random = np.random.default_rng(seed)
     if validation is not None:
         if cv is not None:
             raise SoftcountError("Give cv or validation, not both.")
-        held_out = _validation_set(model, validation, names)
+        held_out = _validation_set(learner, validation, data.named_roles)
         return [Fold(data, _shuffled(data, units, random), held_out, by_copies)]
     return [
         Fold(data, _shuffled(data, units[train], random), units[test], by_copies)
-        for train, test in _splits(data, units, 5 if cv is None else cv, seed)
+        for train, test in _splits(data, units, USUAL_FOLDS if cv is None else cv, seed)
     ]
 
 
-def _validation_set(model: Any, given: Any, names: dict[str, Any]) -> Dataset:
+def _has_frequencies(data: Dataset) -> bool:
+    return data.weights is not None and data.sequences is None and not (data.weights % 1).any()
+
+
+def _validation_set(learner: Learner, given: Any, named_roles: Mapping[str, str]) -> Dataset:
+    """Read held-out rows, whose y and weights lie by default in the training rows' columns."""
     if isinstance(given, tuple):
         if len(given) not in (1, 2, 3):
             raise SoftcountError("As a tuple, validation is (X, y) or (X, y, sample_weight).")
         given = dict(zip(("X", "y", "sample_weight"), given, strict=False))
-    given = given if isinstance(given, dict) and "X" in given else {"X": given}
-    if strange := set(given) - {"X", "y", "sample_weight", "lengths"}:
+    elif not isinstance(given, dict) or "X" not in given:
+        given = {"X": given}
+    strange = set(given) - {"X", "y", "sample_weight", "lengths"}
+    if strange:
         raise SoftcountError(f"validation takes X, y, sample_weight and lengths, not {strange}.")
-    shared = {role: name for role, name in names.items() if isinstance(name, str)}
-    return Dataset.of(model, **(shared | given))
+    return Dataset.for_learner(learner, **{**named_roles, **given})
 
 
-def _splits(data: Dataset, units: Integers, cv: Any, seed: int) -> list[tuple[Integers, Integers]]:
-    strata, groups = _strata(data, units), data.sequences
+def _splits(
+    data: Dataset, units: Integers, cv: FoldsLike, seed: int
+) -> list[tuple[Integers, Integers]]:
     if isinstance(cv, PredefinedSplit):
-        return _listed(data, cv.split())
+        return _listed_splits(data, cv.split())
     if np.iterable(cv) and not isinstance(cv, str):
-        return _listed(data, cv)
-    if hasattr(cv, "split") and not isinstance(cv, str):
+        return _listed_splits(data, cv)
+    if isinstance(cv, Splitter) and not isinstance(cv, str):
         splitter = cv
-    elif (size := settings.whole("cv", cv, 2)) and groups is not None:
-        several = min(size, int(groups[-1]) + 1)
-        splitter = GroupKFold(several) if several > 1 else TimeSeriesSplit(size)
     else:
-        make = StratifiedKFold if data.task == "classification" else KFold
-        splitter = make(size, shuffle=True, random_state=seed)
+        splitter = _usual_splitter(data, settings.whole("cv", cv, 2), seed)
     try:
         with warnings.catch_warnings(action="ignore"):  # of rare classes, and of unused groups
-            return list(splitter.split(units, strata, groups))
+            return list(splitter.split(units, _strata(data, units), data.sequences))
     except ValueError as error:
         raise SoftcountError(
             f"Cannot make folds of {counted(len(units), 'row')}: {error} Use fewer folds."
         ) from error
 
 
-def _listed(data: Dataset, pairs: Iterable[Any]) -> list[tuple[Integers, Integers]]:
-    """The parts index the user's table, which has the rows of weight 0 and an order of its own."""
-    assert data.table
-    every = np.arange(data.table.n_rows)
+def _usual_splitter(data: Dataset, n_folds: int, seed: int) -> Splitter:
+    splitter: Splitter
+    if data.sequences is None:
+        folding = StratifiedKFold if data.task == "classification" else KFold
+        splitter = folding(n_folds, shuffle=True, random_state=seed)
+    elif data.sequences.any():
+        splitter = GroupKFold(min(n_folds, int(data.sequences[-1]) + 1))
+    else:
+        splitter = TimeSeriesSplit(n_folds)
+    return splitter
 
-    def rows(part: Any) -> Integers:
-        copies = np.bincount(every[list(part)], minlength=len(every))
+
+def _listed_splits(data: Dataset, pairs: Iterable[Any]) -> list[tuple[Integers, Integers]]:
+    """Translate positions in the user's table, which has its own order and rows of weight 0."""
+    positions = np.arange(data.table.n_rows)
+
+    def rows_at(chosen: Iterable[int]) -> Integers:
+        copies = np.bincount(positions[list(chosen)], minlength=len(positions))
         return np.arange(len(data)).repeat(copies[data.positions])
 
     try:
-        splits = [(rows(train), rows(test)) for train, test in pairs]
+        splits = [(rows_at(train), rows_at(test)) for train, test in pairs]
     except (IndexError, TypeError, ValueError) as error:
         raise SoftcountError(
             f"cv must hold pairs of training and test positions among "
-            f"{counted(len(every), 'row')}: {error}."
+            f"{counted(len(positions), 'row')}: {error}."
         ) from error
-    if not splits or not all(len(part) for pair in splits for part in pair):
+    if not splits or not all(len(train) and len(test) for train, test in splits):
         raise SoftcountError("cv needs one fold or more, each with training rows and test rows.")
     return splits
 
 
 def _strata(data: Dataset, rows: Integers) -> Integers:
-    """Rows without a class are a stratum of their own."""
+    """Number the rows' classes. Rows without one are a further stratum."""
     if data.task != "classification" or data.y is None:
         return np.zeros(len(rows), np.intp)
     return np.asarray(data.y.cast(str).rank("dense").fill_null(0).to_numpy()[rows])
 
 
 def _shuffled(data: Dataset, rows: Integers, random: np.random.Generator) -> Integers:
-    """Any leading part has the classes in proportion; sequences are shuffled whole."""
+    """Shuffle rows so that any leading part has the classes in proportion, or sequences whole."""
     if data.sequences is not None:
-        turns = random.permutation(data.sequences[-1] + 1)
-        return rows[np.argsort(turns[data.sequences[rows]], kind="stable")]
+        ranks = random.permutation(data.sequences[-1] + 1)
+        return rows[np.argsort(ranks[data.sequences[rows]], kind="stable")]
     rows = random.permutation(rows)
-    strata, turns = _strata(data, rows), np.empty(len(rows))
+    strata, quantiles = _strata(data, rows), np.empty(len(rows))
     for stratum in np.unique(strata):
         members = np.flatnonzero(strata == stratum)
-        turns[members] = np.arange(len(members)) / len(members)
-    return np.asarray(rows[np.argsort(turns, kind="stable")])
+        quantiles[members] = np.arange(len(members)) / len(members)
+    return np.asarray(rows[np.argsort(quantiles, kind="stable")])
 
 
 class Average(NamedTuple):
@@ -164,16 +202,17 @@ class Average(NamedTuple):
     standard_error: float | None
 
 
-def average(errors: list[float] | Floats) -> Average:
+def average(errors: Sequence[float] | Floats) -> Average:
+    """Average the folds' errors. One fold, or an infinite error, gives no standard error."""
     values = np.array(errors)
-    has_spread = len(values) > 1 and np.isfinite(values).all()
-    spread = float(values.std(ddof=1) / np.sqrt(len(values))) if has_spread else None
-    return Average(float(values.mean()), spread)
+    if len(values) < 2 or not np.isfinite(values).all():
+        return Average(float(values.mean()), None)
+    return Average(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
 
 
 @contextmanager
 def kept_notices() -> Iterator[list[warnings.WarningMessage]]:
-    """Many fits to one table would each say the same."""
+    """Collect the notices instead of giving them, since many fits would each say the same."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SoftcountWarning)
         warnings.simplefilter("error", Interrupted)  # Ctrl-C ends them all

@@ -1,75 +1,93 @@
 """How many of a model's parameters any amount of data like this could tell apart."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from softcount.analysis.refits import NetworkSample, RowSample, Sample
+from softcount.analysis.samples import sample_of
 from softcount.arrays import Floats
-from softcount.families.categorical.multinomial import Multinomial
-from softcount.families.product import Statistics
+from softcount.families.base import Family
+from softcount.families.product import Product, Statistics
 from softcount.families.statistics import Sums
-from softcount.models.mixture import MixtureModel
-from softcount.models.network.model import NetworkModel
+from softcount.models.fit import ProductFit
+from softcount.models.state_fit import StateFit
 from softcount.tables.columns import used
 from softcount.tables.encoding import Rows, blank
+from softcount.tables.resources import Resources
 
 MOST_PARAMETERS = 300  # for the rank; larger models are only counted
-MEMORY = 1 << 30
+RESOURCES = Resources(memory=1 << 30)
 
 
-def n_identified(fitted: Any, has_labels: bool = False) -> int:
-    """At most the numbers in the data; with hidden states behind categories, the model's rank."""
-    model, record, size = fitted.model, fitted.record, fitted.model.n_parameters()
-    hidden = model.graph.named(model.graph.hidden) if isinstance(model, NetworkModel) else []
-    shown = [column for column in used(fitted.columns) if column.name not in hidden]
-    if has_labels or any(column.kind == "text" for column in shown):
-        return int(size)
-    numbers = max(record.weight, record.n_rows) * sum(max(len(c.levels) - 1, 1) for c in shown)
-    most = int(min(size, numbers))
-    is_latent = hidden or isinstance(model, MixtureModel)
-    if not is_latent or any(column.kind != "category" for column in shown):
+def n_identified(fit: ProductFit, has_labels: bool = False) -> int:
+    """Bound the identifiable parameters by the numbers in the data, and by the model's rank.
+
+    The rank is found where hidden states lie behind categories alone.
+    """
+    assert fit.record
+    hidden, n_parameters = fit.hidden_columns, fit.n_parameters
+    observed = [column for column in used(fit.columns) if column.name not in hidden]
+    if has_labels or any(column.is_text for column in observed):
+        return n_parameters
+    numbers_per_row = sum(max(len(column.levels) - 1, 1) for column in observed)
+    most = int(min(n_parameters, max(fit.record.weight, fit.record.n_rows) * numbers_per_row))
+    has_latent_classes = isinstance(fit, StateFit) and fit.timeline is None
+    if not (hidden or has_latent_classes) or not all(column.is_categorical for column in observed):
         return most
-    cells = math.prod(len(column.levels) for column in shown)
-    is_plain = all(not own.held and len(own.parameter_parts) == 1 for own in model.families)
-    # A mixture with so many cells to spare has full rank.
-    if is_plain and 0 < size <= MOST_PARAMETERS and (hidden or cells < 1000 * size):
-        most = min(most, _rank(model, hidden))
-    return min(most, cells - 1)
+    n_cells = math.prod(len(column.levels) for column in observed)
+    # Latent classes with so many cells to spare have full rank.
+    may_lack_rank = bool(hidden) or n_cells < 1000 * n_parameters
+    is_tables = all(map(_is_free_table, fit.model.families))
+    if may_lack_rank and is_tables and 0 < n_parameters <= MOST_PARAMETERS:
+        most = min(most, _rank(fit.model, hidden))
+    return min(most, n_cells - 1)
 
 
-def _rank(model: Any, hidden: list[str]) -> int:
-    """Of the log-likelihood's gradients on random tables, at random parameters."""
-    random, size = np.random.default_rng(0), model.n_parameters()
-    counts = tuple(
-        Sums({own.statistic_parts[0]: 0.2 + random.random(_table(own).shape)})
-        for own in model.families
+def _is_free_table(family: Family) -> bool:
+    """Tell whether a family is one table of counted probabilities, of which none is fixed."""
+    return not family.fixed and len(family.declarations) == len(family.simplexes()) == 1
+
+
+def _rank(model: Product, hidden: Collection[str]) -> int:
+    """Find the rank of the log-likelihood's gradients on random tables, at random parameters."""
+    random, n_parameters = np.random.default_rng(0), model.n_parameters()
+    model = _at_random_parameters(model, random)
+    sample = sample_of(
+        model, _random_rows(model, hidden, 8 * n_parameters + 200, random), RESOURCES
     )
-    plain = (replace(own, prior=None, conjugate=None, counted=None) for own in model.families)
-    model = replace(model, families=tuple(plain)).m_step(Statistics(counts))
-    values = [blank(group, 8 * size + 200) for group in model.groups]
+    gradients = []
+    for _ in range(n_parameters + 5):
+        statistics, _ = sample.passes(random.random(len(sample.weights))).e_step(sample.model)
+        gradients.append(np.hstack(list(map(_gradient, model.families, statistics.parts))))
+    singular_values = np.linalg.svd(gradients, compute_uv=False)
+    return int((singular_values > 1e-12 * max(singular_values[0], 1)).sum())
+
+
+def _at_random_parameters(model: Product, random: np.random.Generator) -> Product:
+    families, counts = [], []
+    for family in model.families:
+        ((part, (statistic, _)),) = family.simplexes().items()
+        counts.append(Sums({statistic: 0.2 + random.random(family.parameters[part].shape)}))
+        families.append(replace(family, prior=None, keeps_posterior=False, counted=None))
+    return replace(model, families=tuple(families)).m_step(Statistics(tuple(counts)))
+
+
+def _random_rows(
+    model: Product, hidden: Collection[str], n_rows: int, random: np.random.Generator
+) -> Rows:
+    values = [blank(group, n_rows) for group in model.groups]
     for group, codes in zip(model.groups, values, strict=True):
         for place, column in enumerate(group):
             if column.name not in hidden:
-                codes[:, place] = 1 + random.integers(len(column.levels), size=len(codes))
-    rows = Rows(tuple(values), np.ones(8 * size + 200))
-    sample: Sample = NetworkSample(model, rows, MEMORY) if hidden else RowSample(model, rows)
-    gradients = []
-    for _ in range(size + 5):
-        statistics, _ = sample.passes(random.random(len(sample.weights))).e_step(model)
-        gradients.append(np.hstack(list(map(_gradient, model.families, statistics.parts))))
-    sizes = np.linalg.svd(gradients, compute_uv=False)
-    return int((sizes > 1e-12 * max(sizes[0], 1)).sum())
+                codes[:, place] = 1 + random.integers(len(column.levels), size=n_rows)
+    return Rows(tuple(values), np.ones(n_rows))
 
 
-def _table(family: Any) -> Floats:
-    return np.asarray(family.parameters[family.parameter_parts[0]])
-
-
-def _gradient(family: Any, statistics: Sums) -> Floats:
-    """With respect to the logits: the counts, less those that the probabilities expect."""
-    counts = statistics[family.statistic_parts[0]]
-    totals = family.totals(counts) if isinstance(family, Multinomial) else counts.sum()
-    return np.asarray((counts - _table(family) * totals).ravel())
+def _gradient(family: Family, statistics: Sums) -> Floats:
+    """Differentiate by the logits, which gives the counts less those that the table expects."""
+    ((part, (statistic, sizes)),) = family.simplexes().items()
+    counts = statistics[statistic].ravel()
+    totals = np.add.reduceat(counts, sizes.cumsum() - sizes).repeat(sizes)
+    return np.asarray(counts - family.parameters[part].ravel() * totals)

@@ -1,6 +1,7 @@
 """How well latent classes reproduce the table of answers, as a whole and pair by pair."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,23 +9,61 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc
 
+from softcount import checks
 from softcount.analysis.identification import n_identified
-from softcount.analysis.printing import plain, text_of
-from softcount.analysis.refits import RowSample, ranks_of
-from softcount.analysis.replicates import TEST_GAIN, Replicates, p_values, start_of
-from softcount.arrays import Floats, ratio
-from softcount.errors import SoftcountError
+from softcount.analysis.printing import text_of
+from softcount.analysis.protocols import Resamplable
+from softcount.analysis.replicates import (
+    MOST_REPLICATES,
+    TEST_GAIN,
+    p_values,
+    replicating,
+    training_sample,
+)
+from softcount.analysis.residuals import require_generative
+from softcount.analysis.samples.base import Sample, ranks_of
+from softcount.arrays import Floats, Integers, ratio
+from softcount.errors import SoftcountError, listing
 from softcount.models.inference import score_rows
+from softcount.models.mixture import MixtureModel
+from softcount.tables.columns import Column, used
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows
+from softcount.tables.table import Table
 from softcount.threads import SERIAL
+from softcount.types import Frame, RandomState, TableLike, WeightsLike
 
 MOST_LEVELS = 2_000  # of all columns together, whose pairs make one square table
 
 
 @dataclass(frozen=True, repr=False)
 class GoodnessOfFit:
-    """`tests` has the p-values of G² and χ², and `pairs` the residuals, largest first."""
+    """How well latent classes reproduce the table of answers.
+
+    Attributes
+    ----------
+    g_squared : float
+        The likelihood-ratio statistic G² against the saturated table.
+    chi_squared : float
+        Pearson's χ².
+    degrees_of_freedom : int
+        The table's free cells, less the parameters that can be identified.
+    tests : DataFrame
+        For G² and χ², the `value`, its `asymptotic_p` and its `bootstrap_p`.
+    pairs : DataFrame
+        For each pair of columns, `first` and `second`: its `chi_squared`, that per degree of
+        freedom as the bivariate `residual`, and its `bootstrap_p`. The worst fitted come first.
+
+    Examples
+    --------
+    One class says that the answers are independent, which these are not.
+
+    >>> from softcount import Mixture
+    >>> rows = {"a": ["no"] * 20 + ["yes"] * 20, "b": ["no"] * 15 + ["yes"] * 20 + ["no"] * 5}
+    >>> found = Mixture(1, estimate="ml").fit(rows).goodness_of_fit(rows, n=0)
+    >>> round(found.chi_squared, 2), found.degrees_of_freedom
+    (10.0, 1)
+    """
 
     g_squared: float
     chi_squared: float
@@ -33,15 +72,19 @@ class GoodnessOfFit:
     _library: str | None
 
     @property
-    def tests(self) -> Any:
+    def tests(self) -> Frame:
+        """The table of G² and χ² with their p-values."""
         return in_library(self._frames["tests"], self._library)
 
     @property
-    def pairs(self) -> Any:
+    def pairs(self) -> Frame:
+        """The table of bivariate residuals, the largest first."""
         return in_library(self._frames["pairs"], self._library)
 
-    def _facts(self) -> dict[str, Any]:
-        return dict(plain({"degrees_of_freedom": self.degrees_of_freedom, **self._frames}))
+    @property
+    def frames(self) -> Mapping[str, pl.DataFrame]:
+        """The tables "tests" and "pairs", in Polars whatever the rows came in."""
+        return self._frames
 
     def __repr__(self) -> str:
         return (
@@ -52,63 +95,116 @@ class GoodnessOfFit:
 
 
 def goodness_of_fit(
-    fitted: Any, sample: RowSample, replicates: Replicates, library: str | None
+    estimator: Resamplable,
+    X: TableLike | Table,
+    n: int,
+    sample_weight: WeightsLike | None = None,
+    random_state: RandomState = None,
 ) -> GoodnessOfFit:
-    model = fitted.model
-    items = model.families[1]
-    if items.bounds[-1] > MOST_LEVELS:
+    """Test a latent class model on its training rows, with p-values from `n` simulated tables."""
+    fit, n = estimator.__softcount_fit__(), checks.whole("n", n, 0, MOST_REPLICATES)
+    require_generative(fit, "goodness_of_fit")
+    columns = used(fit.columns)
+    others = [column.name for column in columns if not column.is_categorical]
+    if others:
         raise SoftcountError(
-            f"The columns have {items.bounds[-1]:,} levels in all; the limit is {MOST_LEVELS:,}."
+            f"goodness_of_fit counts patterns of categories, which {listing(others)} is not."
         )
-    observed, start = _statistics(model, sample.rows), start_of(sample)
+    table = Table(X)
+    sample = training_sample(estimator, table.original, sample_weight)
+    if sample.has_labels:
+        raise SoftcountError("goodness_of_fit is for fits without labels.")
+    sizes = _sizes(columns)
+    if sizes.sum() > MOST_LEVELS:
+        raise SoftcountError(
+            f"The columns have {sizes.sum():,} levels in all; the limit is {MOST_LEVELS:,}."
+        )
+    assert isinstance(fit.model, MixtureModel)
+    observed = _test_statistics(fit.model, sample.rows)
+    with replicating(estimator, n, random_state) as replicates:
+        start = sample.start()
 
-    def simulate(random: np.random.Generator) -> Floats:
-        table = sample.simulated(random)
-        refit = replicates.refit(start, table.passes(table.weights), TEST_GAIN).point.model
-        return _statistics(refit, table.rows)
+        def refit(simulated: Sample[Any], _: np.random.Generator) -> Floats:
+            model = replicates.refit(start, simulated, TEST_GAIN).point.model
+            return _test_statistics(model, simulated.rows)
 
-    chances = np.full(len(observed), np.nan)
-    if replicates.count:
-        chances = p_values(observed, replicates.run(sample, simulate))
-    patterns = np.unique(sample.rows.values[1] > 0, axis=0)
-    cells = sum(math.prod(items.sizes[shown].tolist()) - 1 for shown in patterns)
-    freedom = min(cells - n_identified(fitted), 10**300)
-    tests = {
-        "statistic": ["G²", "χ²"],
-        "value": observed[:2],
-        "asymptotic_p": chdtrc(float(freedom), observed[:2]) if freedom > 0 else np.full(2, np.nan),
-        "bootstrap_p": chances[:2],
+        bootstrap_p = np.full(len(observed), np.nan)
+        if n:
+            bootstrap_p = p_values(observed, replicates.of_simulations(sample, refit))
+
+    patterns = np.unique(_codes(sample.rows) > 0, axis=0)
+    free_cells = sum(math.prod(sizes[is_observed].tolist()) - 1 for is_observed in patterns)
+    degrees_of_freedom = min(free_cells - n_identified(fit), 10**300)
+    frames = {
+        "tests": _tests(observed[:2], bootstrap_p[:2], degrees_of_freedom),
+        "pairs": _pairs(observed[2:], bootstrap_p[2:], columns),
     }
-    first, second = np.triu_indices(len(items.columns), 1)
-    names = pl.Series([column.name for column in items.columns])
+    library = table.library or fit.library
+    return GoodnessOfFit(
+        float(observed[0]), float(observed[1]), degrees_of_freedom, frames, library
+    )
+
+
+def _sizes(columns: Sequence[Column]) -> Integers:
+    return np.array([len(column.levels) for column in columns])
+
+
+def _codes(rows: Rows) -> Integers:
+    """Give the (rows, columns) answers, which all lie in the one family after the latent one."""
+    _, codes = rows.values
+    return np.asarray(codes)
+
+
+def _tests(values: Floats, bootstrap_p: Floats, degrees_of_freedom: int) -> pl.DataFrame:
+    asymptotic_p = np.full(2, np.nan)
+    if degrees_of_freedom > 0:
+        asymptotic_p = chdtrc(float(degrees_of_freedom), values)
+    columns = {
+        "statistic": ["G²", "χ²"],
+        "value": values,
+        "asymptotic_p": asymptotic_p,
+        "bootstrap_p": bootstrap_p,
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _pairs(chi_squared: Floats, bootstrap_p: Floats, columns: Sequence[Column]) -> pl.DataFrame:
+    names, sizes = pl.Series([column.name for column in columns]), _sizes(columns)
+    first, second = np.triu_indices(len(columns), 1)
     pairs = {
         "first": names.gather(first),
         "second": names.gather(second),
-        "chi_squared": observed[2:],
-        "residual": ratio(observed[2:], (items.sizes[first] - 1) * (items.sizes[second] - 1), 0.0),
-        "bootstrap_p": chances[2:],
+        "chi_squared": chi_squared,
+        "residual": ratio(chi_squared, (sizes[first] - 1) * (sizes[second] - 1), 0.0),
+        "bootstrap_p": bootstrap_p,
     }
-    ranked = pl.DataFrame(pairs, nan_to_null=True).sort(-pl.col("residual"), maintain_order=True)
-    frames = {"tests": pl.DataFrame(tests, nan_to_null=True), "pairs": ranked}
-    return GoodnessOfFit(float(observed[0]), float(observed[1]), freedom, frames, library)
+    return pl.DataFrame(pairs, nan_to_null=True).sort(-pl.col("residual"), maintain_order=True)
 
 
-def _statistics(model: Any, rows: Rows) -> Floats:
-    """G², χ², and each pair's χ², of distinct rows. Rows with the same gaps make one table."""
-    items, codes, counts = model.families[1], rows.values[1], rows.weights
+def _test_statistics(model: MixtureModel, rows: Rows) -> Floats:
+    """Compute G², χ² and each pair's χ² of distinct rows. Rows with the same gaps make a table."""
+    codes, counts = _codes(rows), rows.weights
     patterns = ranks_of(Rows((np.packbits(codes > 0, axis=1),), counts))
-    shares = counts / np.bincount(patterns, counts)[patterns]
-    excess = np.log(shares) - score_rows(model, rows, SERIAL)  # log (observed / expected)
+    proportions = counts / np.bincount(patterns, counts)[patterns]
+    log_ratios = np.log(proportions) - score_rows(model, rows, SERIAL)  # of observed to expected
     with np.errstate(over="ignore"):
-        whole = np.maximum([2 * counts @ excess, counts @ np.expm1(excess)], 0)
+        overall = np.maximum([2 * counts @ log_ratios, counts @ np.expm1(log_ratios)], 0)
+    return np.concatenate([overall, _pairwise_chi_squared(model, codes, counts)])
+
+
+def _pairwise_chi_squared(model: MixtureModel, codes: Integers, counts: Floats) -> Floats:
+    """Compare every two-way table with the model's, all at once in one (levels, levels) square."""
+    (items,) = model.emissions
+    (probabilities,) = items.parameters.values()
+    sizes = _sizes(items.columns)
+    starts = sizes.cumsum() - sizes
 
     def by_pair(square: Floats) -> Floats:
-        starts = items.bounds[:-1]
         return np.add.reduceat(np.add.reduceat(square, starts, axis=0), starts, axis=1)
 
-    chosen, chances = items.coordinates(codes, counts), items.parameters["probability"]
-    together = (chosen.T @ (chosen * counts[:, None])).toarray()
-    both_shown = by_pair(together).repeat(items.sizes, axis=0).repeat(items.sizes, axis=1)
-    expected = both_shown * ((chances.T * model.shares) @ chances)
-    pairs = by_pair(ratio((together - expected) ** 2, expected, 0.0))
-    return np.concatenate([whole, pairs[np.triu_indices(len(pairs), 1)]])
+    indicators = items.coordinates(codes, counts)
+    observed = (indicators.T @ (indicators * counts[:, None])).toarray()
+    both_observed = by_pair(observed).repeat(sizes, axis=0).repeat(sizes, axis=1)
+    expected = both_observed * ((probabilities.T * model.mixing_weights) @ probabilities)
+    chi_squared = by_pair(ratio((observed - expected) ** 2, expected, 0.0))
+    return np.asarray(chi_squared[np.triu_indices(len(sizes), 1)])

@@ -4,27 +4,41 @@ Everything else that they know of a model comes from its `Fit`.
 """
 
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
+from softcount.errors import SoftcountError
 from softcount.learning.settings import FitSettings
-from softcount.models.fit import Fit
+from softcount.models.fit import Fit, ProductFit
+from softcount.tables.resources import Resources
 from softcount.tables.sequences import Timeline
+from softcount.types import (
+    ColumnKey,
+    LabelsLike,
+    Lengths,
+    MemorySize,
+    RandomState,
+    TableLike,
+    WeightsLike,
+)
 
 
 class Traits(NamedTuple):
     """What an estimator's class and arguments say about it, before any fit."""
 
     n_jobs: int | None = None
-    memory: int | str | None = None
+    memory: MemorySize | None = None
     timeline: Timeline | None = None  # how rows make sequences, if they do
     predicts_any_column: bool = False  # so that y names a column of X, and stays in X
-    target: str | int | None = None  # the column that such a model predicts unless told otherwise
+    target: ColumnKey | None = None  # the column that such a model predicts unless told otherwise
     state_count: str | None = None  # the argument that counts hidden states, for the ratio test
     default_criterion: str = "bic"  # of `select`
     is_normalised: bool = True  # whether its density integrates to 1
 
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.n_jobs, self.memory)
 
-@runtime_checkable
+
 class Learner(Protocol):
     """Any estimator or pipeline that follows scikit-learn's conventions."""
 
@@ -33,6 +47,9 @@ class Learner(Protocol):
     def set_params(self, **params: Any) -> Self: ...
 
     def fit(self, *arguments: Any, **keywords: Any) -> object: ...
+
+
+LearnerType = TypeVar("LearnerType", bound=Learner)
 
 
 @runtime_checkable
@@ -44,19 +61,44 @@ class Refittable(Learner, Protocol):
 
     def __softcount_traits__(self) -> Traits: ...
 
-    def __softcount_chosen__(self, fit: Fit, selection: Any) -> None:
-        """Take this fit in place of the present one, and keep the `Selection` that chose it."""
+    def __softcount_chosen__(self, fit: Any, selection: Any) -> None:
+        """Take this fit in place of the present one, and keep any `Selection` that chose it."""
 
 
 @runtime_checkable
 class Resamplable(Refittable, Protocol):
     """An estimator that EM fits, and that can therefore be refitted under other weights."""
 
-    def __softcount_primed__(self, X: Any, sample_weight: Any, labels: Any, lengths: Any) -> Fit:
+    def __softcount_fit__(self) -> ProductFit: ...
+
+    def __softcount_primed__(
+        self,
+        X: TableLike,
+        sample_weight: WeightsLike | None,
+        labels: LabelsLike | None,
+        lengths: Lengths | None,
+    ) -> ProductFit:
         """Fit a copy for no steps from the present parameters, and give its fit.
 
         That restores the prior, which is scaled to the rows and which a model file lacks.
         """
 
-    def __softcount_refitting__(self, random_state: Any) -> AbstractContextManager[FitSettings]:
+    def __softcount_refitting__(
+        self, random_state: RandomState
+    ) -> AbstractContextManager[FitSettings]:
         """Give the settings of refits, whose progress is reported until the context ends."""
+
+
+def traits_of(learner: Learner) -> Traits:
+    """Give an estimator's traits. Those of a foreign one follow from its methods and arguments."""
+    if isinstance(learner, type) or not hasattr(learner, "get_params"):
+        raise SoftcountError(f"model must be an estimator, such as Mixture(), not {learner!r}.")
+    if isinstance(learner, Refittable):
+        return learner.__softcount_traits__()
+    if hasattr(learner, "steps"):  # a pipeline
+        _, last = learner.steps[-1]
+        is_normalised = not isinstance(last, Refittable) or traits_of(last).is_normalised
+        return Traits(default_criterion="cv", is_normalised=is_normalised)
+    # A smoother has only an effective number of parameters, which BIC overcharges.
+    has_bic = hasattr(learner, "bic") and "bandwidth" not in learner.get_params()
+    return Traits(default_criterion="bic" if has_bic else "cv")

@@ -1,30 +1,93 @@
-"""The loop of every bootstrap, and the likelihood-ratio test."""
+"""Refits to resampled and simulated tables, and the bootstrap likelihood-ratio test."""
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from softcount.analysis.refits import Sample, StateSample
+from softcount.analysis.dataset import Dataset, without
+from softcount.analysis.folds import kept_notices
+from softcount.analysis.protocols import Resamplable
+from softcount.analysis.samples import sample_of
+from softcount.analysis.samples.base import ModelType, Sample
+from softcount.analysis.samples.states import StateSample
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.categorical.category import Categorical
 from softcount.learning.em import EM, Run
 from softcount.learning.settings import FitSettings
 from softcount.learning.stacks import repeated, shared_out
 from softcount.learning.starts import search
-from softcount.models.source import Passes
-from softcount.threads import Threads, one_blas_thread
+from softcount.models.fit import Fit, Record, fit_of
+from softcount.models.states import StateModel
+from softcount.tables.table import Table
+from softcount.threads import SERIAL, Threads, one_blas_thread
+from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
+MOST_REPLICATES = 1_000_000
 # Gains in log-likelihood that end a refit. A parameter one standard error off costs 0.5.
 ESTIMATE_GAIN = 1e-6
 TEST_GAIN = 1e-4
 TEST_STARTS = 8
+
+
+def training_sample(
+    estimator: Resamplable,
+    X: TableLike | Table,
+    sample_weight: WeightsLike | None = None,
+    labels: LabelsLike | None = None,
+    lengths: Lengths | None = None,
+) -> Sample[Any]:
+    """Prepare the rows that an estimator was fitted to for refits, and refuse any others."""
+    fit, table = fit_of(estimator), Table(X)
+    if fit.record is None:
+        raise SoftcountError(
+            "This model was written from parameters, so it has no record of a fit."
+        )
+    if lengths is not None and fit.timeline is None:
+        raise SoftcountError("lengths is for models of sequences.")
+    if labels is None and not fit.predicts_any_column and fit.target in table.places:
+        labels = fit.target
+    X = without(table, _unused_columns(fit, table, labels, sample_weight))
+    resources = estimator.__softcount_traits__().resources
+    with kept_notices():
+        data = fit.training_rows(
+            X, labels=labels, sample_weight=sample_weight, lengths=lengths, resources=resources
+        )
+        primed = estimator.__softcount_primed__(X, sample_weight, labels, lengths)
+    assert primed.record
+    _require_same_rows(fit.record, primed.record, is_bound=primed.log_evidence is not None)
+    return sample_of(primed.model, data, resources)
+
+
+def _unused_columns(fit: Fit, table: Table, *roles: object) -> list[str]:
+    if not fit.named or table.library is None:
+        return []
+    needed = {column.name for column in fit.columns}
+    if fit.timeline is not None:
+        roles = *roles, fit.timeline.sequence, fit.timeline.time
+    needed.update(role for role in roles if isinstance(role, str))
+    return [name for name in table.places if name not in needed]
+
+
+def _require_same_rows(record: Record, again: Record, is_bound: bool) -> None:
+    """Compare a fit with its repetition. A variational bound is not repeated exactly."""
+    scores_alike = is_bound or math.isclose(
+        again.log_likelihood, record.log_likelihood, rel_tol=1e-7, abs_tol=1e-6
+    )
+    if not math.isclose(again.weight, record.weight) or not scores_alike:
+        raise SoftcountError(
+            "This needs the rows that the model was fitted to in one piece, with the same weights, "
+            f"labels and sequences. These have weight {again.weight:,.6g} and log-likelihood "
+            f"{again.log_likelihood:,.3f}, not {record.weight:,.6g} and "
+            f"{record.log_likelihood:,.3f}."
+        )
 
 
 @dataclass(frozen=True)
@@ -32,88 +95,135 @@ class Replicates:
     """Each has its own generator and runs on one thread, so the number of threads never shows."""
 
     count: int
-    plan: FitSettings
+    settings: FitSettings
     threads: Threads
 
-    def run(self, sample: Sample, work: Callable[[np.random.Generator], Result]) -> list[Result]:
-        return self._stacks(sample, 1, lambda randoms: [work(*randoms)])
+    def of_simulations(
+        self,
+        sample: Sample[ModelType],
+        work: Callable[[Sample[ModelType], np.random.Generator], Outcome],
+    ) -> list[Outcome]:
+        """Do some work on each table that is simulated from the sample's model."""
 
-    def resamples(
-        self, sample: Sample, start: Any, read: Callable[[list[Run[Any]]], list[Result]]
-    ) -> list[Result]:
-        """What is `read` from the refits to resamples, a stack at a time."""
+        def on_simulated(randoms: Sequence[np.random.Generator]) -> list[Outcome]:
+            (random,) = randoms
+            return [work(sample.simulated(random), random)]
 
-        def refits(randoms: Sequence[np.random.Generator]) -> list[Result]:
-            weights = np.array([sample.resampled(own) for own in randoms])
-            em: EM[Any] = EM(
+        return self._in_stacks(sample, 1, on_simulated)
+
+    def of_resamples(
+        self,
+        sample: Sample[ModelType],
+        start: ModelType,
+        read: Callable[[list[Run[ModelType]]], list[Outcome]],
+    ) -> list[Outcome]:
+        """Refit to resamples, and `read` each stack of runs as it ends."""
+        abandoned = threading.Event()
+
+        def refit_stack(randoms: Sequence[np.random.Generator]) -> list[Outcome]:
+            weights = np.array([sample.resampled(random) for random in randoms])
+            em: EM[ModelType] = EM(
                 sample.stack_passes(weights).e_step,
                 ESTIMATE_GAIN,
-                self.plan.accelerate,
-                stop=given_up,
-                e_step_among=lambda some: sample.stack_passes(weights[some]).e_step,
+                self.settings.accelerate,
+                stop=abandoned,
+                e_step_among=lambda members: sample.stack_passes(weights[members]).e_step,
             )
-            return read(em.runs_from(repeated(start, len(weights)), max(self.plan.max_iter, 1)))
+            return read(em.runs_from(repeated(start, len(weights)), self._max_iter))
 
-        given_up = threading.Event()
         try:
-            return self._stacks(sample, sample.stack_size, refits)
+            return self._in_stacks(sample, sample.stack_size, refit_stack)
         finally:
-            given_up.set()  # after Ctrl-C, no thread is left to finish a whole stack
+            abandoned.set()  # after Ctrl-C, no thread is left to finish a whole stack
 
-    def _stacks(
+    def refit(
+        self, start: ModelType, table: Sample[ModelType], least_gain: float
+    ) -> Run[ModelType]:
+        """Run EM on a simulated table."""
+        e_step = table.passes(table.weights).e_step
+        em: EM[ModelType] = EM(e_step, least_gain, self.settings.accelerate)
+        return em.runs_from(start, self._max_iter)[0]
+
+    @property
+    def _max_iter(self) -> int:
+        return max(self.settings.max_iter, 1)
+
+    def _in_stacks(
         self,
-        sample: Sample,
+        sample: Sample[Any],
         size: int,
-        work: Callable[[Sequence[np.random.Generator]], list[Result]],
-    ) -> list[Result]:
-        randoms, results = self.plan.random.spawn(self.count), []
+        work: Callable[[Sequence[np.random.Generator]], list[Outcome]],
+    ) -> list[Outcome]:
+        randoms, outcomes = self.settings.random.spawn(self.count), []
         stacks, threads = shared_out(randoms, size, sample.work, sample.affordable(self.threads))
         with one_blas_thread():
-            for some in threads.map(work, stacks):
-                results += some
-                if self.plan.report:
-                    self.plan.report("Refits", len(results), self.count)
-        return results
-
-    def refit(self, start: Any, passes: Passes, least_gain: float = ESTIMATE_GAIN) -> Run[Any]:
-        em: EM[Any] = EM(passes.e_step, least_gain, self.plan.accelerate)
-        return em.runs_from(start, max(self.plan.max_iter, 1))[0]
+            for finished in threads.map(work, stacks):
+                outcomes += finished
+                if self.settings.report:
+                    self.settings.report("Refits", len(outcomes), self.count)
+        return outcomes
 
 
-def start_of(sample: Sample) -> Any:
-    """The model, with its categories a little off 0, which EM could never leave."""
-    model = sample.model
-    statistics, _ = sample.passes(sample.weights).e_step(model)
-    families = tuple(
-        family.m_step(own + family.pool(own) * 0.01) if isinstance(family, Categorical) else family
-        for family, own in zip(model.families, statistics.parts, strict=True)
-    )
-    return replace(model, families=families)
+@contextmanager
+def replicating(
+    estimator: Resamplable, count: int, random_state: RandomState
+) -> Iterator[Replicates]:
+    """Open the threads and the progress bar for so many refits under an estimator's settings."""
+    if count and fit_of(estimator).log_evidence is not None:
+        raise SoftcountError(
+            "Refits are for estimate='ml' and 'map'. Under 'bayes', parameters() already has "
+            "intervals, and log_evidence_ compares models."
+        )
+    resources = estimator.__softcount_traits__().resources
+    with (
+        estimator.__softcount_refitting__(random_state) as settings,
+        resources.threads() as threads,
+    ):
+        yield Replicates(count, settings, threads)
 
 
-def p_values(observed: Any, simulated: Any) -> Floats:
-    """(b + 1) / (B + 1), where b of the B simulated values reach the observed one."""
+def p_values(observed: ArrayLike, simulated: ArrayLike) -> Floats:
+    """Compute (b + 1) / (B + 1), where b of the B simulated values reach the observed one."""
     reached = np.asarray(simulated) >= np.asarray(observed) * (1 - 1e-9) - 1e-9
     return np.asarray((reached.sum(axis=0) + 1) / (len(reached) + 1))
 
 
-def ratio_test(sample: StateSample, larger: Any, gain: float, replicates: Replicates) -> float:
-    """How often a table drawn from the sample's model lets the `larger` one gain this much."""
-    start = start_of(sample)
+def ratio_test(
+    smaller: Resamplable, larger: Resamplable, data: Dataset, count: int, random_state: int
+) -> dict[str, float]:
+    """Test a fit against one with more states, on tables simulated from the smaller."""
+    if data.labels is not None:
+        raise SoftcountError("The likelihood-ratio test is for fits without labels.")
+    null, alternative = fit_of(smaller), fit_of(larger)
+    assert null.record
+    assert alternative.record
+    gain = max(alternative.record.log_likelihood - null.record.log_likelihood, 0.0)
+    sample = training_sample(smaller, data.X, data.weights, lengths=data.lengths)
+    with replicating(larger, count, random_state) as replicates:
+        start = sample.start()
 
-    def simulated_gain(random: np.random.Generator) -> float:
-        table = sample.simulated(random)
-        fewer = replicates.refit(start, table.passes(table.weights), TEST_GAIN).point
-        source, weight = table.source(larger), float(table.rows.weights.sum())
-        plan = replace(
-            replicates.plan, n_init=TEST_STARTS, tol=TEST_GAIN / weight, random=random, report=None
-        )
-        try:
-            field = source.initialization_sample(larger, random)
-        except SoftcountError:  # too few distinct rows: this table is no evidence for more states
-            return math.inf
-        em: EM[Any] = EM(source.passes.e_step, TEST_GAIN, plan.accelerate)
-        more, _ = search(larger, field, em, field.pooled * (1 / field.weight), plan)
-        return max(more.point.log_likelihood - fewer.log_likelihood, 0.0)
+        def simulated_gain(table: Sample[Any], random: np.random.Generator) -> float:
+            assert isinstance(table, StateSample)
+            assert isinstance(alternative.model, StateModel)
+            refitted = replicates.refit(start, table, TEST_GAIN).point
+            settings = replace(replicates.settings, random=random, report=None)
+            best = _best_log_likelihood(alternative.model, table, settings)
+            return max(best - float(refitted.log_likelihood), 0.0)
 
-    return float(p_values(gain, replicates.run(sample, simulated_gain)))
+        gains = replicates.of_simulations(sample, simulated_gain)
+    return {"likelihood_ratio": 2 * gain, "p_value": float(p_values(gain, gains))}
+
+
+def _best_log_likelihood(
+    model: StateModel, table: StateSample[Any], settings: FitSettings
+) -> float:
+    """Fit a model with this one's layout and prior to a table, from a few random starts."""
+    source, weight = model.source(table.data, SERIAL), float(table.rows.weights.sum())
+    settings = replace(settings, n_init=TEST_STARTS, tol=TEST_GAIN / weight)
+    try:
+        rows = source.initialization_sample(model, settings.random)
+    except SoftcountError:  # too few distinct rows: this table is no evidence for more states
+        return math.inf
+    em: EM[StateModel] = EM(source.passes.e_step, TEST_GAIN, settings.accelerate)
+    run, _ = search(model, rows, em, rows.pooled * (1 / rows.weight), settings)
+    return float(run.point.log_likelihood)

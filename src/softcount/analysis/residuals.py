@@ -1,4 +1,4 @@
-"""An HMM's forecast pseudo-residuals."""
+"""Forecast pseudo-residuals of a model of sequences."""
 
 from functools import partial
 
@@ -7,46 +7,72 @@ import polars as pl
 from scipy.special import logsumexp, ndtri_exp
 
 from softcount.arrays import Floats, log
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family
-from softcount.models.hmm.inference import forward
-from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.hmm.pieces import Sequences
-from softcount.threads import Threads, spans
+from softcount.families.distribution import is_discrete
+from softcount.models.fit import Fit
+from softcount.models.hmm.fit import HMMFit, in_sequence
+from softcount.models.hmm.forward_backward import forward, require_possible
+from softcount.tables.columns import Column
+from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.table import Table
+from softcount.threads import spans
+from softcount.types import Lengths, TableLike
+
+AT_ONCE = 100_000  # steps × states
 
 
-def forecasts(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
-    """(steps, states): the probabilities given the earlier steps. After an impossible one, none."""
-    filtered = np.nan_to_num(forward(model, sequences, threads, keep=True).filtered)
-    result = np.roll(filtered, 1, axis=0) @ model.chain.transitions
-    result[sequences.bounds[:-1]] = model.chain.initial
-    return result
+def require_generative(fit: Fit, check: str) -> None:
+    """Refuse a check of the whole table's distribution if some columns have none."""
+    given = sorted(column.name for column in fit.columns if column.is_conditioned)
+    if given:
+        raise SoftcountError(
+            f"{check} needs a model of every column, and this one takes {listing(given)} as given. "
+            "Compare such models by BIC or held-out rows."
+        )
 
 
 def pseudo_residuals(
-    model: HiddenMarkovModel, sequences: Sequences, threads: Threads
+    fit: HMMFit,
+    X: TableLike | Table,
+    lengths: Lengths | None = None,
+    resources: Resources = WHOLE_MACHINE,
 ) -> pl.DataFrame:
-    """By step and numeric column: Φ⁻¹ of the forecast's probability of a lower value."""
-    logs, result = log(forecasts(model, sequences, threads)), {}
-    for family, values in zip(model.families, sequences.rows.values, strict=True):
-        for place, column in enumerate(family.columns):
-            if not column.levels and not column.constant:
-                work = partial(_scores, family, place, values[:, place], logs)
-                pieces = threads.map(work, spans(len(logs), 1 + 100_000 // model.n_states))
-                result[column.name] = np.concatenate([np.empty(0), *pieces])
-    if not result:
+    """Give for each numeric cell Φ⁻¹ of its forecast's probability of a lower value."""
+    require_generative(fit, "pseudo_residuals")
+    sequences, order = in_sequence(fit.encode(X, lengths=lengths, resources=resources))
+    model, residuals = fit.model, {}
+    with resources.threads() as threads:
+        require_possible(forward(model, sequences, threads).scores, sequences)
+        log_forecasts = log(fit.state_forecasts(sequences, threads))
+        blocks = spans(len(log_forecasts), 1 + AT_ONCE // model.n_states)
+        for family, values in zip(model.families, sequences.rows.values, strict=True):
+            for place, column in enumerate(family.columns):
+                if _has_forecast(family, column):
+                    work = partial(_normal_scores, family, place, values[:, place], log_forecasts)
+                    scores = np.concatenate([np.empty(0), *threads.map(work, blocks)])
+                    residuals[column.name] = order.restored(scores)
+    if not residuals:
         raise SoftcountError("Pseudo-residuals need a real or count column, and there is none.")
-    return pl.DataFrame(result, nan_to_null=True)
+    return pl.DataFrame(residuals, nan_to_null=True)
 
 
-def _scores(family: Family, place: int, cells: Floats, logs: Floats, span: slice) -> Floats:
-    """From the nearer tail, in logs. A count has half its own probability in each tail."""
-    law, values = family.distribution(place, np.arange(family.n_states)), cells[span, None]
-    if hasattr(law, "pmf"):
-        half = law.logpmf(values) - np.log(2)
+def _has_forecast(family: Family, column: Column) -> bool:
+    """Tell whether a column has a parametric distribution function, which a user's may lack."""
+    has_distribution = type(family).distribution is not Family.distribution
+    return has_distribution and column.is_numeric and not (column.has_knots or column.constant)
+
+
+def _normal_scores(
+    family: Family, place: int, cells: Floats, log_forecasts: Floats, span: slice
+) -> Floats:
+    """Work in logs, from the nearer tail. A count has half its own probability in each tail."""
+    components, values = family.distribution(place, np.arange(family.n_states)), cells[span, None]
+    if is_discrete(components):
+        half = components.logpmf(values) - np.log(2)
         with np.errstate(invalid="ignore"):  # gaps
-            tails = np.logaddexp([law.logcdf(values - 1), law.logsf(values)], half)
+            tails = np.logaddexp([components.logcdf(values - 1), components.logsf(values)], half)
     else:
-        tails = np.array([law.logcdf(values), law.logsf(values)])
-    below, above = np.minimum(logsumexp(tails + logs[span], axis=2), 0)
+        tails = np.array([components.logcdf(values), components.logsf(values)])
+    below, above = np.minimum(logsumexp(tails + log_forecasts[span], axis=2), 0)
     return np.asarray(np.where(below < above, ndtri_exp(below), -ndtri_exp(above)))

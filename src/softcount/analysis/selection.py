@@ -1,176 +1,138 @@
-"""`select`: fit a grid of candidates, and choose among them."""
+"""Fitting a grid of candidates, and choosing among them."""
 
 import warnings
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from softcount.analysis.criteria import criteria_of, troubles_of
+from softcount.analysis.criteria import COLLAPSED, NOT_IDENTIFIED, assess
 from softcount.analysis.dataset import Dataset
-from softcount.analysis.evaluation import error_name, judge
-from softcount.analysis.folds import Fold, average, folds_of, kept_notices
+from softcount.analysis.evaluation import Scoring, error_of
+from softcount.analysis.folds import Fold, average, kept_notices
 from softcount.analysis.grids import (
     FAILURES,
-    Settings,
-    candidates_of,
+    Candidate,
     column_of,
     edges_of,
-    require_any,
-    require_normalised,
+    names_in,
+    require_any_success,
 )
-from softcount.analysis.printing import plain, text_of
+from softcount.analysis.predictors import predictor_of
+from softcount.analysis.protocols import Learner, LearnerType, Refittable, Resamplable, traits_of
+from softcount.analysis.replicates import ratio_test
 from softcount.errors import SoftcountError, listing, notice, unknown
-from softcount.learning import settings
-from softcount.tables.decoding import in_library
+from softcount.models.fit import fit_of
 
-# By criterion, the column that decides.
-COLUMNS = {name: name for name in ("bic", "aic", "adjusted_bic", "caic", "icl", "log_evidence")}
-COLUMNS |= {"evidence": "log_evidence", "validation": "held_out", "cv": "held_out"}
-COUNTS = "n_components", "n_states"
-# Headers that let the printed table fit a wide terminal.
-SHORT = {"log_likelihood": "log_lik", "n_parameters": "params", "adjusted_bic": "adj_bic"}
-SHORT |= {"smallest_class": "smallest", "starts_at_best": "at_best", "likelihood_ratio": "ratio"}
+Criterion: TypeAlias = Literal[
+    "bic", "aic", "adjusted_bic", "caic", "icl", "log_evidence", "evidence", "validation", "cv"
+]
+
+HELD_OUT = "held_out"
+LOG_EVIDENCE = "log_evidence"  # the one criterion of which more is better
+DECIDING_COLUMNS = {
+    "bic": "bic",
+    "aic": "aic",
+    "adjusted_bic": "adjusted_bic",
+    "caic": "caic",
+    "icl": "icl",
+    "log_evidence": LOG_EVIDENCE,
+    "evidence": LOG_EVIDENCE,
+    "validation": HELD_OUT,
+    "cv": HELD_OUT,
+}
 
 
-@dataclass(frozen=True, repr=False)
-class Selection:
-    """`table_` has a line for each candidate, and `models_` its fit, or None if that failed."""
+class Rule(NamedTuple):
+    """How candidates are compared."""
 
-    criterion: str
-    _column: str  # of the table, which the criterion reads
-    scoring: str | None  # what `held_out` measures
-    models_: list[Any]
-    best_index_: int
-    best_params_: Settings
-    at_edge_: list[str]  # the arguments whose best value is the least or greatest tried
-    _frame: pl.DataFrame
-    _library: str | None
-    _arguments: list[str]  # that the grid names
+    column: str  # of their table, which decides
+    folds: Sequence[Fold] = ()
+    scoring: Scoring | None = None  # the error on the folds
+    n_simulations: int = 0  # for each likelihood-ratio test
+    random_state: int = 0
 
-    @property
-    def best_(self) -> Any:
-        """The winner, fitted to all of X."""
-        return self.models_[self.best_index_]
 
-    @property
-    def table_(self) -> Any:
-        return in_library(self._frame, self._library)
-
-    @property
-    def _varied(self) -> list[str]:
-        return [name for name in self._arguments if self._frame[name].n_unique() > 1]
-
-    def _facts(self) -> dict[str, Any]:
-        facts = {"criterion": self.criterion, "best": self.best_params_, "at_edge": self.at_edge_}
-        return dict(plain(facts | {"table": self._frame}))
-
-    def __repr__(self) -> str:
-        marks = pl.Series("", np.where(self._frame["best"], "*", ""))
-        table = self._frame.drop("best").rename(SHORT, strict=False).insert_column(0, marks)
-        chosen = ", ".join(f"{name}={value!r}" for name, value in self.best_params_.items())
-        by = self.criterion + (f" ({self.scoring})" if self.scoring else "")
-        edge = f" {_edge_note(self.at_edge_)}" if self.at_edge_ else ""
-        return f"{text_of(table, len(table))}\n\nBest by {by}: {chosen}.{edge}"
+class Ranking(NamedTuple, Generic[LearnerType]):
+    frame: pl.DataFrame  # with a line for each candidate
+    models: list[LearnerType | None]  # None where the fit failed
+    best: int
+    edges: list[str]  # the arguments whose best value is the least or greatest tried
 
 
 @dataclass
-class _Trial:
-    model: Any
-    line: dict[str, Any]
+class _Trial(Generic[LearnerType]):
+    """A candidate that could be fitted."""
+
+    model: LearnerType
+    criteria: dict[str, Any]
     troubles: list[str]
-    notices: list[warnings.WarningMessage] = field(default_factory=list)
+    notices: list[warnings.WarningMessage]
 
 
-def select(
-    model: Any,
-    X: Any,
-    grid: Any,
-    y: Any = None,
-    criterion: str | None = None,
-    *,
-    cv: Any = None,
-    validation: Any = None,
-    scoring: str | None = None,
-    ratio_test: int = 0,
-    sample_weight: Any = None,
-    labels: Any = None,
-    lengths: Any = None,
-    random_state: int = 0,
-) -> Selection:
-    """Fit a copy of `model` for each combination in `grid`, and choose one.
-
-    Parameters
-    ----------
-    grid : a dict from argument to its values, or a list of such dicts.
-    criterion : "bic", "aic", "adjusted_bic", "caic", "icl", "evidence", "validation" or "cv". It
-        is "bic" unless `validation` or `cv` is given, or the model has no parameters to count.
-    cv : a number of folds (5), a scikit-learn splitter, or pairs of training and test positions.
-    validation : held-out rows, as X, (X, y), or a dict of X, y, sample_weight and lengths.
-    scoring : the held-out error: "error_rate", "log_loss", "rmse" or "mae".
-    ratio_test : how many simulated tables test each number of states against the one before.
-    y, sample_weight, labels, lengths : as in `fit`.
-    random_state : the seed of the folds and of the simulated tables.
-    """
-    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
-    candidates, criterion = candidates_of(model, grid), _criterion(model, criterion, cv, validation)
-    require_normalised(model)
-    column, folds, error = COLUMNS[criterion], [], None
-    if column == "held_out":
-        names, error = {"y": y, "sample_weight": sample_weight}, error_name(data.task, scoring)
-        folds = folds_of(model, data, cv, validation, names, random_state)
-    elif scoring is not None:
-        raise SoftcountError("scoring measures held-out rows, so it needs cv or validation.")
-    pairs = _nested(model, candidates) if settings.whole("ratio_test", ratio_test, 0) else []
-    trials = [_try(clone(model).set_params(**own), data, folds, error) for own in candidates]
-    require_any(trials)
-    fits = {at: trial for at, trial in enumerate(trials) if isinstance(trial, _Trial)}
-    best = _winner(fits, column)
-    seed = settings.whole("random_state", random_state, 0)
-    for fewer, more in (pair for pair in pairs if set(pair) <= fits.keys()):
-        fits[more].line |= fits[fewer].model._ratio_test(
-            fits[more].model, data.X, ratio_test, seed, **data.arguments
-        )
-    tied = [at for at, own in fits.items() if own.line.get(column) == fits[best].line[column]]
-    edges = min((edges_of(candidates[at], candidates) for at in [best, *tied]), key=len)
-    _announce(fits, best, edges, len(trials))
-    models = [fits[at].model if at in fits else None for at in range(len(trials))]
-    if data.table and data.table.file and (state := getattr(models[best], "_state", None)):
-        fits[best].model._state = replace(state, columns=data.table.with_markers(state.columns))
-    frame = _table(candidates, trials, best)
-    named = list(dict.fromkeys(name for own in candidates for name in own))
-    return Selection(
-        criterion, column, error, models, best, candidates[best], edges, frame, data.library, named
-    )
-
-
-def _criterion(model: Any, criterion: Any, cv: Any, validation: Any) -> str:
-    implied = "validation" if validation is not None else None if cv is None else "cv"
+def criterion_for(
+    learner: Learner, criterion: str | None, has_cv: bool, has_validation: bool
+) -> str:
+    """Check the user's criterion against the other arguments, or give the one that they imply."""
+    implied = None
+    if has_validation:
+        implied = "validation"
+    elif has_cv:
+        implied = "cv"
     if criterion is None:
-        # A kernel density has only an effective number of parameters, which BIC overcharges.
-        is_counted = hasattr(model, "bic") and "bandwidth" not in model.get_params()
-        return implied or ("bic" if is_counted else "cv")
-    if not isinstance(criterion, str) or criterion not in COLUMNS:
-        raise unknown("criterion", criterion, COLUMNS)
+        return implied or traits_of(learner).default_criterion
+    if not isinstance(criterion, str) or criterion not in DECIDING_COLUMNS:
+        raise unknown("criterion", criterion, DECIDING_COLUMNS)
     if implied not in (None, criterion):
         raise SoftcountError(f"{implied} has no part in criterion={criterion!r}. Leave one out.")
-    if criterion == "validation" and validation is None:
+    if criterion == "validation" and not has_validation:
         raise SoftcountError("criterion='validation' needs the held-out rows in validation=.")
     return criterion
 
 
-def _nested(model: Any, candidates: list[Settings]) -> list[tuple[int, int]]:
-    """Each candidate, after the one that differs only in having the next fewer states."""
-    pairs = []
-    for name in COUNTS if hasattr(model, "_ratio_test") else ():
-        sized = sorted((own[name], at) for at, own in enumerate(candidates) if name in own)
-        latest: dict[str, int] = {}
-        for _, at in sized:
-            rest = repr(sorted((candidates[at] | {name: None}).items()))
-            pairs += [(latest[rest], at)] if rest in latest else []
-            latest[rest] = at
+def rank(
+    learner: LearnerType, data: Dataset, candidates: Sequence[Candidate], rule: Rule
+) -> Ranking[LearnerType]:
+    """Fit a copy of the estimator for each candidate, tabulate their criteria, and choose one."""
+    nested = _nested_pairs(learner, candidates) if rule.n_simulations else []
+    outcomes = [
+        _try(clone(learner).set_params(**candidate), data, rule) for candidate in candidates
+    ]
+    require_any_success(outcomes)
+    trials = {place: trial for place, trial in enumerate(outcomes) if isinstance(trial, _Trial)}
+    best = _winner(trials, rule.column)
+    for smaller, larger in nested:
+        if smaller in trials and larger in trials:
+            null, alternative = trials[smaller].model, trials[larger].model
+            assert isinstance(null, Resamplable)
+            assert isinstance(alternative, Resamplable)
+            test = ratio_test(null, alternative, data, rule.n_simulations, rule.random_state)
+            trials[larger].criteria |= test
+    value = trials[best].criteria[rule.column]
+    tied = [place for place, trial in trials.items() if trial.criteria.get(rule.column) == value]
+    edges = min((edges_of(candidates[place], candidates) for place in [best, *tied]), key=len)
+    _announce(trials, best, edges, len(candidates))
+    models = [trials[place].model if place in trials else None for place in range(len(candidates))]
+    return Ranking(_table(candidates, outcomes, best), models, best, edges)
+
+
+def _nested_pairs(learner: Learner, candidates: Sequence[Candidate]) -> list[tuple[int, int]]:
+    """Pair each candidate with the one that differs only in having the next fewer states."""
+    argument, pairs = traits_of(learner).state_count, []
+    by_size = sorted(
+        (candidate[argument], place)
+        for place, candidate in enumerate(candidates)
+        if argument in candidate
+    )
+    latest: dict[str, int] = {}  # by the other arguments
+    for _, place in by_size:
+        others = repr(sorted(item for item in candidates[place].items() if item[0] != argument))
+        if others in latest:
+            pairs.append((latest[others], place))
+        latest[others] = place
     if not pairs:
         raise SoftcountError(
             "ratio_test needs a Mixture or an HMM, and two or more numbers of states in the grid."
@@ -178,38 +140,45 @@ def _nested(model: Any, candidates: list[Settings]) -> list[tuple[int, int]]:
     return pairs
 
 
-def _try(model: Any, data: Dataset, folds: list[Fold], error: str | None) -> _Trial | Exception:
+def _try(model: LearnerType, data: Dataset, rule: Rule) -> _Trial[LearnerType] | Exception:
     try:
         with kept_notices() as notices:
-            data.fit(model)
+            data.train(model)
         with kept_notices():
-            trial = _Trial(model, criteria_of(model, data), troubles_of(model, data), notices)
-            errors = []
-            for fold in folds:
-                is_apart = isinstance(fold.test, Dataset)
-                fitted = model if is_apart else fold.training().fit(clone(model))
-                errors.append(judge(fitted, fold.validation())[str(error)])
+            criteria, troubles = assess(model, data)
+            if rule.scoring is not None:
+                errors = [_held_out_error(model, fold, rule.scoring) for fold in rule.folds]
+                criteria[HELD_OUT], criteria[f"{HELD_OUT}_se"] = average(errors)
     except FAILURES as failure:
         return failure
-    if errors:
-        trial.line["held_out"], trial.line["held_out_se"] = average(errors)
-    return trial
+    return _Trial(model, criteria, troubles, notices)
 
 
-def _winner(fits: dict[int, _Trial], column: str) -> int:
-    """Under maximum likelihood, a collapsed fit's likelihood is an accident of the floor."""
-    rated = [at for at, trial in fits.items() if column in trial.line]
+def _held_out_error(fitted: Learner, fold: Fold, scoring: Scoring) -> float:
+    if not fold.trains_on_all:
+        fitted = fold.training().train(clone(fitted))
+    return error_of(predictor_of(fitted), fold.validation(), scoring)
+
+
+def _winner(trials: Mapping[int, _Trial[Any]], column: str) -> int:
+    rated = [place for place, trial in trials.items() if column in trial.criteria]
     if not rated:
-        remedy = "estimate='bayes'" if column == "log_evidence" else "criterion='cv'"
+        remedy = "estimate='bayes'" if column == LOG_EVIDENCE else "criterion='cv'"
         raise SoftcountError(f"These models have no {column}. Use {remedy}.")
-    sign = -1 if column == "log_evidence" else 1
 
-    def place(at: int) -> tuple[bool, float]:
-        trial = fits[at]
-        is_void = "collapsed" in trial.troubles and getattr(trial.model, "estimate", "") == "ml"
-        return is_void and column != "held_out", sign * trial.line[column]
+    def standing(place: int) -> tuple[bool, float]:
+        trial = trials[place]
+        # Under maximum likelihood, a collapsed fit's likelihood is an accident of the floor.
+        is_degenerate = (
+            COLLAPSED in trial.troubles
+            and column != HELD_OUT
+            and trial.model.get_params(deep=False).get("estimate") == "ml"
+        )
+        value = trial.criteria[column]
+        return is_degenerate, -value if column == LOG_EVIDENCE else value
 
-    if not np.isfinite(fits[best := min(rated, key=place)].line[column]):
+    best = min(rated, key=standing)
+    if not np.isfinite(trials[best].criteria[column]):
         raise SoftcountError(
             "Every candidate gives probability 0 to some held-out row. Use estimate='map', or in a "
             "density the Gaussian kernel."
@@ -217,33 +186,45 @@ def _winner(fits: dict[int, _Trial], column: str) -> int:
     return best
 
 
-def _announce(fits: dict[int, _Trial], best: int, edges: list[str], n_trials: int) -> None:
-    for caught in fits[best].notices:
+def _announce(
+    trials: Mapping[int, _Trial[Any]], best: int, edges: list[str], n_candidates: int
+) -> None:
+    for caught in trials[best].notices:
         notice(str(caught.message))
-    if failed := n_trials - len(fits):
-        notice(f"{failed} of {n_trials} candidates failed; the table's note says why.")
-    if len({repr(getattr(trial.model, "columns_", None)) for trial in fits.values()}) > 1:
+    if len(trials) < n_candidates:
+        n_failed = n_candidates - len(trials)
+        notice(f"{n_failed} of {n_candidates} candidates failed; the table's note says why.")
+    if len({_kinds(trial.model) for trial in trials.values()}) > 1:
         notice("The candidates differ in their columns' kinds, so likelihoods do not compare.")
-    if "not identified" in fits[best].troubles:
+    if NOT_IDENTIFIED in trials[best].troubles:
         notice("The best model has more parameters than the data can identify.")
     if edges:
-        notice(_edge_note(edges))
+        notice(edge_note(edges))
 
 
-def _edge_note(edges: list[str]) -> str:
+def _kinds(model: Learner) -> tuple[tuple[str, str], ...]:
+    if not isinstance(model, Refittable):
+        return ()
+    return tuple((column.name, column.kind.name) for column in fit_of(model).columns)
+
+
+def edge_note(edges: Sequence[str]) -> str:
+    """Say that the best values of these arguments lie at the edge of the grid."""
     return f"The best {listing(edges)} lies at the edge of the grid; a better one may lie beyond."
 
 
-def _table(candidates: list[Settings], trials: list[_Trial | Exception], best: int) -> pl.DataFrame:
-    lines = [trial.line if isinstance(trial, _Trial) else {} for trial in trials]
-    notes = [
-        ", ".join(trial.troubles) or None if isinstance(trial, _Trial) else f"failed: {trial}"
-        for trial in trials
-    ]
-    columns = {
-        name: column_of(name, source)
-        for source in (candidates, lines)
-        for name in dict.fromkeys(name for own in source for name in own)
-    }
-    columns["best"] = pl.Series(np.arange(len(trials)) == best)
-    return pl.DataFrame(columns | {"note": pl.Series(notes, dtype=pl.String)})
+def _table(
+    candidates: Sequence[Candidate], outcomes: Sequence[_Trial[Any] | Exception], best: int
+) -> pl.DataFrame:
+    criteria = [outcome.criteria if isinstance(outcome, _Trial) else {} for outcome in outcomes]
+    columns = {name: column_of(name, candidates) for name in names_in(candidates)}
+    columns |= {name: column_of(name, criteria) for name in names_in(criteria)}
+    columns["best"] = pl.Series(np.arange(len(outcomes)) == best)
+    columns["note"] = pl.Series([_note(outcome) for outcome in outcomes], dtype=pl.String)
+    return pl.DataFrame(columns)
+
+
+def _note(outcome: _Trial[Any] | Exception) -> str | None:
+    if isinstance(outcome, Exception):
+        return f"failed: {outcome}"
+    return ", ".join(outcome.troubles) or None

@@ -1,113 +1,195 @@
 """Standard errors and intervals of the parameters, by the bootstrap."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from softcount import checks
 from softcount.analysis.identification import n_identified
-from softcount.analysis.refits import ChainSample, Sample
-from softcount.analysis.replicates import Replicates, start_of
+from softcount.analysis.protocols import Resamplable
+from softcount.analysis.replicates import (
+    ESTIMATE_GAIN,
+    MOST_REPLICATES,
+    Replicates,
+    replicating,
+    training_sample,
+)
+from softcount.analysis.samples.base import Method, Sample
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, counted, notice
+from softcount.families.base import Family
 from softcount.families.entries import Entry, keyed
+from softcount.families.parameters import Axis, Domain, Parameter, Role
+from softcount.families.statistics import Sums
 from softcount.learning.em import Run
-from softcount.learning.stacks import stacked
-from softcount.models.network.labelled import NetworkFit
+from softcount.learning.stacks import stacked_models
+from softcount.models.fit import ProductFit
+from softcount.tables.table import Table
+from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
 MOST_NUMBERS = 250_000_000  # in all refits together
-# For each part that is bounded by 0, the statistic that holds its soft counts.
-COUNTED = {"weight": "rows", "initial": "first", "transition": "moves", "rate": "total"}
-COUNTED |= dict.fromkeys(("probability", "word", "presence"), "count")
+HALF_ROW = 0.5  # a soft count below this leaves an estimate on its boundary
 
 
 @dataclass(frozen=True, repr=False)
 class Uncertainty:
-    """`draws` is (refits, lines of the table of parameters)."""
+    """The refits of a bootstrap. The model's `parameters()` holds the errors that they give.
 
-    method: str  # "rows", "sequences" or "simulation"
+    Attributes
+    ----------
+    method : {"rows", "sequences", "simulation"}
+        What was resampled. With fewer than ten sequences, tables are simulated from the model.
+    interval : float
+        The probability that an interval holds.
+    draws : ndarray of shape (refits, parameters)
+        Each refit's estimates, in the order of the lines of `parameters()`.
+    n_unconverged : int
+        The number of refits that reached `max_iter`.
+    n_unidentified : int
+        The number of parameters beyond those that the data can identify.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> rows = {"coin": ["heads"] * 30 + ["tails"] * 20}
+    >>> found = Mixture(1).fit(rows).bootstrap(rows, 20).uncertainty_
+    >>> found.method, found.draws.shape
+    ('rows', (20, 3))
+    """
+
+    method: Method
     interval: float
     draws: Floats
     _frame: pl.DataFrame
     n_unconverged: int
-    n_unidentified: int  # parameters beyond those that the data can identify
+    n_unidentified: int
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The columns standard_error, low, high and boundary of `parameters()`, in Polars."""
+        return self._frame
 
     def __repr__(self) -> str:
-        source = (
-            "simulated tables" if self.method == "simulation" else f"resamples of {self.method}"
-        )
+        is_simulated = self.method == "simulation"
+        source = "simulated tables" if is_simulated else f"resamples of {self.method}"
         return (
             f"Standard errors and {100 * self.interval:g}% intervals from {len(self.draws):,} "
             f"{source}; {counted(int(self._frame['boundary'].sum()), 'estimate')} on the boundary."
         )
 
 
-def bootstrap(fitted: Any, sample: Sample, replicates: Replicates, interval: float) -> Uncertainty:
-    entries, start = sample.entries(sample.model)[0], start_of(sample)
-    if (size := replicates.count * sum(entry.values.size for entry in entries)) > MOST_NUMBERS:
-        raise SoftcountError(
-            f"The refits would hold {size:,} numbers, and the limit is {MOST_NUMBERS:,}. Use fewer."
+def bootstrap(
+    estimator: Resamplable,
+    X: TableLike | Table,
+    n: int,
+    interval: float = 0.95,
+    sample_weight: WeightsLike | None = None,
+    labels: LabelsLike | None = None,
+    lengths: Lengths | None = None,
+    random_state: RandomState = None,
+) -> Uncertainty:
+    """Refit an estimator to `n` resamples of its training rows, and give percentile intervals."""
+    if isinstance(n, Sized):
+        raise SoftcountError("n is the number of resamples. Give the classes as labels=.")
+    n, interval = checks.whole("n", n, 2, MOST_REPLICATES), checks.interval(interval)
+    fit = estimator.__softcount_fit__()
+    sample = training_sample(estimator, X, sample_weight, labels, lengths)
+    (entries,) = sample.matched_entries(sample.model)
+    with replicating(estimator, n, random_state) as replicates:
+        _require_feasible(sample, n * sum(entry.values.size for entry in entries))
+        draws, n_unconverged = _draws(sample, replicates)
+
+    tails = (1 - interval) / 2, (1 + interval) / 2
+    low, high = np.quantile(draws, tails, axis=0, method="weibull")
+    columns = {
+        "standard_error": (draws - draws[0]).std(axis=0, ddof=1),  # exactly 0 if none differs
+        "low": low,
+        "high": high,
+        "boundary": _on_boundary(fit, sample, entries),
+    }
+    identified = n_identified(fit, sample.has_labels)
+    if identified < fit.n_parameters:
+        notice(
+            f"The data can identify only {identified:,} of the {fit.n_parameters:,} parameters, so "
+            "other values fit as well and the standard errors are too small. Use fewer states."
         )
-    method = "rows"
-    if isinstance(sample, ChainSample):
-        method = "simulation" if sample.is_too_few else "sequences"
-    elif sample.size < 2:
+    if n_unconverged and replicates.settings.max_iter > 1:
+        notice(f"{counted(n_unconverged, 'refit')} did not converge. Raise max_iter.")
+    frame, n_unidentified = pl.DataFrame(columns), fit.n_parameters - identified
+    return Uncertainty(sample.method, interval, draws, frame, n_unconverged, n_unidentified)
+
+
+def _require_feasible(sample: Sample[Any], n_numbers: int) -> None:
+    if n_numbers > MOST_NUMBERS:
+        raise SoftcountError(
+            f"The refits would hold {n_numbers:,} numbers, and the limit is {MOST_NUMBERS:,}. "
+            "Use fewer."
+        )
+    if sample.method == "rows" and sample.size < 2:
         raise SoftcountError("A bootstrap needs two or more rows. Weights count as frequencies.")
 
+
+def _draws(sample: Sample[Any], replicates: Replicates) -> tuple[Floats, int]:
+    """Give the (refits, parameters) estimates, and the number of refits that did not converge."""
+    start = sample.start()
+
     def read(runs: list[Run[Any]]) -> list[tuple[Floats, bool]]:
-        found = sample.entries(stacked([run.point for run in runs]).model)
-        lines = (np.concatenate([entry.values.ravel() for entry in own]) for own in found)
-        return [(line, run.converged) for line, run in zip(lines, runs, strict=True)]
+        models = [run.point.model for run in runs]
+        stack = models[0] if len(models) == 1 else stacked_models(models)
+        return [
+            (np.concatenate([entry.values.ravel() for entry in entries]), run.converged)
+            for entries, run in zip(sample.matched_entries(stack), runs, strict=True)
+        ]
 
-    def simulate(random: np.random.Generator) -> tuple[Floats, bool]:
-        assert isinstance(sample, ChainSample)
-        table = sample.simulated(random)
-        return read([replicates.refit(start, table.passes(table.weights))])[0]
+    def refit(table: Sample[Any], _: np.random.Generator) -> tuple[Floats, bool]:
+        return read([replicates.refit(start, table, ESTIMATE_GAIN)])[0]
 
-    if method == "simulation":
-        values, converged = zip(*replicates.run(sample, simulate), strict=True)
+    if sample.method == "simulation":
+        outcomes = replicates.of_simulations(sample, refit)
     else:
-        values, converged = zip(*replicates.resamples(sample, start, read), strict=True)
-    draws = np.array(values)
-    low, high = np.quantile(draws, [(1 - interval) / 2, (1 + interval) / 2], 0, method="weibull")
-    columns = {"standard_error": (draws - draws[0]).std(axis=0, ddof=1), "low": low, "high": high}
-    frame = pl.DataFrame(columns | {"boundary": _on_boundary(fitted, entries)})
-    size = fitted.model.n_parameters()
-    excess = size - n_identified(fitted, has_labels=sample.has_labels)
-    result = Uncertainty(method, interval, draws, frame, converged.count(False), excess)
-    if excess:
-        notice(
-            f"The data can identify only {size - excess:,} of the {size:,} parameters, so other "
-            "values fit as well and the standard errors are too small. Use fewer states."
-        )
-    if result.n_unconverged and replicates.plan.max_iter > 1:
-        notice(f"{counted(result.n_unconverged, 'refit')} did not converge. Raise max_iter.")
-    return result
+        outcomes = replicates.of_resamples(sample, start, read)
+    estimates, converged = zip(*outcomes, strict=True)
+    return np.array(estimates), converged.count(False)
 
 
-def _on_boundary(fitted: Any, entries: list[Entry]) -> Flags:
-    """Less than half a row keeps the estimate from its bound, or its variance has collapsed."""
-    model, record = fitted.model, fitted.record
-    counts, held = keyed(model.entries(fitted.statistics)), keyed(fitted.fixed_entries())
-    graph = model.graph if isinstance(fitted, NetworkFit) else None
-    flags = []
-    for part, column, _, values in entries:
-        owner = graph.names[graph.representatives[graph.places[str(column)]]] if graph else column
-        found = np.zeros(values.shape, bool)
-        if entry := counts.get((COUNTED.get(part, ""), owner)):
-            axis, own = int(part not in ("weight", "initial")), entry.values
-            found = own < 0.5
-            if part == "presence":
-                found |= counts["texts", owner].values - own < 0.5
-            elif part != "rate":
-                found = (found | (own.sum(axis, keepdims=True) - own < 0.5)) & (own.shape[axis] > 1)
-            if part == "transition":
-                moves = model.chain.open_moves
-                found &= moves & (moves.sum(axis=1, keepdims=True) > 1)
-        elif part in ("variance", "covariance") and graph:
-            found[:] = graph.listed.index(graph.places[str(column)]) in record.collapsed
-        elif part in ("variance", "covariance"):
-            found[list(record.collapsed)] = True
-        flags.append(found & np.isnan(held[part, owner].values) if (part, owner) in held else found)
+def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> Flags:
+    """Mark the free estimates that lie on a bound of their domain, or whose state has collapsed."""
+    assert fit.record
+    assert fit.statistics
+    declared: dict[tuple[str, str | None], tuple[Parameter, Flags]] = {}
+    for family, statistics in zip(fit.model.families, fit.statistics.parts, strict=True):
+        for parameter in family.declarations:
+            for entry in _near_bound(family, parameter, statistics):
+                declared[parameter.name, entry.column] = parameter, entry.values > 0
+    fixed, flags = keyed(fit.fixed_entries()), []
+    for entry in entries:
+        key = entry.part, sample.holder(entry.column)
+        parameter, is_on_boundary = declared[key]
+        if parameter.role is Role.VARIANCE:
+            is_on_boundary = is_on_boundary | sample.is_collapsed(entry, fit.record)
+        is_free = np.isnan(fixed[key].values) if key in fixed else True
+        flags.append(is_on_boundary & is_free & sample.can_vary(parameter))
     return np.concatenate(flags, axis=None)
+
+
+def _near_bound(family: Family, parameter: Parameter, statistics: Sums) -> list[Entry]:
+    """Mark with 1 where less than half a row keeps a counted parameter from 0 or from 1."""
+    if parameter.counted_by is None:
+        return family.entries({parameter.name: np.zeros(family.parameters[parameter.name].shape)})
+    marked = []
+    for entry in family.entries({parameter.name: statistics[parameter.counted_by]}):
+        counts = entry.values
+        is_near = counts < HALF_ROW
+        if parameter.domain is Domain.SIMPLEX:
+            axis = 0 if parameter.axis is Axis.NONE else 1  # along which it sums to 1
+            is_near |= counts.sum(axis, keepdims=True) - counts < HALF_ROW
+            is_near &= counts.shape[axis] > 1
+        elif parameter.domain is Domain.PROBABILITY:
+            trials = family.observed_rows(statistics)
+            if trials is not None:
+                is_near |= trials[:, None] - counts < HALF_ROW
+        marked.append(entry._replace(values=is_near.astype(np.float64)))
+    return marked

@@ -1,103 +1,132 @@
 """The least likely rows, and the cells that make them so."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.folds import kept_notices
-from softcount.arrays import Floats
-from softcount.tables.columns import as_label, is_gap
+from softcount.analysis.predictors import RegressingFit
+from softcount.arrays import Floats, Integers
+from softcount.models.fit import Fit
+from softcount.tables.columns import as_label, is_gap, used
+from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 
 SCHEMA = pl.Schema(
-    {"row": pl.Int64, "log_probability": pl.Float64}
-    | dict.fromkeys(("column", "value", "expected"), pl.String)
-    | {"surprise": pl.Float64}
+    {
+        "row": pl.Int64,
+        "log_probability": pl.Float64,
+        "column": pl.String,
+        "value": pl.String,
+        "expected": pl.String,
+        "surprise": pl.Float64,
+    }
 )
-Cell = tuple[str, str | None, str | None, float]
+LEAST_SURPRISE = 1e-9  # anything less is rounding
 
 
-def unusual(
-    model: Any,
-    data: Dataset,
-    n_rows: int,
-    n_cells: int,
-    given: Collection[str] = (),
-    model_at: Callable[[int], Any] | None = None,
+class Surprise(NamedTuple):
+    """The log probability that a row would gain with the expected value in one cell."""
+
+    column: str
+    value: str | None
+    expected: str | None
+    gain: float
+
+
+def unusual_rows(
+    fit: Fit, data: Dataset, n_rows: int, n_cells: int, resources: Resources = WHOLE_MACHINE
 ) -> pl.DataFrame:
-    """`given` columns are not modelled. `model_at` gives an HMM that begins at a row's forecast."""
-    is_regression = data.task == "regression"
-    scores = model.score_samples(data.X, data.y if is_regression else None, **data.order)
-    is_open = np.ones(len(scores), bool)
-    if data.sequences is not None:  # the rows after an impossible one are not to blame
-        is_open[1:] = ~np.isinf(scores[:-1]) | (np.diff(data.sequences) > 0)
+    """List the least likely rows, with a line for each of their most surprising cells."""
+    ranker, judge_of = fit.outlier_fits(data.X, lengths=data.lengths, resources=resources)
+    scores = ranker.score_samples(data.X, labels=data.y, lengths=data.lengths, resources=resources)
     lines: list[tuple[Any, ...]] = []
-    for row in np.flatnonzero(is_open)[np.argsort(scores[is_open], kind="stable")[:n_rows]]:
-        one, own = data.take(np.array([row])), model_at(row) if model_at else model
+    for position in _least_likely(scores, data.sequences)[:n_rows]:
+        row, judge = data.take(np.array([position])), judge_of(position)
         with kept_notices():
-            cells = _answer(model, one, scores[row]) if is_regression else _cells(own, one, given)
-        worst = sorted((cell for cell in cells if cell[3] > 1e-9), key=lambda cell: -cell[3])
-        head = int(data.positions[row]), float(scores[row])
-        lines += [(*head, *cell) for cell in worst[:n_cells]] or [(*head, None, None, None, None)]
+            if data.task == "regression":
+                surprises = [_response_surprise(judge, row, scores[position], resources)]
+            else:
+                surprises = _cell_surprises(judge, row, resources)
+        surprises = [surprise for surprise in surprises if surprise.gain > LEAST_SURPRISE]
+        surprises.sort(key=lambda surprise: -surprise.gain)
+        head = int(data.positions[position]), float(scores[position])
+        lines += [(*head, *surprise) for surprise in surprises[:n_cells]]
+        if not surprises:
+            lines.append((*head, None, None, None, None))
     return pl.DataFrame(lines, SCHEMA, orient="row")
 
 
-def _answer(model: Any, one: Dataset, score: float) -> list[Cell]:
-    assert one.y is not None
-    best = model.predict(one.X)
-    surprise = float(model.score_samples(one.X, best)[0] - score)
-    return [(one.y.name or "y", _text(one.y[0]), _text(best[0]), surprise)]
+def _least_likely(scores: Floats, sequences: Integers | None) -> Integers:
+    """Rank the rows, leaving out those that follow an impossible one in its sequence."""
+    is_judged = np.ones(len(scores), bool)
+    if sequences is not None:
+        is_judged[1:] = ~np.isinf(scores[:-1]) | (np.diff(sequences) > 0)
+    return np.flatnonzero(is_judged)[np.argsort(scores[is_judged], kind="stable")]
 
 
-def _cells(model: Any, one: Dataset, given: Collection[str]) -> list[Cell]:
-    """A shown cell's surprise is the log probability gained by emptying and imputing it."""
-    table, kinds = Table(one.X), model.columns_
-    if table.is_sparse or any(column.is_matrix for column in model._fitted.columns):
+def _response_surprise(fit: Fit, row: Dataset, score: float, resources: Resources) -> Surprise:
+    assert row.y is not None
+    expected = cast(RegressingFit, fit).predict(row.X, resources=resources)
+    gain = fit.score_samples(row.X, labels=expected, resources=resources)[0] - score
+    return Surprise(row.y.name or "y", _text(row.y[0]), _text(expected[0]), float(gain))
+
+
+def _cell_surprises(fit: Fit, row: Dataset, resources: Resources) -> list[Surprise]:
+    """Empty each observed cell of one row in turn, impute it, and score the row again."""
+    table = Table(row.X)
+    if table.is_sparse or any(column.is_matrix for column in fit.columns):
         return []
-    if table.library is None or not table.places.keys() & kinds.keys():
-        names = [name for name in kinds if table.width == len(kinds) or kinds[name] != "ignore"]
-        table = table.with_places(dict(zip(names, range(table.width), strict=False)))
-    values = {
-        name: _cell(table, name)
-        for name in table.places
-        if kinds.get(name, "ignore") != "ignore" or name in given
-    }
-    shown = [name for name, own in values.items() if len(own) and name not in given]
-    turns, places = np.arange(len(shown) + 1), {name: at + 1 for at, name in enumerate(shown)}
-    # The row as it is, and then without each cell in turn.
+    cells = _cells_by_name(fit, table)
+    conditioned = {column.name for column in fit.columns if column.is_conditioned}
+    observed = [name for name, cell in cells.items() if len(cell) and name not in conditioned]
+    # The first variant is the row as it is, and each later one lacks one cell.
+    n_variants, emptied_in = len(observed) + 1, {name: at for at, name in enumerate(observed, 1)}
     variants = pl.DataFrame(
-        {
-            name: own.extend_constant(None, 1).gather((turns == places.get(name, -1)).astype(int))
-            for name, own in values.items()
-        }
+        {name: _repeated(cell, n_variants, emptied_in.get(name)) for name, cell in cells.items()}
     )
-    order = {} if one.sequences is None else {"lengths": np.ones(len(variants), np.intp)}
-    filled = model.impute(variants, **order) if hasattr(model, "impute") else variants
-    mended = pl.DataFrame(
-        {  # The row's own gaps stay gaps.
-            name: filled[name] if name in places else variants[name] for name in values
-        }
+    lengths = None if row.sequences is None else np.ones(n_variants, np.intp)
+    imputed = fit.impute(variants, lengths=lengths, resources=resources)
+    mended = pl.DataFrame(  # the row's own gaps stay gaps
+        {name: imputed[name] if name in emptied_in else variants[name] for name in cells}
     )
-    scores: Floats = model.score_samples(mended, **order)
-    gains = np.subtract(scores[1:], scores[0], out=np.zeros(len(shown)), where=scores[1:] > -np.inf)
+    scores = fit.score_samples(mended, lengths=lengths, resources=resources)
+    gains = np.subtract(scores, scores[0], out=np.zeros(n_variants), where=scores > -np.inf)
     return [
-        (name, _text(values[name][0]), _text(mended[name][at + 1]), float(gains[at]))
-        for at, name in enumerate(shown)
+        Surprise(name, _text(cells[name][0]), _text(mended[name][variant]), float(gains[variant]))
+        for name, variant in emptied_in.items()
     ]
 
 
+def _cells_by_name(fit: Fit, table: Table) -> dict[str, pl.Series]:
+    """Give the modelled cells of a table of one row. A gap is a series with no value."""
+    names = [column.name for column in fit.columns]
+    modelled = [column.name for column in used(fit.columns)]
+    if table.library is None or table.places.keys().isdisjoint(names):  # they go by position
+        in_order = names if table.width == len(names) else modelled
+        table = table.with_places(dict(zip(in_order, range(table.width), strict=False)))
+    wanted = set(modelled)
+    return {name: _cell(table, name) for name in table.places if name in wanted}
+
+
 def _cell(table: Table, name: str) -> pl.Series:
-    """Of a table with one row; without a value if it is a gap."""
     if not table.is_numeric(name):
         return table.labels(name).values
-    cells = pl.Series(table.cells(name))
-    return cells.clear() if is_gap(cells[0]) else cells
+    cell = pl.Series(table.cells(name))
+    return cell.clear() if is_gap(cell[0]) else cell
 
 
-def _text(value: Any) -> str | None:
+def _repeated(cell: pl.Series, count: int, gap: int | None) -> pl.Series:
+    """Repeat a cell, with a null at the position `gap`."""
+    choices = np.zeros(count, np.intp)
+    if gap is not None:
+        choices[gap] = 1
+    return cell.extend_constant(None, 1).gather(choices)
+
+
+def _text(value: object) -> str | None:
     if isinstance(value, float) and not value.is_integer():
         return f"{value:.7g}"
     return None if value is None else str(as_label(value))

@@ -4,20 +4,21 @@ import inspect
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-import softcount
-from softcount.cli.fit.common import print_model
-from softcount.cli.options import Json, Model, Output, Seed, check_output, pairs
-from softcount.cli.saved import loaded
+from softcount.cli.options import Json, ModelPath, Output, Seed, check_output, pairs, without_none
+from softcount.cli.saved import load_estimator, open_model, print_model
 from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
-    from softcount.families.distribution import Distribution
+    import polars as pl
+
+    from softcount import BayesNet, Distribution
 
 MOST_IN_ORDER = 10  # levels of an answer; more are listed with the likeliest first
+SAMPLING_FLAGS = {"state_column": "--state-column", "lengths": "--sequences", "given": "--given"}
 FORMATS = ".bif, .xmlbif, .net, .xdsl, .dot or .json"
 Given = Annotated[
     list[str] | None, typer.Option(metavar="COL=VALUE", help="What is known. Repeat for more.")
@@ -28,7 +29,7 @@ Memory = Annotated[
 
 
 def query(
-    model: Model,
+    model: ModelPath,
     targets: Annotated[
         list[str] | None,
         typer.Argument(
@@ -52,71 +53,101 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Show the distribution of a column, given the values of others."""
-    from softcount.estimators.summary import grid, printable
-
-    estimator, findings = loaded(model, memory=memory), pairs(given, "--given", "COL=VALUE")
-    is_network, targets = hasattr(estimator, "marginals"), targets or []
+    saved, findings = open_model(model, memory=memory), pairs(given, "--given", "COL=VALUE")
+    targets = targets or []
+    is_network = saved.fit.predicts_any_column
     if not is_network and (len(targets) != 1 or most_probable or method or samples):
         raise SoftcountError("Give one TARGET. Only a network answers other kinds of query.")
     if samples is not None and method != "sampling":
         raise SoftcountError("--samples needs --method sampling.")
+    if not is_network:
+        _print_answers(saved.estimator.query(targets[0], findings), as_json)
+        return
+    network = cast("BayesNet", saved.estimator)
+    options = without_none(method=method, n_samples=samples, random_state=seed)
     if most_probable:
         if targets or method == "sampling":
             raise SoftcountError("--most-probable is exact and sets every node. Give no TARGET.")
-        best = estimator.most_probable(findings)
-        lines = [[printable(name), printable(value)] for name, value in best.items()]
-        print(json.dumps(best, indent=2, default=str) if as_json else grid(lines, 2))
-        return
-    how = _set(method=method, n_samples=samples, random_state=seed) if is_network else {}
-    if targets:
-        answers = [estimator.query(targets if targets[1:] else targets[0], findings, **how)]
+        _print_setting(network.most_probable(findings), as_json)
+    elif targets:
+        asked = targets if len(targets) > 1 else targets[0]
+        _print_answers(network.query(asked, findings, **options), as_json)
     else:
-        answers = list(estimator.marginals(findings, **how).values())
+        _print_answers(list(network.marginals(findings, **options).values()), as_json)
+
+
+def _print_setting(setting: dict[str, Any], as_json: bool) -> None:
+    from softcount.estimators.summary import grid, printable
+
+    lines = [[printable(name), printable(value)] for name, value in setting.items()]
+    print(json.dumps(setting, indent=2, default=str) if as_json else grid(lines, 2))
+
+
+def _print_answers(answers: "Distribution | list[Distribution]", as_json: bool) -> None:
+    from softcount.estimators.summary import grid
+
     if as_json:
-        print(json.dumps(_facts(answers[0]) if targets else list(map(_facts, answers)), indent=2))
-    else:
-        print("\n\n".join(grid(_lines(answer), 2) for answer in answers))
+        facts = list(map(_facts, answers)) if isinstance(answers, list) else _facts(answers)
+        print(json.dumps(facts, indent=2))
+        return
+    tables = [
+        grid(_level_lines(answer) if answer.probabilities else _number_lines(answer), 2)
+        for answer in (answers if isinstance(answers, list) else [answers])
+    ]
+    print("\n\n".join(tables))
 
 
-def _set(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _text(label: Any) -> str:
+def _text(label: object) -> str:
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _facts(answer: "Distribution") -> dict[str, Any]:
-    error: Any = answer.standard_error
+    facts: dict[str, Any] = {"target": answer.name}
+    errors: Any = answer.standard_error
     if answer.probabilities:
-        facts: dict[str, Any] = {"probabilities": {_text(x): answer[x] for x in answer}}
-        error = error and {_text(label): own for label, own in error.items()}
+        facts["probabilities"] = {_text(label): answer[label] for label in answer}
+        if errors:
+            errors = {_text(label): error for label, error in errors.items()}
     else:
-        facts = {"mean": answer.mean, "std": answer.std, "interval": answer.interval()}
-    return {"target": answer.name, **facts, **_set(standard_error=error)}
+        facts |= {"mean": answer.mean, "std": answer.std, "interval": answer.interval()}
+    return facts | without_none(standard_error=errors)
 
 
-def _lines(answer: "Distribution") -> list[list[str]]:
+def _level_lines(answer: "Distribution") -> list[list[str]]:
     from softcount.estimators.summary import printable
 
-    chances, name = answer.probabilities, printable(answer.name, 60)
-    error: Any = answer.standard_error
-    if chances:
-        is_long = len(chances) > MOST_IN_ORDER
-        labels = sorted(chances, key=lambda x: -chances[x]) if is_long else chances
-        return [[name, "probability", *["standard error"] * bool(error)]] + [
-            [printable(_text(x), 60), f"{chances[x]:#.4g}", *([f"{error[x]:.2g}"] if error else [])]
-            for x in labels
-        ]
+    probabilities, labels = answer.probabilities, list(answer.probabilities)
+    errors: Any = answer.standard_error
+    if len(labels) > MOST_IN_ORDER:
+        labels.sort(key=lambda label: -probabilities[label])
+    header = [printable(answer.name, 60), "probability"]
+    lines = [[printable(_text(label), 60), f"{probabilities[label]:#.4g}"] for label in labels]
+    if errors:
+        header.append("standard error")
+        for line, label in zip(lines, labels, strict=True):
+            line.append(f"{errors[label]:.2g}")
+    return [header, *lines]
+
+
+def _number_lines(answer: "Distribution") -> list[list[str]]:
+    from softcount.estimators.summary import printable
+
     decimals = max(3 - math.floor(math.log10(answer.std or 1)), 0)
     numbers = answer.mean, answer.std, *answer.interval()
-    mean, std, low, high = (f"{number:,.{decimals}f}" for number in numbers)
-    lines = [[name, ""], ["mean", mean], ["sd", std], ["95% interval", f"{low} to {high}"]]
-    return lines if error is None else [*lines, ["standard error of the mean", f"{error:.2g}"]]
+    mean, deviation, low, high = (f"{number:,.{decimals}f}" for number in numbers)
+    lines = [
+        [printable(answer.name, 60), ""],
+        ["mean", mean],
+        ["sd", deviation],
+        ["95% interval", f"{low} to {high}"],
+    ]
+    if answer.standard_error is not None:
+        lines.append(["standard error of the mean", f"{answer.standard_error:.2g}"])
+    return lines
 
 
 def sample(
-    model: Model,
+    model: ModelPath,
     rows: Annotated[
         int, typer.Option("--rows", "-n", min=0, metavar="N", help="How many rows.")
     ] = 10,
@@ -135,24 +166,28 @@ def sample(
     from softcount.cli.sheets import emit
     from softcount.learning.progress import progress_bar
 
-    estimator = loaded(model, output, memory=memory)
-    if estimator._fitted.columns[0].is_matrix:
+    saved = open_model(model, output, memory=memory)
+    estimator = saved.estimator
+    if saved.fit.columns[0].is_matrix:
         raise SoftcountError("This model draws a sparse matrix, not a table. Sample it in Python.")
-    options = _set(
+    options = without_none(
         state_column=state_column,
-        lengths=sequences and [rows] * sequences,
+        lengths=[rows] * sequences if sequences else None,
         given=pairs(given, "--given", "COL=VALUE") or None,
     )
-    for name in options.keys() - inspect.signature(estimator.sample).parameters.keys():
-        flag = {"state_column": "--state-column", "lengths": "--sequences"}.get(name, "--given")
-        raise SoftcountError(f"{flag} does not apply to the {type(estimator).__name__} in {model}.")
+    accepted = inspect.signature(estimator.sample).parameters
+    for name in options:
+        if name not in accepted:
+            raise SoftcountError(
+                f"{SAMPLING_FLAGS[name]} does not apply to the {saved.fit.model_name} in {model}."
+            )
     with progress_bar(True, "Sampling"):
         table = estimator.sample(rows * (sequences or 1), seed, **options)
-    emit(table, output)
+    emit(cast("pl.DataFrame", table), output)
 
 
 def show(
-    model: Model,
+    model: ModelPath,
     parameters: Annotated[
         bool, typer.Option("--parameters", help="Print every parameter, as CSV.")
     ] = False,
@@ -165,15 +200,15 @@ def show(
     """Describe a saved model."""
     from softcount.cli.sheets import emit
 
-    estimator = loaded(model, output)
+    estimator = open_model(model, output).estimator
     if parameters or output:
-        emit(estimator.parameters(), output)
+        emit(cast("pl.DataFrame", estimator.parameters()), output)
     else:
         print_model(estimator, as_json)
 
 
 def convert(
-    model: Model,
+    model: ModelPath,
     output: Annotated[
         Path,
         typer.Argument(metavar="OUT", help=f"Ends in {FORMATS}."),
@@ -183,7 +218,8 @@ def convert(
     from softcount.formats.networks import is_network_file
 
     check_output(output, model)
-    if not hasattr(estimator := softcount.load(model), "edges_"):
+    estimator = load_estimator(model)
+    if not estimator.__softcount_fit__().predicts_any_column:
         raise SoftcountError(f"Only a network has other formats, and {model} holds another model.")
     if not is_network_file(output) and output.suffix.lower() != ".json":
         raise SoftcountError(f"Cannot tell the format of {output}. End it in {FORMATS}.")

@@ -1,14 +1,13 @@
 """The DATA argument, and the options that say how to read it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
-    from softcount.cli.sheets import Sheet
+    from softcount.models.fit import Fit
     from softcount.tables.reading import File
 
 
@@ -50,23 +49,22 @@ class Data:
     def _file(self) -> "File":
         from softcount.tables.reading import File, Options
 
-        given = {f.name: getattr(self, f.name) for f in fields(Options) if f.name != "markers"}
+        names = [option.name for option in fields(Options) if option.name != "markers"]
+        given = {name: getattr(self, name) for name in names}
         return File(self.path, Options(**given, markers=not self.no_markers))
 
     def source(self) -> "File":
-        """What a model takes as X. It is read once, however often it is used."""
+        """Give what a model takes as X. It is read once, however often it is used."""
         return self._file
 
-    def source_for(self, model: Any) -> "File":
-        """With the names that the model expects, which the file may have in another case."""
-        settings = model.get_params(deep=False)
-        roles = [settings.get("sequence"), settings.get("time")]
-        names = [*model.columns_, *roles, getattr(model._fitted, "target", None)]
+    def source_for(self, fit: "Fit") -> "File":
+        """Give the file with the names that a fit expects, which it may have in another case."""
+        names = [*(column.name for column in fit.columns), fit.target]
+        if fit.timeline is not None:
+            names += [fit.timeline.sequence, fit.timeline.time]
         self._file.expected = [name for name in names if isinstance(name, str)]
         return self._file
 
-    def opened(self, output: Path | None, model: Any) -> "Sheet":
-        """The table, to be written to `output` with the model's results beside it."""
-        from softcount.cli.sheets import Sheet
-
-        return Sheet(self.source_for(model), output)
+    def other_source(self, path: str | None) -> "File | None":
+        """Give another file, if one is named, to be read under the same options."""
+        return replace(self, path=path).source() if path else None

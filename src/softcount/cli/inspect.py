@@ -24,7 +24,6 @@ READ_AS = {
 
 def inspect(data: Data, as_json: Json = False) -> None:
     """Show how a file will be read, and each column's kind."""
-    from softcount.estimators.summary import grid, printable
     from softcount.tables.table import Table
 
     file = data.source()
@@ -36,31 +35,40 @@ def inspect(data: Data, as_json: Json = False) -> None:
         print(json.dumps(facts | {"notices": file.plan().remarks}, indent=2))
         return
     for layout in layouts:
-        told = [f"{key} {value!r}" for key, value in list(layout.items())[2:]]
-        print(
-            inert(", ".join([f"{layout['file']}: {layout['format']}", *told])).replace(
-                "_row", " row"
-            )
-        )
+        print(_layout_line(layout))
     print(f"{counted(table.n_rows, 'row')} and {counted(len(columns), 'column')}.\n")
+    print(_column_table(columns))
+    for column in columns:
+        if column["remark"]:
+            print(f"\n{inert(column['remark'])}")
+
+
+def _layout_line(layout: dict[str, Any]) -> str:
+    details = [
+        f"{key.replace('_', ' ')} {value!r}"
+        for key, value in layout.items()
+        if key not in ("file", "format")
+    ]
+    return inert(", ".join([f"{layout['file']}: {layout['format']}", *details]))
+
+
+def _column_table(columns: list[dict[str, Any]]) -> str:
+    from softcount.estimators.summary import grid, printable
+
     lines = [
         [
-            printable(own["name"]),
-            own["kind"] or "unclear",
-            own["read_as"],
-            printable(" ".join(own["markers"])),
-            printable(", ".join(own["examples"]), 40),
-            f"{own['empty']:,}",
-            f"{own['distinct']:,}",
+            printable(column["name"]),
+            column["kind"] or "unclear",
+            column["read_as"],
+            printable(" ".join(column["markers"])),
+            printable(", ".join(column["examples"]), 40),
+            f"{column['empty']:,}",
+            f"{column['distinct']:,}",
         ]
-        for own in columns
+        for column in columns
     ]
-    print(
-        grid([["column", "kind", "read as", "markers", "examples", "empty", "distinct"], *lines], 5)
-    )
-    for own in columns:
-        if own["remark"]:
-            print(f"\n{inert(own['remark'])}")
+    header = ["column", "kind", "read as", "markers", "examples", "empty", "distinct"]
+    return grid([header, *lines], 5)
 
 
 def _layout(layout: "Layout") -> dict[str, Any]:
@@ -76,23 +84,27 @@ def _layout(layout: "Layout") -> dict[str, Any]:
 
 
 def _column(table: "Table", plan: "ColumnPlan") -> dict[str, Any]:
-    """A column that a fit would refuse is shown with the reason, beside the others."""
-    from softcount.tables.inference import infer_kinds
+    """Describe a column. One that a fit would refuse is shown too, with the reason."""
+    from softcount.families.columns import infer_columns
     from softcount.tables.labels import Labels
 
     name, kind, remark = plan.name, None, ""
     try:
         if table.n_rows:
-            kind, reason = infer_kinds(table, [name], table.n_rows)[name]
-            remark = reason and f"Column {name!r} is ignored, as {reason}."
+            column = infer_columns(table, [name], table.n_rows)[name]
+            kind = column.kind.name
+            if column.reason:
+                remark = f"Column {name!r} is ignored, as {column.reason}."
     except SoftcountError as error:
         remark = str(error)
     labels = table.labels(name)
-    has_commas = plan.decimal == "," and plan.type == "real"
+    read_as = READ_AS.get(plan.type, plan.type)
+    if plan.decimal == "," and plan.type == "real":
+        read_as += ", decimal comma"
     return {
         "name": name,
         "kind": kind,
-        "read_as": READ_AS.get(plan.type, plan.type) + ", decimal comma" * has_commas,
+        "read_as": read_as,
         "markers": plan.found,
         "joins": dict(plan.joins),
         "examples": list(map(str, Labels(labels.codes, labels.values[:3]).plain())),

@@ -11,12 +11,11 @@ import typer
 from typer.core import TyperGroup
 
 import softcount
-from softcount.cli import ask, fit, inspect, use
-from softcount.cli.evaluate import evaluate
-from softcount.cli.groups import with_groups
-from softcount.cli.report import report
-from softcount.cli.update import update
+from softcount.cli import ask, fit, inspect, judge, update, use
+from softcount.cli.options import with_groups
 from softcount.errors import Interrupted, inert
+
+INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 class _FitFirst(TyperGroup):
@@ -35,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fit.app, name="fit")
-for command in (*use.COMMANDS, evaluate, report, *ask.COMMANDS, update, inspect.inspect):
+for command in (*use.COMMANDS, *judge.COMMANDS, *ask.COMMANDS, update.update, inspect.inspect):
     app.command(short_help=command.__doc__)(with_groups(command))
 
 
@@ -55,6 +54,7 @@ def _options(
 
 
 def main() -> None:
+    """Set up the process, and run the command in its arguments."""
     # Collecting during the imports and again at exit would take a sixth of a short run.
     gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -68,6 +68,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> None:
+    """Run one command, with its notices and errors on standard error."""
     interruptions = []
 
     def print_notice(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -83,4 +84,4 @@ def run(arguments: list[str]) -> None:
             print(f"Error: {inert(error)}", file=sys.stderr)
             sys.exit(2)
         except SystemExit as end:  # a fit that Ctrl-C ended was saved, but scripts should stop
-            sys.exit(end.code or 130 * any(interruptions))
+            sys.exit(end.code or (INTERRUPTED if any(interruptions) else 0))

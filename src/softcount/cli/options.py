@@ -1,9 +1,13 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and how they are parsed and checked."""
 
 import glob
+import inspect
 import os
+import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +15,7 @@ import typer
 
 from softcount.errors import SoftcountError
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
 Output = Annotated[
     Path | None,
     typer.Option(
@@ -37,8 +41,48 @@ Test = Annotated[
 ]
 
 
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Give Typer a command with each dataclass parameter replaced by that class's fields.
+
+    So a set of options that several commands share is declared once.
+    """
+    declared = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation
+        for name, parameter in declared.items()
+        if is_dataclass(parameter.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flattened = []
+    for name in sorted(declared, key=lambda name: name == "data"):  # help ends with how to read
+        members = fields[name].values() if name in groups else [declared[name]]
+        flattened += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        grouped = {
+            name: group(**{field: given.pop(field) for field in fields[name]})
+            for name, group in groups.items()
+        }
+        command(**given, **grouped)
+
+    run.__signature__ = inspect.Signature(flattened)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flattened}
+    return run
+
+
+def command_of(context: typer.Context) -> str:
+    """Give the command as the user typed it."""
+    return shlex.join(["softcount", *context.obj])
+
+
+def without_none(**options: Any) -> dict[str, Any]:
+    """Keep the options that were given."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def pairs(items: Iterable[str] | None, flag: str, form: str, last: bool = False) -> dict[str, str]:
-    """NAME=VALUE arguments, split at the first '=', or the `last` if only the name can hold one."""
+    """Split NAME=VALUE arguments at the first '=', or the `last` if only the name can hold one."""
     result: dict[str, str] = {}
     for item in items or ():
         name, sign, value = item.rpartition("=") if last else item.partition("=")
@@ -50,24 +94,25 @@ def pairs(items: Iterable[str] | None, flag: str, form: str, last: bool = False)
 
 
 def all_or_each(items: list[str], flag: str, form: str, parse: Callable[[str], Any] = str) -> Any:
-    """One VALUE for all columns, or a dict from COL=VALUE arguments."""
+    """Parse one VALUE for all columns, or COL=VALUE arguments into a dict."""
     if len(items) == 1 and "=" not in items[0]:
         return parse(items[0])
     return {name: parse(text) for name, text in pairs(items, flag, form, last=True).items()}
 
 
-def check_output(output: Path | None, *inputs: str | Path) -> None:
-    """Before any work is done: the output's folder exists, and the output is not an input."""
+def check_output(output: Path | None, *inputs: str | Path | None) -> None:
+    """Check, before any work is done, that the output can be written and is not an input."""
     if output is None:
         return
     output = Path(os.path.expanduser(output))  # noqa: PTH111
     if output.is_dir() or not output.parent.is_dir():
         cause = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
         raise SoftcountError(f"Cannot write {output}: {cause}.")
-    names = ["/dev/stdin" if own == "-" else os.path.expanduser(own) for own in inputs]  # noqa: PTH111
-    for path in (path for name in names for path in [name, *glob.glob(name)]):  # noqa: PTH207
-        with suppress(OSError):  # either may not exist
-            if output.is_file() and output.samefile(path):
-                raise SoftcountError(
-                    f"{output} is an input of this command. Write to another file."
-                )
+    for given in filter(None, inputs):
+        name = "/dev/stdin" if given == "-" else os.path.expanduser(given)  # noqa: PTH111
+        for path in name, *glob.glob(name):  # noqa: PTH207
+            with suppress(OSError):  # either may not exist
+                if output.is_file() and output.samefile(path):
+                    raise SoftcountError(
+                        f"{output} is an input of this command. Write to another file."
+                    )

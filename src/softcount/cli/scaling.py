@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
+    from softcount.analysis.protocols import Learner
     from softcount.tables.reading import File
 
 Memory = Annotated[
@@ -21,13 +22,14 @@ Scheduler = Annotated[
 ]
 
 
-def with_memory(model: Any, memory: str | None) -> None:
+def set_memory(model: "Learner", memory: str | None) -> None:
+    """Give a model the budget of --memory, if there is one."""
     if memory is not None:
-        _require(model, "--memory")
+        _require_streaming(model, "--memory")
         model.set_params(memory=memory)
 
 
-def _require(model: Any, flag: str) -> None:
+def _require_streaming(model: "Learner", flag: str) -> None:
     if "memory" not in model.get_params(deep=False):
         raise SoftcountError(f"A density model holds all its rows, so it takes no {flag}.")
 
@@ -41,11 +43,12 @@ class Scaling:
         typer.Option(metavar="FILE", help="Save EM's progress here, and resume from it."),
     ] = None
 
-    def prepare(self, model: Any, source: "File", is_one_fit: bool = True) -> None:
-        with_memory(model, self.memory)
+    def prepare(self, model: "Learner", source: "File", is_one_fit: bool = True) -> None:
+        """Check these options, and set them on the model and on its file."""
+        set_memory(model, self.memory)
         for flag, given in ("--scheduler", self.scheduler), ("--checkpoint", self.checkpoint):
             if given is not None:
-                _require(model, flag)
+                _require_streaming(model, flag)
                 if not is_one_fit:
                     raise SoftcountError(
                         f"{flag} is for one fit, so it takes no list of candidates."

@@ -27,6 +27,7 @@ class Sheet:
 
     @cached_property
     def kept(self) -> pl.DataFrame:
+        """The cells as they will be written back."""
         if not writing.is_delimited(self.output):
             return self.values
         # Results have decimal points, and a table with both marks would be misread.
@@ -38,13 +39,16 @@ class Sheet:
         )
 
     def beside(self, results: Mapping[str, Any], keep: list[str] | None) -> pl.DataFrame:
+        """Add results to the columns to `keep`, which by default are all."""
         names = respelled(keep, self.kept.columns) if keep else self.kept.columns
-        for name in names if keep else ():
-            if name not in self.kept.columns:
+        present = set(self.kept.columns)
+        for name in names:
+            if name not in present:
                 raise unknown("column", name, self.kept.columns)
         return add_columns(frame_of(map(self.kept.get_column, names)), results)
 
     def filled(self, imputed: pl.DataFrame) -> pl.DataFrame:
+        """Take from the imputed table the cells that were empty."""
         if self.kept is self.values:
             return imputed
         return pl.DataFrame(
@@ -58,7 +62,7 @@ class Sheet:
 
 
 def add_columns(frame: pl.DataFrame, results: Mapping[str, Any]) -> pl.DataFrame:
-    """A result never takes the place of an input column: its name gains underscores instead."""
+    """Add results to a table. One whose name is taken gains underscores."""
     columns = {series.name: series for series in frame}
     for name, cells in results.items():
         while name in columns:
@@ -68,7 +72,7 @@ def add_columns(frame: pl.DataFrame, results: Mapping[str, Any]) -> pl.DataFrame
 
 
 def emit(table: pl.DataFrame | Iterable[pl.DataFrame], output: Path | None) -> None:
-    """A table, or its parts as they come."""
+    """Write a table, or its parts as they come, to a file or to standard output."""
     if not output or str(output) == "-":
         frames = [table] if isinstance(table, pl.DataFrame) else table
         write_text(

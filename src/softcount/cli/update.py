@@ -1,22 +1,26 @@
 """`softcount update`."""
 
+import inspect
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.common import print_model
-from softcount.cli.options import Json, Model, Weights, check_output
+from softcount.cli.options import Json, ModelPath, Weights, check_output
+from softcount.cli.saved import load_estimator, print_model
 from softcount.cli.scaling import Memory, Scaling, Scheduler
 from softcount.errors import SoftcountError
 
+if TYPE_CHECKING:
+    from softcount.estimators.base import Estimator
+    from softcount.tables.reading import File
+
 
 def update(
-    model: Model,
+    model: ModelPath,
     data: Data,
     output: Annotated[
         Path | None,
@@ -41,7 +45,7 @@ def update(
 ) -> None:
     """Add more rows to a saved model, or merge into it another model, given as DATA."""
     check_output(output, data.path)
-    estimator = softcount.load(model)
+    estimator = load_estimator(model)
     settings = estimator.get_params(deep=False)
     if _is_model(data.path):
         if target or weights or forget or scheduler:
@@ -51,11 +55,12 @@ def update(
             )
         if Path(data.path).expanduser().samefile(model.expanduser()):
             raise SoftcountError("Merging a model with itself would count every row twice.")
-        estimator.merge(softcount.load(data.path))
+        estimator.merge(load_estimator(data.path))
     else:
-        source = data.source_for(estimator)
+        source = data.source_for(estimator.__softcount_fit__())
         Scaling(memory=memory, scheduler=scheduler).prepare(estimator, source)
-        estimator.set_params(**{"progress": True} if "progress" in settings else {})
+        if "progress" in settings:
+            estimator.set_params(progress=True)
         arguments = _arguments(estimator, source, target, forget)
         estimator.partial_fit(source, sample_weight=weights, **arguments)
     estimator.set_params(**settings).save(output or model)
@@ -63,7 +68,7 @@ def update(
 
 
 def _is_model(path: str) -> bool:
-    """Rows may come as JSON too."""
+    """Tell a model file from rows, which may come as JSON too."""
     file = Path(path).expanduser()
     if not file.is_file() or not os.access(file, os.R_OK):
         return False
@@ -71,17 +76,20 @@ def _is_model(path: str) -> bool:
         return bool(re.search(rb'\{\s*"format":\s*"softcount"', stream.read(100)))
 
 
-def _arguments(estimator: Any, source: Any, target: str | None, forget: float) -> dict[str, Any]:
-    from inspect import signature
-
+def _arguments(
+    estimator: "Estimator[Any]", source: "File", target: str | None, forget: float
+) -> dict[str, Any]:
+    """Give `partial_fit` the labels or responses, and `forget`, under the names that it takes."""
     from softcount.tables.columns import renamed
 
-    takes = signature(estimator.partial_fit).parameters
-    if "forget" not in takes:
+    accepted = inspect.signature(estimator.partial_fit).parameters
+    if "forget" not in accepted:
         if forget or target:
             raise SoftcountError("A density model takes no --forget or --target.")
         return {}
-    names = renamed(source.sources[0].layout.header.names, source.expected)
-    if target is None and (usual := getattr(estimator._fitted, "target", None)):
-        target = usual if usual in names or isinstance(estimator, softcount.NaiveBayes) else None
-    return {"labels" if "labels" in takes else "y": target, "forget": forget}
+    fit = estimator.__softcount_fit__()
+    if target is None and not fit.predicts_any_column:
+        names = renamed(source.sources[0].layout.header.names, source.expected)
+        if fit.target in names or fit.task == "classification":
+            target = fit.target
+    return {"labels" if "labels" in accepted else "y": target, "forget": forget}

@@ -3,45 +3,50 @@
 import json
 import math
 import sys
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-import softcount
 from softcount.cli.data import Data
-from softcount.cli.options import Interval, Keep, Model, Output, Seed, Weights
-from softcount.cli.saved import loaded
+from softcount.cli.options import Interval, Keep, ModelPath, Output, Seed, Weights
+from softcount.cli.saved import SavedModel, open_model
 from softcount.cli.scaling import Memory
 from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from softcount import HMM
     from softcount.cli.sheets import Sheet
+    from softcount.models.mixture_fit import NaiveBayesFit
 
 Work = Callable[["Sheet", Any], "pl.DataFrame"]  # from the cells, and the same as a model's X
 
 
 def _results(
-    estimator: Any, data: Data, output: Path | None, stage: str, works: Sequence[Work]
+    saved: SavedModel, data: Data, output: Path | None, stage: str, works: Sequence[Work]
 ) -> "pl.DataFrame | Iterator[pl.DataFrame]":
-    """The rows that each work makes of the table: together, or for a large one part by part."""
+    """Give the rows that each work makes of the table: together, or if it is large in parts."""
     import polars as pl
 
     from softcount.cli.sheets import Sheet
-    from softcount.estimators.by_parts import streamed
-    from softcount.estimators.pieces import is_apart
     from softcount.learning.progress import progress_bar
+    from softcount.tables.parts.methods import streamed
+    from softcount.tables.parts.pieces import is_in_parts
+
+    file = data.source_for(saved.fit)
 
     def in_parts() -> Iterator[pl.DataFrame]:
         done = 0
         with progress_bar(output is not None, stage) as report:
             for work in works:
-                for frame in streamed(estimator, file, partial(on_part, work)):
+                for frame in streamed(
+                    file, partial(on_part, work), saved.fit.timeline, saved.resources
+                ):
                     yield frame
                     done += len(frame)
                     if report:
@@ -50,7 +55,7 @@ def _results(
     def on_part(work: Work, table: Any) -> pl.DataFrame:
         return work(Sheet(table.file, output), table)
 
-    if is_apart(estimator, file := data.source_for(estimator)):
+    if is_in_parts(file, saved.resources):
         return in_parts()
     with progress_bar(True, stage):
         sheet = Sheet(file, output)
@@ -58,7 +63,7 @@ def _results(
 
 
 def predict(
-    model: Model,
+    model: ModelPath,
     data: Data,
     output: Output = None,
     keep: Keep = None,
@@ -70,20 +75,55 @@ def predict(
     """Add each row's likeliest class, group or state, with probabilities."""
     from softcount.cli.sheets import emit
 
-    estimator = loaded(model, output, data.path, memory=memory)
-    if target is not None and "target" not in estimator.get_params():
-        raise SoftcountError(f"--target is for networks, and {model} holds another model.")
+    saved = open_model(model, output, data.path, memory)
     if target is not None:
-        estimator.set_params(target=target)
+        if not saved.fit.predicts_any_column:
+            raise SoftcountError(f"--target is for networks, and {model} holds another model.")
+        saved.estimator.set_params(target=target)
 
     def work(sheet: "Sheet", X: Any) -> "pl.DataFrame":
-        return sheet.beside(estimator._predictions(X), keep)
+        return sheet.beside(saved.fit.predictions(X, resources=saved.resources), keep)
 
-    emit(_results(estimator, data, output, "Predicting", [work]), output)
+    emit(_results(saved, data, output, "Predicting", [work]), output)
+
+
+@dataclass
+class _Totals:
+    """Sums over the parts of a table that have been scored."""
+
+    n_rows: int = 0
+    log_likelihood: float = 0.0
+    correct_weight: float = 0.0
+    labelled_weight: float = 0.0
+
+    def add_hits(self, saved: SavedModel, sheet: "Sheet", X: Any, weights: str | None) -> None:
+        """Count a classifier's hits, if the rows have their classes."""
+        fit, names = cast("NaiveBayesFit", saved.fit), sheet.file.names
+        if fit.state_name not in names or not sheet.values[:, names.index(fit.state_name)].count():
+            return
+        row_weights = sheet.values[:, names.index(weights)] if weights else None
+        hits = fit.hits(
+            X, labels=fit.state_name, sample_weight=row_weights, resources=saved.resources
+        )
+        self.correct_weight += hits.correct_weight
+        self.labelled_weight += hits.observed_weight
+
+    def as_json(self) -> str:
+        total = self.log_likelihood if math.isfinite(self.log_likelihood) else None
+        facts: dict[str, float | None] = {"n_rows": self.n_rows, "log_likelihood": total}
+        if self.labelled_weight:
+            facts["accuracy"] = self.correct_weight / self.labelled_weight
+        return json.dumps(facts, indent=2)
+
+    def __str__(self) -> str:
+        text = f"Log-likelihood {self.log_likelihood:,.3f}"
+        if self.labelled_weight:
+            text += f", accuracy {self.correct_weight / self.labelled_weight:.2%}"
+        return f"{text}."
 
 
 def score(
-    model: Model,
+    model: ModelPath,
     data: Data,
     output: Output = None,
     keep: Keep = None,
@@ -97,43 +137,35 @@ def score(
     import polars as pl
 
     from softcount.cli.sheets import emit
-    from softcount.estimators.inputs import Inputs
+    from softcount.tables.inputs import Inputs
 
-    estimator, sums = loaded(model, output, data.path, memory=memory), defaultdict[str, float](int)
-    target = isinstance(estimator, softcount.NaiveBayes) and estimator._fitted.state_name
-    has_rows = output or not as_json
+    saved, totals = open_model(model, output, data.path, memory), _Totals()
+    writes_rows = output is not None or not as_json
 
     def work(sheet: "Sheet", X: Any) -> pl.DataFrame:
-        scores, weighted = estimator.score_samples(X), Inputs.of(X, None, weights)
-        sums["n_rows"] += len(scores)
-        sums["total"] += (weighted.weights * scores[weighted.table.source_rows(slice(None))]).sum()
-        if target in (names := sheet.file.names) and sheet.values[:, names.index(target)].count():
-            own = sheet.values[:, names.index(weights)] if weights else None
-            hits, labelled = estimator._hits(X, target, own)
-            sums["hits"], sums["labelled"] = sums["hits"] + hits, sums["labelled"] + labelled
+        scores, inputs = saved.estimator.score_samples(X), Inputs.of(X, None, weights)
+        weighted_scores = inputs.weights * scores[inputs.table.source_rows(slice(None))]
+        totals.n_rows += len(scores)
+        totals.log_likelihood += float(weighted_scores.sum())
+        if saved.fit.task == "classification":
+            totals.add_hits(saved, sheet, X, weights)
         results = {"log_probability": scores}
-        return sheet.beside(results, keep) if has_rows else pl.DataFrame(results)
+        return sheet.beside(results, keep) if writes_rows else pl.DataFrame(results)
 
-    rows = _results(estimator, data, output, "Scoring", [work])
-    if has_rows:
+    rows = _results(saved, data, output, "Scoring", [work])
+    if writes_rows:
         emit(rows, output)
     else:
-        deque(rows, maxlen=0)
-    totals = {"n_rows": sums["n_rows"], "log_likelihood": (total := float(sums["total"]))}
-    totals |= {"accuracy": sums["hits"] / sums["labelled"]} if sums["labelled"] else {}
+        for _ in rows:  # parts are scored as they are asked for
+            pass
     if as_json:
-        print(
-            json.dumps(
-                {name: x if math.isfinite(x) else None for name, x in totals.items()}, indent=2
-            )
-        )
+        print(totals.as_json())
     else:
-        accuracy = f", accuracy {totals['accuracy']:.2%}" if "accuracy" in totals else ""
-        print(f"Log-likelihood {total:,.3f}{accuracy}.", file=sys.stderr)
+        print(totals, file=sys.stderr)
 
 
 def unusual(
-    model: Model,
+    model: ModelPath,
     data: Data,
     rows: Annotated[
         int, typer.Option("--rows", "-n", min=1, metavar="N", help="How many rows.")
@@ -142,19 +174,20 @@ def unusual(
     keep: Keep = None,
 ) -> None:
     """List the least likely rows, each with its most surprising cell."""
-    from softcount.cli.sheets import add_columns, emit
+    from softcount.cli.sheets import Sheet, add_columns, emit
     from softcount.learning.progress import progress_bar
 
-    estimator = loaded(model, output, data.path)
+    saved = open_model(model, output, data.path)
     with progress_bar(True, "Scoring"):
-        sheet = data.opened(output, estimator)
-        found = estimator.unusual(sheet.file, rows, cells=1).to_dict()
-    places = found.pop("row")
-    emit(add_columns(sheet.beside({}, keep)[places], {"row_number": places + 1, **found}), output)
+        sheet = Sheet(data.source_for(saved.fit), output)
+        results = saved.estimator.unusual(sheet.file, rows, cells=1).to_dict()
+    positions = results.pop("row")
+    table = sheet.beside({}, keep)[positions]
+    emit(add_columns(table, {"row_number": positions + 1, **results}), output)
 
 
 def impute(
-    model: Model,
+    model: ModelPath,
     data: Data,
     output: Output = None,
     draw: Annotated[
@@ -174,18 +207,19 @@ def impute(
 
     from softcount.cli.sheets import add_columns, emit
 
-    estimator, random = loaded(model, output, data.path, memory=memory), np.random.default_rng(seed)
+    saved, random = open_model(model, output, data.path, memory), np.random.default_rng(seed)
 
     def work(number: int, sheet: "Sheet", X: Any) -> "pl.DataFrame":
-        table = sheet.filled(estimator.impute(X, draw or bool(draws), random_state=random))
+        imputed = saved.estimator.impute(X, draw or bool(draws), random_state=random)
+        table = sheet.filled(cast("pl.DataFrame", imputed))
         return add_columns(table, {"imputation": np.full(len(table), number)}) if draws else table
 
     works = [partial(work, number) for number in range(1, (draws or 1) + 1)]
-    emit(_results(estimator, data, output, "Imputing", works), output)
+    emit(_results(saved, data, output, "Imputing", works), output)
 
 
 def forecast(
-    model: Model,
+    model: ModelPath,
     data: Data,
     steps: Annotated[
         int, typer.Option("--steps", "-n", min=1, metavar="N", help="How far ahead.")
@@ -197,11 +231,13 @@ def forecast(
     from softcount.cli.sheets import emit
     from softcount.learning.progress import progress_bar
 
-    if not hasattr(estimator := loaded(model, output, data.path), "forecast"):
+    saved = open_model(model, output, data.path)
+    if saved.fit.timeline is None:
         raise SoftcountError(f"Only an HMM forecasts, and {model} holds another model.")
     with progress_bar(True, "Forecasting"):
-        table = estimator.forecast(data.source_for(estimator), steps, interval=interval)
-    emit(table, output)
+        source = data.source_for(saved.fit)
+        table = cast("HMM", saved.estimator).forecast(source, steps, interval=interval)
+    emit(cast("pl.DataFrame", table), output)
 
 
 COMMANDS = predict, score, unusual, impute, forecast

@@ -1,7 +1,7 @@
 """The base of every public model: what they all do, by delegation to their `Fit`."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -110,7 +110,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         resources = self._resources()
         return Traits(resources.n_jobs, resources.memory)
 
-    def __softcount_chosen__(self, fit: Any, selection: "Selection") -> None:
+    def __softcount_chosen__(self, fit: Any, selection: "Selection[Any] | None") -> None:
         self._state, self._chosen = fit, (fit, selection)
 
     # For subclasses
@@ -474,13 +474,11 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         (1, 8.0)
         """
         from softcount.analysis.dataset import Dataset
-        from softcount.analysis.unusual import unusual
-        from softcount.estimators.refitting import predictors_of
+        from softcount.analysis.unusual import unusual_rows
 
-        n, cells = settings.whole("n", n, 1), settings.whole("cells", cells, 1)
-        data = Dataset.of(self, X, y, lengths=lengths, is_fitted=True, classify=False)
-        of_rows, of_cells = self._judges(data)
-        frame = unusual(of_rows, data, n, cells, predictors_of(self), of_cells)
+        n, cells = checks.whole("n", n, 1), checks.whole("cells", cells, 1)
+        data = Dataset.for_fit(self._fitted, X, y, lengths=lengths, classify=False)
+        frame = unusual_rows(self._fitted, data, n, cells, self._resources())
         return in_library(frame, data.library or self._fitted.library)
 
     # Text, plots and files
@@ -609,10 +607,10 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         refits: int | None = None,
         command: str | None = None,
     ) -> None:
-        from softcount.analysis.evaluation import Evaluation, evaluate
+        from softcount.estimators.selection import evaluate
         from softcount.report import page
         from softcount.report.context import ReportContext
-        from softcount.report.results import as_python
+        from softcount.report.results import Evaluation, as_python
 
         if not isinstance(path, str | os.PathLike):
             raise SoftcountError("The page's path comes first, as in report('page.html', X).")
@@ -677,15 +675,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
     # SHIM: what the layers below and the other estimators still call
 
-    def _beliefs(self, asked: Any) -> Any:
-        from softcount.estimators.beliefs import beliefs
-
-        return beliefs(self, asked)
-
-    def _judges(self, data: Any) -> tuple[Any, Callable[[int], Any] | None]:
-        """The model that ranks the rows; and by row, if it differs, the one for its cells."""
-        return self, None
-
     def _bic(self, log_likelihood: float, weight: float) -> float:
         return self.n_parameters_ * float(np.log(weight)) - 2 * log_likelihood
 
@@ -706,7 +695,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         return self._likelihood(self._fitted, X, y, sample_weight, lengths)
 
     def _facts(self) -> dict[str, Any]:
-        return self._fitted.facts() | {"model": type(self).__name__}
+        return self._fitted.facts()
 
     def _predictions(self, X: Any) -> Any:
         return self._fitted.predictions(X, resources=self._resources())

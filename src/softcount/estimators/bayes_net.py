@@ -698,11 +698,8 @@ class BayesNet(EMEstimator[NetworkFit]):
 
         return summarize(self._fitted)
 
-    def _target(self, target: Any) -> int:  # SHIM
-        return self._fitted.node_of(self.__softcount_fit__().target_name(target))
-
-    def _predictions(self, X: Any) -> Any:  # SHIM
-        return self.__softcount_fit__().predictions(X, resources=self._resources())
+    def _default_target(self) -> str:
+        return self.__softcount_fit__().target_name(None)
 
     # Files
 

@@ -195,12 +195,3 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
     @property
     def _is_unnormalised(self) -> bool:
         return not self._fit_class.is_normalized
-
-    def _judges(self, data: Any) -> Any:
-        def holding(fit: Any) -> Any:
-            twin = object.__new__(type(self))
-            vars(twin).update(vars(self), _state=fit)
-            return twin
-
-        of_rows, of_cells = self._fitted.outlier_fits(data.X)
-        return holding(of_rows), lambda row: holding(of_cells(row))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 from sklearn.base import clone
 
+from softcount import checks
+from softcount.analysis.posterior import parameters_with_errors, posterior_marginals
 from softcount.errors import SoftcountError, counted
 from softcount.estimators.base import Estimator, Unrecorded, with_statistics
 from softcount.estimators.chain_answers import chain_lines
-from softcount.estimators.numbered import Numbered
 from softcount.estimators.summary import summarize
 from softcount.families.priors import (
     Beta,
@@ -21,21 +22,14 @@ from softcount.families.priors import (
     NormalInverseGamma,
     NormalInverseWishart,
 )
-from softcount.formats import tidy
-from softcount.learning import settings
 from softcount.learning.checkpoints import watch_for
 from softcount.learning.progress import Report, progress_bar
 from softcount.learning.settings import FitSettings, remaining
 from softcount.learning.trainer import EMOptions, Trained, Trainer
 from softcount.models.fit import Fit, ProductFit, fit_of
-from softcount.models.hmm.fit import in_sequence
 from softcount.models.marginals import NEEDS_BAYES
 from softcount.models.state_fit import StateFit
-from softcount.tables.columns import used
 from softcount.tables.decoding import in_library
-from softcount.tables.findings import findings_in, name_for
-from softcount.tables.inputs import Inputs
-from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.types import (
     ColumnKey,
     Findings,
@@ -190,12 +184,11 @@ class EMEstimator(Estimator[EMFit], ABC):
         sample_weight: WeightsLike | None,
         labels: LabelsLike | None,
         lengths: Lengths | None,
-    ) -> Fit:
+    ) -> EMFit:
         primed = clone(self).set_params(max_iter=0, progress=False)
         order = {} if lengths is None else {"lengths": lengths}
-        return fit_of(
-            primed.fit(X, sample_weight=sample_weight, labels=labels, start=self, **order)
-        )
+        primed.fit(X, sample_weight=sample_weight, labels=labels, start=self, **order)
+        return cast(EMFit, fit_of(primed))
 
     @contextmanager
     def __softcount_refitting__(self, random_state: RandomState) -> Iterator[FitSettings]:
@@ -227,10 +220,10 @@ class EMEstimator(Estimator[EMFit], ABC):
         >>> model.parameters().select("part", "level", "value").rows()
         [('weight', None, 1.0), ('probability', 'heads', 0.75), ('probability', 'tails', 0.25)]
         """
-        model, interval = self._fitted.model, settings.interval(interval)
-        table = self._with_errors(self._table_of(model))
-        if model.averages:
-            table = table.with_columns(Numbered(model, self._table_of).errors(interval))
+        interval, uncertainty = checks.interval(interval), self._uncertainty()
+        table = parameters_with_errors(
+            self._fitted, interval, uncertainty.frame if uncertainty else None
+        )
         return in_library(table, self._fitted.library)
 
     def bootstrap(
@@ -275,14 +268,9 @@ class EMEstimator(Estimator[EMFit], ABC):
         [0.0, 0.05, 0.05]
         """
         from softcount.analysis.uncertainty import bootstrap
-        from softcount.estimators.refitting import sample_of
 
-        if hasattr(n, "__len__"):
-            raise SoftcountError("n is the number of resamples. Give the classes as labels=.")
-        n, interval = settings.whole("n", n, 2, 1_000_000), settings.interval(interval)
-        fitted, sample = self._fitted, sample_of(self, X, sample_weight, labels, lengths)
-        with self._replicates(n, random_state) as replicates:
-            self._errors = fitted, bootstrap(fitted, sample, replicates, interval)
+        uncertainty = bootstrap(self, X, n, interval, sample_weight, labels, lengths, random_state)
+        self._errors = self._fitted, uncertainty
         return self
 
     @property
@@ -315,10 +303,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         >>> round(float(coin.posterior()["P(won=true | group=0)"].mean()), 3)
         0.667
         """
-        fitted = self._fitted
-        if not fitted.model.averages:
-            raise SoftcountError(NEEDS_BAYES)
-        return Numbered(fitted.model, self._table_of).by_key(getattr(fitted, "state_name", None))
+        return posterior_marginals(self._fitted)
 
     @property
     def log_evidence_(self) -> float:
@@ -359,84 +344,14 @@ class EMEstimator(Estimator[EMFit], ABC):
         """
         from softcount.analysis.information import informative
 
-        fitted: Any = self._fitted
-        graph = getattr(fitted, "graph", None)
-        if target is None:
-            target = graph.names[self._target(None)] if graph else fitted.state_name
-        answer = self.query(target, given)
-        if isinstance(target, list | tuple) or not answer.probabilities:
-            raise SoftcountError(f"informative needs one category as its target, not {target!r}.")
-        known = findings_in(given, lambda key: name_for(key, fitted.named))
-        closed = {answer.name, *known, *(graph.named(graph.hidden) if graph else ())}
-        names = [c.name for c in used(fitted.columns) if c.name not in closed and c.kind != "text"]
+        target = self._default_target() if target is None else target
+        table = informative(self._fitted, target, given, self._resources())
+        return in_library(table, self._fitted.library)
 
-        def answers(level: Any) -> Any:
-            case = known | {answer.name: level}
-            return self.marginals(case) if graph else {own: self.query(own, case) for own in names}
-
-        return in_library(informative(answer, answers, names), fitted.library)
+    def _default_target(self) -> str:
+        return cast(StateFit, self._fitted).state_name
 
     # SHIM: what the layers below still call
-
-    @contextmanager
-    def _replicates(self, count: int, random_state: Any) -> Iterator[Any]:
-        from softcount.analysis.replicates import Replicates
-
-        if count and self._fitted.model.averages:
-            raise SoftcountError(
-                "Refits are for estimate='ml' and 'map'. Under 'bayes', parameters() already has "
-                "intervals, and log_evidence_ compares models."
-            )
-        with progress_bar(self.progress, "Refits") as report, self._threads() as threads:
-            plan = self._plan(self._fitted.model.n_states, report)
-            yield Replicates(count, replace(plan, random=self._generator(random_state)), threads)
-
-    def _encoded(self, X: Any, **arguments: Any) -> Any:
-        from softcount.estimators.refitting import encoded
-
-        return encoded(self, X, **arguments)
-
-    def _with_errors(self, parameters: Any) -> Any:
-        """The table of parameters, with standard_error, low, high and boundary if known."""
-        if not hasattr(self, "uncertainty_"):
-            return parameters
-        return parameters.with_columns(self.uncertainty_._frame)
-
-    def _ratio_test(
-        self, larger: Any, X: Any, count: int, random_state: Any, **arguments: Any
-    ) -> dict[str, float]:
-        """This model against a fit with more states, for the table of `select`."""
-        from softcount.analysis.replicates import ratio_test
-        from softcount.estimators.refitting import sample_of
-
-        if arguments.get("labels") is not None:
-            raise SoftcountError("The likelihood-ratio test is for fits without labels.")
-        gain = max(larger.log_likelihood_ - self.log_likelihood_, 0.0)
-        sample: Any = sample_of(self, X, **arguments)
-        with larger._replicates(count, random_state) as replicates:
-            p_value = ratio_test(sample, larger._fitted.model, gain, replicates)
-        return {"likelihood_ratio": 2 * gain, "p_value": p_value}
-
-    def _table_of(self, model: Any) -> Any:
-        return tidy.parameter_table(replace(self._fitted, model=model))
-
-    def _read(
-        self, X: Any, labels: Any, weights: Any, lengths: Any = None, anew: Any = False
-    ) -> Any:
-        if anew:
-            return SequenceInputs.read(X, labels, weights, self._timeline(), lengths, False)
-        if timeline := self._fitted.timeline:
-            return SequenceInputs.read(X, labels, weights, timeline, lengths, True)
-        return Inputs.of(X, labels, weights)
-
-    def _rows(self, inputs: Any, threads: Any) -> Any:
-        return self._fitted.encoded(inputs, self._resources()).rows
-
-    def _sequences(self, X: Any, lengths: Any, threads: Any) -> Any:
-        return in_sequence(self._fitted.encode(X, lengths=lengths))
-
-    def _hits(self, X: Any, y: Any, weights: Any) -> Any:
-        return self._fitted.hits(X, labels=y, sample_weight=weights, resources=self._resources())
 
     def _covariance_note(self) -> str:
         fitted = self._fitted

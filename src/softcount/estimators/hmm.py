@@ -19,7 +19,6 @@ from softcount.learning.states.trainer import StateTrainer, specified_fit, vocab
 from softcount.learning.trainer import EMOptions
 from softcount.models import gaussian_arrays
 from softcount.models.fit import Fitted
-from softcount.models.hmm import inference
 from softcount.models.hmm.blueprint import HMMBlueprint
 from softcount.models.hmm.fit import HMMFit
 from softcount.tables.decoding import in_library
@@ -833,23 +832,10 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         [1.0, -2.0]
         """
         from softcount.analysis.residuals import pseudo_residuals
-        from softcount.estimators.refitting import require_generative
 
-        require_generative(self, "pseudo_residuals")
-        model, table = self._fitted.model, Table(X)
-        with self._threads() as threads:
-            sequences, order = self._sequences(table.original, lengths, threads)
-            inference.require_possible(
-                inference.forward(model, sequences, threads).scores, sequences
-            )
-            frame = pseudo_residuals(model, sequences, threads)
-        frame = frame if order.steps is None else frame[order.steps]
-        return in_library(frame, table.library or self._fitted.library)
-
-    def _judges(self, data: Any) -> tuple[Any, Any]:
-        from softcount.estimators.refitting import beginning_at
-
-        return self, beginning_at(self, data.X, **data.order)  # SHIM
+        table = Table(X)
+        residuals = pseudo_residuals(self._fitted, table.original, lengths, self._resources())
+        return in_library(residuals, table.library or self._fitted.library)
 
     # Fitted attributes
 

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError, listing
 from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
 from softcount.formats.specification import specified_states
 from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
@@ -19,8 +18,6 @@ from softcount.models import gaussian_arrays
 from softcount.models.fit import Fitted
 from softcount.models.mixture_blueprint import MixtureBlueprint
 from softcount.models.mixture_fit import MixtureFit
-from softcount.tables.columns import used
-from softcount.tables.table import Table
 from softcount.types import (
     ColumnKeys,
     CovarianceType,
@@ -479,24 +476,12 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         --------
         >>> answers = {"a": ["yes", "no"] * 10, "b": ["yes", "no"] * 10}
         >>> result = Mixture(1, estimate="ml").fit(answers).goodness_of_fit(answers, n=0)
-        >>> result.table_["value"].round(1).to_list()
+        >>> result.tests["value"].round(1).to_list()
         [27.7, 20.0]
         """
         from softcount.analysis.latent_classes import goodness_of_fit
-        from softcount.estimators.refitting import require_generative, sample_of
 
-        fitted, n = self._fitted, checks.whole("n", n, 0, 1_000_000)
-        require_generative(self, "goodness_of_fit")
-        if others := [own.name for own in used(fitted.columns) if own.kind != "category"]:
-            raise SoftcountError(
-                f"goodness_of_fit counts patterns of categories, which {listing(others)} is not."
-            )
-        table = Table(X)
-        sample: Any = sample_of(self, table.original, sample_weight)
-        if sample.has_labels:
-            raise SoftcountError("goodness_of_fit is for fits without labels.")
-        with self._replicates(n, random_state) as replicates:
-            return goodness_of_fit(fitted, sample, replicates, table.library or fitted.library)
+        return goodness_of_fit(self, X, n, sample_weight, random_state)
 
     # Fitted attributes
 

@@ -1,91 +1,369 @@
-"""`select`, `evaluate` and the curves as users get them: with results that plot and display."""
+"""The results of `select`, `evaluate` and the curves, which print, plot and display.
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+Matplotlib is imported when one of them is first drawn.
+"""
 
-from softcount.analysis import curves, evaluation, selection
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, cast
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+import numpy as np
+import polars as pl
+
+from softcount.analysis.dataset import Dataset
+from softcount.analysis.evaluation import measure
+from softcount.analysis.grids import Candidate
+from softcount.analysis.predictors import Predictor
+from softcount.analysis.printing import json_ready, text_of
+from softcount.analysis.protocols import LearnerType
+from softcount.analysis.selection import edge_note
+from softcount.errors import counted, unknown
+from softcount.models.fit import Task
+from softcount.tables.decoding import in_library
+from softcount.types import Frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Headers that let the printed table of candidates fit a wide terminal.
+SHORT_HEADERS = {
+    "log_likelihood": "log_lik",
+    "n_parameters": "params",
+    "adjusted_bic": "adj_bic",
+    "smallest_class": "smallest",
+    "starts_at_best": "at_best",
+    "likelihood_ratio": "ratio",
+}
+PRINTED_TABLES = {"confusion": "Rows by actual and predicted class", "calibration": "Calibration"}
+MOST_CLASSES = 20  # in a printed table
 
 
 def plot(thing: Any, kind: Any, ax: Any, columns: Any = None) -> Any:
     from softcount.report.plots import draw
     from softcount.report.plots.canvas import Canvas
 
-    draw(thing, kind, canvas := Canvas(ax), columns)
+    canvas = Canvas(ax)
+    draw(thing, kind, canvas, columns)
     return canvas.ax
 
 
-class Plotted:
-    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
-        """Draw the most useful picture, or the one named, and return its Matplotlib axes."""
-        return plot(self, kind, ax)
+@dataclass(frozen=True, repr=False)
+class Selection(Generic[LearnerType]):
+    """The candidates that `select` fitted, and its choice among them.
+
+    Attributes
+    ----------
+    best_ : estimator
+        The winner, fitted to all of X.
+    best_params_ : dict
+        The winner's value of each argument in the grid.
+    best_index_ : int
+        The winner's position in `table_` and in `models_`.
+    table_ : DataFrame
+        A line for each candidate, with its arguments, the criteria that it has, `best`, and a
+        `note` on any trouble with its fit.
+    models_ : list
+        Each candidate's fitted estimator, or None if its fit failed.
+    at_edge_ : list of str
+        The arguments whose best value is the least or the greatest that was tried.
+    criterion : str
+        What decided.
+    scoring : str or None
+        The error in the table's column `held_out`, if it has one.
+
+    Examples
+    --------
+    >>> from softcount import LinearGaussian, select
+    >>> rows = {"x": [0.0, 1.1, 2, 3, 4, 5, 6, 7], "y": [0.2, 1.0, 4.3, 8.8, 16, 25.2, 35.9, 49]}
+    >>> found = select(LinearGaussian(), rows, {"degree": [1, 2, 3]}, "y")
+    >>> found.best_params_, found.best_index_, found.at_edge_
+    ({'degree': 2}, 1, [])
+    >>> found.table_["best"].to_list()
+    [False, True, False]
+    """
+
+    criterion: str
+    _column: str
+    scoring: str | None
+    models_: list[LearnerType | None]
+    best_index_: int
+    best_params_: Candidate
+    at_edge_: list[str]
+    _frame: pl.DataFrame
+    _library: str | None
+    _arguments: list[str]
+    _given: dict[str, str] = field(default_factory=dict)  # the arguments of `select`, as Python
+
+    @property
+    def best_(self) -> LearnerType:
+        """The winner, fitted to all of X."""
+        return cast(LearnerType, self.models_[self.best_index_])
+
+    @property
+    def table_(self) -> Frame:
+        """The table of candidates, in the library of X."""
+        return in_library(self._frame, self._library)
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The table of candidates, in Polars."""
+        return self._frame
+
+    @property
+    def column(self) -> str:
+        """The column of the table that decided."""
+        return self._column
+
+    @property
+    def arguments(self) -> list[str]:
+        """The arguments that the grid names."""
+        return self._arguments
+
+    @property
+    def varied(self) -> list[str]:
+        """The arguments of which the grid has more than one value."""
+        return [name for name in self._arguments if self._frame[name].n_unique() > 1]
+
+    def call(self, rows: str) -> str:
+        """Write the call of `select` that gave this result, as Python.
+
+        Parameters
+        ----------
+        rows : str
+            The expression that stands for X.
+
+        Returns
+        -------
+        str
+        """
+        given = dict(self._given)
+        positional = [given.pop("model"), rows, given.pop("grid")]
+        keywords = [f"{name}={text}" for name, text in given.items() if name != "X"]
+        return f"select({', '.join(positional + keywords)})"
+
+    def facts(self) -> dict[str, Any]:
+        """Give the choice and the table as plain data, which `json` can write.
+
+        Returns
+        -------
+        dict
+            With the keys "criterion", "best", "at_edge" and "table".
+        """
+        facts = {
+            "criterion": self.criterion,
+            "best": self.best_params_,
+            "at_edge": self.at_edge_,
+            "table": self._frame,
+        }
+        return dict(json_ready(facts))
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw each candidate's criterion, with a ring around the choice.
+
+        Parameters
+        ----------
+        kind : {"selection"}, optional
+            The picture, of which there is only this one.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default there is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return _plot(self, kind, ax)
+
+    def __repr__(self) -> str:
+        marks = pl.Series("", np.where(self._frame["best"], "*", ""))
+        table = self._frame.drop("best").rename(SHORT_HEADERS, strict=False).insert_column(0, marks)
+        chosen = ", ".join(f"{name}={value!r}" for name, value in self.best_params_.items())
+        criterion = f"{self.criterion} ({self.scoring})" if self.scoring else self.criterion
+        text = f"{text_of(table, len(table))}\n\nBest by {criterion}: {chosen}."
+        return f"{text} {edge_note(self.at_edge_)}" if self.at_edge_ else text
+
+    def _repr_html_(self) -> str:
+        from softcount.report.page import selection_html
+
+        return selection_html(self)
 
 
 @dataclass(frozen=True, repr=False)
-class Selection(Plotted, selection.Selection):
-    __doc__ = selection.Selection.__doc__
-    _given: dict[str, str] = field(default_factory=dict)  # the arguments, as Python
+class Curve:
+    """Training and validation errors, as the number of rows or one argument grows.
 
-    def _call(self, rows: str) -> str:
-        model, _, grid, *rest = self._given.items()
-        more = "".join(f", {name}={text}" for name, text in rest)
-        return f"select({model[1]}, {rows}, {grid[1]}{more})"
+    Attributes
+    ----------
+    table_ : DataFrame
+        A line for each value of `along`. `training` and `validation` are mean errors over the
+        folds, `training_se` and `validation_se` their standard errors, and `note` says why a fit
+        failed.
+    along : str
+        "rows", or the argument's name.
+    scoring : str
+        The error that was measured.
+
+    Examples
+    --------
+    >>> from softcount import LinearGaussian, capacity_curve
+    >>> rows = {"x": [0.0, 1.1, 2, 3, 4, 5, 6, 7], "y": [0.2, 1.0, 4.3, 8.8, 16, 25.2, 35.9, 49]}
+    >>> curve = capacity_curve(LinearGaussian(), rows, {"degree": [1, 2]}, "y", cv=4)
+    >>> curve.along, curve.scoring, curve.table_["degree"].to_list()
+    ('degree', 'rmse', [1, 2])
+    """
+
+    along: str
+    scoring: str
+    _frame: pl.DataFrame
+    _library: str | None
+
+    @property
+    def table_(self) -> Frame:
+        """The table of errors, in the library of X."""
+        return in_library(self._frame, self._library)
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The table of errors, in Polars."""
+        return self._frame
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw both errors, each with a band of one standard error.
+
+        Parameters
+        ----------
+        kind : {"curve"}, optional
+            The picture, of which there is only this one.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default there is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return _plot(self, kind, ax)
+
+    def __repr__(self) -> str:
+        return f"{self.scoring} by {self.along}:\n{text_of(self._frame)}"
 
     def _repr_html_(self) -> str:
-        from softcount.report.page import fragment
-        from softcount.report.pages.choice import candidates
+        from softcount.report.page import curve_html
 
-        return fragment([candidates(self)])
-
-
-class Curve(Plotted, curves.Curve):
-    __doc__ = curves.Curve.__doc__
-
-    def _repr_html_(self) -> str:
-        from softcount.report.blocks import grid_of
-        from softcount.report.page import fragment
-        from softcount.report.wording import capital, term
-
-        return fragment([grid_of(capital(term(self.scoring)), self._frame.head(200))])
+        return curve_html(self)
 
 
-class Evaluation(Plotted, evaluation.Evaluation):
-    __doc__ = evaluation.Evaluation.__doc__
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """How well a model did on some rows. Each metric is also an attribute and a key.
+
+    Attributes
+    ----------
+    task : {"classification", "regression", "likelihood"}
+        What was judged.
+    n_rows : int
+        The number of rows that were judged.
+    metrics : dict of str to float
+        A classifier has `accuracy` and `error_rate`, and with probabilities `log_loss` and
+        `calibration_error`. A regression has `rmse`, `mae` and `r2`; with intervals, `interval`
+        and `coverage`; and with a density, `log_likelihood` and `log_loss`. Any other model has
+        those two, and `impossible_rows` if there are some.
+    confusion : DataFrame
+        For a classifier, the weight of rows by `actual` class and by predicted class.
+    calibration : DataFrame
+        For a classifier, by bin of probability from `low` to `high`: the weight of `rows`, their
+        mean `predicted` probability, and the share `observed`.
+    predictions : DataFrame
+        For a regression, each row's `actual` and `predicted` value, with `low` and `high`.
+    scores : DataFrame
+        For any other model, each row's `log_probability`.
+
+    Examples
+    --------
+    >>> from softcount import NaiveBayes, evaluate
+    >>> rows = {"sky": ["clear", "clear", "grey", "grey"], "rain": ["no", "no", "yes", "no"]}
+    >>> found = evaluate(NaiveBayes().fit(rows, "rain"), rows)
+    >>> found.task, found.accuracy, found["error_rate"]
+    ('classification', 0.75, 0.25)
+    >>> found.confusion.columns
+    ['actual', 'no', 'yes']
+    """
+
+    task: Task
+    n_rows: int
+    metrics: dict[str, float]
+    _frames: dict[str, pl.DataFrame] = field(default_factory=dict)
+    _library: str | None = None
+
+    @property
+    def frames(self) -> Mapping[str, pl.DataFrame]:
+        """The tables by name, in Polars."""
+        return self._frames
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self.metrics:
+            raise unknown("metric", name, self.metrics)
+        return self.metrics[name]
+
+    def __getattr__(self, name: str) -> Any:
+        fields = vars(self)  # empty while a pickle is being opened
+        if name in fields.get("metrics", ()):
+            return self.metrics[name]
+        if name in fields.get("_frames", ()):
+            return in_library(self._frames[name], self._library)
+        raise AttributeError(f"This evaluation has no {name!r}; see its metrics.")
+
+    def facts(self) -> dict[str, Any]:
+        """Give the metrics and the short tables as plain data, which `json` can write.
+
+        Returns
+        -------
+        dict
+            With "n_rows", each metric, and any "confusion" and "calibration".
+        """
+        tables = {name: frame for name, frame in self._frames.items() if name in PRINTED_TABLES}
+        return dict(json_ready({"n_rows": self.n_rows, **self.metrics, **tables}))
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw one of the tables.
+
+        Parameters
+        ----------
+        kind : {"confusion", "calibration", "predictions", "scores"}, optional
+            The table to draw, by default the first of these that the evaluation has.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default there is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        return _plot(self, kind, ax)
+
+    def __repr__(self) -> str:
+        paragraphs = [
+            f"Evaluated on {counted(self.n_rows, 'row')}.",
+            "\n".join(f"{name:<20} {value:z,.6g}" for name, value in self.metrics.items()),
+        ]
+        for name, title in PRINTED_TABLES.items():
+            if name in self._frames:
+                table = self._frames[name][:, : 1 + MOST_CLASSES]
+                paragraphs.append(f"{title}:\n{text_of(table, MOST_CLASSES)}")
+        return "\n\n".join(paragraphs)
 
 
-def as_python(name: str, value: Any) -> str:
-    """A setting as it would be typed. Rows of data stand as the argument's name."""
+def evaluation_of(predictor: Predictor, data: Dataset, interval: float = 0.95) -> Evaluation:
+    """Judge a model's predictions of a data set."""
+    n_rows, metrics, frames = measure(predictor, data, interval)
+    return Evaluation(data.task, n_rows, metrics, frames, data.library)
+
+
+def as_python(name: str, value: object) -> str:
+    """Write an argument as it would be typed. Rows of data stand as the argument's name."""
     return repr(value) if isinstance(value, str | int | float) else name
 
 
-def _giving(kind: type[Result], function: Callable[Arguments, Any]) -> Callable[Arguments, Result]:
-    @wraps(function, assigned=("__name__", "__qualname__", "__doc__"))
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        result = kind(**vars(function(*arguments, **keywords)))
-        if isinstance(result, Selection):
-            _remember(result, inspect.signature(function).bind(*arguments, **keywords).arguments)
-        return result
+def _plot(
+    result: "Selection[Any] | Curve | Evaluation", kind: str | None, ax: "Axes | None"
+) -> "Axes":
+    from softcount.report.plots import plot_result
 
-    return run
-
-
-def _remember(result: Selection, given: dict[str, Any]) -> None:
-    """The winner keeps the table for its report, but not its rivals."""
-    for name, value in given.items():
-        if name in ("model", "grid"):
-            result._given[name] = repr(value)
-        elif value is not None or name == "X":
-            result._given[name] = as_python(name, value)
-    if hasattr(result.best_, "_state"):
-        result.best_._chosen = result.best_._state, replace(result, models_=[])
-
-
-select = _giving(Selection, selection.select)
-evaluate = _giving(Evaluation, evaluation.evaluate)
-learning_curve = _giving(Curve, curves.learning_curve)
-capacity_curve = _giving(Curve, curves.capacity_curve)
+    return plot_result(result, kind, ax)

@@ -1,13 +1,18 @@
 """`softcount fit density`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.choosing import Choosing, counts
-from softcount.cli.fit.common import Fitting, fit
+from softcount.cli.fit.options import (
+    CommonOptions,
+    Grid,
+    SelectionOptions,
+    counts,
+)
+from softcount.cli.fit.steps import fit
 from softcount.cli.options import all_or_each
 from softcount.errors import SoftcountError
 
@@ -49,25 +54,28 @@ def density(
             "3,10,40.",
         ),
     ] = None,
-    fitting: Fitting,
-    choosing: Choosing,
+    common: CommonOptions,
+    selecting: SelectionOptions,
 ) -> None:
     """Estimate a density of any shape, by kernels or nearest neighbours."""
-    model: Any
-    grid = {}
+    model: softcount.KernelDensity | softcount.NeighborDensity
+    grid: Grid = {}
     if neighbors is None:
-        widths = all_or_each(bandwidth or ["scott"], "--bandwidth", "COL=WIDTH", _number_or_word)
-        if isinstance(widths, str) and "," in widths:
-            grid["bandwidth"] = [_number_or_word(own.strip()) for own in widths.split(",")]
-        ends = bounds and all_or_each(bounds, "--bounds", "COL=LOW:HIGH", _ends)
-        model = softcount.KernelDensity(widths, kernel=kernel or "gaussian", bounds=ends or None)
+        bandwidths = all_or_each(
+            bandwidth or ["scott"], "--bandwidth", "COL=WIDTH", _number_or_word
+        )
+        if isinstance(bandwidths, str) and "," in bandwidths:
+            grid["bandwidth"] = [_number_or_word(item.strip()) for item in bandwidths.split(",")]
+        limits = all_or_each(bounds, "--bounds", "COL=LOW:HIGH", _ends) if bounds else None
+        model = softcount.KernelDensity(bandwidths, bounds=limits)
+        model.set_params(kernel=kernel or "gaussian")
     elif bandwidth or kernel or bounds:
         raise SoftcountError("--bandwidth, --kernel and --bounds do not go with --neighbors.")
     elif neighbors == "cv" or neighbors.isdecimal():
-        model = softcount.NeighborDensity(neighbors if neighbors == "cv" else int(neighbors))
+        model = softcount.NeighborDensity("cv" if neighbors == "cv" else int(neighbors))
     else:
         model = softcount.NeighborDensity(candidates=counts(neighbors))
-    fit(model, data, fitting, grid, choosing)
+    fit(model, data, common, grid, selecting)
 
 
 def _number_or_word(text: str) -> float | str:

@@ -6,15 +6,24 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.choosing import Choosing, Counts, hidden_grid
-from softcount.cli.fit.common import Counting, Covariance, Fitting, Labels, fit_by_em
-from softcount.cli.fit.conditioning import Regress, regressions
+from softcount.cli.fit.options import (
+    CommonOptions,
+    Covariance,
+    EMFlags,
+    KnownStates,
+    Regress,
+    SelectionOptions,
+    StateCounts,
+    regressions,
+    state_grid,
+)
+from softcount.cli.fit.steps import fit_by_em
 
 
 def hmm(
     *,
     data: Data,
-    states: Counts = "2",
+    states: StateCounts = "2",
     sequence: Annotated[
         str | None, typer.Option(metavar="COL", help="The column that names each row's sequence.")
     ] = None,
@@ -36,21 +45,21 @@ def hmm(
     ] = None,
     covariance: Covariance = "full",
     regress: Regress = None,
-    target: Labels = None,
-    fitting: Fitting,
-    counting: Counting,
-    choosing: Choosing,
+    target: KnownStates = None,
+    common: CommonOptions,
+    em: EMFlags,
+    selecting: SelectionOptions,
 ) -> None:
     """Find regimes in sequences of rows."""
-    moves: Any = allowed
+    transitions: Any = allowed
     if allowed and set(allowed) <= set("01,"):
-        moves = [[cell == "1" for cell in row] for row in allowed.split(",")]
+        transitions = [[cell == "1" for cell in row] for row in allowed.split(",")]
     model = softcount.HMM(
         sequence=sequence,
         time=time,
         time_step=time_step,
-        allowed=moves,
+        allowed=transitions,
         regress=regressions(regress),
     )
-    grid = hidden_grid("n_states", states, covariance)
-    fit_by_em(model, data, target, fitting, counting, grid, choosing)
+    grid = state_grid("n_states", states, covariance)
+    fit_by_em(model, data, target, common, em, grid, selecting)

@@ -6,7 +6,11 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.common import Counting, Fitting, fit_by_em
+from softcount.cli.fit.options import (
+    CommonOptions,
+    EMFlags,
+)
+from softcount.cli.fit.steps import fit_by_em
 from softcount.cli.options import pairs
 from softcount.errors import SoftcountError
 
@@ -28,14 +32,14 @@ def naive_bayes(
         list[str] | None,
         typer.Option(metavar="CLASS=SHARE", help="A class's share. Repeat for each class."),
     ] = None,
-    fitting: Fitting,
-    counting: Counting,
+    common: CommonOptions,
+    em: EMFlags,
 ) -> None:
     """Learn to predict one column from the others."""
     given = pairs(class_prior, "--class-prior", "CLASS=SHARE", last=True)
     try:
-        shares = {label: float(share) for label, share in given.items()}
+        weights = {label: float(text) for label, text in given.items()}
     except ValueError as error:
         raise SoftcountError("--class-prior takes CLASS=SHARE, as in spam=0.2.") from error
-    model = softcount.NaiveBayes(binarize=binarize, class_prior=shares or None)
-    fit_by_em(model, data, target, fitting, counting)
+    model = softcount.NaiveBayes(binarize=binarize, class_prior=weights or None)
+    fit_by_em(model, data, target, common, em)

@@ -7,7 +7,11 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.common import Counting, Fitting, fit_by_em
+from softcount.cli.fit.options import (
+    CommonOptions,
+    EMFlags,
+)
+from softcount.cli.fit.steps import fit_by_em
 from softcount.cli.options import pairs
 from softcount.errors import SoftcountError
 
@@ -61,44 +65,46 @@ def network(
         float | None,
         typer.Option(metavar="N", help="The prior's worth in rows: the expert's, or else BDeu's."),
     ] = None,
-    fitting: Fitting,
-    counting: Counting,
+    common: CommonOptions,
+    em: EMFlags,
 ) -> None:
     """Learn a Bayesian network's tables, and if need be its arcs."""
-    prior: Any = None if sample_size is None else softcount.BDeu(sample_size)
+    prior: softcount.BDeu | softcount.Expert | None = None
+    if sample_size is not None:
+        prior = softcount.BDeu(sample_size)
     if expert:
         prior = softcount.Expert(
-            softcount.load(expert), 1.0 if prior is None else prior.sample_size
+            softcount.load(expert), 1.0 if sample_size is None else sample_size
         )
+    hidden_nodes = {
+        node: int(text) if text.isdecimal() else _levels(text)
+        for node, text in pairs(hidden, "--hidden", "NODE=K or NODE=A,B").items()
+    }
+    levels = {node: _levels(text) for node, text in pairs(states, "--states", "NODE=A,B").items()}
     model = softcount.BayesNet(
         structure,
-        hidden={
-            node: int(text) if text.isdecimal() else _levels(text)
-            for node, text in pairs(hidden, "--hidden", "NODE=K or NODE=A,B").items()
-        }
-        or None,
-        states={n: _levels(text) for n, text in pairs(states, "--states", "NODE=A,B").items()}
-        or None,
+        hidden=hidden_nodes or None,
+        states=levels or None,
         tied=[_listed(group) for group in tied or ()] or None,
-        search=search or (None if structure else "hill-climb"),
-        criterion=criterion,
         required=required,
         forbidden=forbidden,
         max_parents=max_parents,
         target=target,
         prior=prior,
     )
-    fit_by_em(model, data, labels, fitting, counting)
+    model.set_params(search=search or (None if structure else "hill-climb"), criterion=criterion)
+    fit_by_em(model, data, labels, common, em)
 
 
 def _levels(text: str) -> list[Any]:
-    """Whole numbers stay numbers, as they are in a column of them."""
+    """Parse levels. Whole numbers stay numbers, as they are in a column of them."""
     items = _listed(text)
     is_numeric = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", item) for item in items)
     return list(map(int, items)) if is_numeric else items
 
 
 def _listed(text: str) -> list[str]:
-    if len(items := [item.strip() for item in text.split(",")]) < 2 or not all(items):
+    items = [item.strip() for item in text.split(",")]
+    if len(items) < 2 or not all(items):
         raise SoftcountError(f"Give two or more names with commas between them, not {text!r}.")
     return items

@@ -6,8 +6,14 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.choosing import Choosing, counts, numbers
-from softcount.cli.fit.common import Fitting, fit
+from softcount.cli.fit.options import (
+    CommonOptions,
+    Grid,
+    SelectionOptions,
+    counts,
+    numbers,
+)
+from softcount.cli.fit.steps import fit
 
 
 def regression(
@@ -50,18 +56,17 @@ def regression(
     tol: Annotated[
         float | None, typer.Option(metavar="GAIN", help="Stop when less than this is left to gain.")
     ] = None,
-    fitting: Fitting,
-    choosing: Choosing,
+    common: CommonOptions,
+    selecting: SelectionOptions,
 ) -> None:
     """Learn to predict a column of numbers from the others."""
     model = softcount.LinearGaussian(
         fit_intercept=intercept,
-        estimate=estimate,
-        solver=solver,
         batch_size=batch_size,
         learning_rate=learning_rate,
         max_iter=max_iter,
         tol=tol,
     )
-    grid = {"degree": counts(degree, "--degree"), "penalty": numbers(penalty, "--penalty")}
-    fit(model, data, fitting, grid, choosing, y=target)
+    model.set_params(estimate=estimate, solver=solver)
+    grid: Grid = {"degree": counts(degree, "--degree"), "penalty": numbers(penalty, "--penalty")}
+    fit(model, data, common, grid, selecting, y=target)

@@ -1,0 +1,140 @@
+"""What the bootstrap needs of a model and its rows."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Generic, Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+
+from softcount.arrays import Flags, Floats, Integers, read_only
+from softcount.errors import SoftcountError
+from softcount.families.entries import Entry
+from softcount.families.parameters import Parameter
+from softcount.models.base import Model
+from softcount.models.fit import Record
+from softcount.models.source import Passes
+from softcount.tables.encoding import Rows
+from softcount.threads import Threads
+
+ModelType = TypeVar("ModelType", bound=Model)
+Method: TypeAlias = Literal["rows", "sequences", "simulation"]
+
+MATCHING_ROWS = 2_000  # by which the states of two fits are matched
+
+
+def ranks_of(rows: Rows) -> Integers:
+    """Give each row's place among the sorted distinct rows. Bags of words go by a projection."""
+    keys = [np.zeros(len(rows)) if rows.labels is None else rows.labels]
+    for values in rows.values:
+        if sparse.issparse(values):
+            keys.append(values.sorted_indices() @ np.random.default_rng(0).random(values.shape[1]))
+        else:
+            keys += list(np.nan_to_num(values, nan=np.inf).T)
+    order, is_new = np.lexsort(keys), np.zeros(len(rows), bool)
+    for key in keys:
+        in_order = key[order]
+        is_new[1:] |= in_order[1:] != in_order[:-1]
+    ranks = np.empty(len(rows), np.intp)
+    ranks[order] = np.cumsum(is_new)
+    return ranks
+
+
+def merged(ranks: Integers, weights: Floats) -> tuple[Integers, Floats]:
+    """Give the first unit of each rank that has any weight, and that rank's total weight."""
+    _, firsts = np.unique(ranks, return_index=True)
+    totals = np.bincount(ranks, weights)
+    return firsts[totals > 0], totals[totals > 0].astype(np.float64)
+
+
+def reweighted(rows: Rows, positions: Integers, weights: Floats) -> Rows:
+    """Take the rows at these positions, under new weights."""
+    taken = rows[positions]
+    values = tuple(part if sparse.issparse(part) else read_only(part) for part in taken.values)
+    return Rows(values, weights, taken.labels)
+
+
+def distinct(rows: Rows) -> Rows:
+    """Sort and merge rows, so that neither order nor weights for copies change a resample."""
+    return reweighted(rows, *merged(ranks_of(rows), rows.weights))
+
+
+class Sample(ABC, Generic[ModelType]):
+    """A model and its distinct units, which are rows or whole sequences, each with its weight."""
+
+    model: ModelType
+    rows: Rows
+    weights: Floats  # of the units
+    method: Method = "rows"  # of the bootstrap
+    stack_size = 1  # how many refits run as one
+
+    @abstractmethod
+    def passes(self, weights: Floats) -> Passes:
+        """Lay out the units for E-steps under these weights."""
+
+    def stack_passes(self, weights: Floats) -> Passes:
+        """Lay out the units for a stack of refits, whose weights are (refits, units)."""
+        return self.passes(weights[0])
+
+    @abstractmethod
+    def matched_entries(self, refits: ModelType) -> list[list[Entry]]:
+        """List each refit's parameters, with its hidden states in the order of the model's."""
+
+    @abstractmethod
+    def is_collapsed(self, entry: Entry, record: Record) -> Flags:
+        """Mark the numbers of an entry that belong to a collapsed state."""
+
+    def holder(self, column: str | None) -> str | None:
+        """Name the column under which a column's statistics are kept."""
+        return column
+
+    def can_vary(self, parameter: Parameter) -> Flags | bool:
+        """Mark the numbers of a parameter that the model's structure leaves open."""
+        return True
+
+    def start(self) -> ModelType:
+        """Give the model at which refits begin."""
+        return self.model
+
+    @property
+    def has_labels(self) -> bool:
+        return self.rows.labels is not None
+
+    @property
+    def work(self) -> int:
+        """The cost of one pass, in cells × states."""
+        return int(len(self.rows) * self.rows.cells_per_row * self.model.n_states)
+
+    def affordable(self, threads: Threads) -> Threads:
+        """Give as many threads as memory allows to refit side by side."""
+        return threads
+
+    @property
+    def size(self) -> int:
+        """The number of units that the weights stand for."""
+        total = float(self.weights.sum())
+        if not 0.5 < total < 1e18:
+            raise SoftcountError(f"Weights are frequencies, but these sum to {total:g}.")
+        return round(total)
+
+    def resampled(self, random: np.random.Generator) -> Floats:
+        """Draw the units' weights in a resample with replacement."""
+        total = self.weights.sum()
+        return np.asarray(random.multinomial(self.size, self.weights / total) * (total / self.size))
+
+    def simulated(self, random: np.random.Generator) -> Self:
+        """Draw a table from the model, with the shape and the gaps of this one."""
+        raise NotImplementedError(f"A {type(self).__name__} can only be resampled.")
+
+    @cached_property
+    def _matching_rows(self) -> Rows:
+        if any(family.fixed for family in self.model.families):  # fixed values name the states
+            return self.rows[0:0]
+        return self.rows[np.arange(0, len(self.rows), 1 + len(self.rows) // MATCHING_ROWS)]
+
+    def _matched_order(self, reference: Floats, posterior: Floats) -> Integers:
+        """Order a refit's states so that its (states, rows) posterior is nearest the reference."""
+        agreement = (reference * self._matching_rows.weights) @ np.nan_to_num(posterior).T
+        _, order = linear_sum_assignment(agreement, maximize=True)
+        return np.asarray(order)

@@ -1,0 +1,93 @@
+"""The sample of a network, in which each hidden node's states are matched by themselves."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from softcount.analysis.samples.base import Sample, distinct
+from softcount.arrays import Flags, Floats, Integers
+from softcount.families.entries import Entry
+from softcount.models.fit import Record
+from softcount.models.network.entries import node_entries
+from softcount.models.network.graph import CATEGORIES
+from softcount.models.network.inference import ExactInference
+from softcount.models.network.model import NetworkModel
+from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.source import Passes
+from softcount.tables.encoding import Rows
+from softcount.threads import SERIAL, Threads
+
+
+class NetworkSample(Sample[NetworkModel]):
+    """The junction trees are compiled once, for all refits. Refits never share a stack."""
+
+    def __init__(self, model: NetworkModel, rows: Rows, memory: int) -> None:
+        self.model, self.graph, self.memory = model, model.graph, memory
+        self.rows = distinct(rows)
+        self.weights = self.rows.weights
+        self.groups = RowGrouper(self.graph, self.graph.gaps(self.rows.values), memory).groups()
+
+    def passes(self, weights: Floats) -> Passes:
+        rows, blocks = replace(self.rows, weights=weights), []
+        for group in self.groups:
+            drawn = group.rows[weights[group.rows] > 0]  # a refit may make the others impossible
+            if len(drawn):
+                blocks.append(self.model.block(group._replace(rows=drawn), rows, to_count=True))
+        return Passes(blocks, SERIAL)
+
+    @property
+    def work(self) -> int:
+        return sum(len(group.rows) * group.plan.entries for group in self.groups) // 4
+
+    def affordable(self, threads: Threads) -> Threads:
+        return threads_within(self.groups, self.memory, threads)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.rows.values[CATEGORIES][:, sorted(self.graph.hidden)].any())
+
+    def holder(self, column: str | None) -> str:
+        return self.graph.names[self.graph.representatives[self.graph.places[str(column)]]]
+
+    def is_collapsed(self, entry: Entry, record: Record) -> Flags:
+        position = self.graph.listed.index(self.graph.places[str(entry.column)])
+        return np.full(entry.values.shape, position in record.collapsed)
+
+    def matched_entries(self, refits: NetworkModel) -> list[list[Entry]]:
+        orders = {
+            node: self._matched_order(reference, self._posterior(refits, node))
+            for node, reference in self._references.items()
+        }
+        entries = [
+            self._reordered(entry, node, orders)
+            for node in self.graph.listed
+            for entry in node_entries(refits, node)
+        ]
+        return [entries]
+
+    def _reordered(self, entry: Entry, node: int, orders: dict[int, Integers]) -> Entry:
+        """Reorder the states of the hidden nodes among a node and its parents."""
+        parents = self.graph.discrete_parents(node)
+        values = entry.values.reshape(*(self.graph.sizes[parent] for parent in parents), -1)
+        for axis, member in enumerate((*parents, node)):
+            if member in orders:
+                values = values.take(orders[member], axis)
+        return entry._replace(values=values.reshape(entry.values.shape))
+
+    def _posterior(self, model: NetworkModel, node: int) -> Floats:
+        _, posterior = ExactInference(model, self.memory).joint(self._matching_rows, (node,))
+        return posterior.T
+
+    @cached_property
+    def _references(self) -> dict[int, Floats]:
+        """The model's own posteriors, by hidden node whose states could swap places."""
+        if not len(self._matching_rows):
+            return {}
+        graph, codes = self.graph, self.rows.values[CATEGORIES]
+        return {
+            node: self._posterior(self.model, node)
+            for node in graph.hidden
+            if node in graph.categories and not codes[:, node].any()
+            if graph.representatives.count(graph.representatives[node]) == 1
+        }
