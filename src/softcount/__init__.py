@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from softcount import released_paths
 from softcount.errors import SoftcountError, SoftcountWarning
 
 if TYPE_CHECKING:
     from softcount.estimators.bayes_net import BayesNet
+    from softcount import families as families
+    from softcount import kinds as kinds
     from softcount.estimators.descent import gradient_descent
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
@@ -85,13 +88,26 @@ _HOMES = {
 }
 
 
+_MODULES = ("families", "kinds")
+
+released_paths.install()
+
+
 def __getattr__(name: str) -> Any:
-    if name == "families":
-        return import_module("softcount.families")
+    if name in _MODULES:
+        return import_module(f"softcount.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'softcount' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "families"]
+    return [*__all__, "__version__", *_MODULES]
+
+
+def _new(reference: str | type) -> object:
+    """Make the empty object that a pickle fills. Pickles name this function, so it never moves."""
+    if not isinstance(reference, str):
+        return object.__new__(reference)
+    home = "softcount.estimators.tracker" if reference == "Tracker" else _HOMES[reference]
+    return object.__new__(getattr(import_module(home), reference))

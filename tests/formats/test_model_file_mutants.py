@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from softcount import SoftcountError, load
+from softcount import Hypotheses, SoftcountError, load
 from softcount.formats import model_file
 from softcount.tables.reading import File
 
@@ -66,7 +66,9 @@ def rows_for(path):
         return sparse.csr_array([[1, 0, 2, 0], [0, 0, 0, 3]])
     if "conditioned" in path.name or "regress" in path.name:
         return json.loads((path.parent / "conditioned.json").read_text())["rows"]
-    if "network" in path.name or "density" in path.name:
+    if "hypotheses" in path.name:
+        return [0, 1, 2]
+    if any(word in path.name for word in ("network", "density", "gamma")):
         return load(path).sample(4, random_state=0)
     # One File is parsed once, and still matches its names and labels to each mutant's.
     return File(path.parent / ("hmm-rows.csv" if "hmm" in path.name else "rows.csv"))
@@ -79,7 +81,7 @@ def use(path, rows):
     except SoftcountError:
         return False
     with suppress(SoftcountError):
-        model.summary().encode()
+        (repr(model.path_) if isinstance(model, Hypotheses) else model.summary()).encode()
     with suppress(SoftcountError):
         assert not np.isnan(model.score_samples(rows)).any()
     return True

@@ -17,7 +17,7 @@ from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
-from softcount.estimators.loading import model_name
+from softcount.estimators import pickling
 from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.formats import model_file
@@ -668,10 +668,16 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         model_file.write(path, self._document())
 
     def _document(self) -> Document:
-        return to_document(model_name(self), self.get_params(deep=False), self._fitted)
+        return to_document(pickling.model_name(self), self.get_params(deep=False), self._fitted)
 
     def _restore(self, document: Document) -> None:
         self._state = cast(FitType, from_document(document))
+
+    __reduce__ = pickling.reduced
+    __getstate__ = pickling.estimator_state
+    __setstate__ = pickling.restore_estimator
+    __copy__ = pickling.shallow_copy
+    __deepcopy__ = pickling.deep_copy
 
     # SHIM: what the layers below and the other estimators still call
 

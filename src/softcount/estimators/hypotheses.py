@@ -1,114 +1,31 @@
 """`Hypotheses`: Bayesian learning over a finite set."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import BaseEstimator
 
-from softcount.arrays import Floats, log
-from softcount.errors import SoftcountError, counted, listing, unknown
-from softcount.families.categorical.multinomial import ROUNDING
-from softcount.learning import settings
-from softcount.tables.columns import Index, as_label, is_gap
+from softcount import checks
+from softcount.arrays import Floats
+from softcount.errors import SoftcountError, counted
+from softcount.estimators import pickling
+from softcount.formats import model_file
+from softcount.formats.document import Document
+from softcount.formats.document.common import header, settings_in
+from softcount.formats.document.hypotheses import totals_in, totals_out
+from softcount.models.hypotheses import HypothesisModel, first_best
 from softcount.tables.containers import is_pandas
+from softcount.types import Estimate, Label, PathLike, SupportsArray
 
-TIE = 1e-12  # log probabilities this close, relative to their size, differ by rounding
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-
-class Outcomes:
-    """Each hypothesis's probability of each of a few outcomes."""
-
-    def __init__(self, rows: list[Any], names: list[Any]) -> None:
-        tables = [
-            row if isinstance(row, Mapping) else dict(enumerate(np.atleast_1d(row))) for row in rows
-        ]
-        tables = [{as_label(outcome): x for outcome, x in own.items()} for own in tables]
-        self.labels = list(dict.fromkeys(outcome for own in tables for outcome in own))
-        self.index = Index(self.labels)
-        self.logs = np.array(
-            [
-                _log_shares(
-                    [own.get(x, 0) for x in self.labels], f"The probabilities under {name!r}"
-                )
-                for own, name in zip(tables, names, strict=True)
-            ]
-        )
-
-    def __call__(self, observations: list[Any]) -> Floats:
-        """(observations, hypotheses)."""
-        places = {label: self.index.find(as_label(label)) for label in dict.fromkeys(observations)}
-        for label in (label for label, place in places.items() if place < 0):
-            raise unknown("outcome", label, self.labels)
-        return self.logs.T[[places[label] for label in observations]]
-
-
-class Densities:
-    """One SciPy distribution for each hypothesis."""
-
-    labels = None
-
-    def __init__(self, rows: list[Any], names: list[Any]) -> None:
-        if not all(map(_is_distribution, rows)) or len(set(map(_is_discrete, rows))) > 1:
-            raise SoftcountError(
-                "The likelihoods must be all tables, all discrete distributions or all continuous "
-                "ones."
-            )
-        self.functions = [row.logpmf if _is_discrete(row) else row.logpdf for row in rows]
-        self.names = names
-
-    def __call__(self, observations: list[Any]) -> Floats:
-        try:
-            values = np.array(observations, np.float64)
-            with np.errstate(all="ignore"):
-                logs = np.array([np.reshape(own(values), len(values)) for own in self.functions]).T
-        except (TypeError, ValueError) as error:
-            raise SoftcountError(
-                f"These frozen distributions cannot score {listing(observations, 3)}. Give a list "
-                "of numbers, or of vectors for multivariate ones."
-            ) from error
-        for row, place in np.argwhere(~(logs < np.inf))[:1]:
-            raise SoftcountError(
-                f"{self.names[place]!r} has no finite density at {observations[row]!r}. Check its "
-                "parameters and the observation."
-            )
-        return logs
-
-
-def _is_distribution(row: Any) -> bool:
-    return hasattr(row, "logpdf") or hasattr(row, "logpmf")
-
-
-def _is_discrete(distribution: Any) -> bool:
-    """SciPy's newer distributions have both methods, and a mass of 0 if they are continuous."""
-    if hasattr(distribution, "logpmf") and hasattr(distribution, "logpdf"):
-        return bool(distribution.pmf(distribution.median()) > 0)
-    return hasattr(distribution, "logpmf")
-
-
-def _log_shares(given: Any, what: str) -> Floats:
-    try:
-        shares = np.array(given, np.float64)
-    except (TypeError, ValueError):
-        shares = np.array([np.nan])
-    if shares.ndim != 1 or not (shares >= 0).all() or abs(shares.sum() - 1) > ROUNDING:
-        raise SoftcountError(f"{what} must be numbers that are not negative and sum to 1.")
-    return log(shares / shares.sum())
-
-
-def _rows(likelihoods: Any) -> dict[Any, Any]:
-    """By the hypothesis's name, or its position."""
-    if is_pandas(likelihoods):
-        return dict(
-            likelihoods.to_dict("index") if likelihoods.ndim == 2 else likelihoods.to_dict()
-        )
-    if hasattr(likelihoods, "to_dicts") or hasattr(likelihoods, "to_pylist"):  # Polars or Arrow
-        likelihoods = getattr(likelihoods, "to_dicts", None) or likelihoods.to_pylist
-        return dict(enumerate(likelihoods()))
-    if isinstance(likelihoods, Mapping):
-        return dict(likelihoods)
-    return dict(enumerate(likelihoods)) if np.iterable(likelihoods) else {}
+Likelihoods: TypeAlias = Mapping[Any, Any] | Sequence[Any] | SupportsArray
+Probabilities: TypeAlias = Mapping[Any, float] | Sequence[float] | SupportsArray
+Observations: TypeAlias = Label | Iterable[Any] | SupportsArray | None
 
 
 class Hypotheses(BaseEstimator):  # type: ignore[misc]
@@ -116,178 +33,387 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    likelihoods : a list with an entry per hypothesis, or a dict by name. The entries are all dicts
-        from outcome to probability, all lists of the probabilities of 0, 1, 2…, or all frozen SciPy
-        distributions. A table with a row per hypothesis and a column per outcome will do too.
-    prior : the hypotheses' probabilities, as a list or a dict by name; None for equal ones.
+    likelihoods : list, dict or table
+        An entry for each hypothesis, in a list or in a dict by name. The entries are all dicts from
+        outcome to probability, all lists of the probabilities of 0, 1, 2…, or all frozen SciPy
+        distributions. A table has a row for each hypothesis and a column for each outcome.
+    prior : list or dict, optional
+        The hypotheses' probabilities, in their order or by name. By default they are equal.
+
+    Attributes
+    ----------
+    hypotheses_ : list
+        Their names, or positions, in the order of every result.
+    outcomes_ : list
+        The outcomes of tables, in the order of `predict_proba`. Distributions have none.
+    posterior_ : ndarray of shape (hypotheses,)
+        Each hypothesis's probability, given the observations so far.
+    path_ : ndarray of shape (1 + observations, hypotheses)
+        The prior, and then the posterior after each observation.
+    map_, ml_ : hashable
+        The most probable hypothesis, and the one with the highest likelihood. The first wins a tie.
+    log_evidence_ : float
+        The log probability of the observations, averaged over the prior.
+    description_length_ : ndarray of shape (hypotheses,)
+        In bits, each hypothesis plus the observations given it. `map_` has the shortest.
+
+    Examples
+    --------
+    >>> from softcount import Hypotheses
+    >>> coins = {"fair": {"heads": 0.5, "tails": 0.5}, "bent": {"heads": 0.9, "tails": 0.1}}
+    >>> coin = Hypotheses(coins, prior=[0.8, 0.2]).update(["heads"] * 3)
+    >>> coin.map_, coin.posterior_.round(3).tolist()
+    ('bent', [0.407, 0.593])
     """
 
-    def __init__(self, likelihoods: Any, prior: Any = None) -> None:
+    def __init__(self, likelihoods: Likelihoods, prior: Probabilities | None = None) -> None:
         self.likelihoods = likelihoods
         self.prior = prior
         self._reset()
 
     def _reset(self) -> None:
-        rows = _rows(self.likelihoods)
-        names, entries = list(rows), list(rows.values())
-        if not names:
-            raise SoftcountError("likelihoods needs an entry for each of one or more hypotheses.")
-        is_scipy = any(map(_is_distribution, entries))
-        prior = self.prior.to_dict() if is_pandas(self.prior) else self.prior
-        if isinstance(prior, Mapping):
-            if odd := set(prior) ^ set(names):
-                raise SoftcountError(
-                    f"prior and likelihoods differ in {listing(sorted(odd, key=str))}."
-                )
-            prior = [prior[name] for name in names]
-        logs = _log_shares([1 / len(names)] * len(names) if prior is None else prior, "The prior")
-        if len(logs) != len(names):
-            raise SoftcountError(
-                f"The prior needs {counted(len(names), 'number')}, one for each hypothesis."
-            )
-        self._score = (Densities if is_scipy else Outcomes)(entries, names)
-        self._names, self._log_prior = names, logs
-        self._totals = [np.zeros((1, len(names)))]  # the log-likelihoods so far, batch by batch
+        prior: Any = self.prior
+        self._model = HypothesisModel.of(
+            _by_hypothesis(self.likelihoods), prior.to_dict() if is_pandas(prior) else prior
+        )
+        # The running log-likelihoods, batch by batch, so that an update copies none of them.
+        self._totals = [np.zeros((1, len(self._model.names)))]
 
     def set_params(self, **params: Any) -> Self:
-        """Change the likelihoods or the prior, which forgets all observations."""
+        """Change the likelihoods or the prior, which forgets all observations.
+
+        Parameters
+        ----------
+        **params
+            New values for `likelihoods` or `prior`.
+
+        Returns
+        -------
+        self
+        """
         super().set_params(**params)
         self._reset()
         return self
 
-    def _logs(self, observations: Any) -> tuple[list[Any], Floats]:
-        """An empty observation has probability 1 under every hypothesis."""
-        if isinstance(observations, Mapping):
-            raise SoftcountError("Give one observation or a list of them, not a dict.")
-        if hasattr(observations, "shape") and observations.shape[1:] == (1,):
-            observations = np.asarray(observations)[:, 0]
-        if hasattr(observations, "shape"):
-            observations = np.asarray(observations).tolist()
-        is_many = np.iterable(observations) and not isinstance(observations, str)
-        every = list(observations) if is_many else [observations]
-        every = [tuple(x) if isinstance(x, list | np.ndarray) else x for x in every]
-        logs = np.zeros((len(every), len(self._names)))
-        if shown := [place for place, x in enumerate(every) if not is_gap(x)]:
-            logs[shown] = self._score([every[place] for place in shown])
-        return every, logs
+    # Learning
 
-    def update(self, observations: Any, *, sample_weight: Any = None) -> Self:
-        """Take in one observation, or a list of them in order. A weight counts as repeats."""
-        every, logs = self._logs(observations)
-        weights = _weights(sample_weight, len(every))[:, None]
-        logs = np.where(weights > 0, logs, 0) * weights
-        totals = np.cumsum(np.vstack([self._totals[-1][-1], logs]), axis=0)[1:]
-        for place in np.flatnonzero((totals + self._log_prior == -np.inf).all(axis=1))[:1]:
-            raise SoftcountError(
-                f"Every hypothesis is ruled out once observation {place + 1:,} (counting from 1), "
-                f"{every[place]!r}, is seen. Correct it, or add a hypothesis that allows the data."
-            )
-        if len(totals):
-            self._totals.append(totals)
+    def update(self, observations: Observations, *, sample_weight: ArrayLike | None = None) -> Self:
+        """Take in further observations.
+
+        Parameters
+        ----------
+        observations : value or list
+            One observation, or several in order. An empty one changes nothing.
+        sample_weight : array-like, optional
+            How many times each was observed.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        SoftcountError
+            If an outcome is unknown, or every hypothesis is ruled out. Nothing then changes.
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> from softcount import Hypotheses
+        >>> machine = Hypotheses({"sound": stats.norm(0, 1), "worn": stats.norm(1, 2)})
+        >>> machine.update(0.3).map_, machine.update([2.9, 4.1]).map_
+        ('sound', 'worn')
+        """
+        listed = _listed(observations)
+        weights = _weights(sample_weight, len(listed))
+        if listed:
+            self._totals.append(self._model.running_totals(self._log_likelihoods, listed, weights))
         return self
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Start again from the prior, and take in these observations."""
-        fresh = type(self)(self.likelihoods, self.prior).update(X, sample_weight=sample_weight)
-        self.__dict__.update(vars(fresh))
+    def fit(
+        self, X: Observations, y: object = None, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Start again from the prior, and take in these observations.
+
+        Parameters
+        ----------
+        X : value or list
+            The observations, in order.
+        y : None
+            Ignored.
+        sample_weight : array-like, optional
+            How many times each was observed.
+
+        Returns
+        -------
+        self
+        """
+        fresh = Hypotheses(self.likelihoods, self.prior).update(X, sample_weight=sample_weight)
+        vars(self).update(vars(fresh))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """`update`, under scikit-learn's name."""
+    def partial_fit(
+        self, X: Observations, y: object = None, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Take in further observations, as `update` does.
+
+        Parameters
+        ----------
+        X : value or list
+            The observations, in order.
+        y : None
+            Ignored.
+        sample_weight : array-like, optional
+            How many times each was observed.
+
+        Returns
+        -------
+        self
+        """
         return self.update(X, sample_weight=sample_weight)
 
-    # Beliefs
+    # Results
 
     @property
-    def hypotheses_(self) -> list[Any]:
-        """Their names, or positions, in the order of every result."""
-        return list(self._names)
+    def _log_likelihoods(self) -> Floats:
+        return np.asarray(self._totals[-1][-1])
 
     @property
-    def outcomes_(self) -> list[Any]:
-        """A table's outcomes, in the order of `predict_proba`."""
-        if self._score.labels is None:
+    def _log_joint(self) -> Floats:
+        return self._log_likelihoods + self._model.log_prior
+
+    @property
+    def hypotheses_(self) -> list[Hashable]:
+        """The hypotheses' names, or positions, in the order of every result."""
+        return list(self._model.names)
+
+    @property
+    def outcomes_(self) -> list[Label]:
+        """The outcomes of tables, in the order of `predict_proba`."""
+        if self._model.likelihoods.outcomes is None:
             raise AttributeError("Distributions have no list of outcomes.")
-        return list(self._score.labels)
-
-    @property
-    def _joint(self) -> Floats:
-        return np.asarray(self._totals[-1][-1] + self._log_prior)
+        return list(self._model.likelihoods.outcomes)
 
     @property
     def posterior_(self) -> Floats:
         """Each hypothesis's probability, given the observations so far."""
-        return np.exp(_normalized(self._joint))
+        return np.exp(self._model.log_posterior(self._log_likelihoods))
 
     @property
     def path_(self) -> Floats:
-        """(1 + observations, hypotheses): the prior, then the posterior after each observation."""
-        return np.exp(_normalized(np.vstack(self._totals) + self._log_prior))
+        """The prior, and then the posterior after each observation, in a row each."""
+        return np.exp(self._model.log_posterior(np.vstack(self._totals)))
 
     @property
     def log_evidence_(self) -> float:
         """The log probability of the observations, averaged over the prior."""
-        return float(logsumexp(self._joint))
+        return float(logsumexp(self._log_joint))
 
     @property
     def description_length_(self) -> Floats:
-        """In bits, each hypothesis plus the data given it. The MAP hypothesis has the shortest."""
-        return np.asarray(0 - self._joint / np.log(2))
+        """In bits, each hypothesis plus the observations given it."""
+        return np.asarray(0 - self._log_joint / np.log(2))
 
     @property
-    def map_(self) -> Any:
-        """The most probable hypothesis; the first of any that tie."""
-        return self._names[self._best("map")]
+    def map_(self) -> Hashable:
+        """The most probable hypothesis, or the first of any that tie."""
+        return self._model.names[first_best(self._log_joint)]
 
     @property
-    def ml_(self) -> Any:
-        """The hypothesis with the highest likelihood; the first of any that tie."""
-        return self._names[self._best("ml")]
+    def ml_(self) -> Hashable:
+        """The hypothesis with the highest likelihood, or the first of any that tie."""
+        return self._model.names[first_best(self._log_likelihoods)]
 
-    def _best(self, estimate: str) -> int:
-        logs = self._joint if estimate == "map" else self._totals[-1][-1]
-        return int(np.argmax(logs >= logs.max() - TIE * abs(logs.max())))
+    def plot(
+        self, kind: Literal["path", "posterior"] | None = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the posterior.
 
-    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
-        """Draw the "path" of the beliefs, or the prior beside the "posterior"; return the axes."""
+        Parameters
+        ----------
+        kind : {"path", "posterior"}, optional
+            How it moved with the observations, or where it is now beside the prior.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default there is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         from softcount.report.results import plot
 
         return plot(self, kind, ax)
 
     # Predictions
 
-    def score_samples(self, X: Any, y: Any = None, *, estimate: str = "bayes") -> Floats:
-        """The log probability, or density, of each of these as the next observation."""
-        logs = self._logs(X)[1]
-        if settings.one_of("estimate", estimate, ("bayes", "map", "ml")) == "bayes":
-            return np.asarray(logsumexp(logs + _normalized(self._joint), axis=1))
-        return logs[:, self._best(estimate)]
+    def score_samples(
+        self, X: Observations, y: object = None, *, estimate: Estimate = "bayes"
+    ) -> Floats:
+        """Give the log probability, or log density, of each value as the next observation.
 
-    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """The mean of `score_samples`."""
-        if not (weights := _weights(sample_weight, len(scores := self.score_samples(X)))).any():
+        Parameters
+        ----------
+        X : value or list
+            The values.
+        y : None
+            Ignored.
+        estimate : {"bayes", "map", "ml"}, default "bayes"
+            Whether to average over the posterior, or to trust `map_` or `ml_`.
+
+        Returns
+        -------
+        ndarray of shape (values,)
+        """
+        logs = self._model.log_likelihoods(_listed(X))
+        if checks.one_of("estimate", estimate, ("bayes", "map", "ml")) == "bayes":
+            log_posterior = self._model.log_posterior(self._log_likelihoods)
+            return np.asarray(logsumexp(logs + log_posterior, axis=1))
+        return logs[:, first_best(self._log_joint if estimate == "map" else self._log_likelihoods)]
+
+    def score(
+        self, X: Observations, y: object = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Give the mean of `score_samples`.
+
+        Parameters
+        ----------
+        X : value or list
+            The values.
+        y : None
+            Ignored.
+        sample_weight : array-like, optional
+            A weight for each value.
+
+        Returns
+        -------
+        float
+        """
+        scores = self.score_samples(X)
+        weights = _weights(sample_weight, len(scores))
+        if not weights.any():
             raise SoftcountError("There is no observation to score.")
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
-    def predict_proba(self, X: Any = None, *, estimate: str = "bayes") -> Floats:
-        """The probability of each outcome in X coming next; without X, of all a table's outcomes.
+    def predict_proba(self, X: Observations = None, *, estimate: Estimate = "bayes") -> Floats:
+        """Give the probability, or density, of each value as the next observation.
 
-        "bayes" averages over the posterior, and "map" and "ml" trust one hypothesis.
+        Parameters
+        ----------
+        X : value or list, optional
+            The values. By default they are `outcomes_`.
+        estimate : {"bayes", "map", "ml"}, default "bayes"
+            Whether to average over the posterior, or to trust `map_` or `ml_`.
+
+        Returns
+        -------
+        ndarray of shape (values,)
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]]).update([1, 1])
+        >>> coin.predict_proba().round(3).tolist(), coin.predict_proba(1, estimate="map").round(3)
+        ([0.194, 0.806], array([0.9]))
         """
-        if X is None and (X := self._score.labels) is None:
+        values = self._model.likelihoods.outcomes if X is None else X
+        if values is None:
             raise SoftcountError("Say which values to predict, as in predict_proba([0, 1, 2]).")
-        return np.exp(self.score_samples(X, estimate=estimate))
+        return np.exp(self.score_samples(values, estimate=estimate))
+
+    # Files and pickles
+
+    def save(self, path: PathLike) -> None:
+        """Write the hypotheses and all that they have learned as JSON, for `softcount.load`.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, which is written whole or not at all.
+
+        Raises
+        ------
+        SoftcountError
+            If a file cannot hold a name, or a distribution is not one that SciPy has by name.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from softcount import Hypotheses, load
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]]).update([1, 1])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     coin.save(f"{folder}/coin.json")
+        ...     again = load(f"{folder}/coin.json")
+        >>> again.update(0).path_[:, 1].round(2).tolist()
+        [0.5, 0.64, 0.76, 0.39]
+        """
+        document = self._document(likelihoods=self.likelihoods, prior=self.prior)
+        try:
+            again = Hypotheses(**settings_in(document))._model
+            is_kept = again.names == self._model.names
+            is_kept &= again.likelihoods.outcomes == self._model.likelihoods.outcomes
+        except SoftcountError:
+            is_kept = False
+        if not is_kept:
+            raise SoftcountError(
+                "A model file cannot hold these names or outcomes. Use text, numbers or dates, or "
+                "use pickle."
+            )
+        model_file.write(path, document)
+
+    def _document(self, **arguments: object) -> Document:
+        return header("Hypotheses", arguments) | totals_out(np.vstack(self._totals)[1:])
+
+    def _restore(self, document: Document) -> None:
+        self._totals = [np.vstack([self._totals[0], totals_in(document, self._model)])]
+
+    def __getstate__(self) -> pickling.State:
+        state = pickling.packed_attributes(self)
+        del state["_model"], state["_totals"]
+        return state | {"_state": self._document()}
+
+    def __setstate__(self, state: pickling.State) -> None:
+        state = pickling.unpacked_attributes(self, state)
+        document = state.pop("_state")
+        vars(self).update(state)
+        self._reset()
+        self._restore(document)
+
+    __reduce__ = pickling.reduced
+    __copy__ = pickling.shallow_copy
+    __deepcopy__ = pickling.deep_copy
 
 
-def _weights(given: Any, size: int) -> Floats:
+def _by_hypothesis(likelihoods: Any) -> dict[Hashable, Any]:
+    """Give each hypothesis's entry by its name, or else by its position."""
+    if is_pandas(likelihoods):
+        likelihoods = (
+            likelihoods.to_dict("index") if likelihoods.ndim == 2 else likelihoods.to_dict()
+        )
+    elif hasattr(likelihoods, "to_dicts"):  # Polars
+        likelihoods = likelihoods.to_dicts()
+    elif hasattr(likelihoods, "to_pylist"):  # Arrow
+        likelihoods = likelihoods.to_pylist()
+    if isinstance(likelihoods, Mapping):
+        return dict(likelihoods)
+    return dict(enumerate(likelihoods)) if np.iterable(likelihoods) else {}
+
+
+def _listed(observations: Any) -> list[Any]:
+    """Make a list of one observation or several, with each vector as a tuple."""
+    if isinstance(observations, Mapping):
+        raise SoftcountError("Give one observation or a list of them, not a dict.")
+    if hasattr(observations, "shape"):
+        array = np.asarray(observations)
+        observations = (array[:, 0] if array.shape[1:] == (1,) else array).tolist()
+    if isinstance(observations, str) or not np.iterable(observations):
+        return [observations]
+    return [tuple(x) if isinstance(x, list | np.ndarray) else x for x in observations]
+
+
+def _weights(given: ArrayLike | None, size: int) -> Floats:
     if given is None:
         return np.ones(size)
-    weights = [settings.number("A weight", x, 0) for x in np.ravel(given).tolist()]
+    weights = [checks.number("A weight", weight, 0) for weight in np.ravel(given).tolist()]
     if len(weights) != size:
         raise SoftcountError(f"Give one weight for each of {counted(size, 'observation')}.")
     return np.array(weights)
-
-
-def _normalized(logs: Floats) -> Floats:
-    logs = logs - logs.max(axis=-1, keepdims=True)
-    return np.asarray(logs - logsumexp(logs, axis=-1, keepdims=True))

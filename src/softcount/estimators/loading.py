@@ -4,19 +4,12 @@ from typing import Any
 
 import softcount
 from softcount.errors import listing
+from softcount.estimators.pickling import MODELS
+from softcount.estimators.pickling import model_name as model_name  # SHIM
 from softcount.formats import model_file, networks
 from softcount.formats.document.common import settings_in
 from softcount.formats.document.schema import require
-from softcount.formats.document.sections import SECTIONS
 from softcount.types import PathLike
-
-MODELS = (*SECTIONS, "Hypotheses")
-
-
-def model_name(model: object) -> str:
-    """Name the public class that a model is, or that the user derived its class from."""
-    ours = (base for base in type(model).__mro__ if base.__module__.startswith("softcount."))
-    return next(base.__name__ for base in ours if base.__name__ in MODELS)
 
 
 def load(path: PathLike) -> Any:

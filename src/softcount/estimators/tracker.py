@@ -1,10 +1,14 @@
 """`Tracker`: filtering and forecasting that go on as rows arrive."""
 
+from dataclasses import replace
+from typing import cast
+
 import numpy as np
 
 from softcount.arrays import Floats
+from softcount.estimators import pickling
 from softcount.models.hmm.fit import HMMFit
-from softcount.models.hmm.tracking import Tracks
+from softcount.models.hmm.tracking import Position, Tracks
 from softcount.tables.decoding import in_library
 from softcount.tables.resources import Resources
 from softcount.types import Frame, Lengths, TableLike
@@ -112,6 +116,32 @@ class Tracker:
         [2.5, 3.25]
         """
         return _forecast(self._tracks, steps, interval, Resources(self._n_jobs))
+
+    def __getstate__(self) -> pickling.State:
+        tracks = self._tracks
+        state = {
+            "fit": pickling.packed_fit(tracks.fit.model_name, tracks.fit),
+            "positions": {name: tuple(position) for name, position in tracks.positions.items()},
+            "time_type": tracks.time_type,
+            "n_jobs": self._n_jobs,
+            "scores": self.scores,
+        }
+        return pickling.versioned(state)
+
+    def __setstate__(self, state: pickling.State) -> None:
+        state = pickling.current(self, state)
+        fit = cast(HMMFit, pickling.unpacked_fit(state["fit"]))
+        positions = {name: Position(*position) for name, position in state["positions"].items()}
+        self._tracks = Tracks(fit, positions, state["time_type"])
+        self._n_jobs, self.scores = state["n_jobs"], state["scores"]
+
+    def __copy__(self) -> "Tracker":
+        twin = pickling.shallow_copy(self)
+        twin._tracks = replace(self._tracks, positions=dict(self._tracks.positions))
+        return twin
+
+    __reduce__ = pickling.reduced
+    __deepcopy__ = pickling.deep_copy
 
 
 def forecast_after(

@@ -39,6 +39,7 @@ from softcount import (
 HERE = Path(__file__).parent
 QUICK = {"n_init": 1, "max_iter": 8, "tol": 0}
 KINDS = {"visits": "count", "note": "text"}
+PROTOCOLS = {"hmm": 0, "regression": 1, "network-tied": 2, "kernel-density": 3, "classes": 5}
 NUMBERS, MIXED = ["x", "y"], ["x", "y", "colour", "visits"]
 WORDS = sparse.csr_array(np.arange(160).reshape(40, 4) % 7 // 3)
 
@@ -236,6 +237,7 @@ def others(rows, made):
     }
     for name, targets in questions.items():
         yield f"answers-{name}", [made[name].query(target) for target in targets]
+    yield "answers-sampled", made["network"].query("y", method="sampling", n_samples=20)
     for name in "mixture-bayes", "network-bayes", "regression-bayes":
         yield f"posterior-{name}", made[name].posterior()
 
@@ -284,7 +286,7 @@ def answers(thing, rows):
         return thing
     if isinstance(thing, Exception):
         return [isinstance(thing, softcount.SoftcountError), str(thing)]
-    if not type(thing).__module__.startswith("softcount") or isinstance(thing, str):
+    if not type(thing).__module__.startswith("softcount") or isinstance(thing, str | type):
         return repr(thing)
     found = {}
     for name in ATTRIBUTES.split():
@@ -327,7 +329,7 @@ def main():
             made[name] = thing
             if hasattr(thing, "columns_"):  # a model that has been used has filled its caches
                 calls(thing, rows)
-            data = pickle.dumps(thing)
+            data = pickle.dumps(thing, PROTOCOLS.get(name, 4))
             (HERE / f"{name}.pickle.gz").write_bytes(gzip.compress(data, mtime=0))
             recorded[name] = answers(pickle.loads(data), rows)
     lines = [f"{json.dumps(name)}: {json.dumps(found)}" for name, found in recorded.items()]

@@ -17,11 +17,6 @@ ARGUMENTS = {
 }
 
 
-def is_distribution(value: object) -> bool:
-    """Whether it gives log probabilities as SciPy's distributions do."""
-    return hasattr(value, "logpdf") or hasattr(value, "logpmf")
-
-
 def described(distribution: Any) -> tuple[str, dict[str, Any]]:
     """Find the name and the arguments from which `frozen` makes this distribution."""
     from scipy import stats

@@ -19,6 +19,7 @@ from softcount.families.base import Family
 from softcount.families.kinds import is_registered, kind_named, kind_of, registered_kinds
 from softcount.families.priors import PRIOR_TYPES
 from softcount.formats.document import distributions
+from softcount.models.hypotheses import is_distribution
 from softcount.tables.columns import unboxed
 from softcount.tables.containers import is_pandas, polars_frame, to_polars
 from softcount.tables.kinds import ColumnKind
@@ -58,7 +59,7 @@ def to_json(value: Any) -> Any:
         return {"items": [[to_json(key), to_json(item)] for key, item in value.items()]}
     if isinstance(value, Collection):
         return [to_json(item) for item in value]
-    if distributions.is_distribution(value):
+    if is_distribution(value):
         name, arguments = distributions.described(value)
         return {"distribution": name, "with": to_json(arguments)}
     return None
