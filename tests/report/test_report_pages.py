@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from report_cases import CLASS, MATH, NAMES, PRICE, SCRIPT, fitted, rows
+from report_cases import CLASS, MATH, NAMES, PRICE, SCRIPT, fitted, rows, words
 from scipy import sparse, stats
 
 from softcount import (
@@ -22,23 +22,6 @@ from softcount import (
     select,
 )
 from softcount.report import wording
-
-
-def words(page):
-    page = re.sub("<style>.*?</style>", "", page, flags=re.DOTALL)
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
-
-
-@pytest.fixture
-def told(tmp_path, monkeypatch):
-    """The words of a report. Pictures take most of the time, and have tests of their own."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-
-    def tell(model, *given, **options):
-        model.report(tmp_path / "page.html", *given, **options)
-        return words((tmp_path / "page.html").read_text("utf-8"))
-
-    return tell
 
 
 def test_latent_classes_get_the_published_figures(reference, told):
@@ -198,7 +181,7 @@ def test_numbers_read_well():
         "100%",
     ]
     pairs = (-0.012345, None), (1e9 + 0.123, 0.5), (2e-12, None), (4321.5, 800)
-    assert [wording.number(*own) for own in pairs] == [
+    assert [wording.number(*pair) for pair in pairs] == [
         "−0.0123",
         "1,000,000,000.12",
         "2.00e−12",

@@ -1,5 +1,7 @@
 """A small table whose names and values would break a careless page or plot, and its models."""
 
+import html
+import re
 from functools import cache
 
 import numpy as np
@@ -18,6 +20,11 @@ from softcount import (
 
 SCRIPT, PRICE, MATH, CLASS = "<script>alert(1)</script>", "$$$", r"$\frac{a$ {{7*7}}", "_<b>&amp;"
 LEVELS = "$5 to $10", '"><img src=x>'
+
+
+def words(page):
+    page = re.sub("<style>.*?</style>", "", page, flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
 @cache

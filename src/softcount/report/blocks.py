@@ -1,19 +1,20 @@
 """What a page is made of. Every string is plain text, which the template escapes."""
 
 import base64
-import io
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
 from softcount.errors import SoftcountError
-from softcount.report.wording import capital, fixed, number, short, term
+from softcount.report.plots.canvas import Canvas, Plots, draw, svg_style
+from softcount.report.wording import capital, number, rounded, short, term
 
-FONTS = ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"]
-FULL, HALF = 8.4, 4.1  # inches
+FULL_WIDTH, HALF_WIDTH = 8.4, 4.1  # inches
+MOST_LINES = 500  # of a table, with those that are behind a click
+# A check fails with the second where a user's family has no `distribution` method.
+UNAVAILABLE = SoftcountError, NotImplementedError
 
 
 class Cell(NamedTuple):
@@ -21,6 +22,9 @@ class Cell(NamedTuple):
     note: str = ""  # in small type below
     tint: float = 0.0  # from -1 to 1
     swatch: str = ""  # a state's colour
+
+
+Row: TypeAlias = list[str | Cell]
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,17 @@ class Grid:
 
     @property
     def width(self) -> int:
-        """In characters, with the padding. Headers wrap."""
-        cells = [[Cell(x) if isinstance(x, str) else x for x in row] for row in self.rows]
-        return sum(
-            3 + max(max(min(len(x.text), 26), len(x.note) * 4 // 5, 5) for x in column)
-            for column in zip(*cells, strict=False)
-        )
+        return width_of(self.rows)
+
+
+def width_of(rows: Sequence[Sequence[str | Cell]]) -> int:
+    """Count the characters across a table's rows, with the padding. Headers wrap."""
+
+    def cell_width(content: str | Cell) -> int:
+        cell = Cell(content) if isinstance(content, str) else content
+        return max(min(len(cell.text), 26), len(cell.note) * 4 // 5, 5)
+
+    return sum(3 + max(map(cell_width, column)) for column in zip(*rows, strict=False))
 
 
 class Picture(NamedTuple):
@@ -58,7 +67,7 @@ class Prose(NamedTuple):
     kind: str = "prose"  # or "code", or "aside"
 
 
-Block = Grid | Picture | Prose
+Block: TypeAlias = Grid | Picture | Prose
 
 
 class Portrait(NamedTuple):
@@ -84,50 +93,45 @@ class Findings:
 
 
 def picture(
-    thing: Any, kind: str | None, columns: Any = None, is_half: bool = False
+    plots: Plots, kind: str | None = None, column: str | None = None, is_half: bool = False
 ) -> list[Picture]:
-    """The plot as an image for a page, or nothing if the thing has no such plot."""
-    import matplotlib.style
-
-    from softcount.report.plots import draw, plots_of
-    from softcount.report.plots.canvas import Canvas
-
-    if kind not in (offered := plots_of(thing)) and (kind or not offered):
+    """Draw one of the plots as an image for a page, or nothing if it is not among them."""
+    if not plots or (kind is not None and kind not in plots):
         return []
-    canvas, stream = Canvas(is_private=True, width=HALF if is_half else FULL), io.BytesIO()
-    style = {"svg.fonttype": "none", "svg.hashsalt": "softcount", "font.sans-serif": FONTS}
-    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser sets the text
-        caption = draw(thing, kind, canvas, columns)
-        canvas.ax.figure.savefig(stream, format="svg", metadata={"Date": None})
-    source = f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    canvas = Canvas(is_embedded=True, width=HALF_WIDTH if is_half else FULL_WIDTH)
+    with svg_style():
+        caption = draw(plots, kind, canvas, column)
+        source = f"data:image/svg+xml;base64,{base64.b64encode(canvas.svg()).decode()}"
     return [Picture(canvas.title, source, caption, is_half)]
 
 
 def optional(what: str, make: Callable[[], Iterable[Block]]) -> list[Block]:
-    """A check that this model or these rows do not allow gives its reason instead."""
+    """Make the blocks, or give the reason why this model or these rows do not allow them."""
     try:
         return list(make())
-    except SoftcountError as error:
+    except UNAVAILABLE as error:
         return [Prose(f"{what} is left out. {error}", "aside")]
 
 
-def grid_of(title: str, frame: pl.DataFrame, caption: str = "", **options: Any) -> Grid:
-    """A table of results, without its empty columns."""
-    shown = [series for series in frame if series.count()]
-    texts = [at for at, series in enumerate(shown) if not series.dtype.is_numeric()]
-    headers = [capital(term(series.name)) for series in shown]
-    rows = list(zip(*map(_texts, shown), strict=True))
-    return Grid(title, headers, rows, caption, texts, **options)
+def grid_of(title: str, frame: pl.DataFrame, caption: str = "") -> Grid:
+    """Lay out a table of results, without its empty columns."""
+    filled = [series for series in frame if series.count()]
+    texts = [place for place, series in enumerate(filled) if not series.dtype.is_numeric()]
+    headers = [capital(term(series.name)) for series in filled]
+    return Grid(title, headers, list(zip(*map(_texts, filled), strict=True)), caption, texts)
 
 
 def _texts(series: pl.Series) -> list[str]:
-    def text(value: Any) -> str:
-        if isinstance(value, float):
-            return (
-                fixed(value) if least >= 10 else fixed(value, 3) if least >= 0.01 else number(value)
-            )
-        return f"{value:,}" if type(value) is int else short(value, 160)
+    """Write a column's numbers with the decimals that its smallest one needs."""
+    least = min((abs(value) for value in series if value and isinstance(value, float)), default=0)
 
-    least = min((abs(x) for x in series if x and isinstance(x, float)), default=0)
-    return ["" if value is None else text(value) for value in series]
+    def text(value: object) -> str:
+        if value is None:
+            return ""
+        if not isinstance(value, float):
+            return f"{value:,}" if type(value) is int else short(value, 160)
+        if least < 0.01:
+            return number(value)
+        return rounded(value, 1 if least >= 10 else 3)
+
+    return list(map(text, series))

@@ -1,25 +1,28 @@
-"""The report as one HTML file, and its short form for a notebook."""
+"""The report as one HTML file, and the short forms that a notebook shows."""
 
-import copy
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sklearn import config_context
 
+from softcount import checks
 from softcount.analysis.folds import kept_notices
+from softcount.analysis.uncertainty import bootstrap
 from softcount.errors import SoftcountError
-from softcount.families.roles import Roles
 from softcount.files import replacing
-from softcount.report.blocks import Block, Findings, Prose, optional
-from softcount.report.context import ReportContext
-from softcount.report.pages import choice, common, densities, judging, networks, regressions, states
-from softcount.report.wording import short
+from softcount.report import sections
+from softcount.report.blocks import UNAVAILABLE, Block, Findings, Prose, grid_of, optional, picture
+from softcount.report.choice import candidates
+from softcount.report.results import Curve, Evaluation, Selection, as_python
+from softcount.report.views.base import AnyView
+from softcount.report.wording import capital, short, term
+from softcount.types import PathLike, TableLike
 
-PAGES = {"network": networks, "regression": regressions, "density": densities}
 REFITS = 99
 MOST_WORK = 1_000_000  # rows × parameters, up to which a report refits without being asked
 
@@ -35,119 +38,142 @@ def _templates() -> Environment:
     )
 
 
-def write(
-    subject: ReportContext,
-    path: str | os.PathLike[str],
-    source: str | None,
-    title: str | None,
-    refits: int | None,
-    command: str | None,
+def write_report(
+    view: AnyView,
+    path: PathLike,
+    X: TableLike | None,
+    arguments: Mapping[str, Any],
+    test: Any = None,
+    title: str | None = None,
+    refits: int | None = None,
+    command: str | None = None,
 ) -> None:
-    """`source` names the file of the rows, and `command` is the one that asked for the page."""
+    """Write the page of a fit, whole or not at all.
+
+    `arguments` holds the `y`, `sample_weight`, `labels` and `lengths` that go with X. `command` is
+    the one that asked for the page, which otherwise ends with Python that makes it again.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise SoftcountError("The page's path comes first, as in report('page.html', X).")
+    source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
+    if source and Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
+        raise SoftcountError(f"{source} holds the rows. Write the page to another file.")
+    if refits is not None and checks.whole("refits", refits, 0, 1_000_000) == 1:
+        raise SoftcountError("An interval takes 2 refits or more. For none, give refits=0.")
+    view = replace(view, test=_held_out(view, test, arguments), is_thorough=True)
+    view = view.with_rows(X, **arguments)
     with kept_notices():  # the page itself says what matters
-        subject, left_out = _refitted(replace(subject, is_thorough=True), refits)
-        pages, findings = PAGES.get(subject.kind, states), _findings(subject)
-        checks = [
-            *judging.evaluation(subject),
-            *pages.checks(subject),
-            *optional("The list of unusual rows", lambda: judging.unusual(subject)),
-            *choice.fitting(subject),
+        view, omissions = _with_intervals(view, refits)
+        findings = sections.findings_of(view)
+        diagnostics = [
+            *sections.performance(view),
+            *view.checks(),
+            *optional("The list of unusual rows", lambda: sections.least_likely_rows(view)),
+            *sections.progress(view),
         ]
-        sections = {
-            "The data": list(common.data(subject)),
-            "Choice of model": list(choice.choice(subject)),
-            "Estimates": [*pages.estimates(subject), *left_out],
-            "Diagnostics": checks or [Prose("Give the report some rows to check the model on.")],
-            "To reproduce": [Prose(command or _code(subject, path, source, refits), "code")],
+        if not diagnostics:
+            diagnostics.append(Prose("Give the report some rows to check the model on."))
+        code = command or _code(view, os.fspath(path), source, arguments, refits)
+        contents = {
+            "The data": list(sections.data(view)),
+            "Choice of model": sections.choice(view),
+            "Estimates": [*view.estimates(), *omissions, *view.omissions()],
+            "Diagnostics": diagnostics,
+            "To reproduce": [Prose(code, "code")],
         }
-        overview = optional("The picture", lambda: pages.overview(subject))
-    text = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=title or findings.headline,
-            source=source and short(source, 80),
-            findings=findings,
-            overview=overview,
-            sections=sections,
-            version=version("softcount"),
-        )
+        overview = optional("The picture", lambda: picture(view.plots))
+    template = _templates().get_template("page.html")
+    text = template.render(
+        title=title or findings.headline,
+        source=source and short(source, 80),
+        findings=findings,
+        overview=overview,
+        sections=contents,
+        version=version("softcount"),
     )
     with replacing(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
 
 
-def _findings(subject: ReportContext) -> Findings:
-    findings: Findings = PAGES.get(subject.kind, states).findings(subject)
-    if account := common.account(subject):
-        findings.figures.insert(0, (f"{account[0]:,}", "rows"))
-    if subject.kind != "network":
-        findings.figures.insert(
-            bool(account),
-            (
-                f"{len(subject.columns):,}",
-                "columns used" if len(subject.columns) > 1 else "column used",
-            ),
-        )
-    choice.tell_choice(subject, findings)
-    judging.tell_performance(subject, findings)
-    choice.warn_of_fit(subject, findings)
-    return findings
+def _held_out(view: AnyView, test: Any, arguments: Mapping[str, Any]) -> Evaluation | None:
+    """Evaluate on X or (X, y). The names of the training rows' columns hold for these too."""
+    if test is None or isinstance(test, Evaluation):
+        return test
+    names: dict[str, Any] = {
+        argument: value
+        for argument, value in arguments.items()
+        if isinstance(value, str) and argument != "labels"
+    }
+    parts = dict(zip(("X", "y"), test if isinstance(test, tuple) else [test], strict=False))
+    return view.evaluate(view.dataset(**names | parts))
 
 
-def _refitted(subject: ReportContext, refits: int | None) -> tuple[ReportContext, list[Block]]:
-    """With intervals and tests of fit, made on a copy. Also gives the reason if there are none."""
-    model, data, is_asked = copy.copy(subject.model), subject.data, bool(refits)
-    if data is None or not subject.record or subject.kind == "regression":
-        return subject, []
+def _with_intervals(view: AnyView, refits: int | None) -> tuple[AnyView, list[Block]]:
+    """Settle the number of refits, and bootstrap if need be, or give the reason why not."""
+    data, refitter = view.data, view.provenance.refitter
+    if data is None or view.record is None or refitter is None:
+        return view, []
+    is_asked = bool(refits)
     if refits is None:
-        is_small = subject.record.n_rows * model.n_parameters_ <= MOST_WORK
-        is_whole = subject.is_training and (subject.has_truth or subject.kind != "classifier")
-        refits = REFITS if is_small and is_whole and not subject.is_bayesian else 0
-    labels = data.y if subject.kind == "classifier" else data.labels
-    goodness, left_out = None, list[Block]()
+        is_small = view.record.n_rows * view.fit.n_parameters <= MOST_WORK
+        is_whole = view.is_training and (view.has_truth or not view.is_supervised)
+        refits = REFITS if is_small and is_whole and not view.is_bayesian else 0
+    view = replace(view, n_refits=refits)
+    if not refits or (view.has_intervals and not is_asked):
+        return view, []
+    labels = data.y if view.is_supervised else data.labels
     try:
-        if refits and (is_asked or not subject.has_intervals):
-            model.bootstrap(data.X, refits, **data.order, **data.weighting, labels=labels)
-    except SoftcountError as error:
+        uncertainty = bootstrap(refitter, data.X, refits, 0.95, data.weights, labels, data.lengths)
+    except UNAVAILABLE as error:
         if is_asked:
             raise
-        left_out.append(Prose(f"There are no intervals. {error}", "aside"))
-    are_items = all(column.kind == "category" for column in subject.columns.values())
-    is_latent = subject.kind == "mixture" and not Roles.of(subject.fitted.columns).names
-    if are_items and is_latent and labels is None and subject.is_training:
-        try:
-            goodness = model.goodness_of_fit(data.X, refits, **data.weighting)
-        except SoftcountError as error:
-            left_out.append(Prose(f"The test of fit is left out. {error}", "aside"))
-    return replace(subject, model=model, goodness=goodness), left_out
+        return view, [Prose(f"There are no intervals. {error}", "aside")]
+    return replace(view, provenance=replace(view.provenance, uncertainty=uncertainty)), []
 
 
-def _code(subject: ReportContext, path: Any, source: str | None, refits: int | None) -> str:
-    """Python that gives this page. Values that are no plain text stand as their argument's name."""
-    model, data, selection = subject.model, subject.data, subject.selection
-    if not subject.record and subject.kind != "density":
-        return f"model.report({os.fspath(path)!r}{', X' * bool(data)})"
-    rows, given = repr(source) if source else "X", dict(subject.named)
-    if subject.kind in ("classifier", "regression") and "y" not in given and data:
-        given["y"] = repr(subject.fitted.target)
-    more = "".join(f", {name}={text}" for name, text in given.items())
-    with config_context(print_changed_only=True):
-        made = f"{model.__repr__(N_CHAR_MAX=5000)}.fit({rows}{more})"
-    lines = [f"from softcount import {type(model).__name__}{', select' * bool(selection)}", ""]
-    lines.append(f"model = {selection._call(rows)}.best_" if selection else f"model = {made}")
-    if (errors := getattr(model, "uncertainty_", None)) and len(errors.draws) != REFITS:
-        refits = len(errors.draws)
-    more += ", test=test" * bool(subject.test) + f", refits={refits}" * (refits is not None)
-    return "\n".join([*lines, f"model.report({os.fspath(path)!r}, {rows}{more})"])
+def _code(
+    view: AnyView, path: str, source: str | None, arguments: Mapping[str, Any], refits: int | None
+) -> str:
+    """Write Python that gives this page. Values that are no plain text stand as their names."""
+    provenance, has_rows = view.provenance, view.data is not None
+    if view.account is None:
+        return f"model.report({path!r}, X)" if has_rows else f"model.report({path!r})"
+    rows = repr(source) if source else "X"
+    given = {name: as_python(name, value) for name, value in arguments.items() if value is not None}
+    if view.is_supervised and has_rows:
+        given.setdefault("y", repr(view.fit.target))
+    options = [f"{name}={text}" for name, text in given.items()]
+    if provenance.selection is None:
+        imports = provenance.class_name
+        model = f"{provenance.constructor}.fit({', '.join([rows, *options])})"
+    else:
+        imports = f"{provenance.class_name}, select"
+        model = f"{provenance.selection.call(rows)}.best_"
+    if provenance.uncertainty is not None and len(provenance.uncertainty.draws) != REFITS:
+        refits = len(provenance.uncertainty.draws)
+    if view.test is not None:
+        options.append("test=test")
+    if refits is not None:
+        options.append(f"refits={refits}")
+    report = f"model.report({', '.join([repr(path), rows, *options])})"
+    return f"from softcount import {imports}\n\nmodel = {model}\n{report}"
 
 
-def brief(subject: ReportContext) -> str:
-    """The findings and estimates, with no picture and no pass over rows."""
+def notebook_html(view: AnyView) -> str:
+    """Show the findings and estimates, with no picture and no pass over rows."""
     with kept_notices():
-        findings, blocks = _findings(subject), list(PAGES.get(subject.kind, states).tables(subject))
-    return fragment(blocks, findings)
+        return _fragment(view.tables(), sections.findings_of(view))
 
 
-def fragment(blocks: list[Block], findings: Findings | None = None) -> str:
-    return _templates().get_template("notebook.html").render(findings=findings, blocks=blocks)
+def selection_html(selection: Selection[Any]) -> str:
+    return _fragment([candidates(selection)])
+
+
+def curve_html(curve: Curve) -> str:
+    return _fragment([grid_of(capital(term(curve.scoring)), curve.frame.head(200))])
+
+
+def _fragment(blocks: Iterable[Block], findings: Findings | None = None) -> str:
+    """Render some blocks as HTML for a notebook."""
+    template = _templates().get_template("notebook.html")
+    return template.render(findings=findings, blocks=list(blocks))

@@ -1,4 +1,4 @@
-"""Numbers and names as a reader wants them."""
+"""Numbers, names and colours as the reader of a page or a plot wants them."""
 
 import math
 from collections.abc import Iterable
@@ -11,63 +11,6 @@ COLORS = (
     "#eab178", "#79c9a9", "#e5959f", "#b7a3dd",
 )  # fmt: skip
 
-
-def color(place: int) -> str:
-    """A state has the same one in every picture and table."""
-    return COLORS[place % len(COLORS)]
-
-
-def short(value: object, most: int = 48) -> str:
-    """On one line, with escapes for control characters. A long name keeps both its ends."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
-    tail = most // 3
-    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
-
-
-def number(value: float, beside: float | None = None) -> str:
-    """To three digits, or to two digits of a spread `beside` it if that takes more."""
-    if not math.isfinite(value) or not value:
-        return "0" if not value else "" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    size = math.floor(math.log10(abs(value)))
-    decimals = 2 - size
-    if beside and math.isfinite(beside):
-        last = 1 - math.floor(math.log10(beside))
-        decimals = min(max(min(decimals, last + 1), last), decimals + 9)
-    if decimals > 7 or size > 13:
-        return f"{value:.{max(decimals + size, 0)}e}".replace("-", "−")
-    return f"{value:z,.{max(decimals, 0)}f}".replace("-", "−")
-
-
-def fixed(value: float, decimals: int = 1) -> str:
-    return f"{value:z,.{decimals}f}".replace("-", "−") if abs(value) < 1e13 else number(value)
-
-
-def percent(share: float, decimals: int = 0) -> str:
-    """Rounding never makes a thing certain or impossible."""
-    least = 0.1**decimals
-    if 1e-7 < 100 * share < least / 2:
-        return f"<{least:.{decimals}f}%"
-    if 1e-7 < 100 * (1 - share) < least / 2:
-        return f">{100 - least:.{decimals}f}%"
-    return f"{share:z.{decimals}%}".replace("-", "−")
-
-
-def joined(items: Iterable[str], most: int = 8, word: str = "and") -> str:
-    """'a, b and c'."""
-    every = list(items)
-    if len(every) > most:
-        every[most - 1 :] = [counted(len(every) - most + 1, "other")]
-    return f" {word} ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
-
-
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}es" if noun == "class" and count != 1 else counted(count, noun)
-
-
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 TERMS = {
     "aic": "AIC", "bic": "BIC", "adjusted_bic": "adjusted BIC", "caic": "CAIC", "icl": "ICL",
     "rmse": "RMSE", "mae": "mean absolute error", "r2": "R²", "log_likelihood": "log-likelihood",
@@ -77,6 +20,80 @@ TERMS = {
 }  # fmt: skip
 
 
+def color(place: int) -> str:
+    """Give the colour that a state has in every picture and table."""
+    return COLORS[place % len(COLORS)]
+
+
+def short(value: object, most: int = 48) -> str:
+    """Put a name on one line, with escapes for control characters. A long one keeps both ends."""
+    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def number(value: float, spread: float | None = None) -> str:
+    """Round a number to three digits, or to two digits of its `spread` if that takes more."""
+    if math.isnan(value):
+        return ""
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if value == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    decimals = 2 - magnitude
+    if spread and math.isfinite(spread):
+        needed = 1 - math.floor(math.log10(spread))
+        near_needed = min(max(decimals, needed), needed + 1)
+        decimals = min(near_needed, decimals + 9)
+    if decimals > 7 or magnitude > 13:
+        return f"{value:.{max(decimals + magnitude, 0)}e}".replace("-", "−")
+    return f"{value:z,.{max(decimals, 0)}f}".replace("-", "−")
+
+
+def rounded(value: float, decimals: int = 1) -> str:
+    """Round a number to so many decimals, unless it is huge."""
+    return f"{value:z,.{decimals}f}".replace("-", "−") if abs(value) < 1e13 else number(value)
+
+
+def percent(probability: float, decimals: int = 0) -> str:
+    """Write a percentage that rounding never makes certain or impossible."""
+    least = 0.1**decimals
+    if 1e-7 < 100 * probability < least / 2:
+        return f"<{least:.{decimals}f}%"
+    if 1e-7 < 100 * (1 - probability) < least / 2:
+        return f">{100 - least:.{decimals}f}%"
+    return f"{probability:z.{decimals}%}".replace("-", "−")
+
+
+def fine_percent(probability: float) -> str:
+    return percent(probability, 1)
+
+
+def deviation(variance: float) -> str:
+    """Write a variance as its standard deviation."""
+    return number(variance**0.5)
+
+
+def joined(items: Iterable[str], most: int = 8, word: str = "and") -> str:
+    """List the items as in 'a, b and c'. Those beyond `most` are only counted."""
+    listed = list(items)
+    if len(listed) > most:
+        listed[most - 1 :] = [counted(len(listed) - most + 1, "other")]
+    if len(listed) < 2:
+        return "".join(listed)
+    return f"{', '.join(listed[:-1])} {word} {listed[-1]}"
+
+
+def paragraph(sentences: Iterable[str]) -> str:
+    """Join the sentences that are not empty."""
+    return " ".join(filter(None, sentences))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def term(name: str) -> str:
-    """One of softcount's own names, in words."""
+    """Put one of softcount's own names into words."""
     return TERMS.get(name, name.replace("_", " "))

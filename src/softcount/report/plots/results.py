@@ -1,23 +1,63 @@
 """Pictures of a selection, a curve and an evaluation."""
 
-from typing import Any
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from softcount.analysis.curves import Curve
-from softcount.analysis.evaluation import Evaluation
-from softcount.analysis.selection import Selection
-from softcount.arrays import ratio
-from softcount.report.plots.canvas import INK, MUTED, Canvas, dots, label, legend, matrix
-from softcount.report.wording import capital, color, term
+from softcount.arrays import Floats, ratio
+from softcount.report.plots.canvas import (
+    INK,
+    MUTED,
+    Asked,
+    Canvas,
+    Plots,
+    dots,
+    heat_map,
+    label,
+    legend,
+    percent_ticks,
+    plain_ticks,
+)
+from softcount.report.wording import capital, color, paragraph, term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from softcount.report.results import Curve, Evaluation, Selection
 
 MOST_CLASSES = 25
 
 
-def _places(ax: Any, values: pl.Series) -> Any:
-    """Where the values of an argument lie on the x axis, which this prepares."""
+def selection_plots(selection: Selection[Any]) -> Plots:
+    return {"selection": partial(_selection, selection)}
+
+
+def curve_plots(curve: Curve) -> Plots:
+    return {"curve": partial(_curve, curve)}
+
+
+def evaluation_plots(evaluation: Evaluation) -> Plots:
+    """Offer a plot of each table that the evaluation has."""
+    plots = {
+        "confusion": _confusion,
+        "calibration": _calibration,
+        "predictions": _predictions,
+        "scores": _scores,
+    }
+    tables = evaluation.frames
+    return {kind: partial(plot, tables[kind]) for kind, plot in plots.items() if kind in tables}
+
+
+def higher_is_better(selection: Selection[Any]) -> bool:
+    return selection.column == "log_evidence"
+
+
+def _argument_axis(ax: Axes, values: pl.Series) -> Floats:
+    """Prepare the x axis for the values of an argument, and give their places on it."""
     ax.set_xlabel(label(capital(term(values.name))))
     if not values.dtype.is_numeric() or values.null_count():
         names = list(dict.fromkeys(values))
@@ -26,16 +66,19 @@ def _places(ax: Any, values: pl.Series) -> Any:
     x = values.to_numpy()
     positive = np.unique(x[x > 0])
     if len(positive) > 2 and positive[-1] > max(25 * positive[0], 3 * np.median(positive)):
-        scale = {"value": "log"} if x.min() > 0 else {"value": "symlog", "linthresh": positive[0]}
-        ax.set_xscale(**scale)
+        if x.min() > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive[0])
         ax.minorticks_off()
         ax.xaxis.set_major_formatter("{x:,g}")
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=values.dtype.is_integer()))
+        plain_ticks(ax.xaxis, values.dtype.is_integer())
     return x
 
 
-def _line(ax: Any, x: Any, table: pl.DataFrame, name: str, place: int) -> None:
+def _line(ax: Axes, x: Floats, table: pl.DataFrame, name: str, place: int) -> None:
+    """Draw a column of the table, with a band for its standard error if it has one."""
     order = np.argsort(x, kind="stable")
     y = table[name].cast(pl.Float64).to_numpy()[order]
     y = np.where(np.isfinite(y), y, np.nan)
@@ -45,76 +88,79 @@ def _line(ax: Any, x: Any, table: pl.DataFrame, name: str, place: int) -> None:
         ax.fill_between(x[order], y - errors, y + errors, color=color(place), alpha=0.13, lw=0)
 
 
-def selection(result: Selection, canvas: Canvas, columns: Any = None) -> str:
-    table, varied = result._frame, result._varied
+def _selection(selection: Selection[Any], canvas: Canvas, columns: Asked) -> str:
+    table, varied = selection.frame, selection.varied
     if not varied:
         table, varied = table.with_row_index("candidate"), ["candidate"]
     along = max(varied, key=lambda name: (table[name].dtype.is_numeric(), table[name].n_unique()))
-    others, measure = (
-        [name for name in varied if name != along],
-        term(result.scoring or result._column),
-    )
-    ax = canvas(f"{capital(measure)} of each candidate", 3.1)
-    x = _places(ax, table[along])
-    keys = [", ".join(f"{n} = {row[n]}" for n in others) for row in table.iter_rows(named=True)]
-    for place, key in enumerate(names := list(dict.fromkeys(keys))):
-        members = np.array(keys) == key
-        _line(ax, x[members], table.filter(members), result._column, place)
-    best = x[result.best_index_], table[result._column][result.best_index_]
-    ax.plot(*best, "o", ms=13, mfc="none", mec=INK, mew=1.3)
+    others = [name for name in varied if name != along]
+    measure = capital(term(selection.scoring or selection.column))
+    ax = canvas.axes(f"{measure} of each candidate", 3.1)
+    x = _argument_axis(ax, table[along])
+    settings = [
+        ", ".join(f"{name} = {row[name]}" for name in others) for row in table.iter_rows(named=True)
+    ]
+    distinct = list(dict.fromkeys(settings))
+    for place, setting in enumerate(distinct):
+        members = np.array(settings) == setting
+        _line(ax, x[members], table.filter(members), selection.column, place)
+    best = selection.best_index_
+    ax.plot(x[best], table[selection.column][best], "o", ms=13, mfc="none", mec=INK, mew=1.3)
     ax.margins(y=0.1)
-    ax.set_ylabel(capital(measure))
-    legend(ax, names)
-    better = "Higher" if result._column == "log_evidence" else "Lower"
+    ax.set_ylabel(measure)
+    legend(ax, distinct)
+    better = "Higher" if higher_is_better(selection) else "Lower"
     return f"{better} is better, and the ring marks the choice."
 
 
-def curve(result: Curve, canvas: Canvas, columns: Any = None) -> str:
-    ax = canvas("Learning curve" if result.along == "rows" else "Capacity curve", 3.4)
-    x = _places(ax, result._frame[result.along])
+def _curve(curve: Curve, canvas: Canvas, columns: Asked) -> str:
+    ax = canvas.axes("Learning curve" if curve.along == "rows" else "Capacity curve", 3.4)
+    x = _argument_axis(ax, curve.frame[curve.along])
     for place, name in enumerate(("training", "validation")):
-        _line(ax, x, result._frame, name, place)
-    ax.set_ylabel(capital(term(result.scoring)))
+        _line(ax, x, curve.frame, name, place)
+    ax.set_ylabel(capital(term(curve.scoring)))
     legend(ax, ["Training", "Validation"])
     return "Bands are one standard error over the folds."
 
 
-def confusion(result: Evaluation, canvas: Canvas, columns: Any = None) -> str:
-    table = result._frames["confusion"]
+def _confusion(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
     counts, size = table.drop("actual").to_numpy(), min(len(table), MOST_CLASSES)
     shades = ratio(counts, counts.sum(axis=1, keepdims=True), 0.0)[:size, :size]
     names = [label(name, 22) for name in table["actual"][:size]]
-    ax = canvas("Actual and predicted classes", max(min(1.6 + 0.3 * size, 7), 3.2), None)
-    texts = [[f"{x:,.0f}" if x or size < 8 else "" for x in row] for row in counts[:size]]
-    matrix(ax, shades, texts, names, names[: shades.shape[1]])
+    ax = canvas.axes("Actual and predicted classes", max(min(1.6 + 0.3 * size, 7), 3.2), None)
+    texts = [[f"{n:,.0f}" if n or size < 8 else "" for n in row] for row in counts[:size]]
+    heat_map(ax, shades, names, names[: shades.shape[1]], texts)
     ax.set(xlabel="Predicted", ylabel="Actual")
-    told = f" The first {size} classes are shown." * (size < len(table))
-    return f"Counts of rows, shaded by their share of the actual class.{told}"
+    caption = "Counts of rows, shaded by their share of the actual class."
+    if size < len(table):
+        caption += f" The first {size} classes are shown."
+    return caption
 
 
-def calibration(result: Evaluation, canvas: Canvas, columns: Any = None) -> str:
-    table, ax = result._frames["calibration"], canvas("Calibration", 3.2, "both")
+def _calibration(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+    ax = canvas.axes("Calibration", 3.2, "both")
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.9, linestyle="--")
     ax.plot(table["predicted"], table["observed"], color=color(0), linewidth=1, alpha=0.5)
     sizes = 12 + 160 * np.sqrt(table["rows"].to_numpy() / table["rows"].sum())
     ax.scatter(table["predicted"], table["observed"], sizes, color(0), linewidths=0)
     ax.set(xlabel="Predicted probability", ylabel="Observed share")
-    for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_formatter(PercentFormatter(1))
+    percent_ticks(ax.xaxis)
+    percent_ticks(ax.yaxis)
     return "Honest probabilities lie on the diagonal. Larger dots hold more rows."
 
 
-def predictions(result: Evaluation, canvas: Canvas, columns: Any = None) -> str:
-    table, ax = result._frames["predictions"], canvas("Actual against predicted", 3.2, "both")
-    told = dots(ax, predicted := table["predicted"].to_numpy(), table["actual"].to_numpy())
+def _predictions(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+    ax = canvas.axes("Actual against predicted", 3.2, "both")
+    predicted = table["predicted"].to_numpy()
+    sampling = dots(ax, predicted, table["actual"].to_numpy())
     ax.axline((predicted[0], predicted[0]), slope=1, color=INK, linewidth=0.9)
     ax.set(xlabel="Predicted", ylabel="Actual")
-    return f"Perfect predictions would lie on the line.{told}"
+    return paragraph(["Perfect predictions would lie on the line.", sampling])
 
 
-def scores(result: Evaluation, canvas: Canvas, columns: Any = None) -> str:
-    found = result._frames["scores"]["log_probability"].to_numpy()
-    ax = canvas("How likely the rows are", 3.2)
-    ax.hist(found[np.isfinite(found)], 40, color=color(0), alpha=0.8)
+def _scores(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+    scores = table["log_probability"].to_numpy()
+    ax = canvas.axes("How likely the rows are", 3.2)
+    ax.hist(scores[np.isfinite(scores)], 40, color=color(0), alpha=0.8)
     ax.set(xlabel="Log probability", ylabel="Rows")
     return "Rows far to the left are those that the model finds surprising."

@@ -1,212 +1,260 @@
 """Pictures of the states of a mixture, a classifier or an HMM. Each returns its caption."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-from scipy.special import softmax
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.entries import arrange
-from softcount.families.roles import Roles
-from softcount.report.context import ReportContext
+from softcount.families.distribution import is_discrete, quantiles_of
+from softcount.families.parameters import Role
+from softcount.models.state_fit import StateFit
+from softcount.report.parameters import LinearFunction, entry_with, linear_function, noise_variance
 from softcount.report.plots.canvas import (
     INK,
     MUTED,
+    Asked,
     Canvas,
     dots,
+    heat_map,
     histogram,
     label,
     legend,
-    matrix,
+    percent_ticks,
     rows_axis,
 )
-from softcount.report.profiles import law_of, leading, strongest, telling_words, traits_of
-from softcount.report.wording import color, number, percent, short
+from softcount.report.profiles import leading, telling_words
+from softcount.report.wording import color, number, paragraph, percent, short
 
-MOST_TRAITS = 24
-MOST_LINES = 8  # states in a plot of profiles; more become a map of shades
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from softcount.report.views.states import StateView
+
+MOST_PROFILES = 24
+MOST_DOTTED = 8  # states in a plot of profiles; more become a heat map
 MOST_STATES = 40
-REACH = np.sqrt(-2 * np.log(0.05))  # of the ellipse that holds 95% of a Gaussian
+RADIUS = np.sqrt(-2 * np.log(0.05))  # of the ellipse that holds 95% of a Gaussian
 
 
-def _chosen(subject: ReportContext, asked: Any, kinds: tuple[str, ...], what: str) -> list[str]:
-    ranked = strongest(traits_of(subject))
-    return subject.among(asked, [n for n in ranked if subject.columns[n].kind in kinds], what)
+def _legend_with_weights(ax: Axes, view: StateView[StateFit]) -> None:
+    pairs = zip(view.names, view.fit.mixing_weights, strict=True)
+    legend(ax, [f"{short(name, 17)} ({percent(weight)})" for name, weight in pairs])
 
 
-def _with_shares(subject: ReportContext) -> list[str]:
-    pairs = zip(subject.names, subject.fitted.shares, strict=True)
-    return [f"{short(name, 17)} ({percent(share)})" for name, share in pairs]
+def _draw_rows(ax: Axes, view: StateView[StateFit], x: str, y: str) -> str:
+    states = view.responsibilities.argmax(axis=1)
+    return dots(ax, view.table.floats(x), view.table.floats(y), states, view.rows.weights)
 
 
-def profiles(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    every = traits_of(subject)
-    names = subject.among(columns, strongest(every), "column with a profile called")
-    shown = leading([t for t in every if t.column in names], 200 if columns else MOST_TRAITS)
-    are_shares, size = all(trait.level is not None for trait in shown), len(subject.names)
-    values = np.array([trait.values if are_shares else trait.scores for trait in shown])
-    labels = [label(trait.label(26), 44) for trait in shown]
-    measure = f"Share of the {subject.noun}" if are_shares else "Standard deviations from the mean"
-    height = max(
-        0.25 * len(shown) + (0.9 if size <= MOST_LINES else 1.2), 0.24 * min(size, 9) + 0.5
-    )
-    ax = canvas(f"Profile of each {subject.noun}", height, "x" if size <= MOST_LINES else None)
-    if size > MOST_LINES:
-        values, states = values[:, :MOST_STATES], list(map(label, subject.names[:MOST_STATES]))
-        matrix(ax, values if are_shares else values / 2, None, labels, states, not are_shares)
-        told = (
-            "Darker is a larger share." if are_shares else "Blue is above the mean, orange below."
-        )
-        told += f" The first {MOST_STATES} are shown." * (size > MOST_STATES)
-    else:
-        places = np.arange(len(shown))
-        ax.hlines(places, values.min(axis=1), values.max(axis=1), "#cdd5de", linewidth=2)
-        for state, own in enumerate(values.T):
-            shift = 0.45 * (state - (size - 1) / 2) / size  # so that equal values all show
-            ax.plot(own, places + shift, "o", color=color(state), mec="white", mew=0.6, ms=7)
-        rows_axis(ax, labels)
-        ax.set_xlabel(measure)
-        if are_shares:
-            ax.set_xlim(-0.03, 1.03)
-            ax.xaxis.set_major_formatter(PercentFormatter(1))
+def profiles(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+    noun, n_states = view.fit.noun, len(view.names)
+    names = view.among(columns, list(view.strengths), "column with a profile called")
+    wanted = [profile for profile in view.profiles if profile.column in names]
+    drawn = leading(wanted, MOST_PROFILES if columns is None else 200)
+    are_levels = not any(profile.is_number for profile in drawn)
+    values = np.array([profile.means if are_levels else profile.z_scores for profile in drawn])
+    labels = [label(profile.label(26), 44) for profile in drawn]
+    is_dotted = n_states <= MOST_DOTTED
+    height = max(0.25 * len(drawn) + (0.9 if is_dotted else 1.2), 0.24 * min(n_states, 9) + 0.5)
+    ax = canvas.axes(f"Profile of each {noun}", height, "x" if is_dotted else None)
+    if is_dotted:
+        _dot_plot(ax, values, labels)
+        if are_levels:
+            ax.set(xlabel=f"Share of the {noun}", xlim=(-0.03, 1.03))
+            percent_ticks(ax.xaxis)
         else:
+            ax.set_xlabel("Standard deviations from the mean")
             ax.axvline(0, color=MUTED, linewidth=0.8, zorder=1)
-        legend(ax, _with_shares(subject))
-        told = f"The farther apart the dots on a line, the more it tells about the {subject.noun}."
-    if (count := len({trait.column for trait in shown})) < len(names):
-        told += f" These are the {count} most telling of {len(names):,} columns."
-    return told
+        _legend_with_weights(ax, view)
+        caption = f"The farther apart the dots on a line, the more it tells about the {noun}."
+    else:
+        values, states = values[:, :MOST_STATES], list(map(label, view.names[:MOST_STATES]))
+        if are_levels:
+            heat_map(ax, values, labels, states)
+            caption = "Darker is a larger share."
+        else:
+            heat_map(ax, values / 2, labels, states, is_signed=True)
+            caption = "Blue is above the mean, orange below."
+        if n_states > MOST_STATES:
+            caption += f" The first {MOST_STATES} are shown."
+    n_drawn = len({profile.column for profile in drawn})
+    if n_drawn < len(names):
+        caption += f" These are the {n_drawn} most telling of {len(names):,} columns."
+    return caption
 
 
-def _rows(ax: Any, subject: ReportContext, x: str, y: str) -> str:
-    states = subject.beliefs.argmax(axis=1)
-    return dots(ax, subject.numbers(x), subject.numbers(y), states, subject.rows.weights)
+def _dot_plot(ax: Axes, values: Floats, labels: Sequence[str]) -> None:
+    """Draw a line for each row of a (profiles, states) array, with a dot for each state."""
+    places, n_states = np.arange(len(values)), values.shape[1]
+    ax.hlines(places, values.min(axis=1), values.max(axis=1), "#cdd5de", linewidth=2)
+    for state, x in enumerate(values.T):
+        shift = 0.45 * (state - (n_states - 1) / 2) / n_states  # so that equal values all show
+        ax.plot(x, places + shift, "o", color=color(state), mec="white", mew=0.6, ms=7)
+    rows_axis(ax, labels)
 
 
-def scatter(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    names = _chosen(subject, columns, ("real",), "real column")
+def scatter(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+    gaussians = [name for name in view.strengths if view.columns[name].is_gaussian]
+    names = view.among(columns, gaussians, "real column")
     if len(names) < 2 or (columns is not None and len(names) > 2):
         raise SoftcountError("A scatter takes two real columns.")
-    names = names if columns else [name for name in subject.columns if name in names[:2]]
-    size, slots = len(subject.names), [(name, None) for name in names]
-    means, variances = (arrange(subject.entries, x, slots, size) for x in ("mean", "variance"))
-    squares = arrange(subject.entries, "covariance", [(n, tuple(names)) for n in names], size)
-    ax, told = canvas(f"{short(names[1])} against {short(names[0])}", 4.2, "both"), ""
-    if subject.data:
-        told = _rows(ax, subject, *names)
-        told = f" Rows have the colour of their likeliest {subject.noun}.{told}"
-    turn = np.linspace(0, 2 * np.pi, 97)
-    for state, (mean, own, square) in enumerate(zip(means, variances, squares, strict=True)):
-        a, b, _, c = (own[0], 0, 0, own[1]) if np.isnan(square).any() else square
-        angle = np.arccos(np.clip(b / (np.sqrt(a) * np.sqrt(c) or 1), -1, 1))
-        x = mean[0] + REACH * np.sqrt(a) * np.cos(turn)
-        y = mean[1] + REACH * np.sqrt(c) * np.cos(turn - angle)
+    across, up = names if columns is not None else filter(names[:2].__contains__, view.columns)
+    ax = canvas.axes(f"{short(up)} against {short(across)}", 4.2, "both")
+    caption = [f"Each ellipse holds 95% of its {view.fit.noun}."]
+    if view.data is not None:
+        caption.append(f"Rows have the colour of their likeliest {view.fit.noun}.")
+        caption.append(_draw_rows(ax, view, across, up))
+    for state, (x, y) in enumerate(zip(*_ellipses(view.fit, across, up), strict=True)):
         ax.fill(x, y, facecolor=(color(state), 0.07), edgecolor=color(state), linewidth=1.3)
-    ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
-    legend(ax, _with_shares(subject))
-    return f"Each ellipse holds 95% of its {subject.noun}.{told}"
+    ax.set(xlabel=label(across), ylabel=label(up))
+    _legend_with_weights(ax, view)
+    return paragraph(caption)
 
 
-def density(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    name = _chosen(subject, columns, ("real", "count", "kernel"), "numeric column")[0]
-    law, shares = law_of(subject, name), subject.fitted.shares
-    low, high, is_count = law.ppf(0.001).min(), law.ppf(0.999).max(), hasattr(law, "pmf")
-    edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, 401)
-    if is_count:
-        edges = np.unique(np.append(edges.round(), low - 1)) + 0.5
-    middles = (edges[1:] + edges[:-1]) / 2
-    heights = np.diff([law.cdf(edge) for edge in edges], axis=0) / np.diff(edges)[:, None] * shares
-    ax = canvas(f"Distribution of {short(name)}", 3.2)
-    if subject.data:
-        histogram(ax, subject.numbers(name), subject.rows.row_weights, is_count)
-    for state, own in enumerate(heights.T):
-        ax.plot(middles, own, color=color(state), linewidth=1.8)
+def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
+    """Trace each state's 95% ellipse, as (states, points) arrays of x and of y."""
+
+    def means_and_deviations(name: str) -> tuple[Floats, Floats]:
+        family, place = fit.model.locate(name)
+        means, variances = family.moments(place)
+        return means[:, None], np.sqrt(variances)[:, None]
+
+    (mean_x, sd_x), (mean_y, sd_y) = means_and_deviations(across), means_and_deviations(up)
+    correlations = np.zeros_like(sd_x)
+    covariances = entry_with(fit, across, Role.VARIANCE)
+    if covariances and covariances.levels and up in covariances.levels:
+        correlations = covariances.values[:, [covariances.levels.index(up)]] / (sd_x * sd_y)
+    angles, phases = np.linspace(0, 2 * np.pi, 97), np.arccos(correlations.clip(-1, 1))
+    return mean_x + RADIUS * sd_x * np.cos(angles), mean_y + RADIUS * sd_y * np.cos(angles - phases)
+
+
+def density(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+    name = view.among(columns, view.distributed_numbers, "numeric column")[0]
+    column, distribution = view.columns[name], view.fit.state_distribution(name)
+    is_mass = is_discrete(distribution)
+    may_be_skewed = not (is_mass or column.is_gaussian or column.has_knots)
+    is_logarithmic = may_be_skewed and _needs_log_axis(distribution)
+    if is_logarithmic:
+        low, high = (
+            quantiles_of(distribution, 0.005).min(),
+            quantiles_of(distribution, 0.9995).max(),
+        )
+        edges = np.geomspace(max(low, 1e-30 * high), high, 401)
+        middles, widths = np.sqrt(edges[1:] * edges[:-1]), np.diff(np.log10(edges))
+    else:
+        edges = _even_edges(distribution)
+        middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+    masses = np.diff([distribution.cdf(edge) for edge in edges], axis=0)  # (bins, states)
+    heights = masses / widths[:, None] * view.fit.mixing_weights
+    ax = canvas.axes(f"Distribution of {short(name)}", 3.2)
+    caption = f"Each {view.fit.noun} is scaled by its share, and the dashed line is their sum."
+    if view.data is not None:
+        histogram(ax, view.table.floats(name), view.rows.row_weights, is_logarithmic)
+        caption += " The rows are in grey."
+    for state, curve in enumerate(heights.T):
+        ax.plot(middles, curve, color=color(state), linewidth=1.8)
     ax.plot(middles, heights.sum(axis=1), color=INK, linewidth=1, linestyle="--")
-    ax.set(xlabel=label(name), ylabel="Probability" if is_count else "Density", ylim=(0, None))
-    legend(ax, _with_shares(subject))
-    told = f"Each {subject.noun} is scaled by its share, and the dashed line is their sum."
-    return told + " The rows are in grey." * bool(subject.data)
+    ax.set(xlabel=label(name), ylabel="Probability" if is_mass else "Density", ylim=(0, None))
+    if is_logarithmic:
+        ax.set(xscale="log", ylabel="Density of the logarithm")
+        ax.xaxis.set_major_formatter("{x:,g}")
+        caption += " The axis is logarithmic, and areas are still probabilities."
+    _legend_with_weights(ax, view)
+    return caption
 
 
-def words(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    texts = [name for name, column in subject.columns.items() if column.kind == "text"]
-    column = subject.columns[subject.among(columns, texts, "text column")[0]]
-    size = min(len(subject.names), 24)
-    found, times = telling_words(subject, column, max(min(24 // size, 12), 1))
-    order = np.argsort(-times, axis=1, kind="stable")
-    found = np.take_along_axis(found, order, axis=1)[:size]
-    times = np.take_along_axis(times, order, axis=1)[:size]
-    ax = canvas(f"The strongest words in {short(column.name)}", 0.21 * found.size + 0.9, "x")
-    colors = [color(state) for state in range(size) for _ in found.T]
-    bars = ax.barh(range(found.size), times.ravel() - 1, 0.7, left=1, color=colors, log=True)
-    ax.bar_label(bars, [f"{number(x)}×" for x in times.ravel()], padding=3, size=8, color=MUTED)
-    rows_axis(ax, [label(column.levels[word], 24) for word in found.ravel().tolist()])
+def _needs_log_axis(distribution: Any) -> bool:
+    """Whether a positive column has a state that an even axis would squeeze into a spike."""
+    low, lower, middle, high = (quantiles_of(distribution, p) for p in (1e-9, 0.05, 0.5, 0.999))
+    return bool(low.min() >= 0 and lower.min() > 0 and middle.min() < high.max() / 40)
+
+
+def _even_edges(distribution: Any) -> Floats:
+    """Cut the range of all the states into equal bins. Those of a count hold whole numbers."""
+    low, high = quantiles_of(distribution, 0.001).min(), quantiles_of(distribution, 0.999).max()
+    if high <= low:
+        high = low + max(abs(low), 1) * 1e-6
+    edges = np.linspace(low, high, 401)
+    return (
+        np.unique(np.append(edges.round(), low - 1)) + 0.5 if is_discrete(distribution) else edges
+    )
+
+
+def words(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+    texts = [name for name, column in view.columns.items() if column.is_text]
+    column = view.columns[view.among(columns, texts, "text column")[0]]
+    n_states = min(len(view.names), 24)
+    n_words = min(24 // n_states, 12)
+    places, ratios = telling_words(view.fit, column.name, n_words)
+    order = np.argsort(-ratios, axis=1, kind="stable")
+    places = np.take_along_axis(places, order, axis=1)[:n_states].ravel()
+    ratios = np.take_along_axis(ratios, order, axis=1)[:n_states].ravel()
+    colors = [color(state) for state in np.arange(n_states).repeat(order.shape[1])]
+    ax = canvas.axes(f"The strongest words in {short(column.name)}", 0.21 * len(places) + 0.9, "x")
+    bars = ax.barh(range(len(places)), ratios - 1, 0.7, left=1, color=colors, log=True)
+    ax.bar_label(bars, [f"{number(ratio)}×" for ratio in ratios], padding=3, size=8, color=MUTED)
+    rows_axis(ax, [label(column.levels[place], 24) for place in places.tolist()])
     ax.xaxis.set_major_formatter("{x:,.3g}")
     ax.minorticks_off()
-    ax.set(xlabel=f"Times likelier than outside the {subject.noun}", xlim=(1, 2 * times.max() + 1))
-    legend(ax, subject.names[:size])
+    ax.set_xlabel(f"Times likelier than outside the {view.fit.noun}")
+    ax.set_xlim(1, 2 * ratios.max() + 1)
+    legend(ax, view.names[:n_states])
     return "Words that are both common and telling. A rare word may have a larger ratio."
 
 
-def _along(
-    subject: ReportContext, prefix: str, owner: str | None, name: str
+def lines_along(
+    view: StateView[StateFit], function: LinearFunction, name: str
 ) -> tuple[Floats, Floats]:
-    """A column's range, and each state's line along it, with other terms at their means."""
-    slopes, x = subject.entries[f"{prefix}coefficient", owner], subject.numbers(name)
-    line, weights = np.linspace(np.nanmin(x), np.nanmax(x), 100), subject.rows.row_weights
-    terms = np.empty((len(slopes.levels or ()), len(line)))
-    for term, own in zip(map(str, slopes.levels or ()), terms, strict=True):
-        column, is_level, level = term.partition("=")
-        if is_level:
-            labels = subject.table.labels(column)
-            cells = np.array([np.nan, *(str(x) == level for x in labels.plain())])[labels.codes]
-        else:
-            cells = subject.numbers(column)
-        shown = np.isfinite(cells)
-        own[:] = line if term == name else np.average(cells[shown], weights=weights[shown])
-    return line, subject.entries[f"{prefix}intercept", owner].values + slopes.values @ terms
+    """Give a column's range, and each state's line along it, with other terms at their means."""
+    cells = view.table.floats(name)
+    x = np.linspace(np.nanmin(cells), np.nanmax(cells), 100)
+    terms = np.empty((len(function.terms), len(x)))
+    for slot, term in enumerate(function.terms):
+        terms[slot] = x if term == name else _mean_of_term(view, term)
+    return x, function.intercept.values + function.coefficients.values @ terms
 
 
-def bands(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    lines = Roles.of(subject.fitted.columns).regress
-    pairs = [(x, y) for y, own in lines.items() for x in own if subject.columns[x].kind == "real"]
-    asked = set(
-        subject.among(columns, [x for pair in pairs for x in pair], "response or predictor")
-    )
-    name, response = max(pairs, key=lambda pair: len(asked.intersection(pair)))
-    line, means = _along(subject, "", response, name)
-    reach = 1.96 * np.sqrt(subject.entries["variance", response].values)
-    ax = canvas(f"{short(response)} against {short(name)}", 4, "both")
-    told = _rows(ax, subject, name, response)
-    for state, (low, own, high) in enumerate(zip(means - reach, means, means + reach, strict=True)):
-        ax.fill_between(line, low, high, color=color(state), alpha=0.12, linewidth=0)
-        ax.plot(line, own, color=color(state), linewidth=1.8)
-    ax.set(xlabel=label(name), ylabel=label(response))
-    legend(ax, _with_shares(subject))
-    others = " Other predictors are at their means." * (len(lines[response]) > 1)
-    return f"Each {subject.noun}'s line, with a band for 95% of its noise.{others}{told}"
+def _mean_of_term(view: StateView[StateFit], term: str) -> float:
+    column, is_level, level = term.partition("=")
+    if is_level:
+        labels = view.table.labels(column)
+        indicators = [str(other) == level for other in labels.plain()]
+        cells = np.array([np.nan, *indicators])[labels.codes]
+    else:
+        cells = view.table.floats(column)
+    observed = np.isfinite(cells)
+    return float(np.average(cells[observed], weights=view.rows.row_weights[observed]))
 
 
-def shares(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    covariates = Roles.of(subject.fitted.columns).covariates
-    reals = [name for name in covariates if subject.columns[name].kind == "real"]
-    name = subject.among(columns, reals, "real covariate")[0]
-    line, logits = _along(subject, "share_", None, name)
-    ax = canvas(f"Shares of the groups by {short(name)}", 3.2)
-    for state, own in enumerate(softmax(logits, axis=0)):
-        ax.plot(line, own, color=color(state), linewidth=2)
-    ax.set(xlabel=label(name), ylabel="Share", ylim=(-0.02, 1.02))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, subject.names)
-    others = " Other covariates are at their means." * (len(covariates) > 1)
-    return f"Each group's probability before the row's other cells are seen.{others}"
+def band_pairs(view: StateView[StateFit]) -> list[tuple[str, str]]:
+    """List each numeric predictor with its response."""
+    return [
+        (predictor, response)
+        for response, predictors in view.roles.regress.items()
+        for predictor in predictors
+        if view.columns[predictor].is_numeric
+    ]
 
 
-def trace(subject: ReportContext, canvas: Canvas, columns: Any) -> str:
-    history, ax = subject.model.history_, canvas("Progress of the fit", 2.8)
-    ax.plot(history, color=color(0), marker="o" if len(history) < 60 else "", ms=3.5)
-    ax.set(xlabel="Step", ylabel="Objective")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return "The log-likelihood, with any prior, at the start and after each step."
+def bands(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+    pairs = band_pairs(view)
+    choices = [name for pair in pairs for name in pair]
+    asked = set(view.among(columns, choices, "response or predictor"))
+    predictor, response = max(pairs, key=lambda pair: len(asked.intersection(pair)))
+    x, means = lines_along(view, linear_function(view.fit, response), predictor)
+    margins = 1.96 * np.sqrt(noise_variance(view.fit, response).values)
+    ax = canvas.axes(f"{short(response)} against {short(predictor)}", 4, "both")
+    sampling = _draw_rows(ax, view, predictor, response)
+    for state, (mean, margin) in enumerate(zip(means, margins, strict=True)):
+        ax.fill_between(x, mean - margin, mean + margin, color=color(state), alpha=0.12, lw=0)
+        ax.plot(x, mean, color=color(state), linewidth=1.8)
+    ax.set(xlabel=label(predictor), ylabel=label(response))
+    _legend_with_weights(ax, view)
+    caption = f"Each {view.fit.noun}'s line, with a band for 95% of its noise."
+    if len(view.roles.regress[response]) > 1:
+        caption += " Other predictors are at their means."
+    return paragraph([caption, sampling])

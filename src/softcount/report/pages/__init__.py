@@ -1,1 +1,0 @@
-"""What each kind of model has to say: its `findings`, `overview`, `estimates` and `checks`."""

@@ -1,0 +1,102 @@
+"""The summary of any fitted model, in plain text and in the data's own labels and units."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from softcount.errors import counted, listing
+from softcount.models.fit import Fit, Record
+from softcount.report.terminal import MOST_COLUMNS, grid, printable
+from softcount.report.views import view_of
+from softcount.report.views.base import AnyView
+from softcount.tables.columns import Column
+
+
+class Summary(str):
+    """The text that a model's `summary` returns.
+
+    It is a string in every way, but an interactive prompt shows it as it would print.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> text = Mixture.from_parameters(weights=[0.25, 0.75], rates={"calls": [1, 8]}).summary()
+    >>> text.splitlines()[-3:]
+    ['group            0      1', 'share        25.0%  75.0%', 'calls  rate      1      8']
+    """
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summarize(fit: Fit) -> Summary:
+    """Say what was read, how the fit went, and what was estimated."""
+    view = view_of(fit)
+    record = view.summary_record
+    paragraphs = [
+        _account(fit.columns, record),
+        _column_table(fit.columns, record),
+        "\n".join(_fit_lines(view, record)),
+        *view.summary_tables(),
+    ]
+    return Summary("\n\n".join(paragraphs))
+
+
+def _account(columns: Sequence[Column], record: Record | None) -> str:
+    n_columns = counted(len(columns), "column")
+    if record is None:
+        text = f"Written from parameters: {n_columns}"
+    else:
+        n_empty = counted(sum(record.empty_cells.values()), "empty cell")
+        text = f"Read {counted(record.n_rows, 'row')} and {n_columns}, with {n_empty}"
+        if record.weight != record.n_rows:
+            text += f"; total weight {record.weight:,.6g}"
+    markers = sorted({marker for column in columns for marker in column.markers})
+    if markers:
+        text += f".\nRead as missing: {listing(markers)}"
+    return f"{text}."
+
+
+def _column_table(columns: Sequence[Column], record: Record | None) -> str:
+    empty_cells = record.empty_cells if record else {}
+    lines = [["column", "kind", "empty"]]
+    for column in columns[:MOST_COLUMNS]:
+        detail = _detail(column)
+        kind = f"{column.kind.name} ({detail})" if detail else column.kind.name
+        n_empty = empty_cells.get(column.name)
+        lines.append([printable(column.name), kind, "" if n_empty is None else f"{n_empty:,}"])
+    table = grid(lines, 2)
+    rest = Counter(column.kind.name for column in columns[MOST_COLUMNS:])
+    if rest:
+        table += "\n… and " + ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
+    return table
+
+
+def _detail(column: Column) -> str:
+    """Say what a column's kind leaves unsaid, if anything."""
+    if column.is_response:
+        return "response"
+    if column.is_conditioned:
+        role = "covariate" if column.is_covariate else "predictor"
+        return f"{role}, {counted(len(column.levels), 'level')}" if column.levels else role
+    if column.switch:
+        return f"on above {column.switch.threshold:g}"
+    if column.levels:
+        noun = "word" if column.is_text else "value" if column.is_numeric else "level"
+        return counted(len(column.levels), noun)
+    return "constant" if column.constant else printable(column.reason)
+
+
+def _fit_lines(view: AnyView, record: Record | None) -> Iterator[str]:
+    yield f"{view.title}, {view.complexity}."
+    yield from view.structure_notes()
+    if record is None:
+        return
+    fit = view.fit
+    scores = [f"Log-likelihood {record.log_likelihood:,.3f}", f"BIC {fit.bic():,.3f}"]
+    if fit.log_evidence is not None:
+        scores.append(f"log evidence {fit.log_evidence:,.3f}")
+    line = ", ".join([*scores, *view.further_scores()]) + "."
+    if fit.log_evidence is not None and not view.summary_has_intervals:
+        line += " The values below are posterior means."
+    yield line
+    yield from view.fit_notes(record)

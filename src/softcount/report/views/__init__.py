@@ -1,0 +1,31 @@
+"""Each model's view says what is particular to it in summaries, plots and pages."""
+
+from softcount.models.density.fit import DensityFit
+from softcount.models.fit import Fit
+from softcount.models.hmm.fit import HMMFit
+from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
+from softcount.models.network.fit import NetworkFit
+from softcount.models.regression.fit import RegressionFit
+from softcount.report.context import Provenance
+from softcount.report.views.base import AnyView
+from softcount.report.views.density import DensityView
+from softcount.report.views.hmm import HMMView
+from softcount.report.views.mixture import MixtureView
+from softcount.report.views.naive_bayes import NaiveBayesView
+from softcount.report.views.network import NetworkView
+from softcount.report.views.regression import RegressionView
+
+VIEWS: dict[type, type[AnyView]] = {
+    MixtureFit: MixtureView,
+    NaiveBayesFit: NaiveBayesView,
+    HMMFit: HMMView,
+    NetworkFit: NetworkView,
+    RegressionFit: RegressionView,
+    DensityFit: DensityView,
+}
+
+
+def view_of(fit: Fit, provenance: Provenance | None = None) -> AnyView:
+    """Give a fit the view of its class, or of the nearest base class that has one."""
+    view = next(VIEWS[base] for base in type(fit).__mro__ if base in VIEWS)
+    return view(fit, provenance or Provenance())

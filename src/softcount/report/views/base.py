@@ -1,0 +1,156 @@
+"""What a summary, a plot or a page asks of a model, with the answers that most models give."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from softcount.errors import counted
+from softcount.models.fit import Fit, Record
+from softcount.report.blocks import Block, Findings, optional, picture
+from softcount.report.context import FitType, ReportContext
+from softcount.report.plots.canvas import Asked, Canvas, Offer, Plots, offered, plain_ticks
+from softcount.report.plots.results import evaluation_plots, selection_plots
+from softcount.report.wording import color
+from softcount.tables.columns import Column
+
+
+class Account(NamedTuple):
+    """The rows that a model learned from."""
+
+    n_rows: int
+    weight: float
+    empty_cells: Mapping[str, int]
+
+
+class View(ReportContext[FitType], ABC):
+    summary_has_intervals: ClassVar[bool] = False
+    counts_columns: ClassVar[bool] = True  # among the figures at the top of the page
+    weighed_content: ClassVar[str] = "anything"  # what a row must show for its weight to count
+    ranks_all_rows: ClassVar[bool] = True  # for the least likely ones; or else only `rows`
+
+    # The summary
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What the model is, as in 'Mixture of 3 groups'."""
+
+    @property
+    def complexity(self) -> str:
+        return counted(self.fit.n_parameters, "free parameter")
+
+    @property
+    def summary_record(self) -> Record | None:
+        return self.record
+
+    def structure_notes(self) -> Iterable[str]:
+        """Give the lines below the title, which hold with or without a record of the fit."""
+        return ()
+
+    def further_scores(self) -> Iterable[str]:
+        """Give the clauses that follow the log-likelihood and the BIC."""
+        return ()
+
+    def fit_notes(self, record: Record) -> Iterable[str]:
+        """Give the lines on how the fit went."""
+        return ()
+
+    @abstractmethod
+    def summary_tables(self) -> Iterable[str]:
+        """Give the estimates as paragraphs of text."""
+
+    # Plots
+
+    @abstractmethod
+    def offers(self) -> list[Offer]:
+        """List the model's particular plots, the most useful first."""
+
+    @cached_property
+    def plots(self) -> Plots:
+        """All the plots that apply, by kind. The first is the default."""
+        fit, selection = self.fit, self.provenance.selection
+        has_target_column = fit.predicts_any_column and fit.target is not None
+        classifies = fit.task == "classification" or has_target_column
+        shared: list[Offer] = [
+            ("predictions", partial(self._judged, "predictions"), fit.task == "regression"),
+            ("confusion", partial(self._judged, "confusion"), classifies),
+            ("calibration", partial(self._judged, "calibration"), classifies),
+            ("posterior", self.plot_posterior, self.is_bayesian),
+            ("trace", self.plot_trace, self.record is not None),
+        ]
+        plots = offered([*self.offers(), *shared])
+        return {**plots, **selection_plots(selection)} if selection else plots
+
+    def _judged(self, kind: str, canvas: Canvas, columns: Asked) -> str:
+        self.require_truth()
+        return evaluation_plots(self.evaluation or self.evaluate(self.rows))[kind](canvas, columns)
+
+    def plot_posterior(self, canvas: Canvas, columns: Asked) -> str:
+        """Draw a parameter's prior and posterior. A model that can be Bayesian has to."""
+        raise NotImplementedError
+
+    def plot_trace(self, canvas: Canvas, columns: Asked) -> str:
+        assert self.record
+        history = self.record.history
+        ax = canvas.axes("Progress of the fit", 2.8)
+        ax.plot(history, color=color(0), marker="o" if len(history) < 60 else "", ms=3.5)
+        ax.set(xlabel="Step", ylabel="Objective")
+        plain_ticks(ax.xaxis)
+        return "The log-likelihood, with any prior, at the start and after each step."
+
+    # The page
+
+    @abstractmethod
+    def findings(self) -> Findings:
+        """Say what the model found."""
+
+    @property
+    def account(self) -> Account | None:
+        record = self.record
+        return Account(record.n_rows, record.weight, record.empty_cells) if record else None
+
+    @property
+    def listed_columns(self) -> Sequence[Column]:
+        """The columns in the page's account of the data."""
+        return self.fit.columns
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether the estimates have intervals without further refits."""
+        return False
+
+    def how_chosen(self) -> str:
+        """Say where the model's structure came from, if `select` did not choose it."""
+        return "The model's settings were given, and no others were compared here."
+
+    @abstractmethod
+    def tables(self) -> Iterable[Block]:
+        """Give the tables of estimates, which a notebook shows too."""
+
+    def estimates(self) -> Iterable[Block]:
+        """Give the tables, and the pictures that go with them."""
+        yield from self.tables()
+        yield from self.optional_picture("posterior", "The prior and posterior")
+
+    def checks(self) -> Iterable[Block]:
+        """Give the model's particular diagnostics."""
+        return ()
+
+    def omissions(self) -> Iterable[Block]:
+        """Give the reasons for any tests of fit that could not be made."""
+        return ()
+
+    def optional_picture(self, kind: str, what: str | None = None) -> list[Block]:
+        return optional(what or f"The plot of {kind}", partial(picture, self.plots, kind))
+
+
+AnyView: TypeAlias = View[Fit]
+
+
+def convergence_notes(record: Record, method: str = "EM", unit: str = "step") -> list[str]:
+    """Say how an iterative fit ended. One that took a single step needs no word."""
+    if len(record.history) <= 2 and record.converged:
+        return []
+    ending = "converged" if record.converged else "did not converge"
+    return [f"{method} {ending} in {counted(len(record.history) - 1, unit)}."]

@@ -1,0 +1,133 @@
+"""A mixture: its weights along covariates, and the test of fit of a latent class model."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from scipy.special import chdtrc, softmax
+
+from softcount.analysis.latent_classes import GoodnessOfFit, goodness_of_fit
+from softcount.errors import SoftcountError
+from softcount.models.mixture_fit import MixtureFit
+from softcount.report.blocks import Block, Findings, Grid, Prose
+from softcount.report.parameters import linear_function
+from softcount.report.plots.canvas import Asked, Canvas, Offer, label, legend, percent_ticks
+from softcount.report.plots.states import lines_along
+from softcount.report.views.states import HiddenStateView
+from softcount.report.wording import color, rounded, short
+
+SIGNIFICANCE = 0.05
+
+
+class MixtureView(HiddenStateView[MixtureFit]):
+    method = "Mixture model"
+    verb = "fall into"
+
+    @property
+    def title(self) -> str:
+        return f"Mixture of {self.state_count}{self.covariance_note}"
+
+    # Plots
+
+    @property
+    def _numeric_covariates(self) -> list[str]:
+        return [name for name in self.roles.covariates if self.columns[name].is_numeric]
+
+    def offers(self) -> list[Offer]:
+        return [*super().offers(), ("shares", self._plot_weights, bool(self._numeric_covariates))]
+
+    def _plot_weights(self, canvas: Canvas, columns: Asked) -> str:
+        name = self.among(columns, self._numeric_covariates, "real covariate")[0]
+        x, logits = lines_along(self, linear_function(self.fit, None), name)
+        ax = canvas.axes(f"Shares of the groups by {short(name)}", 3.2)
+        for state, weights in enumerate(softmax(logits, axis=0)):
+            ax.plot(x, weights, color=color(state), linewidth=2)
+        ax.set(xlabel=label(name), ylabel="Share", ylim=(-0.02, 1.02))
+        percent_ticks(ax.yaxis)
+        legend(ax, self.names)
+        caption = "Each group's probability before the row's other cells are seen."
+        if len(self.roles.covariates) > 1:
+            caption += " Other covariates are at their means."
+        return caption
+
+    # The test of fit
+
+    @cached_property
+    def _goodness(self) -> GoodnessOfFit | SoftcountError | None:
+        """The test, or why it failed. Only a latent class model on its training rows has one."""
+        data, refitter = self.data, self.provenance.refitter
+        if data is None or refitter is None or data.labels is not None:
+            return None
+        are_items = all(item.is_categorical and item.is_plain for item in self.columns.values())
+        if not are_items or not self.is_training:
+            return None
+        try:
+            return goodness_of_fit(refitter, data.X, self.n_refits, data.weights)
+        except SoftcountError as error:
+            return error
+
+    def omissions(self) -> Iterator[Block]:
+        if isinstance(self._goodness, SoftcountError):
+            yield Prose(f"The test of fit is left out. {self._goodness}", "aside")
+
+    def findings(self) -> Findings:
+        findings = super().findings()
+        if isinstance(self._goodness, GoodnessOfFit):
+            findings.cautions += _misfit(self._goodness)
+        return findings
+
+    def checks(self) -> Iterator[Block]:
+        goodness = self._goodness
+        if not isinstance(goodness, GoodnessOfFit):
+            return
+        assert self.record
+        tests, pairs = goodness.frames["tests"], goodness.frames["pairs"]
+        has_bootstrap = tests["bootstrap_p"].count() > 0
+        width = 4 if has_bootstrap else 3
+        caption = (
+            f"With {goodness.degrees_of_freedom:,.12g} degrees of freedom. A small p says that the "
+            "groups miss something."
+        )
+        if has_bootstrap:
+            caption += " Trust the bootstrap where most patterns of answers are rare."
+        if any(self.record.empty_cells.values()):
+            caption += " Gaps that are not completely at random also make it small."
+        headers = ["Statistic", "Value", "Asymptotic p", "Bootstrap p"]
+        rows = [
+            [name, rounded(value, 2), _p_value(asymptotic), _p_value(bootstrap)][:width]
+            for name, value, asymptotic, bootstrap in tests.rows()
+        ]
+        yield Grid("Fit to the table of answers", headers[:width], rows, caption)
+        if pairs.is_empty():
+            return
+        headers = ["Column", "With", "Residual", "Bootstrap p"]
+        rows = [
+            [short(first), short(second), rounded(residual, 2), _p_value(bootstrap)][:width]
+            for first, second, _, residual, bootstrap in pairs.head(8).rows()
+        ]
+        caption = "χ² per degree of freedom: what the groups leave unexplained between two columns."
+        yield Grid("The worst fitted pairs", headers[:width], rows, caption, texts=(0, 1))
+
+
+def _p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _misfit(goodness: GoodnessOfFit) -> list[str]:
+    """Warn of the worst pair, after Bonferroni's correction, or else of G².
+
+    The pair comes first, since in a sparse table G² can miss what a pair shows.
+    """
+    pairs = goodness.frames["pairs"]
+    if not pairs.is_empty():
+        first, second, statistic, residual, _ = pairs.row(0)
+        if residual and chdtrc(statistic / residual, statistic) * len(pairs) <= SIGNIFICANCE:
+            return [
+                f"Within the groups, {short(first)} and {short(second)} still go together. More "
+                "groups may be needed, or the two may measure the same thing."
+            ]
+    p_value = goodness.frames["tests"]["bootstrap_p"][0]
+    if p_value is not None and p_value <= SIGNIFICANCE:
+        return [f"The groups do not fully explain the answers (bootstrap G², p = {p_value:.2f})."]
+    return []

@@ -1,0 +1,349 @@
+"""A network: its arcs, its nodes' tables, and the findings that tell most."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from softcount.analysis.information import informative
+from softcount.arrays import Floats
+from softcount.errors import counted, listing
+from softcount.families.entries import Entry
+from softcount.families.parameters import Role
+from softcount.models.fit import Record
+from softcount.models.network.entries import all_entries
+from softcount.models.network.fit import NetworkFit
+from softcount.models.network.graph import Graph
+from softcount.report import terminal
+from softcount.report.blocks import UNAVAILABLE, Block, Cell, Findings, Grid, Prose, Row
+from softcount.report.parameters import largest_slots, moments
+from softcount.report.plots.canvas import Asked, Canvas, Offer, share_bars
+from softcount.report.terminal import printable
+from softcount.report.views.product import ProductView
+from softcount.report.wording import (
+    deviation,
+    fine_percent,
+    joined,
+    number,
+    paragraph,
+    percent,
+    short,
+)
+
+MOST_PRINTED_SETTINGS = 12
+MOST_TABLES, MOST_BRIEF_TABLES = 40, 8
+MOST_SETTINGS, MOST_FOLDED = 10, 100
+MOST_LEVELS = 6
+MOST_DRAWN_NODES = 45
+MOST_FINDINGS = 15
+
+
+class NodeParameter(NamedTuple):
+    entry: Entry  # with a row for each setting of the node's discrete parents
+    role: Role
+
+
+class NetworkView(ProductView[NetworkFit]):
+    counts_columns = False
+
+    @property
+    def graph(self) -> Graph:
+        return self.fit.graph
+
+    @property
+    def n_arcs(self) -> int:
+        return sum(map(len, self.graph.parents))
+
+    def _neighbors(self, node: int) -> list[int]:
+        return [*self.graph.parents[node], *self.graph.children[node]]
+
+    @cached_property
+    def focus(self) -> str | None:
+        """The category of most interest: the target, or a hidden one, or the best connected."""
+        graph = self.graph
+        if not graph.categories or not self.n_arcs:
+            return None
+
+        def interest(node: int) -> tuple[bool, bool, int]:
+            is_target = graph.names[node] == self.fit.target
+            return is_target, node in graph.hidden, len(self._neighbors(node))
+
+        return graph.names[max(reversed(graph.categories), key=interest)]
+
+    def entries(self) -> list[Entry]:
+        return all_entries(self.fit.model)
+
+    def _parameters_of(self, node: int) -> list[NodeParameter]:
+        roles = {each.name: each.role for each in self.fit.model.family(node).declarations}
+        return [NodeParameter(entry, roles[entry.part]) for entry in self.fit.node_entries(node)]
+
+    def _derived_moments(self, node: int) -> dict[str, Floats]:
+        """Give a numeric node's mean and sd by setting, unless its parameters state its mean."""
+        family = self.fit.model.family(node)
+        states_mean = any(each.role in (Role.MEAN, Role.INTERCEPT) for each in family.declarations)
+        if states_mean or not self.graph.nodes[node].is_numeric:
+            return {}
+        by_setting = moments(family, 0)
+        return {} if by_setting is None else {"mean": by_setting[0], "sd": np.sqrt(by_setting[1])}
+
+    def _unseen(self) -> tuple[str, Sequence[str]] | None:
+        """Count the settings that no row has shown, and name the nodes that have them."""
+        unseen = self.fit.unseen_settings()
+        if not unseen:
+            return None
+        return counted(sum(map(len, unseen.values())), "setting"), self.graph.named(unseen)
+
+    # The summary
+
+    @property
+    def title(self) -> str:
+        nodes, arcs = counted(len(self.graph.nodes), "node"), counted(self.n_arcs, "arc")
+        return f"Network of {nodes} and {arcs}"
+
+    def structure_notes(self) -> Iterator[str]:
+        if self.graph.hidden:
+            yield f"Hidden: {listing(self.graph.named(sorted(self.graph.hidden)))}."
+
+    def fit_notes(self, record: Record) -> Iterator[str]:
+        unseen = self._unseen()
+        if unseen:
+            settings, names = unseen
+            yield f"Never seen: {settings} of the parents of {listing(names)}."
+
+    def summary_tables(self) -> Iterator[str]:
+        nodes = self.graph.listed
+        yield from map(self._text_table, nodes[: terminal.MOST_COLUMNS])
+        if len(nodes) > terminal.MOST_COLUMNS:
+            rest = counted(len(nodes) - terminal.MOST_COLUMNS, "more node")
+            yield f"… and {rest}; see the parameters."
+
+    def _text_table(self, node: int) -> str:
+        graph, column = self.graph, self.graph.nodes[node]
+        heading = printable(column.name, 60)
+        if graph.parents[node]:
+            heading += f" given {', '.join(map(printable, graph.named(graph.parents[node])))}"
+        if graph.representatives[node] != node:
+            return f"{heading}: tied to {printable(graph.names[graph.representatives[node]], 60)}"
+        parents, weights = graph.discrete_parents(node), self.fit.setting_weights(node)
+        values = self._text_columns(node)
+        n_unlisted = len(column.levels) - len(values) if column.levels else 0
+        style = ".1%" if column.levels else ",.5g"
+        columns = [(printable(header, 20), numbers, style) for header, numbers in values]
+        if weights is not None:
+            columns.append(("rows", weights, ",.0f"))
+        lines = [[*map(printable, graph.named(parents)), *(header for header, _, _ in columns)]]
+        for row, setting in enumerate(islice(graph.settings(parents), MOST_PRINTED_SETTINGS)):
+            cells = [format(numbers[row], style) for _, numbers, style in columns]
+            lines.append([*map(printable, setting), *cells])
+        body = terminal.grid(lines, len(parents)).split("\n")
+        omitted = {
+            "more setting": graph.n_settings(node) - len(lines) + 1,
+            "more level": n_unlisted,
+        }
+        notes = [counted(count, noun) for noun, count in omitted.items() if count]
+        if notes:
+            body.append(f"… and {' and '.join(notes)}")
+        return "\n  ".join([heading, *body])
+
+    def _text_columns(self, node: int) -> list[tuple[object, Floats]]:
+        """Give the headers of a node's table in the summary, each with a number by setting."""
+        levels, parameters = self.graph.nodes[node].levels, self._parameters_of(node)
+        if levels:
+            table = parameters[0].entry.values
+            slots = largest_slots(table, terminal.MOST_LEVELS)
+            return [(levels[slot], table[:, slot]) for slot in slots]
+        columns: list[tuple[object, Floats]] = list(self._derived_moments(node).items())
+        for (part, _, labels, values), role in parameters:
+            if role is Role.VARIANCE:
+                columns.append(("sd", np.sqrt(values[:, 0])))
+            elif labels is None:
+                columns.append((part, values[:, 0]))
+            else:
+                prefix = "× " if role is Role.COEFFICIENT else f"{part}_"
+                columns += [
+                    (f"{prefix}{name}", values[:, slot]) for slot, name in enumerate(labels)
+                ]
+        return columns
+
+    # Plots
+
+    def offers(self) -> list[Offer]:
+        return [
+            ("graph", self._plot_graph, True),
+            ("informative", self._plot_informative, self.focus is not None),
+        ]
+
+    def most_telling_column(self) -> str:
+        return self.focus or next(iter(self.columns))
+
+    def _plot_graph(self, canvas: Canvas, columns: Asked) -> str:
+        from softcount.report.plots.graph import draw_graph  # imports Matplotlib
+
+        graph = self.graph
+        kept = {graph.places[name] for name in self.among(columns, graph.names, "node")}
+        is_cut = columns is None and len(kept) > MOST_DRAWN_NODES
+        if is_cut:
+            kept = self._neighborhood(max(sorted(kept), key=lambda n: len(self._neighbors(n))))
+        names = {node: short(graph.names[node], 22) for node in graph.order if node in kept}
+        arcs = [
+            (parent, node) for node in names for parent in graph.parents[node] if parent in kept
+        ]
+        draw_graph(canvas, "The network", names, arcs, dashed=graph.hidden)
+        caption = (
+            "Each arc leads from a parent to a node whose table depends on it. It need not be a "
+            "cause."
+        )
+        if kept.intersection(graph.hidden):
+            caption += " Dashed nodes are hidden."
+        if is_cut:
+            drawn = f"{len(kept)} of {len(graph.nodes):,}"
+            caption += f" These {drawn} nodes lie around the best connected one."
+        return caption
+
+    def _neighborhood(self, centre: int) -> set[int]:
+        """Find the nodes nearest to this one, breadth first."""
+        found = [centre]
+        for node in found:
+            found += [neighbor for neighbor in self._neighbors(node) if neighbor not in found]
+            if len(found) >= MOST_DRAWN_NODES:
+                break
+        return set(found[:MOST_DRAWN_NODES])
+
+    def _informative(self, target: str | None) -> pl.DataFrame:
+        assert target is not None
+        return informative(self.fit, target, None, self.resources)
+
+    def _plot_informative(self, canvas: Canvas, columns: Asked) -> str:
+        target = self.focus if columns is None else self.among(columns, [*self.columns], "node")[0]
+        table = self._informative(target).head(MOST_FINDINGS)
+        title = f"What tells most about {short(target)}"
+        ax = share_bars(canvas, title, dict(table.select("column", "share").iter_rows()))
+        ax.set_xlabel("Share of its uncertainty that the finding removes")
+        return "Each finding on its own: its mutual information with the target, over its entropy."
+
+    # The page
+
+    def findings(self) -> Findings:
+        graph, search = self.graph, self.provenance.settings.get("search")
+        variables = counted(len(graph.nodes), "variable")
+        opening = f"The network joins {variables} by {counted(self.n_arcs, 'arc')}"
+        if search:
+            opening += f", which a {search} search found"
+        if self.record:
+            opening += f", and was fitted to {counted(self.record.n_rows, 'row')}"
+        sentences = [f"{opening}.", *self._structure_sentences()]
+        if self.focus is not None and self.is_thorough:
+            sentences += self._most_informative()
+        findings = Findings("Bayesian network", f"A network of {variables}", sentences)
+        findings.figures += [(f"{len(graph.nodes):,}", "nodes"), (f"{self.n_arcs:,}", "arcs")]
+        unseen = self._unseen()
+        if unseen:
+            settings, names = unseen
+            findings.cautions.append(
+                f"The rows never show {settings} of the parents of {joined(map(short, names), 5)}, "
+                "so those estimates rest on no data."
+            )
+        return findings
+
+    def _structure_sentences(self) -> Iterator[str]:
+        def listed(nodes: Sequence[int]) -> str:
+            return joined(map(short, self.graph.named(nodes)), 5)
+
+        neighbors = {node: self._neighbors(node) for node in self.graph.listed}
+        hub = max(neighbors, key=lambda node: len(neighbors[node]))
+        if len(neighbors[hub]) > 1:
+            yield (
+                f"The best connected is {listed([hub])}, which is tied directly to "
+                f"{listed(neighbors[hub])}."
+            )
+        isolated = [node for node in neighbors if not neighbors[node]]
+        if isolated:
+            yield f"No arc touches {listed(isolated)}."
+        if self.graph.hidden:
+            yield f"No row shows {listed(list(self.graph.hidden))}."
+
+    def _most_informative(self) -> list[str]:
+        try:
+            table = self._informative(self.focus).head(3)
+        except UNAVAILABLE:  # the section of checks gives the reason
+            return []
+        best = [(short(name), percent(share)) for name, _, share in table.rows() if share >= 0.005]
+        if not best:
+            return []
+        (first, removed), *others = best
+        sentence = (
+            f"To learn about {short(self.focus)}, look first at {first}, which removes {removed} "
+            "of the uncertainty"
+        )
+        if others:
+            sentence += "; then at " + joined(f"{name} ({share})" for name, share in others)
+        return [f"{sentence}."]
+
+    def how_chosen(self) -> str:
+        search = self.provenance.settings.get("search")
+        if search:
+            return f"The arcs were found by a {search} search. Others may fit nearly as well."
+        return super().how_chosen()
+
+    def tables(self) -> Iterator[Block]:
+        nodes, most = self.graph.listed, MOST_TABLES if self.is_thorough else MOST_BRIEF_TABLES
+        introduction = "Each node has a line for each setting of its parents."
+        if len(nodes) > most:
+            introduction += f" These are the first {most} of {len(nodes):,} nodes."
+        yield Prose(paragraph([introduction, self.intervals_note()]))
+        grids = [self._grid(node) for node in nodes[:most]]
+        yield from sorted(grids, key=lambda grid: (not grid.is_half, len(grid.rows)))  # to pair up
+
+    def _grid(self, node: int) -> Grid:
+        graph, parents = self.graph, self.graph.discrete_parents(node)
+        settings = list(islice(graph.settings(parents), MOST_FOLDED))
+        rows: list[Row] = [[short(level, 20) for level in setting] for setting in settings]
+        headers, caption = [short(name, 20) for name in graph.named(parents)], ""
+
+        def add_column(header: str, cells: Sequence[str | Cell]) -> None:
+            headers.append(header)
+            for row, cell in zip(rows, cells, strict=True):
+                row.append(cell)
+
+        for header, values in self._derived_moments(node).items():
+            add_column(header, list(map(number, values[:MOST_FOLDED])))
+        is_categorical = graph.nodes[node].is_categorical
+        for parameter in self._parameters_of(node):
+            entry, is_variance = parameter.entry, parameter.role is Role.VARIANCE
+            text = fine_percent if is_categorical else deviation if is_variance else number
+            slots = largest_slots(entry.values, MOST_LEVELS)
+            if len(slots) < entry.values.shape[1]:
+                caption = f"The largest {len(slots)} of {entry.values.shape[1]:,} are shown."
+            for slot in slots:
+                tints = (
+                    0.8 * entry.values[:MOST_FOLDED, slot] if is_categorical else [0] * len(rows)
+                )
+                cells = [
+                    self.cell(entry, row, slot, text, tint) for row, tint in enumerate(tints)
+                ]
+                add_column(self._header(node, parameter, slot), cells)
+        weights = self.fit.setting_weights(node)
+        if weights is not None:
+            add_column("Rows", [f"{weight:,.0f}" for weight in weights[:MOST_FOLDED]])
+        if graph.n_settings(node) > MOST_FOLDED:
+            caption += f" These are the first {MOST_FOLDED} of {graph.n_settings(node):,} settings."
+        title, texts = short(graph.names[node]), range(len(parents))
+        grid = Grid(title, headers, rows, caption.strip(), texts, fold=MOST_SETTINGS)
+        header_width = sum(max(len(header), 6) + 3 for header in headers)
+        return replace(grid, is_half=max(grid.width, header_width) <= 46)
+
+    def _header(self, node: int, parameter: NodeParameter, slot: int) -> str:
+        entry, role = parameter
+        if entry.levels is not None:
+            name = short(entry.levels[slot], 18)
+            return f"× {name}" if role is Role.COEFFICIENT else name
+        if role is Role.INTERCEPT and not self.graph.reals_of(node):
+            return "mean"
+        return "sd" if role is Role.VARIANCE else entry.part
+
+    def checks(self) -> list[Block]:
+        return self.optional_picture("informative", "The ranking of findings")

@@ -1,0 +1,270 @@
+"""What the views of mixtures, naive Bayes and HMMs share: who is in each state."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from softcount.arrays import Floats
+from softcount.errors import counted, listing
+from softcount.families.roles import Roles
+from softcount.models.fit import Record
+from softcount.models.state_fit import StateFit
+from softcount.report.blocks import Block, Findings, Portrait, Row, picture
+from softcount.families.entries import Entry
+from softcount.report.views.product import ProductView
+from softcount.report.parameters import has_distribution, linear_function, shape_entries
+from softcount.report.plots import states as plots
+from softcount.report.plots.canvas import Offer
+from softcount.report.profiles import Profile, column_strengths, profiles_of
+from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
+from softcount.report.views import state_tables
+from softcount.report.views.base import convergence_notes
+from softcount.report.views.portraits import portrait
+from softcount.report.views.state_lines import column_lines, headed, linear_lines, percentages
+from softcount.report.wording import capital, color, joined, percent, short
+
+StateFitType = TypeVar("StateFitType", bound=StateFit, covariant=True)
+
+MOST_DENSITIES = 4
+SURE = 0.9  # the probability with which a row is clearly placed
+SMALL = 0.02  # a part of the rows
+
+
+class StateView(ProductView[StateFitType]):
+    plural_ending: ClassVar[str] = "s"  # of the fit's noun for a state
+
+    @property
+    def plural(self) -> str:
+        """The noun for the states, in the number that their count takes."""
+        return self.fit.noun if len(self.fit.states) == 1 else self.fit.noun + self.plural_ending
+
+    @property
+    def state_count(self) -> str:
+        return f"{len(self.fit.states):,} {self.plural}"
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The states' names. A bare number gets its noun."""
+        noun, states = capital(self.fit.noun), self.fit.states
+        return [
+            short(state, 32) if isinstance(state, str) else f"{noun} {state}" for state in states
+        ]
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles.of(self.fit.columns)
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        return profiles_of(self.fit)
+
+    @cached_property
+    def strengths(self) -> dict[str, float]:
+        """The columns that have a profile, from the one that tells the states apart best."""
+        return column_strengths(self.profiles)
+
+    @cached_property
+    def distributed_numbers(self) -> list[str]:
+        """The numeric columns that have a distribution in each state, the most telling first."""
+        numbers = [name for name in self.strengths if self.columns[name].is_numeric]
+        return [name for name in numbers if has_distribution(*self.fit.model.locate(name))]
+
+    @cached_property
+    def responsibilities(self) -> Floats:
+        """The (rows, states) posterior probabilities of `rows`."""
+        rows = self.rows
+        return self.fit.predict_proba(rows.source, lengths=rows.lengths, resources=self.resources)
+
+    def entries(self) -> Iterable[Entry]:
+        return self.fit.entries.values()
+
+    # The summary
+
+    def fit_notes(self, record: Record) -> Iterator[str]:
+        yield from convergence_notes(record)
+        if record.starts_tried > 1:
+            advice = " More starts may find a better one." if record.starts_at_best == 1 else ""
+            yield (
+                f"Of {record.starts_tried} starts the best {record.starts_finished} were finished, "
+                f"and {record.starts_at_best} reached this value.{advice}"
+            )
+        empty = "Not needed" if self.is_bayesian else "Empty"
+        for word, places in ("Collapsed", record.collapsed), (empty, record.emptied):
+            if places:
+                yield f"{word}: {listing(self.fit.states[place] for place in places)}."
+
+    def latent_lines(self) -> list[Line]:
+        """Give the summary's lines on where the states come from, below their shares."""
+        if not self.roles.covariates:
+            return []
+        return headed("log odds", linear_lines(linear_function(self.fit, None)))
+
+    def summary_tables(self) -> Iterator[str]:
+        fit = self.fit
+        columns = [column for column in self.columns.values() if not column.is_conditioned]
+        lines = [
+            [printable(fit.state_name), "", *map(printable, fit.states)],
+            ["share", "", *percentages(fit.mixing_weights)],
+            *self.latent_lines(),
+        ]
+        for column in columns[:MOST_COLUMNS]:
+            lines += column_lines(fit, column)
+        yield from panels(lines, 2)
+        if len(columns) > MOST_COLUMNS:
+            rest = counted(len(columns) - MOST_COLUMNS, "more column")
+            yield f"… and {rest}; see the parameters."
+
+    # Plots
+
+    def offers(self) -> list[Offer]:
+        plain = [column for column in self.columns.values() if column.is_plain]
+        n_gaussians = sum(column.is_gaussian for column in plain)
+        has_density, has_bands = bool(self.distributed_numbers), bool(plots.band_pairs(self))
+        bands, density = partial(plots.bands, self), partial(plots.density, self)
+        scatter = partial(plots.scatter, self)
+        return [
+            ("bands", bands, has_bands and self.data is not None),
+            ("words", partial(plots.words, self), any(column.is_text for column in plain)),
+            ("density", density, has_density and len(plain) == 1),
+            ("scatter", scatter, n_gaussians == len(plain) == 2),
+            ("profiles", partial(plots.profiles, self), bool(self.profiles)),
+            ("scatter", scatter, n_gaussians > 1),
+            ("density", density, has_density),
+            ("trace", self.plot_trace, self.record is not None),
+            ("bands", bands, has_bands),
+        ]
+
+    def most_telling_column(self) -> str:
+        return next(iter(self.strengths or self.columns))
+
+    # The page
+
+    @abstractmethod
+    def opening(self) -> Findings:
+        """Give the method, the headline and the first sentence."""
+
+    def state_notes(self, state: int) -> list[str]:
+        """Give the sentences that end a state's portrait."""
+        return []
+
+    def findings(self) -> Findings:
+        findings, weights = self.opening(), self.fit.mixing_weights
+        findings.figures.append((f"{len(weights):,}", self.plural))
+        best = [name for name, strength in self.strengths.items() if strength > 0.02][:3]
+        if best and len(self.columns) > len(best):
+            subject = f"The {self.plural}" if self.is_supervised else "They"
+            findings.sentences.append(f"{subject} differ most in {joined(map(short, best))}.")
+        if len(weights) > 1:
+            findings.portraits = [
+                Portrait(name, percent(weights[state]), color(state), portrait(self, state))
+                for state, name in enumerate(self.names[: state_tables.MOST_STATES])
+            ]
+        return findings
+
+    @property
+    def training_rows(self) -> str:
+        """How many rows it learned from, in words."""
+        if self.record is None:
+            return "rows"
+        n_rows, weight = self.record.n_rows, self.record.weight
+        rows = counted(n_rows, "row")
+        return f"{rows} (of total weight {weight:,.8g})" if weight > n_rows else rows
+
+    def latent_rows(self) -> Iterator[Row]:
+        """Give the table's first rows, on where the states come from."""
+        return state_tables.weight_rows(self)
+
+    def tables(self) -> Iterator[Block]:
+        return state_tables.tables(self)
+
+    def wanted_pictures(self) -> dict[str, bool]:
+        """Say in order which plots would add to the tables."""
+        return {
+            "profiles": len(self.columns) > 1,
+            "words": True,
+            "bands": self.data is not None,
+            "shares": self.data is not None,
+            "scatter": len(self.names) <= 8,
+            "density": "scatter" not in self.plots,
+            "posterior": True,
+        }
+
+    def estimates(self) -> Iterator[Block]:
+        yield from self.tables()
+        undrawn = list(self.plots)[1:]  # the first opens the page
+        for kind, is_wanted in self.wanted_pictures().items():
+            if is_wanted and kind in undrawn:
+                yield from self.optional_picture(kind)
+        yield from self._further_densities()
+
+    def _further_densities(self) -> Iterator[Block]:
+        """Draw the columns whose shape neither a mean nor an ellipse conveys."""
+        names = self.distributed_numbers
+        if "scatter" not in self.plots:  # then the first has been drawn
+            names = names[1:]
+        shaped = [name for name in names if shape_entries(self.fit, self.columns[name])]
+        for name in shaped[:MOST_DENSITIES]:
+            yield from picture(self.plots, "density", name)
+
+
+class HiddenStateView(StateView[StateFitType]):
+    """The view of a model that has found its states, which may be blurred or ill supported."""
+
+    method: ClassVar[str]
+    verb: ClassVar[str]  # what the rows do among the states
+
+    @property
+    def covariance_note(self) -> str:
+        covariance = self.fit.covariance
+        has_gaussians = any(column.is_gaussian and column.is_plain for column in self.fit.columns)
+        has_tied_noise = covariance == "tied" and bool(self.roles.regress)
+        return f", {covariance} covariance" if has_gaussians or has_tied_noise else ""
+
+    def opening(self) -> Findings:
+        weights, count, rows = self.fit.mixing_weights, self.state_count, self.training_rows
+        headline = f"{counted(self.record.n_rows, 'row')} in {count}" if self.record else count
+        if len(weights) < 7:
+            sizes = joined(map(percent, weights))
+        else:
+            sizes = f"from {percent(weights.max())} down to {percent(weights.min())}"
+        if len(weights) == 1:
+            sentence = f"The model describes the {rows} as a single {self.fit.noun}."
+        else:
+            sentence = f"The {rows} {self.verb} {count}, which hold {sizes} of them."
+        return Findings(self.method + self.covariance_note, headline, [sentence])
+
+    def findings(self) -> Findings:
+        findings = super().findings()
+        if self.data is not None and len(self.names) > 1:
+            self._tell_separation(findings)
+        if self.record:
+            findings.cautions += self._weak_states(self.record)
+        return findings
+
+    def _tell_separation(self, findings: Findings) -> None:
+        is_sure = self.responsibilities.max(axis=1) >= SURE
+        sure = float(np.average(is_sure, weights=self.rows.row_weights))
+        if sure >= 0.8:
+            verdict = "are well apart"
+        else:
+            verdict = "overlap somewhat" if sure >= 0.5 else "overlap a lot"
+        findings.sentences.append(
+            f"The {self.plural} {verdict}: {percent(sure).replace('>', 'over ')} of the rows "
+            f"belong to one {self.fit.noun} with a probability of {SURE:.0%} or more."
+        )
+        findings.figures.append((percent(sure), "of rows clearly placed"))
+
+    def _weak_states(self, record: Record) -> Iterator[str]:
+        if record.collapsed:
+            names = joined(self.names[state] for state in record.collapsed)
+            yield (
+                f"The rows of {names} do not vary in some direction, which inflates the likelihood."
+            )
+        weights = self.fit.mixing_weights
+        small = np.flatnonzero((weights < SMALL) & (weights * record.weight < 30))
+        if small.size:
+            names = joined(self.names[state] for state in small)
+            yield f"Few rows support {names}, so treat those estimates with care."
