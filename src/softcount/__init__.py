@@ -7,9 +7,9 @@ from softcount import released_paths
 from softcount.errors import SoftcountError, SoftcountWarning
 
 if TYPE_CHECKING:
-    from softcount.estimators.bayes_net import BayesNet
     from softcount import families as families
     from softcount import kinds as kinds
+    from softcount.estimators.bayes_net import BayesNet
     from softcount.estimators.descent import gradient_descent
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses

@@ -31,7 +31,7 @@ MOVED = {
     "estimators.network.priors:Expert": ":Expert",
     "estimators.regression.descent:Descent": "estimators.descent:Descent",
     "estimators.regression.linear_gaussian:LinearGaussian": ":LinearGaussian",
-    "estimators.summary:Text": "estimators.summary:Summary",
+    "estimators.summary:Text": "report.summary:Summary",
     "families.bumps:Bump": "families.kernel.smoothing:SmoothingKernel",
     "families.bumps:Shape": "families.kernel.smoothing:Shape",
     "families.bumps:Smoothed": "families.kernel.smoothing:SmoothedDistribution",

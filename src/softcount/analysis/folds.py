@@ -16,11 +16,11 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
+from softcount import checks
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.protocols import Learner
 from softcount.arrays import Floats, Integers
 from softcount.errors import Interrupted, SoftcountError, SoftcountWarning, counted, notice
-from softcount.learning import settings
 from softcount.types import TableLike
 
 MOST_COPIES = 20_000_000
@@ -87,7 +87,7 @@ def folds_of(
     random_state: int,
 ) -> list[Fold]:
     """Divide the rows for cross-validation, or make the one fold of a validation set."""
-    seed = settings.whole("random_state", random_state, 0)
+    seed = checks.whole("random_state", random_state, 0)
     by_copies = _has_frequencies(data) and not (isinstance(cv, Splitter) or np.iterable(cv))
     if by_copies and data.row_weights.sum() > MOST_COPIES:
         notice(f"The weights sum to over {MOST_COPIES:,}, so each row stays whole in its fold.")
@@ -135,7 +135,7 @@ def _splits(
     if isinstance(cv, Splitter) and not isinstance(cv, str):
         splitter = cv
     else:
-        splitter = _usual_splitter(data, settings.whole("cv", cv, 2), seed)
+        splitter = _usual_splitter(data, checks.whole("cv", cv, 2), seed)
     try:
         with warnings.catch_warnings(action="ignore"):  # of rare classes, and of unused groups
             return list(splitter.split(units, _strata(data, units), data.sequences))

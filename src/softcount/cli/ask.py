@@ -77,14 +77,14 @@ def query(
 
 
 def _print_setting(setting: dict[str, Any], as_json: bool) -> None:
-    from softcount.estimators.summary import grid, printable
+    from softcount.report.terminal import grid, printable
 
     lines = [[printable(name), printable(value)] for name, value in setting.items()]
     print(json.dumps(setting, indent=2, default=str) if as_json else grid(lines, 2))
 
 
 def _print_answers(answers: "Distribution | list[Distribution]", as_json: bool) -> None:
-    from softcount.estimators.summary import grid
+    from softcount.report.terminal import grid
 
     if as_json:
         facts = list(map(_facts, answers)) if isinstance(answers, list) else _facts(answers)
@@ -114,7 +114,7 @@ def _facts(answer: "Distribution") -> dict[str, Any]:
 
 
 def _level_lines(answer: "Distribution") -> list[list[str]]:
-    from softcount.estimators.summary import printable
+    from softcount.report.terminal import printable
 
     probabilities, labels = answer.probabilities, list(answer.probabilities)
     errors: Any = answer.standard_error
@@ -130,7 +130,7 @@ def _level_lines(answer: "Distribution") -> list[list[str]]:
 
 
 def _number_lines(answer: "Distribution") -> list[list[str]]:
-    from softcount.estimators.summary import printable
+    from softcount.report.terminal import printable
 
     decimals = max(3 - math.floor(math.log10(answer.std or 1)), 0)
     numbers = answer.mean, answer.std, *answer.interval()

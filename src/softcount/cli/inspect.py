@@ -53,7 +53,7 @@ def _layout_line(layout: dict[str, Any]) -> str:
 
 
 def _column_table(columns: list[dict[str, Any]]) -> str:
-    from softcount.estimators.summary import grid, printable
+    from softcount.report.terminal import grid, printable
 
     lines = [
         [

@@ -75,8 +75,11 @@ def report(
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
 ) -> None:
     """Write a model's findings, estimates and diagnostics as one HTML page."""
+    from softcount.report.page import write_report
+
     check_output(output, model, data.path, test)
-    load_estimator(model)._report(
+    write_report(
+        load_estimator(model).__softcount_view__(),
         output,
         data.source(),
         {"y": target, "sample_weight": weights},

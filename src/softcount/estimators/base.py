@@ -1,14 +1,13 @@
 """The base of every public model: what they all do, by delegation to their `Fit`."""
 
-import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -18,11 +17,9 @@ from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
 from softcount.estimators import pickling
-from softcount.estimators.summary import Summary
 from softcount.families.distribution import Distribution
 from softcount.formats import model_file
 from softcount.formats.document import Document, from_document, to_document
-from softcount.learning import settings
 from softcount.learning.progress import Report, progress_bar
 from softcount.models.fit import Fit, Likelihood, Record
 from softcount.tables.decoding import in_library
@@ -45,7 +42,10 @@ from softcount.types import (
 if TYPE_CHECKING:  # Matplotlib and the reports are imported when first needed
     from matplotlib.axes import Axes
 
+    from softcount.report.context import Provenance
     from softcount.report.results import Evaluation, Selection
+    from softcount.report.summary import Summary
+    from softcount.report.views.base import AnyView
 
 FitType = TypeVar("FitType", bound=Fit)
 
@@ -92,6 +92,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     """
 
     _state: FitType
+    _chosen: "tuple[Fit, Selection[Any] | None] | None" = None  # a fit, and what selected it
 
     # What scikit-learn and the layers below ask
 
@@ -174,10 +175,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         sample_weight: WeightsLike | None,
         lengths: Lengths | None = None,
     ) -> Likelihood:
-        if type(self)._totals is not Estimator._totals:  # SHIM
-            twin = object.__new__(type(self))
-            vars(twin).update(vars(self), _state=fit)
-            return Likelihood(*twin._totals(X, y, sample_weight))
         return fit.likelihood(
             X,
             labels=self._targets(y),
@@ -315,9 +312,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> round(Mixture(1).fit(tosses).bic(tosses), 2)
         16.17
         """
-        fit = (
-            self._fitted.at_parameters() if isinstance(self._fitted, Fit) else self._fitted
-        )  # SHIM
+        fit = self._fitted.at_parameters()
         return self._likelihood(fit, X, y, sample_weight).bic(self.n_parameters_)
 
     def aic(
@@ -342,9 +337,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> round(Mixture(1).fit(tosses).aic(tosses), 2)
         15.86
         """
-        fit = (
-            self._fitted.at_parameters() if isinstance(self._fitted, Fit) else self._fitted
-        )  # SHIM
+        fit = self._fitted.at_parameters()
         return self._likelihood(fit, X, y, sample_weight).aic(self.n_parameters_)
 
     # Imputing, querying and sampling
@@ -483,7 +476,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
     # Text, plots and files
 
-    def summary(self) -> Summary:
+    def summary(self) -> "Summary":
         """Describe what was read, how the fit went, and what was found.
 
         Returns
@@ -497,7 +490,9 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> "Mixture of 1 group" in Mixture(1).fit({"side": ["heads", "tails"]}).summary()
         True
         """
-        return self._summary()
+        from softcount.report.summary import summarize
+
+        return summarize(self._fitted)
 
     def plot(
         self,
@@ -509,7 +504,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         columns: ColumnKeys | None = None,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-    ) -> "Axes | NDArray[np.object_]":
+    ) -> "Axes":
         """Draw the most useful picture of this model, or the one that is named.
 
         Parameters
@@ -532,7 +527,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         Returns
         -------
         matplotlib.axes.Axes
-            Or an array of them, for a picture with several panels.
 
         Examples
         --------
@@ -542,13 +536,12 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> model.plot("density", ax=Figure().add_subplot()).get_xlabel()
         'visits'
         """
-        from softcount.report.context import ReportContext
-        from softcount.report.results import plot
+        from softcount.report.plots.canvas import show
 
         if kind is not None and (not isinstance(kind, str) or Path(kind).suffix):
             kind, X, y = None, kind, y if X is None else X
-        subject = ReportContext.of(self, X, y, sample_weight=sample_weight, lengths=lengths)
-        return plot(subject, kind, ax, columns)
+        view = self.__softcount_view__().with_rows(X, y, sample_weight, lengths=lengths)
+        return show(view.plots, kind, ax, columns)
 
     def report(
         self,
@@ -594,42 +587,29 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         ...     "Two kinds of visitor" in page.read_text(encoding="utf-8")
         True
         """
+        from softcount.report.page import write_report
+
         arguments = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths}
-        self._report(path, X, arguments, test, title, refits)
+        write_report(self.__softcount_view__(), path, X, arguments, test, title, refits)
 
-    def _report(
-        self,
-        path: str | os.PathLike[str],
-        X: Any,
-        arguments: dict[str, Any],
-        test: Any = None,
-        title: str | None = None,
-        refits: int | None = None,
-        command: str | None = None,
-    ) -> None:
-        from softcount.estimators.selection import evaluate
-        from softcount.report import page
-        from softcount.report.context import ReportContext
-        from softcount.report.results import Evaluation, as_python
+    def __softcount_view__(self) -> "AnyView":
+        from softcount.report.views import view_of
 
-        if not isinstance(path, str | os.PathLike):
-            raise SoftcountError("The page's path comes first, as in report('page.html', X).")
-        source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
-        if source and Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
-            raise SoftcountError(f"{source} holds the rows. Write the page to another file.")
-        if refits is not None and settings.whole("refits", refits, 0, 1_000_000) == 1:
-            raise SoftcountError("An interval takes 2 refits or more. For none, give refits=0.")
-        if test is not None and not isinstance(test, Evaluation):
-            names: Any = {
-                n: x for n, x in arguments.items() if isinstance(x, str) and n != "labels"
-            }
-            parts: dict[str, Any] = dict(
-                zip(("X", "y"), test if isinstance(test, tuple) else [test], strict=False)
-            )
-            test = evaluate(self, **names | parts)
-        named = {name: as_python(name, own) for name, own in arguments.items() if own is not None}
-        subject = replace(ReportContext.of(self, X, **arguments), test=test, named=named)
-        page.write(subject, path, source, title, refits, command)
+        return view_of(self._fitted, self._provenance())
+
+    def _provenance(self) -> "Provenance":
+        from softcount.report.context import Provenance
+
+        with config_context(print_changed_only=True):
+            constructor = self.__repr__(N_CHAR_MAX=5000)
+        chosen_fit, selection = self._chosen or (None, None)
+        return Provenance(
+            class_name=type(self).__name__,
+            constructor=constructor,
+            settings=self.get_params(deep=False),
+            resources=self._resources(),
+            selection=selection if chosen_fit is self._fitted else None,
+        )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """A fitted model shows its findings, and any other scikit-learn's list of arguments."""
@@ -639,13 +619,12 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     @property
     def _repr_html_(self) -> Any:
         usual = super()._repr_html_
-        return self._brief if hasattr(self, "_state") else usual
+        return self._brief if self.__sklearn_is_fitted__() else usual
 
     def _brief(self) -> str:
-        from softcount.report.context import ReportContext
-        from softcount.report.page import brief
+        from softcount.report.page import notebook_html
 
-        return brief(ReportContext(self))
+        return notebook_html(self.__softcount_view__())
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, whole or not at all, for `softcount.load` to open.
@@ -678,33 +657,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     __setstate__ = pickling.restore_estimator
     __copy__ = pickling.shallow_copy
     __deepcopy__ = pickling.deep_copy
-
-    # SHIM: what the layers below and the other estimators still call
-
-    def _bic(self, log_likelihood: float, weight: float) -> float:
-        return self.n_parameters_ * float(np.log(weight)) - 2 * log_likelihood
-
-    def _threads(self) -> Any:
-        return checks.threads(self.n_jobs)
-
-    def _plan(self, n_states: int, report: Any) -> Any:
-        from softcount.estimators.em_estimator import EMEstimator
-
-        return EMEstimator._options(self, report).settings(n_states)
-
-    def _fitted_with_statistics(self) -> FitType:
-        return with_statistics(self._fitted)
-
-    _take_written = _take_keywords
-
-    def _totals(self, X: Any, y: Any, sample_weight: Any, lengths: Any = None) -> Any:
-        return self._likelihood(self._fitted, X, y, sample_weight, lengths)
-
-    def _facts(self) -> dict[str, Any]:
-        return self._fitted.facts()
-
-    def _predictions(self, X: Any) -> Any:
-        return self._fitted.predictions(X, resources=self._resources())
 
 
 def with_statistics(fit: FitType) -> FitType:

@@ -693,11 +693,6 @@ class BayesNet(EMEstimator[NetworkFit]):
         fit = self.__softcount_fit__()
         return fit.predict(X, target=fit.target_name(target), resources=self._resources())
 
-    def summary(self) -> Any:  # SHIM
-        from softcount.estimators.network.views import summarize
-
-        return summarize(self._fitted)
-
     def _default_target(self) -> str:
         return self.__softcount_fit__().target_name(None)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar, cast
 
 from sklearn.utils import Tags
 
@@ -181,17 +181,3 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
         [('bandwidth', None, 'x', None, 0.5), ('low', None, 'x', None, 0.0)]
         """
         return self._fitted.frame(self._fitted.parameter_table().to_dict())
-
-    # SHIM: everything below goes when analysis/ and report/ ask the fit
-
-    def summary(self) -> Any:
-        from softcount.estimators.old_summaries import summarize_density
-
-        return summarize_density(self._fitted)
-
-    def _title(self) -> str:
-        return self._fitted.model.title
-
-    @property
-    def _is_unnormalised(self) -> bool:
-        return not self._fit_class.is_normalized

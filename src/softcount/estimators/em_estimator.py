@@ -1,6 +1,6 @@
 """The base of the models that EM fits: mixtures, naive Bayes, hidden Markov models and networks."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,10 +11,8 @@ from sklearn.base import clone
 
 from softcount import checks
 from softcount.analysis.posterior import parameters_with_errors, posterior_marginals
-from softcount.errors import SoftcountError, counted
+from softcount.errors import SoftcountError
 from softcount.estimators.base import Estimator, Unrecorded, with_statistics
-from softcount.estimators.chain_answers import chain_lines
-from softcount.estimators.summary import summarize
 from softcount.families.priors import (
     Beta,
     Dirichlet,
@@ -43,6 +41,7 @@ from softcount.types import (
 
 if TYPE_CHECKING:  # the analysis is imported when first needed
     from softcount.analysis.uncertainty import Uncertainty
+    from softcount.report.context import Provenance
 
 EMFit = TypeVar("EMFit", bound=ProductFit)
 
@@ -78,9 +77,9 @@ class EMEstimator(Estimator[EMFit], ABC):
 
     # Fitting
 
+    @abstractmethod
     def _trainer(self, options: EMOptions) -> Trainer[EMFit]:
         """Hand the model's own arguments, and those of EM, to what does the fitting."""
-        raise NotImplementedError  # SHIM: abstract
 
     def _options(self, report: Report | None) -> EMOptions:
         return EMOptions(
@@ -351,23 +350,8 @@ class EMEstimator(Estimator[EMFit], ABC):
     def _default_target(self) -> str:
         return cast(StateFit, self._fitted).state_name
 
-    # SHIM: what the layers below still call
-
-    def _covariance_note(self) -> str:
-        fitted = self._fitted
-        has_reals = any(column.is_gaussian and column.is_plain for column in fitted.columns)
-        has_reals |= fitted.covariance == "tied" and any(c.is_response for c in fitted.columns)
-        return f", {fitted.covariance} covariance" * has_reals
-
-    def _summary(self) -> Any:
-        fit = self._fitted
-        size = len(fit.states)
-        if fit.task == "classification":
-            return summarize(fit, f"Naive Bayes with {size} class{'es' * (size > 1)}")
-        title = f"{counted(size, fit.noun)}{self._covariance_note()}"
-        if fit.timeline:
-            return summarize(fit, f"Hidden Markov model with {title}", chain_lines(fit))
-        return summarize(fit, f"Mixture of {title}")
+    def _provenance(self) -> "Provenance":
+        return replace(super()._provenance(), uncertainty=self._uncertainty(), refitter=self)
 
 
 def state_start(start: object) -> StateFit | None:

@@ -240,9 +240,10 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         -------
         matplotlib.axes.Axes
         """
-        from softcount.report.results import plot
+        from softcount.report.plots.canvas import show
+        from softcount.report.plots.posterior import hypothesis_plots
 
-        return plot(self, kind, ax)
+        return show(hypothesis_plots(self.hypotheses_, self.path_), kind, ax)
 
     # Predictions
 

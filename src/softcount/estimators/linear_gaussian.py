@@ -449,11 +449,6 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         fit = self._fitted
         return fit.frame(fit.coefficients.table(checks.interval(interval)).to_dict())
 
-    def summary(self) -> Any:  # SHIM
-        from softcount.estimators.old_summaries import summarize
-
-        return summarize(self._fitted)
-
     # Parameters in and out
 
     def _document(self) -> Document:

@@ -5,7 +5,6 @@ from typing import Any
 import softcount
 from softcount.errors import listing
 from softcount.estimators.pickling import MODELS
-from softcount.estimators.pickling import model_name as model_name  # SHIM
 from softcount.formats import model_file, networks
 from softcount.formats.document.common import settings_in
 from softcount.formats.document.schema import require

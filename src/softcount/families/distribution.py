@@ -53,10 +53,6 @@ class Distribution:
         self._weights: Floats = np.array(list(probabilities.values()))
         self._components: Any = None
 
-    @classmethod
-    def _mixture(cls, name: str, weights: Floats, components: Any) -> "Distribution":  # SHIM
-        return mixture_of(name, weights, components)
-
     def __getitem__(self, label: Any) -> float:
         if is_discrete(self._components):
             return float(self._weights @ self._components.pmf(label))

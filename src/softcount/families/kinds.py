@@ -14,7 +14,7 @@ KindLike: TypeAlias = str | ColumnKind | type[ColumnKind] | type[Family]
 Registered = TypeVar("Registered", bound=ColumnKind | type[ColumnKind] | type[Family])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Kind(ColumnKind):
     """A kind of column: the cells that it allows, and the family that models them.
 
@@ -82,7 +82,7 @@ class Kind(ColumnKind):
         return self.families[0](columns, n_states)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class FamilyKind(Kind):
     """The kind of a column whose family the user gave as a class."""
 

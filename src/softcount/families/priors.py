@@ -174,9 +174,6 @@ class NormalInverseGamma:
         _freeze(self, "shape", 0)
         _freeze(self, "scale", 0)
 
-    def _sized(self, size: int) -> tuple[Floats, Floats]:  # SHIM
-        return normal_hyperparameters(self, size)
-
 
 PRIOR_TYPES = (Beta, Dirichlet, Gamma, NormalInverseGamma, NormalInverseWishart)
 

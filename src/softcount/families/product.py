@@ -12,7 +12,6 @@ from softcount.arrays import Floats, Integers, Totals, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Entry
-from softcount.families.gaussian.real import COVARIANCES as COVARIANCES  # SHIM
 from softcount.families.gaussian.regression import RegressionFamily, Unmodelled
 from softcount.families.kinds import Kind
 from softcount.families.parameters import Parameter
@@ -109,8 +108,6 @@ class Product:
     @property
     def keeps_posterior(self) -> bool:
         return self.families[0].keeps_posterior
-
-    averages = keeps_posterior  # SHIM
 
     @property
     def can_overshoot(self) -> bool:

@@ -1,7 +1,7 @@
 """Columns that others depend on, and the terms that they bring to a linear function."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,16 +12,6 @@ from softcount.errors import SoftcountError, listing
 from softcount.tables.columns import Column, Label
 
 MOST_TERMS = 250
-
-
-@dataclass(frozen=True)
-class Response(Column):  # SHIM
-    is_response: bool = True
-
-
-@dataclass(frozen=True)
-class Conditioned(Column):  # SHIM
-    is_conditioned: bool = True
 
 
 class Roles(NamedTuple):
@@ -61,15 +51,25 @@ class Roles(NamedTuple):
             if column is None:
                 raise SoftcountError(f"There is no column {name!r}.")
             _require_suitable(column, name in self.regress)
-            own = {field.name: getattr(column, field.name) for field in fields(Column)[:8]}
             if name in self.regress:
-                own["constant"] = False
-                result[name] = Response(**own, predictors=tuple(self.regress[name]))
+                predictors = tuple(self.regress[name])
+                result[name] = replace(
+                    _plain(column), is_response=True, predictors=predictors, constant=False
+                )
             else:
-                result[name] = Conditioned(**own, is_covariate=name in self.covariates)
+                is_covariate = name in self.covariates
+                result[name] = replace(
+                    _plain(column), is_conditioned=True, is_covariate=is_covariate
+                )
         if all(c.is_ignored or c.name in conditioned for c in columns):
             raise SoftcountError("Every column is a covariate, so none is left to learn from.")
         return tuple(result.values())
+
+
+def _plain(column: Column) -> Column:
+    return replace(
+        column, predictors=(), is_response=False, is_conditioned=False, is_covariate=False
+    )
 
 
 def _require_suitable(column: Column, is_response: bool) -> None:
@@ -83,10 +83,6 @@ def _require_suitable(column: Column, is_response: bool) -> None:
         )
     if "=" in column.name:
         raise SoftcountError(f"Rename {column.name!r}: the name of a {role} cannot hold '='.")
-
-
-def is_plain(column: Column) -> bool:  # SHIM
-    return column.is_plain
 
 
 def term_of(name: str, level: Label | None) -> str:

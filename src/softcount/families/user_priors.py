@@ -8,11 +8,9 @@ from softcount.arrays import Values
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
 from softcount.families.posterior import Posterior, Priors, as_list
-from softcount.families.priors import PRIOR_TYPES
 from softcount.families.statistics import Sums
 
 AnyFamily = TypeVar("AnyFamily", bound=Family)
-TYPED = PRIOR_TYPES  # SHIM
 
 
 def conjugate_of(family: Family) -> type[Posterior[Any]] | None:
@@ -74,9 +72,6 @@ def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Fami
             "kind that has none."
         )
     return tuple(result)
-
-
-with_stated = with_user_priors  # SHIM
 
 
 def by_column(families: Sequence[Family], prior: Any) -> dict[str, Any]:

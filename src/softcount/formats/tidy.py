@@ -18,10 +18,11 @@ from softcount.families.entries import Entry
 from softcount.families.parameters import Axis
 from softcount.formats.arrows import Parents
 from softcount.formats.vocabulary import Vocabulary
-from softcount.models.fit import Fit, StateFit
+from softcount.models.fit import Fit
 from softcount.models.network.entries import node_entries
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
+from softcount.models.state_fit import StateFit
 from softcount.tables.columns import NUMBER, Column, Index, Label, as_label, is_gap
 from softcount.tables.containers import series_of
 from softcount.tables.kinds import Support

@@ -14,8 +14,6 @@ from softcount.tables.parts.base import Parts
 
 Total = TypeVar("Total")
 
-__all__ = ["PartPasses", "Passes", "Past", "pairwise_sum"]  # SHIM
-
 
 class Past(NamedTuple):
     """Rows that a model has seen before, as `partial_fit` and `merge` carry them along.

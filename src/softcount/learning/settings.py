@@ -5,12 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softcount import checks
-from softcount.checks import generator as generator  # SHIM
-from softcount.checks import interval as interval  # SHIM
-from softcount.checks import number as number  # SHIM
-from softcount.checks import one_of as one_of  # SHIM
-from softcount.checks import threads as threads  # SHIM
-from softcount.checks import whole as whole  # SHIM
 from softcount.errors import SoftcountError
 from softcount.families.base import PriorRule
 from softcount.families.entries import Entries

@@ -6,7 +6,7 @@ S numbers. A stack of one is the plain model, so any model can be that.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -102,7 +102,3 @@ def stacked_statistics(statistics: Sequence[Statistics]) -> Statistics:
 
 def _concatenated(arrays: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
     return {part: np.concatenate([named[part] for named in arrays]) for part in arrays[0]}
-
-
-def stacked(points: Sequence[Any]) -> Any:  # SHIM
-    return type(points[0]).stacked(points)

@@ -8,7 +8,7 @@ and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -104,9 +104,9 @@ class Fit:
     # What it is
 
     @property
+    @abstractmethod
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return int(self.model.n_parameters())  # type: ignore[attr-defined]  # SHIM: to be abstract
 
     @property
     def log_evidence(self) -> float | None:
@@ -485,16 +485,3 @@ def prediction_columns(
     for label, cells in zip(labels, probabilities.T, strict=True):
         columns[f"probability_{label}"] = cells
     return columns
-
-
-if TYPE_CHECKING:  # SHIM
-    from softcount.models.mixture_fit import MixtureFit as MixtureFit
-    from softcount.models.state_fit import StateFit as StateFit
-else:
-
-    def __getattr__(name):  # SHIM
-        import importlib
-
-        if name not in ("StateFit", "MixtureFit"):
-            raise AttributeError(name)
-        return getattr(importlib.import_module("softcount.models.mixture_fit"), name)

@@ -45,8 +45,6 @@ class MixtureModel(StateModel):
         self.latent.add_log_probability(self.latent.prepare(self.inputs(rows.values)[0]), logs)
         return np.exp(logs)
 
-    prior_shares = mixing_weights_by_row  # SHIM
-
     def source(self, data: Rows, threads: Threads, row_name: RowName = str) -> RowSource:
         return RowSource(self, data, threads, row_name)
 

@@ -49,8 +49,6 @@ class StateFit(ProductFit):
         """Each state's share of the rows, by which the states are ranked and described."""
         return self.model.mixing_weights_given(self.statistics)
 
-    shares = mixing_weights  # SHIM
-
     @property
     def state_name(self) -> str:
         """The name of the state as a variable, which no column has."""

@@ -92,13 +92,6 @@ class StateModel(Model):
         return self.latent_statistics(statistics)["rows"][:, 0]
 
     @property
-    def shares(self) -> Floats:  # SHIM
-        return self.mixing_weights
-
-    def shares_given(self, statistics: Statistics | None) -> Floats:  # SHIM
-        return self.mixing_weights_given(statistics)
-
-    @property
     def is_symmetric(self) -> bool:
         """Whether the states could swap places, as far as the layout and the priors go."""
         states = np.arange(self.n_states)
@@ -277,7 +270,3 @@ class StateModel(Model):
 
 def _largest_first(model: StateModel, statistics: Statistics) -> Integers:
     return np.argsort(-model.mixing_weights_given(statistics), kind="stable")
-
-
-def state_weights(statistics: Statistics) -> Floats:  # SHIM
-    return statistics.parts[0]["rows"][:, 0]

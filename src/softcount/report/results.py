@@ -19,6 +19,8 @@ from softcount.analysis.protocols import LearnerType
 from softcount.analysis.selection import edge_note
 from softcount.errors import counted, unknown
 from softcount.models.fit import Task
+from softcount.report.plots.canvas import show
+from softcount.report.plots.results import curve_plots, evaluation_plots, selection_plots
 from softcount.tables.decoding import in_library
 from softcount.types import Frame
 
@@ -36,15 +38,6 @@ SHORT_HEADERS = {
 }
 PRINTED_TABLES = {"confusion": "Rows by actual and predicted class", "calibration": "Calibration"}
 MOST_CLASSES = 20  # in a printed table
-
-
-def plot(thing: Any, kind: Any, ax: Any, columns: Any = None) -> Any:
-    from softcount.report.plots import draw
-    from softcount.report.plots.canvas import Canvas
-
-    canvas = Canvas(ax)
-    draw(thing, kind, canvas, columns)
-    return canvas.ax
 
 
 @dataclass(frozen=True, repr=False)
@@ -171,7 +164,7 @@ class Selection(Generic[LearnerType]):
         -------
         matplotlib.axes.Axes
         """
-        return _plot(self, kind, ax)
+        return show(selection_plots(self), kind, ax)
 
     def __repr__(self) -> str:
         marks = pl.Series("", np.where(self._frame["best"], "*", ""))
@@ -240,7 +233,7 @@ class Curve:
         -------
         matplotlib.axes.Axes
         """
-        return _plot(self, kind, ax)
+        return show(curve_plots(self), kind, ax)
 
     def __repr__(self) -> str:
         return f"{self.scoring} by {self.along}:\n{text_of(self._frame)}"
@@ -336,7 +329,7 @@ class Evaluation:
         -------
         matplotlib.axes.Axes
         """
-        return _plot(self, kind, ax)
+        return show(evaluation_plots(self), kind, ax)
 
     def __repr__(self) -> str:
         paragraphs = [
@@ -359,11 +352,3 @@ def evaluation_of(predictor: Predictor, data: Dataset, interval: float = 0.95) -
 def as_python(name: str, value: object) -> str:
     """Write an argument as it would be typed. Rows of data stand as the argument's name."""
     return repr(value) if isinstance(value, str | int | float) else name
-
-
-def _plot(
-    result: "Selection[Any] | Curve | Evaluation", kind: str | None, ax: "Axes | None"
-) -> "Axes":
-    from softcount.report.plots import plot_result
-
-    return plot_result(result, kind, ax)

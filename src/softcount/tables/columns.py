@@ -17,7 +17,6 @@ from softcount.tables.kinds import ColumnKind, Support
 
 Label: TypeAlias = str | int | float | bool | datetime.date
 
-KINDS = ("real", "category", "count", "text", "kernel", "ignore")  # SHIM
 MOST_LEVELS = 1_000_000
 MOST_COLUMNS = 100_000
 LARGEST = 1e100  # squares and their sums stay finite
@@ -146,20 +145,11 @@ class Column:
     switch: Switch | None = None
     constant: bool = False  # a Gaussian column with one value
     reason: str = ""  # why softcount chose to ignore it
-    family: type | None = field(default=None, compare=False)  # SHIM
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
     predictors: tuple[str, ...] = ()  # of a response
     is_response: bool = False
     is_conditioned: bool = False  # a predictor, a covariate or both: it has no distribution
     is_covariate: bool = False
-
-    def __post_init__(self) -> None:  # SHIM
-        import importlib
-
-        if isinstance(self.kind, str):
-            kinds = importlib.import_module("softcount.families.kinds")
-            object.__setattr__(self, "kind", kinds.kind_of(self.family or self.kind))
-        object.__setattr__(self, "family", getattr(self.kind, "family_class", None))
 
     @property
     def is_ignored(self) -> bool:

@@ -41,13 +41,6 @@ EMPTY = "it is empty"
 Verdict = tuple[Support, str]  # with the reason, if the column is to be ignored
 
 
-def infer_kinds(
-    table: Table, names: Sequence[str], weight: float
-) -> dict[str, tuple[str, str]]:  # SHIM
-    kinds = {"REAL": "real", "LEVELS": "category", "WORDS": "text", "NOTHING": "ignore"}
-    return {n: (kinds[s.name], why) for n, (s, why) in infer_supports(table, names, weight).items()}
-
-
 def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Verdict]:
     if table.library is None and table.matrix.dtype.kind in "iuf":
         return dict.fromkeys(names, (Support.REAL, ""))

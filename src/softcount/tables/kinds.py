@@ -49,7 +49,7 @@ class Support(Enum):
         return self not in (Support.LEVELS, Support.WORDS, Support.NOTHING)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class ColumnKind(ABC):
     """The side of a kind that faces the table. Its fields are the kind's arguments."""
 
@@ -104,19 +104,8 @@ class ColumnKind(ABC):
     def __str__(self) -> str:
         return self.name
 
-    def __eq__(self, other: object) -> bool:  # SHIM
-        if isinstance(other, str):
-            return self.name == other
-        return type(other) is type(self) and vars(self) == vars(other)
 
-    def __hash__(self) -> int:  # SHIM
-        return hash(self.name)
-
-    def __repr__(self) -> str:  # SHIM
-        return repr(self.name)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class BareKind(ColumnKind):
     """A kind that has no distribution: its cells are only encoded, or not read at all."""
 

@@ -107,8 +107,6 @@ class SequenceInputs(Inputs):
                 steps = replace(steps, weights=weights)
         return Sequences(steps, order.bounds, order.step_name)
 
-    sequences = arranged  # SHIM
-
 
 def _members(table: Table, sequence: str | None, lengths: Any) -> Members:
     if sequence not in table.places:

@@ -86,7 +86,10 @@ def fit(
         test = softcount.evaluate(model, test_rows, y, sample_weight=weights)
     if common.report:  # before printing, which a closed pipe would end
         roles = {"y": y, "labels": labels, "sample_weight": weights}
-        model._report(common.report, source, roles, test, command=command_of(common.context))
+        from softcount.report.page import write_report
+
+        view, command = model.__softcount_view__(), command_of(common.context)
+        write_report(view, common.report, source, roles, test, command=command)
     print_model(model, common.as_json, selection, uncertainty, test)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, ranges
 from softcount.models.states import Block
 from softcount.tables.encoding import Rows
-from softcount.tables.sequences import Sequences as Sequences  # SHIM
+from softcount.tables.sequences import Sequences
 from softcount.threads import Threads
 
 if TYPE_CHECKING:

@@ -222,7 +222,3 @@ def _in_order(results: Iterable[tuple[Integers, Filled]], count: int = 1) -> Fil
     copies = (order[:, None] * count + np.arange(count)).ravel()
     values = [stack(arrays)[copies] for arrays in zip(*filled, strict=True)]
     return np.concatenate(scores)[order], values
-
-
-Engine = ExactInference  # SHIM
-rows_of = unweighted_rows  # SHIM

@@ -42,10 +42,6 @@ class NetworkBlock(NamedTuple):
     # The cells of the fully observed CPTs, and their counts, which no pass changes.
     observed_counts: tuple[Integers, Floats] | None = None
 
-    @property
-    def circuit(self) -> InferencePlan:  # SHIM
-        return self.plan
-
     def codes(self) -> Integers:
         return np.array(self.rows.values[CATEGORIES], np.int32, order="C")
 

@@ -31,10 +31,6 @@ class PatternGroup(NamedTuple):
     lanes: int
 
     @property
-    def circuit(self) -> InferencePlan:  # SHIM
-        return self.plan
-
-    @property
     def memory(self) -> int:
         return 8 * (self.plan.tree.entries * self.lanes + self.plan.per_row * len(self.rows))
 

@@ -322,9 +322,7 @@ class NetworkView(ProductView[NetworkFit]):
                 tints = (
                     0.8 * entry.values[:MOST_FOLDED, slot] if is_categorical else [0] * len(rows)
                 )
-                cells = [
-                    self.cell(entry, row, slot, text, tint) for row, tint in enumerate(tints)
-                ]
+                cells = [self.cell(entry, row, slot, text, tint) for row, tint in enumerate(tints)]
                 add_column(self._header(node, parameter, slot), cells)
         weights = self.fit.setting_weights(node)
         if weights is not None:

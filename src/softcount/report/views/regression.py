@@ -11,18 +11,18 @@ from scipy.special import ndtri
 
 from softcount.errors import counted, unknown
 from softcount.families.gaussian.base import COEFFICIENT
-from softcount.models.marginals import key_of
-from softcount.tables.findings import name_for
-from softcount.report.plots.posterior import draw_posterior
 from softcount.models.fit import Record
+from softcount.models.marginals import key_of
 from softcount.models.regression.coefficients import power_labels
 from softcount.models.regression.fit import RegressionFit
 from softcount.report.blocks import MOST_LINES, Block, Findings, Grid, picture
 from softcount.report.plots.canvas import INK, MUTED, Asked, Canvas, Offer, dots, label, rows_axis
+from softcount.report.plots.posterior import draw_posterior
 from softcount.report.terminal import grid, printable
 from softcount.report.views.base import View, convergence_notes
 from softcount.report.wording import color, fine_percent, joined, number, paragraph, short
 from softcount.tables.columns import Column
+from softcount.tables.findings import name_for
 
 MOST_PRINTED = 60
 MOST_DRAWN = 24

@@ -12,7 +12,6 @@ from softcount.families.entries import Entry
 from softcount.models.state_fit import StateFit
 from softcount.models.weights import WEIGHT
 from softcount.report.blocks import Block, Cell, Grid, Row, width_of
-from softcount.report.views.product import Wording
 from softcount.report.parameters import (
     LinearFunction,
     linear_function,
@@ -20,6 +19,7 @@ from softcount.report.parameters import (
     shape_entries,
 )
 from softcount.report.profiles import Profile, leading
+from softcount.report.views.product import Wording
 from softcount.report.wording import color, deviation, fine_percent, number, paragraph, short
 
 if TYPE_CHECKING:

@@ -9,12 +9,11 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import counted, listing
+from softcount.families.entries import Entry
 from softcount.families.roles import Roles
 from softcount.models.fit import Record
 from softcount.models.state_fit import StateFit
 from softcount.report.blocks import Block, Findings, Portrait, Row, picture
-from softcount.families.entries import Entry
-from softcount.report.views.product import ProductView
 from softcount.report.parameters import has_distribution, linear_function, shape_entries
 from softcount.report.plots import states as plots
 from softcount.report.plots.canvas import Offer
@@ -23,6 +22,7 @@ from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
 from softcount.report.views import state_tables
 from softcount.report.views.base import convergence_notes
 from softcount.report.views.portraits import portrait
+from softcount.report.views.product import ProductView
 from softcount.report.views.state_lines import column_lines, headed, linear_lines, percentages
 from softcount.report.wording import capital, color, joined, percent, short
 

@@ -16,7 +16,6 @@ from softcount.tables.inputs import NO_WEIGHT, Inputs, name_of
 from softcount.tables.parts.base import Parts, StoredParts
 from softcount.tables.parts.pieces import Piece, is_in_parts, pieces_of
 from softcount.tables.parts.sources import as_file
-from softcount.tables.resources import Budget as Budget  # SHIM
 from softcount.tables.resources import Resources
 from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.sequences import Timeline

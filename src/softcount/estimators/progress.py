@@ -1,2 +1,0 @@
-# SHIM
-from softcount.learning.progress import progress_bar as progress_bar

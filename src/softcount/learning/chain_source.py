@@ -1,2 +1,0 @@
-# SHIM
-from softcount.models.hmm.source import ChainSource as ChainSource

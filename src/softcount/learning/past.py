@@ -1,2 +1,0 @@
-# SHIM
-from softcount.learning.passes import Past as Past

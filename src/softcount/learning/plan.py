@@ -1,2 +1,0 @@
-# SHIM
-from softcount.learning.settings import FitSettings as FitSettings

@@ -1,2 +1,0 @@
-# SHIM
-from softcount.learning.em import Point as Point

@@ -1,2 +1,0 @@
-# SHIM
-from softcount.models.row_source import RowSource as RowSource

@@ -1,2 +1,0 @@
-# SHIM
-from softcount.learning.checkpoints import Watch as Watch
