@@ -82,3 +82,17 @@ def command(tmp_path, monkeypatch, capsys):
         return printed
 
     return run_line
+
+
+@pytest.fixture
+def told(tmp_path, monkeypatch):
+    """The words of a report. Pictures take most of the time, and have tests of their own."""
+    from report_cases import words
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+    def tell(model, *given, **options):
+        model.report(tmp_path / "page.html", *given, **options)
+        return words((tmp_path / "page.html").read_text("utf-8"))
+
+    return tell
