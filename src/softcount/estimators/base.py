@@ -601,7 +601,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         from softcount.report.context import Provenance
 
         with config_context(print_changed_only=True):
-            constructor = self.__repr__(N_CHAR_MAX=5000)
+            constructor = BaseEstimator.__repr__(self, N_CHAR_MAX=5000)
         chosen_fit, selection = self._chosen or (None, None)
         return Provenance(
             class_name=type(self).__name__,

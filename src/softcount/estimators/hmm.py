@@ -400,7 +400,8 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
             "covariance": specified.covariance,
             "regress": specified.roles.regress or None,
         }
-        model = cls(**implied | given | {"n_states": len(specified.states)})
+        arguments: dict[str, Any] = implied | given | {"n_states": len(specified.states)}
+        model = cls(**arguments)
         model._state = specified_fit(model._blueprint(), specified)
         return model
 

@@ -149,7 +149,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         self
         """
         fresh = Hypotheses(self.likelihoods, self.prior).update(X, sample_weight=sample_weight)
-        vars(self).update(vars(fresh))
+        self.__dict__.update(vars(fresh))
         return self
 
     def partial_fit(
@@ -375,7 +375,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: pickling.State) -> None:
         state = pickling.unpacked_attributes(self, state)
         document = state.pop("_state")
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._reset()
         self._restore(document)
 

@@ -338,7 +338,8 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
             "covariates": specified.roles.covariates or None,
             "regress": specified.roles.regress or None,
         }
-        model = cls(**implied | given | {"n_components": len(specified.states)})
+        arguments: dict[str, Any] = implied | given | {"n_components": len(specified.states)}
+        model = cls(**arguments)
         model._state = specified_fit(model._blueprint(), specified)
         return model
 

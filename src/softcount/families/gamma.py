@@ -169,7 +169,7 @@ def _shape_at(dispersion: Floats) -> Floats:
         excess = np.log(shape) - digamma(shape) - s
         shape = 1 / (1 / shape + excess / (shape - shape**2 * zeta(2, shape)))
     # The guess is exact to O(s²), and for the smallest s that beats the rounding in `excess`.
-    return np.where(s < 1e-5, guess, shape)
+    return np.asarray(np.where(s < 1e-5, guess, shape))
 
 
 @register

@@ -173,7 +173,8 @@ def _vector(
 
 def _transitions(parameter: Parameter, given: Any, states: Sequence[Label]) -> Entry:
     """Read a matrix, or dicts by state in which a transition that is left out has probability 0."""
-    what, rows = f"The table of {parameter.keyword}", []
+    what = f"The table of {parameter.keyword}"
+    rows: list[list[Any]] = []
     if is_pandas(given):  # whose dict would go by column
         given = given.T
     for row in _per_state(given, states, what):
@@ -216,7 +217,7 @@ def _coefficients(
         raise SoftcountError(
             f"{parameter.keyword} must be a dict by column, such as {{'x': [1, -1]}}{owner}."
         )
-    rows = {}
+    rows: dict[str, Any] = {}
     for name, values in given.items():
         if isinstance(values, Mapping) and any(np.iterable(row) for row in values.values()):
             rows |= {term_of(str(name), as_label(level)): row for level, row in values.items()}

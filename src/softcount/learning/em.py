@@ -339,7 +339,7 @@ class EM(Generic[Iterate]):
         There is no objective yet to compare with. So a run is damped only if it overshoots to
         parameters that are no distribution, and just until they are one.
         """
-        result = self.at(stack.m_step(guess))
+        result: Point[Any] = self.at(stack.m_step(guess))
         if not stack.can_overshoot:
             return result
         before, damped = result._replace(model=stack, statistics=guess), {}

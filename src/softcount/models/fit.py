@@ -277,6 +277,12 @@ class Fit:
         """Give the fit that ranks the rows of X, and for each row the one that judges its cells."""
         return self, lambda row: self
 
+    @abstractmethod
+    def predictions(
+        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
+    ) -> dict[str, Any]:
+        """Give by header the columns that the command line adds to the rows."""
+
     # Imputing
 
     @abstractmethod
@@ -412,8 +418,7 @@ class Fit:
 
     def frame(self, cells: Mapping[str, Any]) -> Frame:
         """Make a table in the library of the one that was fitted to."""
-        table: Frame = in_library(pl.DataFrame(cells), self.library)
-        return table
+        return in_library(pl.DataFrame(cells), self.library)
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,12 +128,6 @@ class StateFit(ProductFit):
     def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
         """Compute the entropy of the states, given the rows that it was fitted to."""
 
-    @abstractmethod
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
-        """Give by header each row's predicted state, and its probability of every state."""
-
     @by_parts
     def predict(
         self,

@@ -1,7 +1,7 @@
 """Encoded arrays back as cells, and tables back in the user's library."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,7 @@ from softcount.arrays import Integers, Values
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
 from softcount.tables.table import Table
+from softcount.types import Frame
 
 
 def decode(column: Column, values: Values) -> pl.Series:
@@ -29,7 +30,7 @@ def decode(column: Column, values: Values) -> pl.Series:
     return numbers.cast(pl.Int64) if column.is_count else numbers
 
 
-def in_library(frame: pl.DataFrame, library: str | None) -> Any:
+def in_library(frame: pl.DataFrame, library: str | None) -> Frame:
     if library == "pandas":
         import pandas
 
@@ -38,10 +39,10 @@ def in_library(frame: pl.DataFrame, library: str | None) -> Any:
         for name, dtype in frame.schema.items():
             if zone := getattr(dtype, "time_zone", None):
                 table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(zone)
-        return table
+        return cast(Frame, table)
     if library == "pyarrow":
-        return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
-    return frame
+        return cast(Frame, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    return cast(Frame, frame)
 
 
 def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) -> Any:
@@ -65,7 +66,8 @@ def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) 
     if table.library == "polars":
         return table.frame.with_columns(filled)
     arrow = nw.from_native(table.original, eager_only=True)
-    new = nw.from_native(in_library(pl.DataFrame(filled), "pyarrow"), eager_only=True)
+    arrow_fills: Any = in_library(pl.DataFrame(filled), "pyarrow")
+    new = nw.from_native(arrow_fills, eager_only=True)
     return arrow.with_columns(*(new[name] for name in new.columns)).to_native()
 
 

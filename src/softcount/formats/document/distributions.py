@@ -1,7 +1,7 @@
 """SciPy's distributions by name and arguments. A name is only looked up among SciPy's own."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from softcount.errors import SoftcountError
 
@@ -21,8 +21,8 @@ def described(distribution: Any) -> tuple[str, dict[str, Any]]:
     """Find the name and the arguments from which `frozen` makes this distribution."""
     from scipy import stats
 
-    generator = getattr(distribution, "dist", None)
-    if isinstance(generator, stats.rv_continuous | stats.rv_discrete):
+    if isinstance(getattr(distribution, "dist", None), stats.rv_continuous | stats.rv_discrete):
+        generator = cast(Any, distribution).dist
         if type(generator) is type(getattr(stats, generator.name, None)):
             names = [*(generator.shapes or "").replace(",", " ").split(), "loc", "scale"]
             by_position = dict(zip(names, distribution.args, strict=False))

@@ -19,8 +19,7 @@ from softcount.formats.document.schema import (
     ProductSchema,
     require,
 )
-from softcount.models.fit import Fit as ProductFit
-from softcount.models.fit import Record
+from softcount.models.fit import ProductFit, Record
 
 Layout = TypeVar("Layout", bound=Product)
 GREATEST = 1e300  # leaves room to add
@@ -148,4 +147,5 @@ def _with_prior(family: Family, given: HyperparametersSchema) -> Family:
     require(shapes == conjugate.hyperparameter_shapes(family), "A prior is misshapen.")
     is_sound = all(_has_sound_signs(family, part, values) for part, values in parts.items())
     require(is_sound, "A prior is negative.")
-    return conjugate.with_hyperparameters(family, parts)
+    with_prior: Family = conjugate.with_hyperparameters(family, parts)
+    return with_prior

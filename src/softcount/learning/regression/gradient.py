@@ -128,10 +128,10 @@ class StandardizedLoss:
                 state,
             )  # fmt: skip
             n_rows += len(picked)
-        last = state[0, self.slots]
+        last: Floats = state[0, self.slots]
         if not guarded or not n_rows:
             return last
-        average = state[1, self.slots] / n_rows
+        average: Floats = state[1, self.slots] / n_rows
         return average if self.at(average) < self.at(last) else last
 
 

@@ -130,7 +130,7 @@ def _constant_value(fit: StateFit, name: str) -> float:
     means = next(
         entry
         for entry in moments.values()
-        if entry.part == MEAN.name and name in (entry.levels or [entry.column])
+        if entry.part == MEAN.name and name in (entry.levels or [str(entry.column)])
     )
     state = moments["count", means.column].values[:, 0].argmax()
     return float(means.values[state, list(means.levels or [name]).index(name)])

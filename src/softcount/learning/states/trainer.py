@@ -175,7 +175,7 @@ class StateTrainer(Generic[StateFitType]):
         )
         return Trained(fit, partial(self._announce, fit, outcome, settings))
 
-    def _announce(self, fit: StateFit, outcome: Outcome[Any], settings: FitSettings) -> None:
+    def _announce(self, fit: StateFitType, outcome: Outcome[Any], settings: FitSettings) -> None:
         record, noun = outcome.record, self.blueprint.noun
         is_hidden, is_ml = not self.blueprint.is_classifier, not settings.rule.pseudo_rows
 

@@ -20,7 +20,7 @@ MULTIPLES = 2.0 ** np.arange(-7, 3)  # of Silverman's bandwidths
 
 def _floors(points: Points, kernel: str) -> Floats:
     """Find the bandwidths at which the kernel's standard deviation is the recording step."""
-    steps = np.array([points.value_counts[place].step() for place in points.reals])
+    steps: Floats = np.array([points.value_counts[place].step() for place in points.reals])
     return steps / SHAPES[kernel].deviation
 
 

@@ -34,9 +34,9 @@ class Completions(NamedTuple):
         n_rows = len(reals)
         return cls(np.arange(n_rows), np.zeros(n_rows), codes, reals, np.empty((*reals.shape, 0)))
 
-    def repeated(self, counts: Integers) -> tuple[Self, Integers]:
+    def repeated(self, counts: Integers) -> tuple["Completions", Integers]:
         """Repeat each completion so many times, and number the copies of each from 0."""
-        copies = self._make(part.repeat(counts, axis=0) for part in self)
+        copies = Completions._make(part.repeat(counts, axis=0) for part in self)
         return copies, ranges(np.zeros_like(counts), counts)
 
     @property

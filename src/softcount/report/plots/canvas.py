@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Canvas:
 
 def figure_of(ax: Axes) -> Figure:
     """Give the whole figure, even where the axes lie in a subfigure."""
-    return cast("Figure", ax.figure.figure)
+    return ax.figure.figure
 
 
 @contextmanager

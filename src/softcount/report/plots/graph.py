@@ -117,7 +117,8 @@ def _place(layers: Layers, names: Mapping[int, str], points: float) -> Layout:
     widest = max(map(sum, as_rows))
     has_rows = widest <= max(spans.sum(), points / 9.5)
     font_size = min(points / (widest if has_rows else spans.sum()), 10)
-    centres, half_depths = {}, {}
+    centres: dict[Spot, Floats] = {}
+    half_depths: dict[Spot, Floats] = {}
     for depth, layer in enumerate(layers):
         if has_rows:
             x = _middles(as_rows[depth])

@@ -193,7 +193,7 @@ def words(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
     order = np.argsort(-ratios, axis=1, kind="stable")
     places = np.take_along_axis(places, order, axis=1)[:n_states].ravel()
     ratios = np.take_along_axis(ratios, order, axis=1)[:n_states].ravel()
-    colors = [color(state) for state in np.arange(n_states).repeat(order.shape[1])]
+    colors = [color(state) for state in range(n_states) for _ in range(order.shape[1])]
     ax = canvas.axes(f"The strongest words in {short(column.name)}", 0.21 * len(places) + 0.9, "x")
     bars = ax.barh(range(len(places)), ratios - 1, 0.7, left=1, color=colors, log=True)
     ax.bar_label(bars, [f"{number(ratio)}×" for ratio in ratios], padding=3, size=8, color=MUTED)

@@ -209,7 +209,7 @@ class RegressionView(View[RegressionFit]):
         priors, posteriors = fit.prior_coefficients.marginals(), fit.coefficients.marginals()
 
         def slope_key(term: object) -> str:
-            return key_of(COEFFICIENT, None, fit.target, name_for(term, fit.named))
+            return key_of(COEFFICIENT.name, None, fit.target, name_for(term, fit.named))
 
         def clarity(key: str) -> float:
             return float(abs(posteriors[key].median()) / np.ptp(posteriors[key].interval(0.5)))
