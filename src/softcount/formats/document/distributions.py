@@ -1,7 +1,7 @@
 """SciPy's distributions by name and arguments. A name is only looked up among SciPy's own."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from softcount.errors import SoftcountError
 
@@ -22,8 +22,9 @@ def described(distribution: Any) -> tuple[str, dict[str, Any]]:
     from scipy import stats
 
     if isinstance(getattr(distribution, "dist", None), stats.rv_continuous | stats.rv_discrete):
-        generator = cast(Any, distribution).dist
-        if type(generator) is type(getattr(stats, generator.name, None)):
+        generator = distribution.dist
+        is_standard = type(generator) is type(getattr(stats, generator.name, None))
+        if is_standard:
             names = [*(generator.shapes or "").replace(",", " ").split(), "loc", "scale"]
             by_position = dict(zip(names, distribution.args, strict=False))
             return generator.name, by_position | distribution.kwds
