@@ -26,7 +26,7 @@ class IndependentFit(Fit):
     n_parameters = 2
     groups = ((HEIGHT,), (COIN,))
 
-    def row_scores(self, encoded, resources):
+    def row_scores(self, encoded):
         heights, codes = (values[:, 0] for values in encoded.rows.values)
         return np.nan_to_num(stats.norm.logpdf(heights, 5)) + np.log([1, 0.25, 0.75])[codes]
 
@@ -37,17 +37,17 @@ class IndependentFit(Fit):
         heights = np.where(np.isnan(heights), new_heights, heights)
         return Rows((heights, np.where(codes == 0, new_codes, codes)), rows.weights)
 
-    def complete(self, encoded, wanted, random, resources):
+    def complete(self, encoded, wanted, random):
         positions = np.flatnonzero(np.any(list(wanted.values()), axis=0))
         return Completion(positions, self.filled(encoded.rows[positions], random))
 
-    def conditional(self, target, findings, resources):
+    def conditional(self, target, findings):
         self.evidence(findings)
         if target == "coin":
             return Distribution(target, {"heads": 0.25, "tails": 0.75})
         return mixture_of(target, np.ones(1), stats.norm([5.0]))
 
-    def draw(self, n, given, random, resources):
+    def draw(self, n, given, random):
         empty = Rows(tuple(blank(group, n) for group in self.groups), np.ones(n))
         return self.filled(empty, random)
 
@@ -110,10 +110,10 @@ def test_sample_decodes_the_draws():
 
 def test_a_streamed_table_gets_the_same_answers_and_fresh_draws_in_each_part():
     lazy = pl.concat([TABLE] * 1000, rechunk=True).lazy()
-    np.testing.assert_allclose(FIT.score_samples(lazy, resources=STREAMED), np.tile(SCORES, 1000))
-    totals = FIT.likelihood(lazy, resources=STREAMED)
+    np.testing.assert_allclose(FIT.using(STREAMED).score_samples(lazy), np.tile(SCORES, 1000))
+    totals = FIT.using(STREAMED).likelihood(lazy)
     assert totals == pytest.approx((1000 * SCORES.sum(), 3000, 4000))
-    filled = FIT.impute(lazy, random=np.random.default_rng(0), resources=STREAMED)
+    filled = FIT.using(STREAMED).impute(lazy, random=np.random.default_rng(0))
     assert filled["height"].n_unique() == 2 + 2000
 
 

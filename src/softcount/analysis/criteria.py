@@ -8,7 +8,6 @@ from softcount.analysis.identification import n_identified
 from softcount.analysis.protocols import Learner, Refittable
 from softcount.models.fit import Fit, ProductFit, fit_of
 from softcount.models.state_fit import StateFit
-from softcount.tables.resources import Resources
 
 NOT_CONVERGED = "not converged"
 COLLAPSED = "collapsed"
@@ -26,12 +25,11 @@ def assess(learner: Learner, data: Dataset) -> Assessment:
     if isinstance(learner, Refittable):
         fit = fit_of(learner)
         if fit.record is not None:
-            resources = learner.__softcount_traits__().resources
-            return Assessment(_criteria(fit, data, resources), _troubles(fit, data))
+            return Assessment(_criteria(fit, data), _troubles(fit, data))
     return _by_convention(learner, data)
 
 
-def _criteria(fit: Fit, data: Dataset, resources: Resources) -> dict[str, Any]:
+def _criteria(fit: Fit, data: Dataset) -> dict[str, Any]:
     assert fit.record
     criteria: dict[str, Any] = {
         "log_likelihood": fit.record.log_likelihood,
@@ -40,25 +38,19 @@ def _criteria(fit: Fit, data: Dataset, resources: Resources) -> dict[str, Any]:
         "bic": fit.bic(),
     }
     if isinstance(fit, StateFit) and data.task == "likelihood":
-        criteria |= _criteria_of_hidden_states(fit, data, resources)
+        criteria |= _criteria_of_hidden_states(fit, data)
     if fit.log_evidence is not None:
         criteria["log_evidence"] = float(fit.log_evidence)
     return criteria
 
 
-def _criteria_of_hidden_states(
-    fit: StateFit, data: Dataset, resources: Resources
-) -> dict[str, Any]:
+def _criteria_of_hidden_states(fit: StateFit, data: Dataset) -> dict[str, Any]:
     record = fit.record
     assert record
     rows = fit.training_rows(
-        data.X,
-        labels=data.labels,
-        sample_weight=data.weights,
-        lengths=data.lengths,
-        resources=resources,
+        data.X, labels=data.labels, sample_weight=data.weights, lengths=data.lengths
     )
-    entropy = fit.posterior_entropy(rows, resources)
+    entropy = fit.posterior_entropy(rows)
     most_entropy = record.weight * math.log(len(fit.states))
     adjusted_penalty = fit.n_parameters * math.log((record.weight + 2) / 24)
     return {

@@ -12,21 +12,15 @@ from softcount.families.distribution import Distribution, components_of
 from softcount.models.fit import Fit
 from softcount.tables.columns import used
 from softcount.tables.findings import findings_in, name_for
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.types import ColumnKey, Findings
 
 MOST_EDGES = 4_000
 EDGE_PROBABILITIES = ndtr(np.linspace(-6, 6, 1001))[:, None]  # where each component is cut
 
 
-def informative(
-    fit: Fit,
-    target: ColumnKey,
-    given: Findings | None = None,
-    resources: Resources = WHOLE_MACHINE,
-) -> pl.DataFrame:
+def informative(fit: Fit, target: ColumnKey, given: Findings | None = None) -> pl.DataFrame:
     """Rank the columns that are not `given` by their mutual information with a category."""
-    prior = fit.query(target, given, resources=resources)
+    prior = fit.query(target, given)
     if isinstance(target, list | tuple) or not prior.probabilities:
         raise SoftcountError(f"informative needs one category as its target, not {target!r}.")
     known = findings_in(given, lambda key: name_for(key, fit.named))
@@ -38,10 +32,7 @@ def informative(
     ]
     levels = [level for level in prior if prior[level] > 0]
     probabilities = np.array([prior[level] for level in levels])
-    by_level = [
-        fit.conditionals(names, known | {prior.name: level}, resources=resources)
-        for level in levels
-    ]
+    by_level = [fit.conditionals(names, known | {prior.name: level}) for level in levels]
     nats = np.zeros(len(names))
     for place, name in enumerate(names):
         table = _conditional_table([answers[name] for answers in by_level])

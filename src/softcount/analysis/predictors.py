@@ -14,7 +14,6 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.models.fit import Fit, fit_of
 from softcount.tables.columns import Label, as_label
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 from softcount.types import TableLike
 
@@ -49,57 +48,50 @@ class ClassifyingFit(Protocol):
     @property
     def states(self) -> Sequence[Label]: ...
 
-    def predict_proba(self, X: TableLike | Table, *, resources: Resources) -> Floats: ...
+    def predict_proba(self, X: TableLike | Table) -> Floats: ...
 
 
 class NodePredictingFit(Protocol):
     """A fit that predicts any of its categories from the rest of a row."""
 
-    def predict_proba(
-        self, X: TableLike | Table, *, target: str, resources: Resources
-    ) -> Floats: ...
+    def predict_proba(self, X: TableLike | Table, *, target: str) -> Floats: ...
 
 
 class RegressingFit(Protocol):
     """A fit whose task is regression."""
 
-    def predict(self, X: TableLike | Table, *, resources: Resources) -> Floats: ...
+    def predict(self, X: TableLike | Table) -> Floats: ...
 
-    def predict_interval(
-        self, X: TableLike | Table, *, probability: float, resources: Resources
-    ) -> Floats: ...
+    def predict_interval(self, X: TableLike | Table, *, probability: float) -> Floats: ...
 
 
 @dataclass(frozen=True)
 class FitPredictor:
     fit: Fit
-    resources: Resources = WHOLE_MACHINE
 
     @property
     def is_normalized(self) -> bool:
         return self.fit.is_normalized
 
     def scores(self, data: Dataset) -> Floats:
-        return self.fit.score_samples(data.source, lengths=data.lengths, resources=self.resources)
+        return self.fit.score_samples(data.source, lengths=data.lengths)
 
     def classes(self, data: Dataset) -> PredictedClasses:
-        X, resources = data.source, self.resources
+        X = data.source
         if data.node is None:
             classifier = cast(ClassifyingFit, self.fit)
-            probabilities = classifier.predict_proba(X, resources=resources)
+            probabilities = classifier.predict_proba(X)
             return PredictedClasses(classifier.states, probabilities)
-        probabilities = cast(NodePredictingFit, self.fit).predict_proba(
-            X, target=data.node, resources=resources
-        )
+        probabilities = cast(NodePredictingFit, self.fit).predict_proba(X, target=data.node)
         levels = {column.name: column.levels for column in self.fit.columns}
         return PredictedClasses(levels[data.node], probabilities)
 
     def values(self, data: Dataset, truth: Floats, interval: float) -> PredictedValues:
-        regression, X, resources = cast(RegressingFit, self.fit), data.source, self.resources
+        regression, X = cast(RegressingFit, self.fit), data.source
         return PredictedValues(
-            regression.predict(X, resources=resources),
-            regression.predict_interval(X, probability=interval, resources=resources).T,
-            self.fit.score_samples(X, labels=truth, resources=resources),
+            regression.predict(X),
+            regression.predict_interval(X, probability=interval).T,
+            self.fit.score_samples(X, labels=truth),
         )
 
 
@@ -157,5 +149,5 @@ def _takes(estimator: object, method: str, argument: str) -> bool:
 def predictor_of(learner: Learner) -> Predictor:
     """Judge our estimators by their fits, but ask a subclass, which may override a method."""
     if isinstance(learner, Refittable) and type(learner).__module__.startswith("softcount."):
-        return FitPredictor(fit_of(learner), learner.__softcount_traits__().resources)
+        return FitPredictor(fit_of(learner))
     return ForeignPredictor(learner)

@@ -57,9 +57,7 @@ def training_sample(
     X = without(table, _unused_columns(fit, table, labels, sample_weight))
     resources = estimator.__softcount_traits__().resources
     with kept_notices():
-        data = fit.training_rows(
-            X, labels=labels, sample_weight=sample_weight, lengths=lengths, resources=resources
-        )
+        data = fit.training_rows(X, labels=labels, sample_weight=sample_weight, lengths=lengths)
         primed = estimator.__softcount_primed__(X, sample_weight, labels, lengths)
     assert primed.record
     _require_same_rows(fit.record, primed.record, is_bound=primed.log_evidence is not None)

@@ -14,7 +14,6 @@ from softcount.models.fit import Fit
 from softcount.models.hmm.fit import HMMFit, in_sequence
 from softcount.models.hmm.forward_backward import forward, require_possible
 from softcount.tables.columns import Column
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 from softcount.threads import spans
 from softcount.types import Lengths, TableLike
@@ -33,16 +32,13 @@ def require_generative(fit: Fit, check: str) -> None:
 
 
 def pseudo_residuals(
-    fit: HMMFit,
-    X: TableLike | Table,
-    lengths: Lengths | None = None,
-    resources: Resources = WHOLE_MACHINE,
+    fit: HMMFit, X: TableLike | Table, lengths: Lengths | None = None
 ) -> pl.DataFrame:
     """Give for each numeric cell Φ⁻¹ of its forecast's probability of a lower value."""
     require_generative(fit, "pseudo_residuals")
-    sequences, order = in_sequence(fit.encode(X, lengths=lengths, resources=resources))
+    sequences, order = in_sequence(fit.encode(X, lengths=lengths))
     model, residuals = fit.model, {}
-    with resources.threads() as threads:
+    with fit.resources.threads() as threads:
         require_possible(forward(model, sequences, threads).scores, sequences)
         log_forecasts = log(fit.state_forecasts(sequences, threads))
         blocks = spans(len(log_forecasts), 1 + AT_ONCE // model.n_states)

@@ -11,7 +11,6 @@ from softcount.analysis.predictors import RegressingFit
 from softcount.arrays import Floats, Integers
 from softcount.models.fit import Fit
 from softcount.tables.columns import as_label, is_gap, used
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 
 SCHEMA = pl.Schema(
@@ -36,20 +35,18 @@ class Surprise(NamedTuple):
     gain: float
 
 
-def unusual_rows(
-    fit: Fit, data: Dataset, n_rows: int, n_cells: int, resources: Resources = WHOLE_MACHINE
-) -> pl.DataFrame:
+def unusual_rows(fit: Fit, data: Dataset, n_rows: int, n_cells: int) -> pl.DataFrame:
     """List the least likely rows, with a line for each of their most surprising cells."""
-    ranker, judge_of = fit.outlier_fits(data.X, lengths=data.lengths, resources=resources)
-    scores = ranker.score_samples(data.X, labels=data.y, lengths=data.lengths, resources=resources)
+    ranker, judge_of = fit.outlier_fits(data.X, lengths=data.lengths)
+    scores = ranker.score_samples(data.X, labels=data.y, lengths=data.lengths)
     lines: list[tuple[Any, ...]] = []
     for position in _least_likely(scores, data.sequences)[:n_rows]:
         row, judge = data.take(np.array([position])), judge_of(position)
         with kept_notices():
             if data.task == "regression":
-                surprises = [_response_surprise(judge, row, scores[position], resources)]
+                surprises = [_response_surprise(judge, row, scores[position])]
             else:
-                surprises = _cell_surprises(judge, row, resources)
+                surprises = _cell_surprises(judge, row)
         surprises = [surprise for surprise in surprises if surprise.gain > LEAST_SURPRISE]
         surprises.sort(key=lambda surprise: -surprise.gain)
         head = int(data.positions[position]), float(scores[position])
@@ -67,14 +64,14 @@ def _least_likely(scores: Floats, sequences: Integers | None) -> Integers:
     return np.flatnonzero(is_judged)[np.argsort(scores[is_judged], kind="stable")]
 
 
-def _response_surprise(fit: Fit, row: Dataset, score: float, resources: Resources) -> Surprise:
+def _response_surprise(fit: Fit, row: Dataset, score: float) -> Surprise:
     assert row.y is not None
-    expected = cast(RegressingFit, fit).predict(row.X, resources=resources)
-    gain = fit.score_samples(row.X, labels=expected, resources=resources)[0] - score
+    expected = cast(RegressingFit, fit).predict(row.X)
+    gain = fit.score_samples(row.X, labels=expected)[0] - score
     return Surprise(row.y.name or "y", _text(row.y[0]), _text(expected[0]), float(gain))
 
 
-def _cell_surprises(fit: Fit, row: Dataset, resources: Resources) -> list[Surprise]:
+def _cell_surprises(fit: Fit, row: Dataset) -> list[Surprise]:
     """Empty each observed cell of one row in turn, impute it, and score the row again."""
     table = Table(row.X)
     if table.is_sparse or any(column.is_matrix for column in fit.columns):
@@ -88,11 +85,11 @@ def _cell_surprises(fit: Fit, row: Dataset, resources: Resources) -> list[Surpri
         {name: _repeated(cell, n_variants, emptied_in.get(name)) for name, cell in cells.items()}
     )
     lengths = None if row.sequences is None else np.ones(n_variants, np.intp)
-    imputed = fit.impute(variants, lengths=lengths, resources=resources)
+    imputed = fit.impute(variants, lengths=lengths)
     mended = pl.DataFrame(  # the row's own gaps stay gaps
         {name: imputed[name] if name in emptied_in else variants[name] for name in cells}
     )
-    scores = fit.score_samples(mended, lengths=lengths, resources=resources)
+    scores = fit.score_samples(mended, lengths=lengths)
     gains = np.subtract(scores, scores[0], out=np.zeros(n_variants), where=scores > -np.inf)
     return [
         Surprise(name, _text(cells[name][0]), _text(mended[name][variant]), float(gains[variant]))

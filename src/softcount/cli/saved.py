@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from softcount.estimators.base import Estimator
     from softcount.models.fit import Fit
     from softcount.report.results import Evaluation, Selection
-    from softcount.tables.resources import Resources
 
 MOST_PARAMETERS = 500  # lines of their table, in text
 
@@ -29,10 +28,6 @@ class SavedModel:
     def fit(self) -> "Fit":
         fit: Fit = self.estimator.__softcount_fit__()
         return fit
-
-    @property
-    def resources(self) -> "Resources":
-        return self.estimator.__softcount_traits__().resources
 
 
 def open_model(

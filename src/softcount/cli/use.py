@@ -45,7 +45,7 @@ def _results(
         with progress_bar(output is not None, stage) as report:
             for work in works:
                 for frame in streamed(
-                    file, partial(on_part, work), saved.fit.timeline, saved.resources
+                    file, partial(on_part, work), saved.fit.timeline, saved.fit.resources
                 ):
                     yield frame
                     done += len(frame)
@@ -55,7 +55,7 @@ def _results(
     def on_part(work: Work, table: Any) -> pl.DataFrame:
         return work(Sheet(table.file, output), table)
 
-    if is_in_parts(file, saved.resources):
+    if is_in_parts(file, saved.fit.resources):
         return in_parts()
     with progress_bar(True, stage):
         sheet = Sheet(file, output)
@@ -82,7 +82,7 @@ def predict(
         saved.estimator.set_params(target=target)
 
     def work(sheet: "Sheet", X: Any) -> "pl.DataFrame":
-        return sheet.beside(saved.fit.predictions(X, resources=saved.resources), keep)
+        return sheet.beside(saved.fit.predictions(X), keep)
 
     emit(_results(saved, data, output, "Predicting", [work]), output)
 
@@ -102,9 +102,7 @@ class _Totals:
         if fit.state_name not in names or not sheet.values[:, names.index(fit.state_name)].count():
             return
         row_weights = sheet.values[:, names.index(weights)] if weights else None
-        hits = fit.hits(
-            X, labels=fit.state_name, sample_weight=row_weights, resources=saved.resources
-        )
+        hits = fit.hits(X, labels=fit.state_name, sample_weight=row_weights)
         self.correct_weight += hits.correct_weight
         self.labelled_weight += hits.observed_weight
 

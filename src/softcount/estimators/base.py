@@ -120,7 +120,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     def _fitted(self) -> FitType:
         if not self.__sklearn_is_fitted__():
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._state
+        return self._state.using(self._resources())
 
     @property
     def _record(self) -> Record:
@@ -176,11 +176,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         lengths: Lengths | None = None,
     ) -> Likelihood:
         return fit.likelihood(
-            X,
-            labels=self._targets(y),
-            sample_weight=sample_weight,
-            lengths=lengths,
-            resources=self._resources(),
+            X, labels=self._targets(y), sample_weight=sample_weight, lengths=lengths
         )
 
     # Fitted attributes
@@ -253,7 +249,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> np.exp(coin.score_samples({"side": ["heads", "tails", None]})).round(2).tolist()
         [0.75, 0.25, 1.0]
         """
-        return self._fitted.score_samples(X, labels=self._targets(y), resources=self._resources())
+        return self._fitted.score_samples(X, labels=self._targets(y))
 
     def score(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
@@ -374,7 +370,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         [('paid', 8), ('free', 0)]
         """
         random = self._generator(random_state) if draw else None
-        return self._fitted.impute(X, random=random, resources=self._resources())
+        return self._fitted.impute(X, random=random)
 
     def query(self, target: ColumnKey, given: Findings | None = None) -> Distribution:
         """Compute the distribution of one column, or of the state, given the values of others.
@@ -400,7 +396,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> model.query("visits").mean, model.query("visits", {"group": 1}).mean
         (3.0, 9.0)
         """
-        return self._fitted.query(target, given, resources=self._resources())
+        return self._fitted.query(target, given)
 
     def sample(self, n: int = 1, random_state: RandomState = None) -> Frame:
         """Draw new rows.
@@ -424,7 +420,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         (3, 1)
         """
         random = self._generator(random_state)
-        return self._fitted.sample(checks.whole("n", n, 0), random, resources=self._resources())
+        return self._fitted.sample(checks.whole("n", n, 0), random)
 
     # Diagnostics
 
@@ -471,7 +467,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
         n, cells = checks.whole("n", n, 1), checks.whole("cells", cells, 1)
         data = Dataset.for_fit(self._fitted, X, y, lengths=lengths, classify=False)
-        frame = unusual_rows(self._fitted, data, n, cells, self._resources())
+        frame = unusual_rows(self._fitted, data, n, cells)
         return in_library(frame, data.library or self._fitted.library)
 
     # Text, plots and files
@@ -607,8 +603,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
             class_name=type(self).__name__,
             constructor=constructor,
             settings=self.get_params(deep=False),
-            resources=self._resources(),
-            selection=selection if chosen_fit is self._fitted else None,
+            selection=selection if chosen_fit is self._state else None,
         )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

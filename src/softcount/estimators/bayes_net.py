@@ -517,7 +517,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         0.1
         """
         fit, sampling = self._fitted, self._sampling(method, n_samples, random_state)
-        return fit.query(target, given, sampling=sampling, resources=self._resources())
+        return fit.query(target, given, sampling=sampling)
 
     def marginals(
         self,
@@ -548,7 +548,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         {'rain': Distribution('rain', 'no': 0.2, 'yes': 0.8)}
         """
         fit, sampling = self._fitted, self._sampling(method, n_samples, random_state)
-        return fit.conditionals(None, given, sampling=sampling, resources=self._resources())
+        return fit.conditionals(None, given, sampling=sampling)
 
     def most_probable(self, given: Findings | None = None) -> dict[str, Label]:
         """Find the likeliest joint setting of the categories that are not given.
@@ -571,7 +571,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> BayesNet("rain -> grass").fit(days).most_probable()
         {'rain': 'no', 'grass': 'dry'}
         """
-        return self._fitted.most_probable(given, self._resources())
+        return self._fitted.most_probable(given)
 
     def log_probability(self, given: Findings | None) -> float:
         """Compute the log probability of some findings, which is a density if any is real.
@@ -592,7 +592,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> round(net.log_probability({"coin": "heads"}), 3)
         -0.693
         """
-        return self._fitted.log_probability(given, self._resources())
+        return self._fitted.log_probability(given)
 
     def probability(self, given: Findings | None) -> float:
         """Compute the probability of some findings. For hundreds of them, use `log_probability`.
@@ -640,7 +640,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         [('no', 'dry'), ('no', 'dry')]
         """
         fit, random = self._fitted, self._generator(random_state)
-        return fit.sample(n, random, given=given, resources=self._resources())
+        return fit.sample(n, random, given=given)
 
     # Answers for each row of a table
 
@@ -667,7 +667,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         [[0.2, 0.8], [0.6, 0.4]]
         """
         fit = self.__softcount_fit__()
-        return fit.predict_proba(X, target=fit.target_name(target), resources=self._resources())
+        return fit.predict_proba(X, target=fit.target_name(target))
 
     def predict(self, X: TableLike, target: ColumnKey | None = None) -> NDArray[Any]:
         """Find a category's likeliest level, or a real node's mean, given each row's other cells.
@@ -691,7 +691,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         ['yes', 'no']
         """
         fit = self.__softcount_fit__()
-        return fit.predict(X, target=fit.target_name(target), resources=self._resources())
+        return fit.predict(X, target=fit.target_name(target))
 
     def _default_target(self) -> str:
         return self.__softcount_fit__().target_name(None)

@@ -1,7 +1,6 @@
 """What the density estimators share: they keep their rows, and choose how to smooth them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import ClassVar, Self, TypeVar, cast
 
 from sklearn.utils import Tags
@@ -9,7 +8,6 @@ from sklearn.utils import Tags
 from softcount.errors import SoftcountError, listing
 from softcount.estimators.base import Estimator
 from softcount.families.columns import extend
-from softcount.formats.document import Document
 from softcount.models.density.base import Density
 from softcount.models.density.columns import dense_inputs, density_columns, points_of
 from softcount.models.density.fit import DensityFit
@@ -51,13 +49,9 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
             if old:
                 points = old.model.points + points
             model = self._smooth(points, columns, named, threads)
-        fit = self._fit_class(model, columns, named, library, resources=resources)
+        fit = self._fit_class(model, columns, named, library)
         self._state = cast(DensityFitType, fit)
         return self
-
-    def _restore(self, document: Document) -> None:
-        super()._restore(document)
-        self._state = replace(self._fitted, resources=self._resources())
 
     def fit(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None

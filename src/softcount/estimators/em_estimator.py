@@ -269,7 +269,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         from softcount.analysis.uncertainty import bootstrap
 
         uncertainty = bootstrap(self, X, n, interval, sample_weight, labels, lengths, random_state)
-        self._errors = self._fitted, uncertainty
+        self._errors = self._state, uncertainty
         return self
 
     @property
@@ -284,7 +284,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         if self._errors is None:
             return None
         fit, uncertainty = self._errors
-        return uncertainty if fit is self._fitted else None
+        return uncertainty if fit is self._state else None
 
     def posterior(self) -> Mapping[str, Any]:
         """Give each parameter's marginal posterior, under `estimate="bayes"`.
@@ -344,7 +344,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         from softcount.analysis.information import informative
 
         target = self._default_target() if target is None else target
-        table = informative(self._fitted, target, given, self._resources())
+        table = informative(self._fitted, target, given)
         return in_library(table, self._fitted.library)
 
     def _default_target(self) -> str:

@@ -429,7 +429,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.predict({"faults": [0, 4, 0, 9, 4, 9]}).tolist()
         [0, 0, 0, 1, 1, 1]
         """
-        return self._fitted.predict(X, lengths=lengths, resources=self._resources())
+        return self._fitted.predict(X, lengths=lengths)
 
     def predict_proba(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
         """Smooth by forward-backward: each state's probability, given a row's whole sequence.
@@ -453,7 +453,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.predict_proba({"faults": [None, 20]}).round(2).tolist()
         [[0.1, 0.9], [0.0, 1.0]]
         """
-        return self._fitted.predict_proba(X, lengths=lengths, resources=self._resources())
+        return self._fitted.predict_proba(X, lengths=lengths)
 
     def filter(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
         """Compute each state's probability, given a row and the earlier ones of its sequence.
@@ -479,7 +479,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.filter({"faults": [None, 20]}).round(2).tolist()
         [[0.5, 0.5], [0.0, 1.0]]
         """
-        return self._fitted.filter(X, lengths=lengths, resources=self._resources())
+        return self._fitted.filter(X, lengths=lengths)
 
     def tracker(self) -> Tracker:
         """Make an object whose `filter` and `forecast` go on from the rows that it has seen.
@@ -498,7 +498,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> tracker.filter({"faults": [None]}).round(2).tolist()
         [[0.1, 0.9]]
         """
-        return Tracker(self._fitted, self.n_jobs)
+        return Tracker(self._fitted)
 
     def sample_paths(
         self,
@@ -534,7 +534,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         [[1, 1, 1], [1, 1, 1]]
         """
         n, random = checks.whole("n", n, 1), self._generator(random_state)
-        return self._fitted.sample_paths(X, n, random, lengths=lengths, resources=self._resources())
+        return self._fitted.sample_paths(X, n, random, lengths=lengths)
 
     def expected_moves(
         self,
@@ -564,9 +564,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.expected_moves({"faults": [0, 0, 20, 20]}).round(1).tolist()
         [[1.0, 1.0], [0.0, 1.0]]
         """
-        return self._fitted.expected_transitions(
-            X, sample_weight=sample_weight, lengths=lengths, resources=self._resources()
-        )
+        return self._fitted.expected_transitions(X, sample_weight=sample_weight, lengths=lengths)
 
     # Scores
 
@@ -596,7 +594,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.score_samples({"faults": [0, 0]}).round(2).tolist()
         [-1.69, -1.11]
         """
-        return self._fitted.score_samples(X, lengths=lengths, resources=self._resources())
+        return self._fitted.score_samples(X, lengths=lengths)
 
     def score(
         self,
@@ -726,7 +724,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.forecast({"faults": [0, 20]}, 2)["faults"].round(2).to_list()
         [8.2, 7.56]
         """
-        return forecast_after(self._fitted, X, steps, interval, lengths, self._resources())
+        return forecast_after(self._fitted, X, steps, interval, lengths)
 
     def impute(
         self,
@@ -763,7 +761,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         [0, 1, 1, 12, 9, 10]
         """
         random = self._generator(random_state) if draw else None
-        return self._fitted.impute(X, random=random, lengths=lengths, resources=self._resources())
+        return self._fitted.impute(X, random=random, lengths=lengths)
 
     def sample(
         self,
@@ -835,7 +833,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         from softcount.analysis.residuals import pseudo_residuals
 
         table = Table(X)
-        residuals = pseudo_residuals(self._fitted, table.original, lengths, self._resources())
+        residuals = pseudo_residuals(self._fitted, table.original, lengths)
         return in_library(residuals, table.library or self._fitted.library)
 
     # Fitted attributes

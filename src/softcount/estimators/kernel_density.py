@@ -203,7 +203,7 @@ class KernelDensity(DensityEstimator[KernelDensityFit]):
         if not ((ends[:, 0] < ends[:, 1]) & np.isfinite(ends).all(axis=1)).all():
             raise SoftcountError("limits must be finite, with the lower below the upper.")
         axes = [np.linspace(low, high, n) for (low, high), n in zip(ends, sizes, strict=True)]
-        return (*axes, fit.on_grid(chosen.places, axes, self._resources()))
+        return (*axes, fit.on_grid(chosen.places, axes))
 
 
 @dataclass(frozen=True)

@@ -324,8 +324,8 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         (array([1., 7.]), array([0.5, 0.5]))
         """
         if return_std:
-            return self._fitted.predict_with_deviations(X, resources=self._resources())
-        return self._fitted.predict(X, resources=self._resources())
+            return self._fitted.predict_with_deviations(X)
+        return self._fitted.predict(X)
 
     def predict_interval(self, X: TableLike, interval: float = 0.95) -> Floats:
         """Compute the central interval that should hold a new target in each row.
@@ -350,7 +350,7 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         [[8.04, 11.96]]
         """
         fit, probability = self._fitted, checks.interval(interval)
-        return fit.predict_interval(X, probability=probability, resources=self._resources())
+        return fit.predict_interval(X, probability=probability)
 
     def score(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
@@ -374,9 +374,7 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         >>> round(LinearGaussian().fit(rows, "y").score(rows), 2)
         0.64
         """
-        errors = self._fitted.squared_errors(
-            X, labels=y, sample_weight=sample_weight, resources=self._resources()
-        )
+        errors = self._fitted.squared_errors(X, labels=y, sample_weight=sample_weight)
         return errors.r_squared
 
     # Results

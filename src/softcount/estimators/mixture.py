@@ -366,7 +366,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> model.predict({"n": [0, 12]}).tolist()
         ['low', 'high']
         """
-        return self._fitted.predict(X, resources=self._resources())
+        return self._fitted.predict(X)
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Compute the probability of each group, given the cells that a row shows.
@@ -387,7 +387,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> model.predict_proba({"n": [4, None]}).round(2).tolist()
         [[0.58, 0.42], [0.75, 0.25]]
         """
-        return self._fitted.predict_proba(X, resources=self._resources())
+        return self._fitted.predict_proba(X)
 
     def predict_log_proba(self, X: TableLike) -> Floats:
         """Compute the logarithm of `predict_proba`, which is finite even where that underflows.
@@ -407,7 +407,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> round(model.predict_log_proba({"n": [1000]})[0, 0])
         -2189
         """
-        return self._fitted.predict_log_proba(X, resources=self._resources())
+        return self._fitted.predict_log_proba(X)
 
     def sample(
         self,

@@ -325,7 +325,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> model.predict({"sky": ["blue", "grey"]}).tolist()
         ['dry', 'wet']
         """
-        return self._fitted.predict(X, resources=self._resources())
+        return self._fitted.predict(X)
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Compute the probability of each class, given the cells that a row shows.
@@ -346,7 +346,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> model.predict_proba({"sky": ["blue", None]}).round(2).tolist()
         [[0.67, 0.33], [0.5, 0.5]]
         """
-        return self._fitted.predict_proba(X, resources=self._resources())
+        return self._fitted.predict_proba(X)
 
     def predict_log_proba(self, X: TableLike) -> Floats:
         """Compute the logarithm of `predict_proba`, which is finite even where that underflows.
@@ -366,7 +366,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> model.predict_log_proba({"sky": ["blue"]}).round(2).tolist()
         [[-0.41, -1.1]]
         """
-        return self._fitted.predict_log_proba(X, resources=self._resources())
+        return self._fitted.predict_log_proba(X)
 
     def score(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
@@ -393,9 +393,9 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> model.score({"sky": ["grey", "grey", "blue"]}, ["wet", "dry", None])
         0.5
         """
-        fit, resources = self._fitted, self._resources()
+        fit = self._fitted
         labels = fit.state_name if y is None else y
-        return fit.hits(X, labels=labels, sample_weight=sample_weight, resources=resources).accuracy
+        return fit.hits(X, labels=labels, sample_weight=sample_weight).accuracy
 
     def explain(self, X: TableLike, row: int | None = None) -> Frame:
         """Tabulate the evidence that each cell or word of one row gave.

@@ -51,9 +51,8 @@ class Tracker:
     array([-0.448])
     """
 
-    def __init__(self, fitted: HMMFit, n_jobs: int | None) -> None:
+    def __init__(self, fitted: HMMFit) -> None:
         self._tracks = Tracks(fitted)
-        self._n_jobs = n_jobs
         self.scores: Floats = np.empty(0)
 
     def filter(self, X: TableLike, *, lengths: Lengths | None = None) -> Floats:
@@ -83,9 +82,7 @@ class Tracker:
         array([[1.  , 0.  ],
                [0.56, 0.44]])
         """
-        self.scores, filtered = self._tracks.advance(
-            X, lengths=lengths, keep=True, resources=Resources(self._n_jobs)
-        )
+        self.scores, filtered = self._tracks.advance(X, lengths=lengths, keep=True)
         assert filtered is not None
         return filtered
 
@@ -115,7 +112,7 @@ class Tracker:
         >>> tracker.forecast(2)["faults"].round(2).to_list()
         [2.5, 3.25]
         """
-        return _forecast(self._tracks, steps, interval, Resources(self._n_jobs))
+        return _forecast(self._tracks, steps, interval)
 
     def __getstate__(self) -> pickling.State:
         tracks = self._tracks
@@ -123,7 +120,7 @@ class Tracker:
             "fit": pickling.packed_fit(tracks.fit.model_name, tracks.fit),
             "positions": {name: tuple(position) for name, position in tracks.positions.items()},
             "time_type": tracks.time_type,
-            "n_jobs": self._n_jobs,
+            "n_jobs": tracks.fit.resources.n_jobs,
             "scores": self.scores,
         }
         return pickling.versioned(state)
@@ -132,8 +129,8 @@ class Tracker:
         state = pickling.current(self, state)
         fit = cast(HMMFit, pickling.unpacked_fit(state["fit"]))
         positions = {name: Position(*position) for name, position in state["positions"].items()}
-        self._tracks = Tracks(fit, positions, state["time_type"])
-        self._n_jobs, self.scores = state["n_jobs"], state["scores"]
+        self._tracks = Tracks(fit.using(Resources(state["n_jobs"])), positions, state["time_type"])
+        self.scores = state["scores"]
 
     def __copy__(self) -> "Tracker":
         twin = pickling.shallow_copy(self)
@@ -145,19 +142,14 @@ class Tracker:
 
 
 def forecast_after(
-    fit: HMMFit,
-    X: TableLike,
-    steps: int,
-    interval: float,
-    lengths: Lengths | None,
-    resources: Resources,
+    fit: HMMFit, X: TableLike, steps: int, interval: float, lengths: Lengths | None
 ) -> Frame:
     """Forecast the steps that follow each sequence of X."""
     tracks = Tracks(fit)
-    tracks.advance(X, lengths=lengths, resources=resources)
-    return _forecast(tracks, steps, interval, resources)
+    tracks.advance(X, lengths=lengths)
+    return _forecast(tracks, steps, interval)
 
 
-def _forecast(tracks: Tracks, steps: int, interval: float, resources: Resources) -> Frame:
-    frame: Frame = in_library(tracks.forecast(steps, interval, resources), tracks.fit.library)
+def _forecast(tracks: Tracks, steps: int, interval: float) -> Frame:
+    frame: Frame = in_library(tracks.forecast(steps, interval), tracks.fit.library)
     return frame

@@ -5,6 +5,7 @@ subclass gives the four steps that differ, on encoded rows: `row_scores`, `compl
 and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` and `encode_inputs`.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -94,6 +95,7 @@ class Fit:
     record: Record | None = None
     target: str | None = field(default=None, kw_only=True)  # the name of the labels or response
     timeline: Timeline | None = field(default=None, kw_only=True)  # if rows make sequences
+    resources: Resources = field(default=WHOLE_MACHINE, kw_only=True)  # for its answers; not saved
 
     model_name: ClassVar[str] = "The model"  # its estimator's, in messages and files
     task: ClassVar[Task] = "likelihood"
@@ -127,6 +129,14 @@ class Fit:
     @abstractmethod
     def groups(self) -> Groups:
         """The variables, as they are grouped into the arrays of encoded rows."""
+
+    def using(self, resources: Resources) -> Self:
+        """Give the same fit, to answer with these threads and this memory."""
+        if resources == self.resources:
+            return self
+        twin = copy.copy(self)  # `replace` would drop what is cached
+        vars(twin)["resources"] = resources
+        return twin
 
     def bic(self) -> float:
         """Compute the BIC on the rows that it was fitted to."""
@@ -185,9 +195,9 @@ class Fit:
         values, unseen = encode(inputs.table, self.groups, threads)
         return Rows(values, inputs.weights), unseen
 
-    def encoded(self, inputs: Inputs, resources: Resources = WHOLE_MACHINE) -> Encoded:
+    def encoded(self, inputs: Inputs) -> Encoded:
         """Encode inputs that were `read`, and warn of levels that the model lacks."""
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             rows, unseen = self.encode_inputs(inputs, threads)
         announce_unseen(unseen)
         return Encoded(inputs, rows, unseen)
@@ -199,10 +209,9 @@ class Fit:
         labels: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Encoded:
         """Read and encode a table in memory."""
-        return self.encoded(self.read(X, labels, sample_weight, lengths), resources)
+        return self.encoded(self.read(X, labels, sample_weight, lengths))
 
     def training_rows(
         self,
@@ -211,13 +220,12 @@ class Fit:
         labels: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Rows | Sequences:
         """Encode a table as fitting does: in order, with no weight on rows that are all missing."""
-        inputs, rows, _ = self.encoded(self.read(X, labels, sample_weight, lengths), resources)
+        inputs, rows, _ = self.encoded(self.read(X, labels, sample_weight, lengths))
         if rows.labels is not None and rows.labels.max() < 0:
             rows = replace(rows, labels=None)
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             rows, _ = count_gaps(self.groups, rows, threads)
         return inputs.arranged(rows)
 
@@ -232,7 +240,7 @@ class Fit:
     # Scores
 
     @abstractmethod
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+    def row_scores(self, encoded: Encoded) -> Floats:
         """Compute each row's log probability, in the table's order."""
 
     @by_parts
@@ -242,11 +250,10 @@ class Fit:
         *,
         labels: LabelsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Floats:
         """Compute the log probability of each row's observed cells, with its label if given."""
-        encoded = self.encode(X, labels=labels, lengths=lengths, resources=resources)
-        return self.row_scores(encoded, resources)
+        encoded = self.encode(X, labels=labels, lengths=lengths)
+        return self.row_scores(encoded)
 
     @summed("No row shows anything to score.")
     def likelihood(
@@ -256,42 +263,31 @@ class Fit:
         labels: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Likelihood:
         """Sum the rows' weighted log probabilities, and their weights."""
-        encoded = self.encoded(self.read(X, labels, sample_weight, lengths), resources)
-        with resources.threads() as threads:
+        encoded = self.encoded(self.read(X, labels, sample_weight, lengths))
+        with self.resources.threads() as threads:
             observed, _ = count_gaps(self.groups, encoded.rows, threads)
-        weights, scores = encoded.inputs.weights, self.row_scores(encoded, resources)
+        weights, scores = encoded.inputs.weights, self.row_scores(encoded)
         return Likelihood(
             float((weights * scores).sum()), float(observed.weights.sum()), float(weights.sum())
         )
 
     def outlier_fits(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
+        self, X: TableLike | Table, *, lengths: Lengths | None = None
     ) -> "tuple[Fit, Callable[[int], Fit]]":
         """Give the fit that ranks the rows of X, and for each row the one that judges its cells."""
         return self, lambda row: self
 
     @abstractmethod
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header the columns that the command line adds to the rows."""
 
     # Imputing
 
     @abstractmethod
     def complete(
-        self,
-        encoded: Encoded,
-        wanted: Mapping[str, Flags],
-        random: np.random.Generator | None,
-        resources: Resources,
+        self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
         """Fill at least the cells that are marked by column in `wanted`.
 
@@ -313,15 +309,14 @@ class Fit:
         *,
         random: np.random.Generator | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Frame:
         """Copy X with its empty cells filled: by best values, or with `random` by joint draws."""
-        encoded = self.encoded(self.read_to_impute(X, lengths), resources)
+        encoded = self.encoded(self.read_to_impute(X, lengths))
         table = encoded.inputs.table
         wanted, unfilled = self._empty_cells(encoded, is_draw=random is not None)
         changes = {}
         if wanted:
-            positions, rows = self.complete(encoded, wanted, random, resources)
+            positions, rows = self.complete(encoded, wanted, random)
             completed = self.cells(rows)
             for name, is_empty in wanted.items():
                 column, values = completed[name]
@@ -356,7 +351,7 @@ class Fit:
     # Querying
 
     @abstractmethod
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+    def conditional(self, target: str, findings: Findings) -> Distribution:
         """Compute a variable's distribution given findings by name, which `evidence` encodes."""
 
     def variable_name(self, key: object) -> str:
@@ -375,41 +370,26 @@ class Fit:
             raise unknown(f"level of {name!r} called", findings[name], columns[name].levels)
         return Rows(values, np.ones(1))
 
-    def query(
-        self, target: Any, given: Findings | None = None, *, resources: Resources = WHOLE_MACHINE
-    ) -> Distribution:
+    def query(self, target: Any, given: Findings | None = None) -> Distribution:
         """Compute the distribution of a variable, given the values of others."""
         name, findings = question(target, given, self.variable_name)
-        return self.conditional(name, findings, resources)
+        return self.conditional(name, findings)
 
     def conditionals(
-        self,
-        names: Iterable[str],
-        given: Findings | None = None,
-        *,
-        resources: Resources = WHOLE_MACHINE,
+        self, names: Iterable[str], given: Findings | None = None
     ) -> dict[str, Distribution]:
         """Query each of these variables under the same findings."""
-        return {name: self.query(name, given, resources=resources) for name in names}
+        return {name: self.query(name, given) for name in names}
 
     # Sampling
 
     @abstractmethod
-    def draw(
-        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
-    ) -> Rows:
+    def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         """Draw encoded rows. Each model says what `given` holds, and if it can imply `n`."""
 
-    def sample(
-        self,
-        n: int | None,
-        random: np.random.Generator,
-        *,
-        given: Any = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> Frame:
+    def sample(self, n: int | None, random: np.random.Generator, *, given: Any = None) -> Frame:
         """Draw a table of new rows."""
-        return self.frame(self.decoded(self.draw(n, given, random, resources)))
+        return self.frame(self.decoded(self.draw(n, given, random)))
 
     def decoded(self, rows: Rows) -> dict[str, pl.Series]:
         """Decode each variable's cells."""

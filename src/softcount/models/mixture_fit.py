@@ -24,7 +24,6 @@ from softcount.tables.encoding import Rows, blank
 from softcount.tables.findings import together
 from softcount.tables.inputs import Encoded, Inputs
 from softcount.tables.parts.methods import by_parts, summed
-from softcount.tables.resources import ONE_THREAD, WHOLE_MACHINE, Resources
 from softcount.tables.sequences import Sequences
 from softcount.tables.table import Table
 from softcount.threads import SERIAL, Threads
@@ -42,52 +41,48 @@ class MixtureFit(StateFit):
 
     # Scores and states
 
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
-        with resources.threads() as threads:
+    def row_scores(self, encoded: Encoded) -> Floats:
+        with self.resources.threads() as threads:
             return score_rows(self.model, encoded.rows, threads)
 
-    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+    def posterior(self, encoded: Encoded) -> Floats:
         result = np.empty((len(encoded.rows), self.model.n_states))
-        for span, responsibilities in self._responsibilities(encoded.rows, resources):
+        for span, responsibilities in self._responsibilities(encoded.rows):
             result[span] = responsibilities.T
         return result
 
-    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+    def best_states(self, encoded: Encoded) -> Integers:
         result = np.empty(len(encoded.rows), np.intp)
-        for span, responsibilities in self._responsibilities(encoded.rows, resources):
+        for span, responsibilities in self._responsibilities(encoded.rows):
             result[span] = responsibilities.argmax(axis=0)
         return result
 
-    def _responsibilities(self, rows: Rows, resources: Resources) -> Iterable[tuple[slice, Floats]]:
+    def _responsibilities(self, rows: Rows) -> Iterable[tuple[slice, Floats]]:
         """Yield each block's (states, rows) posterior, and at the end warn of impossible rows."""
         n_impossible = 0
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             for span, responsibilities, scores in infer(self.model, rows, threads):
                 n_impossible += int(np.isinf(scores).sum())
                 yield span, responsibilities
         announce_impossible(n_impossible)
 
-    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+    def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         assert isinstance(training_rows, Rows)
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return sum(
                 float(entr(responsibilities).sum(axis=0) @ training_rows.weights[span])
                 for span, responsibilities, _ in infer(self.model, training_rows, threads)
             )
 
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
-        probabilities = self.predict_proba(X, resources=resources)
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
+        probabilities = self.predict_proba(X)
         return prediction_columns(self.states, probabilities.argmax(axis=1), probabilities)
 
     @by_parts
-    def predict_log_proba(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> Floats:
+    def predict_log_proba(self, X: TableLike | Table) -> Floats:
         """Compute the logarithm of `predict_proba`, which is finite even where that underflows."""
-        rows = self.encode(X, resources=resources).rows
-        with resources.threads() as threads:
+        rows = self.encode(X).rows
+        with self.resources.threads() as threads:
             result, n_impossible = log_posterior(self.model, rows, threads)
         announce_impossible(n_impossible)
         return result
@@ -113,7 +108,7 @@ class MixtureFit(StateFit):
             return Rows(tuple(blank(group, 1) for group in self.groups), np.ones(1), labels)
         return replace(super().evidence(findings), labels=labels)
 
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+    def conditional(self, target: str, findings: Findings) -> Distribution:
         if self.columns[0].is_matrix and set(findings) - {self.state_name}:
             raise SoftcountError("Give word counts to predict_proba as a matrix, not to query.")
         require_conditions(self.columns, target, findings)
@@ -145,9 +140,7 @@ class MixtureFit(StateFit):
 
     # Sampling
 
-    def draw(
-        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
-    ) -> Rows:
+    def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         rows = rows_to_draw(self, given, n)
         if any(column.is_covariate for column in self.columns) and len(rows):
             states = draw_states(self.model.mixing_weights_by_row(rows), random)
@@ -162,10 +155,9 @@ class MixtureFit(StateFit):
         *,
         given: Any = None,
         state_column: str | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Frame:
         """Draw a table of new rows. `given` holds any predictors and covariates."""
-        return self.sampled_table(self.draw(n, given, random, resources), state_column, {})
+        return self.sampled_table(self.draw(n, given, random), state_column, {})
 
 
 class Hits(NamedTuple):
@@ -194,7 +186,6 @@ class NaiveBayesFit(MixtureFit):
         *,
         labels: LabelsLike | None,
         sample_weight: WeightsLike | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Hits:
         """Compare the predictions with true labels. A class that the model lacks is a miss."""
         inputs = self.read(X, labels, sample_weight)
@@ -203,7 +194,7 @@ class NaiveBayesFit(MixtureFit):
         truth, _ = inputs.label_codes([*self.states, *unknown_labels])
         if truth is None or not (truth >= 0).any():
             return Hits(0.0, 0.0)
-        best = self.best_states(self.encoded(replace(inputs, labels=None), resources), resources)
+        best = self.best_states(self.encoded(replace(inputs, labels=None)))
         weights = np.where(truth >= 0, inputs.weights, 0.0)
         return Hits(float(weights[best == truth].sum()), float(weights.sum()))
 
@@ -213,7 +204,7 @@ class NaiveBayesFit(MixtureFit):
         The most probable class comes first, and within each class the strongest evidence.
         """
         table = inputs.table.where(np.arange(inputs.table.n_rows) == row)
-        rows = self.encoded(replace(inputs, table=table, weights=np.ones(1)), ONE_THREAD).rows
+        rows = self.encoded(replace(inputs, table=table, weights=np.ones(1))).rows
         terms = [CellEvidence(None, None, log(self.model.mixing_weights))]
         for family, values in self.model.emission_inputs(rows.values):
             terms += family.explain(values)

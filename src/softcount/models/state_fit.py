@@ -25,7 +25,6 @@ from softcount.tables.findings import column_for
 from softcount.tables.inputs import Encoded, Inputs, cell_gaps
 from softcount.tables.kinds import LABELS
 from softcount.tables.parts.methods import by_parts
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.sequences import Sequences
 from softcount.tables.table import Table
 from softcount.threads import Threads
@@ -117,39 +116,27 @@ class StateFit(ProductFit):
     # States
 
     @abstractmethod
-    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+    def posterior(self, encoded: Encoded) -> Floats:
         """Compute the (rows, states) probabilities of the states given all that is observed."""
 
     @abstractmethod
-    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+    def best_states(self, encoded: Encoded) -> Integers:
         """Find the most probable states of the rows together, as positions among `states`."""
 
     @abstractmethod
-    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+    def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         """Compute the entropy of the states, given the rows that it was fitted to."""
 
     @by_parts
-    def predict(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> NDArray[Any]:
+    def predict(self, X: TableLike | Table, *, lengths: Lengths | None = None) -> NDArray[Any]:
         """Give the label of each row's most probable state."""
-        best = self.best_states(self.encode(X, lengths=lengths, resources=resources), resources)
+        best = self.best_states(self.encode(X, lengths=lengths))
         return np.asarray(self.state_labels[best])
 
     @by_parts
-    def predict_proba(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> Floats:
+    def predict_proba(self, X: TableLike | Table, *, lengths: Lengths | None = None) -> Floats:
         """Compute the (rows, states) posterior probabilities of a table's rows."""
-        return self.posterior(self.encode(X, lengths=lengths, resources=resources), resources)
+        return self.posterior(self.encode(X, lengths=lengths))
 
     # Imputing
 
@@ -171,18 +158,14 @@ class StateFit(ProductFit):
         return inputs
 
     def complete(
-        self,
-        encoded: Encoded,
-        wanted: Mapping[str, Flags],
-        random: np.random.Generator | None,
-        resources: Resources,
+        self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
         is_incomplete = cell_gaps(self.groups, encoded.rows).any(axis=1)
         if encoded.rows.labels is not None:
             is_incomplete |= encoded.rows.labels < 0
         positions = np.flatnonzero(is_incomplete)
         rows = encoded.rows[positions]
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             blocks = self.responsibilities_for_filling(encoded, positions, random, threads)
             values, states, n_impossible = inference.complete(self.model, rows, blocks, random)
         announce_impossible(n_impossible)

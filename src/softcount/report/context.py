@@ -16,7 +16,6 @@ from softcount.errors import SoftcountError, unknown
 from softcount.models.fit import Fit, Record
 from softcount.report.plots.canvas import Asked, sample_positions
 from softcount.tables.columns import Column, used
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.types import LabelsLike, Lengths, TableLike, WeightsLike
@@ -36,7 +35,6 @@ class Provenance:
     class_name: str = ""
     constructor: str = ""  # the call that made the estimator, as Python
     settings: Mapping[str, object] = field(default_factory=dict)  # that call's arguments
-    resources: Resources = WHOLE_MACHINE
     uncertainty: Uncertainty | None = None  # from the bootstrap
     selection: Selection[Any] | None = None  # that chose this very fit
     refitter: Resamplable | None = None  # if the model can be refitted to resamples
@@ -91,10 +89,6 @@ class ReportContext(Generic[FitType]):
     @property
     def record(self) -> Record | None:
         return self.fit.record
-
-    @property
-    def resources(self) -> Resources:
-        return self.provenance.resources
 
     @property
     def is_supervised(self) -> bool:
@@ -173,7 +167,7 @@ class ReportContext(Generic[FitType]):
         from softcount.analysis.predictors import FitPredictor
         from softcount.report.results import evaluation_of
 
-        return evaluation_of(FitPredictor(self.fit, self.resources), data)
+        return evaluation_of(FitPredictor(self.fit), data)
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
@@ -196,6 +190,5 @@ class ReportContext(Generic[FitType]):
             labels=data.y if self.is_supervised else None,
             sample_weight=data.weights,
             lengths=data.lengths,
-            resources=self.resources,
         )
         return bool(np.isclose(likelihood.log_likelihood, record.log_likelihood, rtol=1e-6))

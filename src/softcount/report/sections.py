@@ -238,7 +238,7 @@ def least_likely_rows(view: AnyView) -> Iterator[Block]:
     if view.data is None or (view.fit.task == "regression" and not view.has_truth):
         return
     ranked = view.data if view.ranks_all_rows else view.rows
-    table = unusual_rows(view.fit, ranked, N_UNUSUAL_ROWS, N_UNUSUAL_CELLS, view.resources)
+    table = unusual_rows(view.fit, ranked, N_UNUSUAL_ROWS, N_UNUSUAL_CELLS)
     rows = []
     for (row, score), cells in table.group_by("row", "log_probability", maintain_order=True):
         surprises = cells.drop_nulls("column").select("column", "value", "expected").rows()

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -23,7 +23,6 @@ from softcount.tables.encoding import Rows
 from softcount.tables.findings import together
 from softcount.tables.inputs import Encoded, Groups, Inputs
 from softcount.tables.kinds import ColumnKind
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 from softcount.threads import SERIAL
 from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
@@ -38,7 +37,6 @@ class DensityFit(Fit):
     """It keeps no `record`, since scoring its own rows costs far more than fitting to them."""
 
     model: Density
-    resources: Resources = field(default=WHOLE_MACHINE, kw_only=True)  # for that scoring
 
     kinds: ClassVar[tuple[ColumnKind, ...]]  # that its columns may have
     takes_parts: ClassVar[bool] = False
@@ -146,23 +144,17 @@ class DensityFit(Fit):
     def _joined(self, rows: Rows) -> Floats:
         return joined_cells(self.model.points.columns, rows.values)
 
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
-        with resources.threads() as threads:
+    def row_scores(self, encoded: Encoded) -> Floats:
+        with self.resources.threads() as threads:
             return self.model.log_density(self._joined(encoded.rows), threads)
 
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         raise SoftcountError("A density has no classes to predict. Use score, impute or query.")
 
     def complete(
-        self,
-        encoded: Encoded,
-        wanted: Mapping[str, Flags],
-        random: np.random.Generator | None,
-        resources: Resources,
+        self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             filled, n_impossible = self.model.fill(self._joined(encoded.rows), random, threads)
         if n_impossible:
             notice(
@@ -171,7 +163,7 @@ class DensityFit(Fit):
             )
         return Completion(np.arange(len(filled)), split_cells(self.model.points.columns, filled))
 
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+    def conditional(self, target: str, findings: Findings) -> Distribution:
         model, place, row = self.model, self.place_of(target), self._joined(self.evidence(findings))
         donors = next(donors for rows, donors in model.donors(row, place, SERIAL) if len(rows))
         if donors.n_impossible:
@@ -183,11 +175,9 @@ class DensityFit(Fit):
         probabilities = model.level_probabilities(place, cells, weights).tolist()
         return Distribution(target, dict(zip(column.levels, probabilities, strict=True)))
 
-    def draw(
-        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
-    ) -> Rows:
+    def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         assert n is not None
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return split_cells(self.model.points.columns, self.model.sample(n, random, threads))
 
     # Grids
@@ -197,16 +187,14 @@ class DensityFit(Fit):
         """Give the ends of a grid over a real column."""
 
     @abstractmethod
-    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
+    def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
         """Compute some real columns' marginal density at each combination of the axes' values."""
 
-    def grid(
-        self, size: int, names: Sequence[str], resources: Resources = WHOLE_MACHINE
-    ) -> tuple[Floats, ...]:
+    def grid(self, size: int, names: Sequence[str]) -> tuple[Floats, ...]:
         """Give `size` values along each of some real columns, and then their marginal density."""
         places = list(map(self.place_of, names))
         axes = [np.linspace(*self.default_limits(place), size) for place in places]
-        return (*axes, self.on_grid(places, axes, resources))
+        return (*axes, self.on_grid(places, axes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,20 +207,16 @@ class KernelDensityFit(DensityFit):
     def default_limits(self, place: int) -> tuple[float, float]:
         return grid.default_limits(self.model, place)
 
-    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
-        with resources.threads() as threads:
+    def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
+        with self.resources.threads() as threads:
             return grid.on_grid(self.model, places, axes, threads)
 
     def outlier_fits(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
+        self, X: TableLike | Table, *, lengths: Lengths | None = None
     ) -> tuple[Fit, Callable[[int], Fit]]:
         """Judge a training row, and its cells, by the other rows alone."""
         others = LeaveOneOutModel.of(self.model)
-        with resources.threads() as threads:  # scoring will warn of any unseen levels
+        with self.resources.threads() as threads:  # scoring will warn of any unseen levels
             rows, _ = self.encode_inputs(self.read(X), threads)
         cells = self._joined(rows)
 
@@ -256,9 +240,9 @@ class NeighborDensityFit(DensityFit):
         margin = GRID_MARGIN * (high - low) or 1.0
         return low - margin, high + margin
 
-    def on_grid(self, places: list[int], axes: Sequence[Floats], resources: Resources) -> Floats:
+    def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
         mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         rows = np.full((mesh.size // len(axes), len(self.model.points.columns)), np.nan)
         rows[:, places] = mesh.reshape(-1, len(axes))
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return np.exp(self.model.log_density(rows, threads)).reshape(mesh.shape[:-1])

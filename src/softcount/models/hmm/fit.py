@@ -32,7 +32,6 @@ from softcount.models.state_fit import StateFit
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Encoded
 from softcount.tables.parts.methods import by_parts
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.sequences import Order, Sequences, Timeline, checked_lengths
 from softcount.tables.table import Table
@@ -98,42 +97,34 @@ class HMMFit(StateFit):
 
     # Scores and states
 
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+    def row_scores(self, encoded: Encoded) -> Floats:
         """Compute each row's log probability, given the earlier rows of its sequence."""
         sequences, order = in_sequence(encoded)
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return order.restored(forward(self.model, sequences, threads).scores)
 
-    def posterior(self, encoded: Encoded, resources: Resources) -> Floats:
+    def posterior(self, encoded: Encoded) -> Floats:
         """Compute the smoothed probabilities of the states, by forward-backward."""
         sequences, order = in_sequence(encoded)
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return order.restored(smooth(self.model, sequences, threads))
 
-    def best_states(self, encoded: Encoded, resources: Resources) -> Integers:
+    def best_states(self, encoded: Encoded) -> Integers:
         """Find the most probable path through each sequence, by Viterbi."""
         sequences, order = in_sequence(encoded)
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             return order.restored(viterbi(self.model, sequences, threads))
 
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
-        encoded = self.encode(X, resources=resources)
-        path = self.best_states(encoded, resources)
-        return prediction_columns(self.states, path, self.posterior(encoded, resources))
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
+        encoded = self.encode(X)
+        path = self.best_states(encoded)
+        return prediction_columns(self.states, path, self.posterior(encoded))
 
     @by_parts
-    def filter(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> Floats:
+    def filter(self, X: TableLike | Table, *, lengths: Lengths | None = None) -> Floats:
         """Compute the (rows, states) probabilities given each row and the earlier ones."""
-        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
-        with resources.threads() as threads:
+        sequences, order = in_sequence(self.encode(X, lengths=lengths))
+        with self.resources.threads() as threads:
             result = forward(self.model, sequences, threads, keep=True)
         require_possible(result.scores, sequences)
         return order.restored(result.filtered)
@@ -155,11 +146,10 @@ class HMMFit(StateFit):
         random: np.random.Generator,
         *,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> NDArray[Any]:
         """Draw (n, rows) labels of states, each line a path from the posterior."""
-        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
-        with resources.threads() as threads:
+        sequences, order = in_sequence(self.encode(X, lengths=lengths))
+        with self.resources.threads() as threads:
             drawn = sample_posterior_paths(self.model, sequences, threads, random, n)
         return np.asarray(self.state_labels[order.restored(drawn.T).T])
 
@@ -169,20 +159,19 @@ class HMMFit(StateFit):
         *,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Floats:
         """Compute the (from, to) weighted transition counts that the posterior expects."""
-        encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths, resources=resources)
-        with resources.threads() as threads:
+        encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths)
+        with self.resources.threads() as threads:
             return expected_transitions(self.model, in_sequence(encoded)[0], threads)
 
-    def posterior_entropy(self, training_rows: Rows | Sequences, resources: Resources) -> float:
+    def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         """Compute the entropy of whole paths, which is log L - E[log p(rows, path)]."""
         assert isinstance(training_rows, Sequences)
         assert self.statistics
         assert self.record
         model, rows = self.model, training_rows.rows
-        with resources.threads() as threads:
+        with self.resources.threads() as threads:
             posterior = smooth(model, training_rows, threads)
         chain_counts = model.latent_statistics(self.statistics)
         expected = np.sum(model.chain.expected_log_probability(chain_counts))
@@ -192,15 +181,11 @@ class HMMFit(StateFit):
         return float(np.maximum(self.record.log_likelihood - expected, 0))
 
     def outlier_fits(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
+        self, X: TableLike | Table, *, lengths: Lengths | None = None
     ) -> tuple[Fit, Callable[[int], Fit]]:
         """Judge a row's cells by the model whose first step has that row's forecast."""
-        sequences, order = in_sequence(self.encode(X, lengths=lengths, resources=resources))
-        with resources.threads() as threads:
+        sequences, order = in_sequence(self.encode(X, lengths=lengths))
+        with self.resources.threads() as threads:
             forecasts = order.restored(self.state_forecasts(sequences, threads))
         return self, lambda row: self._with_initial(forecasts[row])
 
@@ -243,18 +228,14 @@ class HMMFit(StateFit):
             covariance=self.covariance,
             states=self.states,
             target=self.state_name,
+            resources=self.resources,
         )
 
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
-        return self.stationary_mixture().conditional(target, findings, resources)
+    def conditional(self, target: str, findings: Findings) -> Distribution:
+        return self.stationary_mixture().conditional(target, findings)
 
     def draw(
-        self,
-        n: int | None,
-        given: Any,
-        random: np.random.Generator,
-        resources: Resources,
-        lengths: Lengths | None = None,
+        self, n: int | None, given: Any, random: np.random.Generator, lengths: Lengths | None = None
     ) -> Rows:
         """Draw one sequence of `n` rows, or sequences of these `lengths`, end to end."""
         if lengths is not None:
@@ -271,10 +252,9 @@ class HMMFit(StateFit):
         given: Any = None,
         lengths: Lengths | None = None,
         state_column: str | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Frame:
         """Draw a table, with the columns of sequences and times by which the model reads one."""
-        rows = self.draw(n, given, random, resources, lengths)
+        rows = self.draw(n, given, random, lengths)
         sizes, timeline, leading = checked_lengths(lengths, len(rows)), self.timeline, {}
         if timeline.sequence is not None:
             leading[timeline.sequence] = pl.Series(np.arange(len(sizes)).repeat(sizes))

@@ -16,7 +16,6 @@ from softcount.models.hmm.forward_backward import forward, require_possible
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, announce_unseen, encode
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.table import Table
 from softcount.tables.times import later
@@ -41,12 +40,7 @@ class Tracks:
     time_type: pl.DataType | None = None
 
     def advance(
-        self,
-        X: TableLike | Table,
-        *,
-        lengths: Lengths | None = None,
-        keep: bool = False,
-        resources: Resources = WHOLE_MACHINE,
+        self, X: TableLike | Table, *, lengths: Lengths | None = None, keep: bool = False
     ) -> tuple[Floats, Floats | None]:
         """Take in more rows. Give their scores, and with `keep` their filtered probabilities."""
         fit = self.fit
@@ -64,7 +58,7 @@ class Tracks:
         for sequence, position in enumerate(self._positions_of(order.names)):
             if position:
                 opening[:, sequence] = position.log_next
-        with resources.threads() as threads:
+        with fit.resources.threads() as threads:
             values, unseen = encode(inputs.table, fit.groups, threads)
             announce_unseen(unseen)
             sequences = inputs.arranged(Rows(values, inputs.weights))._replace(opening=opening)
@@ -90,9 +84,7 @@ class Tracks:
         times = [position.time if position else None for position in positions]
         return pl.Series(times, dtype=self.time_type)
 
-    def forecast(
-        self, steps: int, interval: float = 0.95, resources: Resources = WHOLE_MACHINE
-    ) -> pl.DataFrame:
+    def forecast(self, steps: int, interval: float = 0.95) -> pl.DataFrame:
         """Tabulate the steps that follow each sequence. Our headers give way to the user's."""
         if not self.positions:
             raise SoftcountError("There is no row to forecast from.")
@@ -101,15 +93,13 @@ class Tracks:
         timeline = self.fit.timeline
         taken = {timeline.sequence, timeline.time, *(column.name for column in self.fit.columns)}
         table: dict[str, Any] = {}
-        for header, is_users, cells in self._forecast_columns(steps, interval, resources):
+        for header, is_users, cells in self._forecast_columns(steps, interval):
             while header in table or (header in taken and not is_users):
                 header += "_"
             table[header] = cells
         return pl.DataFrame(table)
 
-    def _forecast_columns(
-        self, steps: int, interval: float, resources: Resources
-    ) -> Iterator[tuple[str, bool, Any]]:
+    def _forecast_columns(self, steps: int, interval: float) -> Iterator[tuple[str, bool, Any]]:
         """Yield each header, whether it is the name of one of the user's columns, and the cells."""
         fit, timeline = self.fit, self.fit.timeline
         sequences = np.arange(len(self.positions)).repeat(steps)
@@ -126,7 +116,7 @@ class Tracks:
         yield fit.state_name, False, series_of(fit.states).gather(probabilities.argmax(axis=1))
         for state, of_state in zip(fit.states, probabilities.T, strict=True):
             yield f"probability_{state}", False, of_state
-        with resources.threads() as threads:
+        with fit.resources.threads() as threads:
             for column in fit.variables:
                 for header, cells in forecast_column(fit, column, probabilities, interval, threads):
                     yield header, header == column.name, cells

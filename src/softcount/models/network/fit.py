@@ -30,7 +30,7 @@ from softcount.tables.encoding import Rows, Unseen, stack
 from softcount.tables.findings import findings_in, name_for
 from softcount.tables.inputs import Encoded, Inputs
 from softcount.tables.parts.methods import by_parts
-from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.resources import WHOLE_MACHINE
 from softcount.tables.table import Table
 from softcount.threads import Threads
 from softcount.types import ColumnKey, Findings, TableLike
@@ -192,27 +192,21 @@ class NetworkFit(ProductFit):
     # Answers for each row. One that is impossible is answered as if it were empty.
 
     @contextmanager
-    def _inference(self, resources: Resources) -> Iterator[ExactInference]:
-        with resources.threads() as threads:
-            yield ExactInference(self.model, resources.limit, threads)
+    def _inference(self) -> Iterator[ExactInference]:
+        with self.resources.threads() as threads:
+            yield ExactInference(self.model, self.resources.limit, threads)
 
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
-        with self._inference(resources) as inference:
+    def row_scores(self, encoded: Encoded) -> Floats:
+        with self._inference() as inference:
             return inference.scores(encoded.rows)
 
-    def _rows_without(self, node: int, X: TableLike | Table, resources: Resources) -> Rows:
+    def _rows_without(self, node: int, X: TableLike | Table) -> Rows:
         inputs = self.read(X)
         others = inputs.table.without([self.graph.names[node]])
-        return self.encoded(replace(inputs, table=others), resources).rows
+        return self.encoded(replace(inputs, table=others)).rows
 
     @by_parts
-    def predict_proba(
-        self,
-        X: TableLike | Table,
-        *,
-        target: ColumnKey | None = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> Floats:
+    def predict_proba(self, X: TableLike | Table, *, target: ColumnKey | None = None) -> Floats:
         """Compute a category's posterior given each row's other cells, as (rows, levels)."""
         graph, node = self.graph, self.node_of(self.target_name(target))
         if node not in graph.categories:
@@ -220,8 +214,8 @@ class NetworkFit(ProductFit):
                 f"{graph.names[node]!r} is not a category. Use query for its distribution, or "
                 "impute to fill its empty cells."
             )
-        rows = self._rows_without(node, X, resources)
-        with self._inference(resources) as inference:
+        rows = self._rows_without(node, X)
+        with self._inference() as inference:
             scores, result = inference.joint(rows, (node,))
             impossible = _impossible_rows(scores)
             if len(impossible):
@@ -229,50 +223,38 @@ class NetworkFit(ProductFit):
         return result
 
     @by_parts
-    def predict(
-        self,
-        X: TableLike | Table,
-        *,
-        target: ColumnKey | None = None,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> NDArray[Any]:
+    def predict(self, X: TableLike | Table, *, target: ColumnKey | None = None) -> NDArray[Any]:
         """Find a category's mode, or a Gaussian node's mean, given each row's other cells."""
         graph, node = self.graph, self.node_of(self.target_name(target))
         if node not in graph.reals:
-            best = self.predict_proba(X, target=target, resources=resources).argmax(axis=1)
+            best = self.predict_proba(X, target=target).argmax(axis=1)
             return np.asarray(label_array(graph.nodes[node].levels)[best])
-        rows = self._rows_without(node, X, resources)
+        rows = self._rows_without(node, X)
         if not len(rows):
             return np.empty(0)
-        completed = self._completed(rows, [node], None, resources)
+        completed = self._completed(rows, [node], None)
         return np.array(completed[REALS][:, graph.location(node)[1]])
 
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header the columns that the command line adds to the rows."""
         levels = self.graph.nodes[self.node_of(self.target_name())].levels
         if not levels:
-            return {"prediction": self.predict(X, resources=resources)}
-        probabilities = self.predict_proba(X, resources=resources)
+            return {"prediction": self.predict(X)}
+        probabilities = self.predict_proba(X)
         return prediction_columns(levels, probabilities.argmax(axis=1), probabilities)
 
     def complete(
-        self,
-        encoded: Encoded,
-        wanted: Mapping[str, Flags],
-        random: np.random.Generator | None,
-        resources: Resources,
+        self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
         positions = np.flatnonzero(np.any(list(wanted.values()), axis=0))
         rows, nodes = encoded.rows[positions], [self.graph.places[name] for name in wanted]
-        values = self._completed(rows, nodes, random, resources)
+        values = self._completed(rows, nodes, random)
         return Completion(positions, Rows(tuple(values), rows.weights))
 
     def _completed(
-        self, rows: Rows, nodes: list[int], random: np.random.Generator | None, resources: Resources
+        self, rows: Rows, nodes: list[int], random: np.random.Generator | None
     ) -> list[Values]:
-        with self._inference(resources) as inference:
+        with self._inference() as inference:
 
             def fill(rows: Rows) -> Filled:
                 return inference.draw(rows, random) if random else inference.best(rows, nodes)
@@ -289,8 +271,8 @@ class NetworkFit(ProductFit):
     # Answers for one case
 
     @contextmanager
-    def _case(self, given: Findings | None, resources: Resources) -> Iterator[Case]:
-        with self._inference(resources) as inference:
+    def _case(self, given: Findings | None) -> Iterator[Case]:
+        with self._inference() as inference:
             findings = findings_in(given, self.variable_name)
             yield Case(inference, {self.graph.places[name]: x for name, x in findings.items()})
 
@@ -303,19 +285,14 @@ class NetworkFit(ProductFit):
         count = checks.whole("n_samples", sampling.n_samples, 2, max(most, 100_000))
         return case.sampled(questions, count, sampling.random)
 
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
-        return self.query(target, findings, resources=resources)
+    def conditional(self, target: str, findings: Findings) -> Distribution:
+        return self.query(target, findings)
 
     def query(
-        self,
-        target: Any,
-        given: Findings | None = None,
-        *,
-        sampling: Sampling | None = None,
-        resources: Resources = WHOLE_MACHINE,
+        self, target: Any, given: Findings | None = None, *, sampling: Sampling | None = None
     ) -> Distribution:
         """Compute the distribution of a node, or the joint one of a list of categories."""
-        with self._case(given, resources) as case:
+        with self._case(given) as case:
             keys = target if isinstance(target, list | tuple) else [target]
             nodes = tuple(map(self.node_of, keys))
             case.check_question(nodes)
@@ -327,28 +304,25 @@ class NetworkFit(ProductFit):
         given: Findings | None = None,
         *,
         sampling: Sampling | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> dict[str, Distribution]:
         """Compute in one pass the marginals of these nodes, or of all that are not given."""
-        with self._case(given, resources) as case:
+        with self._case(given) as case:
             nodes = case.missing_nodes() if names is None else map(self.node_of, names)
             answers = self._answers(case, [(node,) for node in nodes], sampling)
         return {answer.name: answer for answer in answers}
 
-    def most_probable(self, given: Findings | None, resources: Resources) -> dict[str, Any]:
-        with self._case(given, resources) as case:
+    def most_probable(self, given: Findings | None) -> dict[str, Any]:
+        with self._case(given) as case:
             return case.most_probable()
 
-    def log_probability(self, given: Findings | None, resources: Resources) -> float:
-        with self._case(given, resources) as case:
+    def log_probability(self, given: Findings | None) -> float:
+        with self._case(given) as case:
             return float(case.inference.scores(case.row())[0])
 
-    def draw(
-        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
-    ) -> Rows:
+    def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         """Draw `n` rows of all the nodes, exactly given the findings."""
         count = checks.whole("n", n, 0, WHOLE_MACHINE.limit // (8 * len(self.graph.nodes)))
-        with self._case(given, resources) as case:
+        with self._case(given) as case:
             scores, values = case.inference.draw(case.row(), random, count)
             case.require_possible(scores[0])
         return Rows(tuple(values), np.broadcast_to(1.0, count))

@@ -25,7 +25,6 @@ from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows, Unseen, encode, stack
 from softcount.tables.inputs import CELL, Encoded, Groups, Inputs
 from softcount.tables.parts.methods import by_parts, summed
-from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.table import Table
 from softcount.threads import Threads, one_blas_thread, spans
 from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
@@ -177,25 +176,23 @@ class RegressionFit(Fit):
         reals, codes, targets = rows.values
         return replace(rows, values=(reals, codes.astype(np.uint8), targets))
 
-    def _predictors(self, X: TableLike | Table, resources: Resources) -> Rows:
-        return self.encoded(replace(self.read(X), labels=None), resources).rows
+    def _predictors(self, X: TableLike | Table) -> Rows:
+        return self.encoded(replace(self.read(X), labels=None)).rows
 
-    def _rows_with_target(self, inputs: Inputs, resources: Resources) -> Rows:
-        rows = self.encoded(self.require_target(inputs), resources).rows
+    def _rows_with_target(self, inputs: Inputs) -> Rows:
+        rows = self.encoded(self.require_target(inputs)).rows
         observed = has_target(rows)
         return rows if observed.all() else rows[observed]
 
     # Predictions
 
-    def _by_blocks(
-        self, work: Callable[[RegressionModel, Rows], Floats], rows: Rows, resources: Resources
-    ) -> Floats:
+    def _by_blocks(self, work: Callable[[RegressionModel, Rows], Floats], rows: Rows) -> Floats:
         def visit(span: slice) -> Floats:
             with np.errstate(over="ignore", invalid="ignore"):
                 return work(self.model, rows[span])
 
         blocks = spans(len(rows), max(self.model.terms.block_size // 16, 512)) or [slice(0, 0)]
-        with resources.threads() as threads, one_blas_thread():
+        with self.resources.threads() as threads, one_blas_thread():
             result = np.concatenate(list(threads.map(visit, blocks)))
         overflows = np.argwhere(np.isnan(result))
         if len(overflows):
@@ -206,55 +203,45 @@ class RegressionFit(Fit):
         return result
 
     @by_parts
-    def predict(self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE) -> Floats:
+    def predict(self, X: TableLike | Table) -> Floats:
         """Compute the target's mean, given each row's observed predictors."""
-        return self._by_blocks(inference.predict, self._predictors(X, resources), resources)
+        return self._by_blocks(inference.predict, self._predictors(X))
 
     @by_parts
-    def predict_with_deviations(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> tuple[Floats, Floats]:
+    def predict_with_deviations(self, X: TableLike | Table) -> tuple[Floats, Floats]:
         """Compute the mean and the standard deviation of a new target in each row."""
-        rows = self._predictors(X, resources)
-        means = self._by_blocks(inference.predict, rows, resources)
-        return means, self._by_blocks(inference.deviations, rows, resources)
+        rows = self._predictors(X)
+        means = self._by_blocks(inference.predict, rows)
+        return means, self._by_blocks(inference.deviations, rows)
 
     @by_parts
-    def predict_interval(
-        self,
-        X: TableLike | Table,
-        *,
-        probability: float = 0.95,
-        resources: Resources = WHOLE_MACHINE,
-    ) -> Floats:
+    def predict_interval(self, X: TableLike | Table, *, probability: float = 0.95) -> Floats:
         """Compute the central intervals that hold a new target, as (rows, 2)."""
         intervals = partial(inference.intervals, probability=probability)
-        return self._by_blocks(intervals, self._predictors(X, resources), resources)
+        return self._by_blocks(intervals, self._predictors(X))
 
-    def predictions(
-        self, X: TableLike | Table, *, resources: Resources = WHOLE_MACHINE
-    ) -> dict[str, Any]:
+    def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header each row's prediction, its standard deviation and its 95% interval."""
-        rows = self._predictors(X, resources)
+        rows = self._predictors(X)
         intervals = partial(inference.intervals, probability=0.95)
-        low, high = self._by_blocks(intervals, rows, resources).T
+        low, high = self._by_blocks(intervals, rows).T
         return {
-            "prediction": self._by_blocks(inference.predict, rows, resources),
-            "std": self._by_blocks(inference.deviations, rows, resources),
+            "prediction": self._by_blocks(inference.predict, rows),
+            "std": self._by_blocks(inference.deviations, rows),
             "low": low,
             "high": high,
         }
 
     # Scores
 
-    def row_scores(self, encoded: Encoded, resources: Resources) -> Floats:
+    def row_scores(self, encoded: Encoded) -> Floats:
         inputs = encoded.inputs
         if inputs.labels is None and inputs.table.library is None:  # as scikit-learn's pipelines do
             notice("Without y no row shows a target, so every score is 0.")
         else:
             self.require_target(inputs)
         scores = partial(inference.scores, uncertain=self.model.keeps_posterior)
-        return self._by_blocks(scores, encoded.rows, resources)
+        return self._by_blocks(scores, encoded.rows)
 
     @summed(NO_TARGET)
     def likelihood(
@@ -264,11 +251,10 @@ class RegressionFit(Fit):
         labels: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> Likelihood:
         """Sum over the rows that have a target, with the parameters taken as known."""
-        rows = self._rows_with_target(self.read(X, labels, sample_weight), resources)
-        scores = self._by_blocks(partial(inference.scores, uncertain=False), rows, resources)
+        rows = self._rows_with_target(self.read(X, labels, sample_weight))
+        scores = self._by_blocks(partial(inference.scores, uncertain=False), rows)
         weight = float(rows.weights.sum())
         return Likelihood(float(rows.weights @ scores), weight, weight)
 
@@ -279,12 +265,11 @@ class RegressionFit(Fit):
         *,
         labels: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
-        resources: Resources = WHOLE_MACHINE,
     ) -> SquaredErrors:
         """Sum what R² needs over the rows that have a target."""
-        rows = self._rows_with_target(self.read(X, labels, sample_weight), resources)
+        rows = self._rows_with_target(self.read(X, labels, sample_weight))
         targets, weights, weight = targets_of(rows), rows.weights, float(rows.weights.sum())
-        errors = targets - self._by_blocks(inference.predict, rows, resources)
+        errors = targets - self._by_blocks(inference.predict, rows)
         origin = targets[0] if len(targets) else 0.0  # from which a constant has exactly no scatter
         offsets = targets - origin
         mean = weights @ offsets / (weight or 1)
@@ -304,11 +289,7 @@ class RegressionFit(Fit):
         return replace(inputs, table=inputs.table.with_places(places))
 
     def complete(
-        self,
-        encoded: Encoded,
-        wanted: Mapping[str, Flags],
-        random: np.random.Generator | None,
-        resources: Resources,
+        self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
         is_incomplete = missing_predictors(encoded.rows).any(axis=1)
         if self.target in wanted:
@@ -321,7 +302,7 @@ class RegressionFit(Fit):
         filled = [inference.complete(self.model, rows[span], random).values for span in blocks]
         return Rows(tuple(stack(group) for group in zip(*filled, strict=True)), rows.weights)
 
-    def conditional(self, target: str, findings: Findings, resources: Resources) -> Distribution:
+    def conditional(self, target: str, findings: Findings) -> Distribution:
         model, row = self.model, self._with_integer_codes(self.evidence(findings))
         if target == self.target:
             (mixture,) = inference.predictive(model, row, model.keeps_posterior)
@@ -339,9 +320,7 @@ class RegressionFit(Fit):
         components = stats.norm(posterior.reals[:, place], deviations)
         return mixture_of(target, posterior.probabilities, components)
 
-    def draw(
-        self, n: int | None, given: Any, random: np.random.Generator, resources: Resources
-    ) -> Rows:
+    def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         assert n is not None
         if self.statistics is None:
             raise SoftcountError(

@@ -60,7 +60,7 @@ class DensityView(View[DensityFit]):
 
     def _level_probabilities(self, name: str) -> dict[str, float]:
         """Give the probabilities of a category's levels, the likeliest first."""
-        probabilities = self.fit.query(name, resources=self.resources).probabilities
+        probabilities = self.fit.query(name).probabilities
         return dict(sorted(probabilities.items(), key=lambda pair: -pair[1]))
 
     @property
@@ -111,7 +111,7 @@ class DensityView(View[DensityFit]):
             likeliest = list(self._level_probabilities(name).items())[:MOST_LEVELS]
             share_bars(canvas, f"Distribution of {short(name)}", dict(likeliest))
             return "The likeliest levels."
-        x, heights = self.fit.grid(400, [name], self.resources)
+        x, heights = self.fit.grid(400, [name])
         ax = canvas.axes(f"Density of {short(name)}", 2.9)
         histogram(ax, *self._weighted_cells(name))
         ax.plot(x, heights, color=color(0), linewidth=1.5)
@@ -124,7 +124,7 @@ class DensityView(View[DensityFit]):
         if len(names) < 2 or (columns is not None and len(names) > 2):
             raise SoftcountError("Contours take two real columns.")
         across, up = names[:2]
-        x, y, heights = self.fit.grid(80, [across, up], self.resources)
+        x, y, heights = self.fit.grid(80, [across, up])
         ranked = np.sort(heights, axis=None)[::-1]
         thresholds = ranked[np.searchsorted(ranked.cumsum(), CONTOURS * ranked.sum())]
         levels = np.unique([*thresholds, ranked[0] * 1.01 + 1e-300])
@@ -167,7 +167,7 @@ class DensityView(View[DensityFit]):
             level, probability = next(iter(self._level_probabilities(name).items()))
             return f"The commonest {short(name)} is {short(level)} ({percent(probability)})."
         if self.fit.is_normalized:
-            x, heights = self.fit.grid(400, [name], self.resources)
+            x, heights = self.fit.grid(400, [name])
             low, high = np.interp(TAILS, (heights.cumsum() - heights / 2) / heights.sum(), x)
             places, _ = find_peaks(np.pad(heights, 1), prominence=PROMINENCE * heights.max())
             peaks = x[places - 1]

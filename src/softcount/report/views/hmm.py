@@ -86,7 +86,7 @@ class HMMView(HiddenStateView[HMMFit]):
 
     @cached_property
     def _residuals(self) -> pl.DataFrame:
-        return pseudo_residuals(self.fit, self.rows.X, self.rows.lengths, self.resources)
+        return pseudo_residuals(self.fit, self.rows.X, self.rows.lengths)
 
     def _check_residuals(self) -> Iterator[Block]:
         yield from picture(self.plots, "residuals")
@@ -157,9 +157,9 @@ class HMMView(HiddenStateView[HMMFit]):
         assert data.sequences is not None
         column = self._series_column(columns)
         sequence = data.take(np.flatnonzero(data.sequences == np.bincount(data.sequences).argmax()))
-        encoded = fit.encode(sequence.X, lengths=sequence.lengths, resources=self.resources)
+        encoded = fit.encode(sequence.X, lengths=sequence.lengths)
         steps = np.arange(len(sequence))[-MOST_STEPS:]
-        end, states = sequence.take(steps), fit.best_states(encoded, self.resources)[steps]
+        end, states = sequence.take(steps), fit.best_states(encoded)[steps]
         ax = canvas.axes(f"{short(column.name)}, coloured by state", 3.3)
         x, y = self._times(ax, end, steps), self._heights(ax, column, self.table_of(end), states)
         ax.plot(x, y, color="#aab4c0", linewidth=0.7, zorder=2)
@@ -221,8 +221,8 @@ class HMMView(HiddenStateView[HMMFit]):
     def _draw_forecast(self, ax: Axes, name: str, sequence: Dataset, x: NDArray[Any]) -> None:
         n_steps = max(len(x) // 8, 3)
         tracks = Tracks(self.fit)
-        tracks.advance(sequence.X, lengths=sequence.lengths, resources=self.resources)
-        forecast = tracks.forecast(n_steps, resources=self.resources)
+        tracks.advance(sequence.X, lengths=sequence.lengths)
+        forecast = tracks.forecast(n_steps)
         usual_step = np.sort(np.diff(x))[(len(x) - 1) // 2]
         later = x[-1] + usual_step * np.arange(1, n_steps + 1)
         low, high = forecast[f"{name}_low"], forecast[f"{name}_high"]

@@ -215,7 +215,7 @@ class NetworkView(ProductView[NetworkFit]):
 
     def _informative(self, target: str | None) -> pl.DataFrame:
         assert target is not None
-        return informative(self.fit, target, None, self.resources)
+        return informative(self.fit, target, None)
 
     def _plot_informative(self, canvas: Canvas, columns: Asked) -> str:
         target = self.focus if columns is None else self.among(columns, [*self.columns], "node")[0]

@@ -160,9 +160,9 @@ class RegressionView(View[RegressionFit]):
         # Marginalising the powers of many numbers would take too long, so those stay central.
         centres = dict(zip(reals, terms.centres, strict=False)) if terms.degree > 1 else {}
         rows = {other: [centres.get(other)] * len(x) for other in self.columns} | {name: x.tolist()}
-        lower, upper = fit.predict_interval(rows, resources=self.resources).T
+        lower, upper = fit.predict_interval(rows).T
         ax.fill_between(x, lower, upper, color=color(0), alpha=0.14, linewidth=0)
-        ax.plot(x, fit.predict(rows, resources=self.resources), color=INK, linewidth=1.8)
+        ax.plot(x, fit.predict(rows), color=INK, linewidth=1.8)
         ax.set(xlabel=label(name), ylabel=label(fit.target))
         caption = "The prediction, and the band that should hold 95% of new rows"
         if len(centres) > 1:
@@ -195,7 +195,7 @@ class RegressionView(View[RegressionFit]):
 
     def _plot_residuals(self, canvas: Canvas, columns: Asked) -> str:
         actual = self.true_numbers()
-        predicted = self.fit.predict(self.rows.source, resources=self.resources)
+        predicted = self.fit.predict(self.rows.source)
         ax = canvas.axes("Residuals", 3.2, "both")
         ax.axhline(0, color=INK, linewidth=0.9)
         sampling = dots(ax, predicted, actual - predicted, weights=self.rows.weights)

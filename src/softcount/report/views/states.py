@@ -76,7 +76,7 @@ class StateView(ProductView[StateFitType]):
     def responsibilities(self) -> Floats:
         """The (rows, states) posterior probabilities of `rows`."""
         rows = self.rows
-        return self.fit.predict_proba(rows.source, lengths=rows.lengths, resources=self.resources)
+        return self.fit.predict_proba(rows.source, lengths=rows.lengths)
 
     def entries(self) -> Iterable[Entry]:
         return self.fit.entries.values()

@@ -1,6 +1,6 @@
 """A fit's methods on a table that is not in memory: on each part, with the results joined.
 
-A decorated method takes X, and then only keywords. Among them are `resources`, and any of
+A decorated method takes X, and then only keywords. Among them may be
 `labels`, `sample_weight`, `lengths` and the generator `random`.
 """
 
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial, wraps
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from softcount.tables.parts.sources import (
     is_remote,
     partitions,
 )
-from softcount.tables.resources import ONE_THREAD, WHOLE_MACHINE, Resources
+from softcount.tables.resources import ONE_THREAD, Resources
 from softcount.tables.sequences import Timeline
 from softcount.tables.table import Table
 
@@ -48,6 +48,11 @@ class TableReader(Protocol):
     @property
     def takes_parts(self) -> bool: ...
 
+    @property
+    def resources(self) -> Resources: ...
+
+    def using(self, resources: Resources) -> Self: ...
+
 
 def by_parts(method: Method) -> Method:
     """Decorate a method that has an answer for each row of X. On Dask the answer is lazy."""
@@ -59,13 +64,12 @@ def by_parts(method: Method) -> Method:
         if has_label_cells or not _is_in_parts(reader, X, keywords):
             return method(reader, X, **keywords)
         if is_dask(X):
-            return _lazily(on_any_table, reader, X, keywords | {"resources": ONE_THREAD})
+            return _lazily(on_any_table, reader.using(ONE_THREAD), X, keywords)
 
         def answer(table: Table) -> Any:
             return method(reader, table, **_reseeded(keywords))
 
-        resources = keywords.get("resources", WHOLE_MACHINE)
-        return joined(list(streamed(X, answer, reader.timeline, resources)))
+        return joined(list(streamed(X, answer, reader.timeline, reader.resources)))
 
     return cast(Method, on_any_table)
 
@@ -94,8 +98,7 @@ def summed(complaint: str) -> Callable[[Method], Method]:
 
 
 def _is_in_parts(reader: TableReader, X: Any, keywords: Keywords) -> bool:
-    resources = keywords.get("resources", WHOLE_MACHINE)
-    return reader.takes_parts and is_in_parts(X, resources, keywords.get("lengths"))
+    return reader.takes_parts and is_in_parts(X, reader.resources, keywords.get("lengths"))
 
 
 def _reseeded(keywords: Keywords) -> Keywords:
@@ -109,20 +112,13 @@ def _reseeded(keywords: Keywords) -> Keywords:
 def _sum_over_pieces(
     method: Callable[..., Any], reader: TableReader, X: Any, keywords: Keywords
 ) -> Any:
-    resources = keywords.get("resources", WHOLE_MACHINE)
     labels, weights = keywords.get("labels"), keywords.get("sample_weight")
-    for_piece = ONE_THREAD if is_remote(X) else resources  # Dask's threads take the place of ours
+    worker = reader.using(ONE_THREAD) if is_remote(X) else reader  # Dask's threads replace ours
 
     def sums_of(piece: Piece) -> Any:
-        return method(
-            reader,
-            piece.table,
-            labels=piece.labels,
-            sample_weight=piece.weights,
-            resources=for_piece,
-        )
+        return method(worker, piece.table, labels=piece.labels, sample_weight=piece.weights)
 
-    with pieces_of(X, labels, weights, reader.timeline, resources) as (pieces, _):
+    with pieces_of(X, labels, weights, reader.timeline, reader.resources) as (pieces, _):
         return pieces.total(sums_of, _added)
 
 
