@@ -7,6 +7,7 @@ from oracle import assert_same
 from scipy import sparse
 
 from softcount import HMM, Mixture, NaiveBayes, SoftcountError, load
+from softcount.models.fit import fit_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
@@ -16,7 +17,7 @@ def assert_merges(make, tables, **arguments):
     before, whole = other.summary(), make().fit(pl.concat(tables), **arguments)
     assert_same(model.merge(other), whole)
     for fact in "n_rows", "empty_cells", "columns", "states", "n_parameters":
-        assert model._facts()[fact] == whole._facts()[fact]
+        assert fit_of(model).facts()[fact] == fit_of(whole).facts()[fact]
     assert model.log_likelihood_ == pytest.approx(whole.log_likelihood_, rel=1e-10)
     assert other.summary() == before
     return model
@@ -71,7 +72,7 @@ def test_hmms_with_labels_for_different_states_after_saving(tmp_path, regress):
     ]
     model = assert_merges(lambda: HMM(3, sequence="run", regress=regress), tables, labels="mode")
     model.save(tmp_path / "model.json")
-    assert load(tmp_path / "model.json").merge(model)._facts()["n_rows"] == 320
+    assert fit_of(load(tmp_path / "model.json").merge(model)).facts()["n_rows"] == 320
 
 
 def test_with_some_labels_the_log_likelihood_is_a_close_lower_bound(penguins):

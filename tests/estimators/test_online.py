@@ -16,6 +16,7 @@ from softcount import (
     SoftcountWarning,
     load,
 )
+from softcount.models.fit import fit_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 TABLE = awkward(1200).select("x", "z", "shade", "note", "label").drop_nulls()
@@ -37,7 +38,7 @@ def test_forgetting_is_weighting_and_batches_may_be_streamed(name):
     weights = np.repeat([0.25, 0.5, 1], [300, 300, len(TABLE) - 600])
     expected = clone(model).fit(TABLE, sample_weight=weights, **arguments)
     np.testing.assert_allclose(values_of(online), values_of(expected), 1e-8, 1e-9)
-    assert online._facts()["bic"] == pytest.approx(expected._facts()["bic"], 1e-9)
+    assert fit_of(online).facts()["bic"] == pytest.approx(fit_of(expected).facts()["bic"], 1e-9)
     assert online.history_[-1] == pytest.approx(expected.history_[-1], 1e-9)
     with pytest.raises(SoftcountError, match="forget must be"):
         online.partial_fit(TABLE, forget=1, **arguments)
@@ -164,4 +165,4 @@ def test_update_adds_rows_or_a_model(fit, command):
     assert load("one.json").get_params() == load("all.json").get_params()
     pl.DataFrame({"other": [1]}).write_csv("odd.csv")
     command("update one.json odd.csv", 2)
-    assert load("one.json")._facts()["n_rows"] == len(TABLE)
+    assert fit_of(load("one.json")).facts()["n_rows"] == len(TABLE)

@@ -8,6 +8,7 @@ import polars as pl
 from sklearn.base import clone
 
 from softcount import HMM, BayesNet, LinearGaussian, Mixture, NaiveBayes
+from softcount.models.fit import fit_of
 
 STEPS = {"max_iter": 4, "tol": 0}
 CUTS = 0, 0, 7, 200, 200, 430, 480  # of 480 rows: two parts are empty
@@ -108,7 +109,7 @@ def assert_alike(model, expected, tolerance=1e-9):
     np.testing.assert_allclose(model.history_, expected.history_, tolerance)
     np.testing.assert_allclose(model.log_likelihood_, expected.log_likelihood_, tolerance)
     for fact in "n_rows", "empty_cells", "n_parameters", "converged":
-        assert model._facts()[fact] == expected._facts()[fact]
+        assert fit_of(model).facts()[fact] == fit_of(expected).facts()[fact]
 
 
 def write_uneven(table, folder, suffix):

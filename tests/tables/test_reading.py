@@ -11,6 +11,7 @@ import pytest
 from xlsxwriter import Workbook
 
 from softcount import HMM, Mixture, NaiveBayes, SoftcountError, SoftcountWarning, load
+from softcount.families.kinds import kind_named
 from softcount.tables.columns import Column
 from softcount.tables.encoding import encode
 from softcount.tables.reading import File, Options, read
@@ -444,7 +445,7 @@ def test_labels_that_first_occur_late():
 @pytest.mark.parametrize("levels", [(1, 2, 3, 4, 5), (1, 2, 3, 5), (3, 2, 1)])
 def test_a_long_scale_is_coded_like_any_levels(levels, last):
     ratings = [1, 2, 3] * 50_000 + [last]
-    table, scale = Table(pl.DataFrame({"a": ratings})), Column("a", "category", levels)
+    table, scale = Table(pl.DataFrame({"a": ratings})), Column("a", kind_named("category"), levels)
     (codes,), unseen = encode(table, [[scale]], SERIAL)
     assert codes[:, 0].tolist() == [levels.index(x) + 1 if x in levels else 0 for x in ratings]
     assert unseen == ({"a": {last}} if last in (0, 6) else {})
