@@ -14,7 +14,7 @@ from oracle import Oracle, assert_same
 from scipy.special import logsumexp
 
 from softcount import Mixture, NaiveBayes
-from softcount.models.mixture import MixtureModel
+from softcount.models.mixture.model import MixtureModel
 
 REGRESS = {"regress": {"c0": ["c2", "c1"], "c5": ["c2"]}}
 

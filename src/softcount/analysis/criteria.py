@@ -7,7 +7,7 @@ from softcount.analysis.dataset import Dataset
 from softcount.analysis.identification import n_identified
 from softcount.analysis.protocols import Learner, Refittable
 from softcount.models.fit import Fit, ProductFit, fit_of
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 
 NOT_CONVERGED = "not converged"
 COLLAPSED = "collapsed"

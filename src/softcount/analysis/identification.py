@@ -12,7 +12,7 @@ from softcount.families.base import Family
 from softcount.families.product import Product, Statistics
 from softcount.families.statistics import Sums
 from softcount.models.fit import ProductFit
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import used
 from softcount.tables.encoding import Rows, blank
 from softcount.tables.resources import Resources

@@ -14,7 +14,7 @@ from softcount.families.posterior import Marginal
 from softcount.formats.tidy import parameter_table
 from softcount.models.fit import ProductFit
 from softcount.models.marginals import NEEDS_BAYES, Marginals, key_of
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 
 MOST_CURVES = 12
 # By legend, two frozen SciPy distributions: the prior if it is proper, and the posterior.

@@ -23,7 +23,7 @@ from softcount.learning.settings import FitSettings
 from softcount.learning.stacks import repeated, shared_out
 from softcount.learning.starts import search
 from softcount.models.fit import Fit, Record, fit_of
-from softcount.models.states import StateModel
+from softcount.models.states.model import StateModel
 from softcount.tables.table import Table
 from softcount.threads import SERIAL, Threads, one_blas_thread
 from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from softcount import HMM
     from softcount.cli.sheets import Sheet
-    from softcount.models.mixture_fit import NaiveBayesFit
+    from softcount.models.mixture.fit import NaiveBayesFit
 
 Work = Callable[["Sheet", Any], "pl.DataFrame"]  # from the cells, and the same as a model's X
 

@@ -26,7 +26,7 @@ from softcount.learning.settings import FitSettings, remaining
 from softcount.learning.trainer import EMOptions, Trained, Trainer
 from softcount.models.fit import Fit, ProductFit, fit_of
 from softcount.models.marginals import NEEDS_BAYES
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.decoding import in_library
 from softcount.types import (
     ColumnKey,

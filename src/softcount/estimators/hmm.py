@@ -17,10 +17,10 @@ from softcount.formats.specification import specified_states
 from softcount.learning.progress import Report
 from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
 from softcount.learning.trainer import EMOptions
-from softcount.models import gaussian_arrays
 from softcount.models.fit import Fitted
 from softcount.models.hmm.blueprint import HMMBlueprint
 from softcount.models.hmm.fit import HMMFit
+from softcount.models.states import gaussian_arrays
 from softcount.tables.decoding import in_library
 from softcount.tables.inputs import Inputs
 from softcount.tables.sequence_inputs import announce_lengths_as_y, timeline_of

@@ -14,10 +14,10 @@ from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_star
 from softcount.formats.specification import specified_states
 from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
 from softcount.learning.trainer import EMOptions
-from softcount.models import gaussian_arrays
 from softcount.models.fit import Fitted
-from softcount.models.mixture_blueprint import MixtureBlueprint
-from softcount.models.mixture_fit import MixtureFit
+from softcount.models.mixture.blueprint import MixtureBlueprint
+from softcount.models.mixture.fit import MixtureFit
+from softcount.models.states import gaussian_arrays
 from softcount.types import (
     ColumnKeys,
     CovarianceType,

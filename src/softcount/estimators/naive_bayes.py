@@ -17,8 +17,8 @@ from softcount.formats.specification import specified_states
 from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
 from softcount.learning.trainer import EMOptions
 from softcount.models.fit import Fitted
-from softcount.models.mixture_blueprint import NaiveBayesBlueprint
-from softcount.models.mixture_fit import NaiveBayesFit
+from softcount.models.mixture.blueprint import NaiveBayesBlueprint
+from softcount.models.mixture.fit import NaiveBayesFit
 from softcount.tables.columns import as_label
 from softcount.tables.containers import is_dict
 from softcount.tables.decoding import in_library

@@ -22,7 +22,7 @@ from softcount.models.fit import Fit
 from softcount.models.network.entries import node_entries
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import NUMBER, Column, Index, Label, as_label, is_gap
 from softcount.tables.containers import series_of
 from softcount.tables.kinds import Support

@@ -8,7 +8,7 @@ from softcount.arrays import Floats, Integers
 from softcount.families.base import Family
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis, Role
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column
 
 

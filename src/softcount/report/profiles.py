@@ -9,7 +9,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.families.entries import Entry
 from softcount.families.parameters import Role
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.report.parameters import entry_with, largest_slots, level_entry, moments
 from softcount.report.wording import number, percent, short
 from softcount.tables.columns import Column, Label, used

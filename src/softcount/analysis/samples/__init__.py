@@ -10,7 +10,7 @@ from softcount.analysis.samples.base import Sample
 from softcount.analysis.samples.network import NetworkSample
 from softcount.analysis.samples.states import RowSample, SequenceSample
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.mixture import MixtureModel
+from softcount.models.mixture.model import MixtureModel
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import Rows
 from softcount.tables.resources import Resources

@@ -17,10 +17,10 @@ from softcount.learning.stacks import stack_size, unstacked
 from softcount.models.fit import Record
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.sampling import sample_prior_path
-from softcount.models.inference import draw_rows, draw_states
-from softcount.models.mixture import MixtureModel
+from softcount.models.mixture.inference import draw_rows, draw_states
+from softcount.models.mixture.model import MixtureModel
 from softcount.models.source import Passes
-from softcount.models.states import Block, StateModel
+from softcount.models.states.model import Block, StateModel
 from softcount.tables.encoding import Rows, blank, gaps_in
 from softcount.tables.sequences import Sequences
 from softcount.threads import SERIAL

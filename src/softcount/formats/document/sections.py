@@ -31,8 +31,8 @@ from softcount.models.density.points import Points
 from softcount.models.fit import Fit
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.mixture import MixtureModel
-from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.model import MixtureModel
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
@@ -41,8 +41,8 @@ from softcount.models.regression.fit import RegressionFit
 from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Rule, Solution
 from softcount.models.regression.terms import Terms
-from softcount.models.state_fit import StateFit
-from softcount.models.states import StateModel
+from softcount.models.states.fit import StateFit
+from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, used
 from softcount.tables.kinds import Support
 from softcount.tables.sequences import Timeline

@@ -13,7 +13,7 @@ from softcount.families.roles import Roles
 from softcount.formats.keywords import state_entries
 from softcount.formats.specification import fixed_entries
 from softcount.formats.vocabulary import Vocabulary, is_variance
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.schema import match
 from softcount.tables.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.gaussian.base import MEAN
 from softcount.families.roles import Roles, terms_of
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column, Label, Switch, in_order, used
 from softcount.tables.inference import EMPTY
 

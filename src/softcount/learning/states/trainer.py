@@ -20,10 +20,10 @@ from softcount.learning.settings import FitSettings
 from softcount.learning.states import given, merging
 from softcount.learning.states.roles import kinds_in_roles, roles_from
 from softcount.learning.trainer import EMOptions, Trained
-from softcount.models.blueprint import Blueprint, StateFitType, TableInfo
-from softcount.models.conditioning import require_given
 from softcount.models.source import Source
-from softcount.models.state_fit import StateFit
+from softcount.models.states.blueprint import Blueprint, StateFitType, TableInfo
+from softcount.models.states.conditioning import require_given
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Index, Label
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.inputs import Inputs, count_gaps

@@ -7,11 +7,11 @@ import numpy as np
 from softcount import checks
 from softcount.arrays import Flags
 from softcount.errors import SoftcountError
-from softcount.models.blueprint import HiddenBlueprint, TableInfo
 from softcount.models.hmm.chain import MarkovChain
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.states import StateSource
+from softcount.models.states.blueprint import HiddenBlueprint, TableInfo
+from softcount.models.states.model import StateSource
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Inputs

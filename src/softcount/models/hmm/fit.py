@@ -14,7 +14,6 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.base import weighted_logs
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry, keyed
-from softcount.models.conditioning import rows_to_draw
 from softcount.models.fit import Fit, prediction_columns
 from softcount.models.hmm.chain import INITIAL, TRANSITION
 from softcount.models.hmm.forward_backward import (
@@ -26,9 +25,10 @@ from softcount.models.hmm.forward_backward import (
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.sampling import sample_posterior_paths, sample_prior_path
 from softcount.models.hmm.viterbi import viterbi
-from softcount.models.inference import Inferred
-from softcount.models.mixture_fit import MixtureFit
-from softcount.models.state_fit import StateFit
+from softcount.models.mixture.fit import MixtureFit
+from softcount.models.mixture.inference import Inferred
+from softcount.models.states.conditioning import rows_to_draw
+from softcount.models.states.fit import StateFit
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Encoded
 from softcount.tables.parts.methods import by_parts

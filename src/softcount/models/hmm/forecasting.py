@@ -11,7 +11,7 @@ from softcount.errors import SoftcountError
 from softcount.families.distribution import is_discrete, moments_of, quantiles_of
 from softcount.families.gaussian.regression import NO_FORECAST
 from softcount.families.parameters import Role
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column
 from softcount.tables.decoding import decode
 from softcount.threads import Threads, spans

@@ -11,10 +11,10 @@ from softcount.models.hmm import forward_backward
 from softcount.models.hmm.chain import ChainCounts, MarkovChain
 from softcount.models.hmm.pieces import Pieces
 from softcount.models.hmm.source import ChainSource, joined_sequences
-from softcount.models.mixture import MixtureModel
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.mixture.weights import MixingWeights
 from softcount.models.source import RowName
-from softcount.models.states import StateModel
-from softcount.models.weights import MixingWeights
+from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column
 from softcount.tables.sequences import Sequences
 from softcount.threads import SERIAL, Threads

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers, ranges
-from softcount.models.states import Block
+from softcount.models.states.model import Block
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
 from softcount.threads import Threads

@@ -15,7 +15,7 @@ from softcount.models.hmm.forward_backward import forward
 from softcount.models.hmm.initialization import ChainInitializer, count_transitions, excerpts
 from softcount.models.hmm.pieces import Pieces
 from softcount.models.source import InitializationSample, Passes
-from softcount.models.states import StateSource
+from softcount.models.states.model import StateSource
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
 from softcount.tables.subsampling import joined, subsample_size

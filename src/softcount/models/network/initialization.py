@@ -12,7 +12,7 @@ from softcount.families.categorical.cpts import CPTBlock
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
 from softcount.models.kmeans import KMeansInitializer
-from softcount.models.mixture import MixtureModel
+from softcount.models.mixture.model import MixtureModel
 from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.plan import cpt_lookups

@@ -22,7 +22,7 @@ from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.patterns import RowGrouper
-from softcount.models.state_priors import is_typed, require_estimate
+from softcount.models.states.priors import is_typed, require_estimate
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL
 

@@ -11,7 +11,7 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.distribution import is_discrete, quantiles_of
 from softcount.families.parameters import Role
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.report.parameters import LinearFunction, entry_with, linear_function, noise_variance
 from softcount.report.plots.canvas import (
     INK,

@@ -3,7 +3,7 @@
 from softcount.models.density.fit import DensityFit
 from softcount.models.fit import Fit
 from softcount.models.hmm.fit import HMMFit
-from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
 from softcount.models.network.fit import NetworkFit
 from softcount.models.regression.fit import RegressionFit
 from softcount.report.context import Provenance

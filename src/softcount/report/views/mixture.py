@@ -7,7 +7,7 @@ from scipy.special import chdtrc, softmax
 
 from softcount.analysis.latent_classes import GoodnessOfFit, goodness_of_fit
 from softcount.errors import SoftcountError
-from softcount.models.mixture_fit import MixtureFit
+from softcount.models.mixture.fit import MixtureFit
 from softcount.report.blocks import Block, Findings, Grid, Prose
 from softcount.report.parameters import linear_function
 from softcount.report.plots.canvas import Asked, Canvas, Offer, label, legend, percent_ticks

@@ -1,7 +1,7 @@
 """Naive Bayes, whose states are given classes."""
 
 from softcount.errors import counted
-from softcount.models.mixture_fit import NaiveBayesFit
+from softcount.models.mixture.fit import NaiveBayesFit
 from softcount.report.blocks import Findings
 from softcount.report.views.states import StateView
 from softcount.report.wording import joined, short

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.report.parameters import LinearFunction, is_level, linear_function
 from softcount.report.profiles import Profile, telling_words
 from softcount.report.wording import joined, number, paragraph, short

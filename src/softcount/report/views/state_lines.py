@@ -8,7 +8,7 @@ import numpy as np
 from softcount.arrays import Floats, log
 from softcount.families.entries import Entry
 from softcount.families.parameters import Role
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.report.parameters import (
     LinearFunction,
     entry_with,

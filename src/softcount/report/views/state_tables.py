@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from softcount.families.entries import Entry
-from softcount.models.state_fit import StateFit
-from softcount.models.weights import WEIGHT
+from softcount.models.mixture.weights import WEIGHT
+from softcount.models.states.fit import StateFit
 from softcount.report.blocks import Block, Cell, Grid, Row, width_of
 from softcount.report.parameters import (
     LinearFunction,

@@ -12,7 +12,7 @@ from softcount.errors import counted, listing
 from softcount.families.entries import Entry
 from softcount.families.roles import Roles
 from softcount.models.fit import Record
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 from softcount.report.blocks import Block, Findings, Portrait, Row, picture
 from softcount.report.parameters import has_distribution, linear_function, shape_entries
 from softcount.report.plots import states as plots

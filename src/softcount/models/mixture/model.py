@@ -10,11 +10,11 @@ from softcount.families.base import Family
 from softcount.families.product import Statistics, families_for
 from softcount.families.roles import Design, Roles
 from softcount.kernels.posterior import normalize
-from softcount.models.logit import LogitWeights
-from softcount.models.row_source import RowSource
+from softcount.models.mixture.logit import LogitWeights
+from softcount.models.mixture.source import RowSource
+from softcount.models.mixture.weights import MixingWeights
 from softcount.models.source import RowName
-from softcount.models.states import Block, StateModel
-from softcount.models.weights import MixingWeights
+from softcount.models.states.model import Block, StateModel
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 from softcount.tables.subsampling import joined

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, log
-from softcount.models.mixture import MixtureModel
-from softcount.models.states import StateModel
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.states.model import StateModel
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import Threads, spans
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from softcount.arrays import Flags, Floats, Integers, Values
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.entries import Entries, keyed
-from softcount.models import inference
-from softcount.models.conditioning import require_given
 from softcount.models.fit import Completion, ProductFit
-from softcount.models.states import StateModel
+from softcount.models.mixture import inference
+from softcount.models.states.conditioning import require_given
+from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import label_array

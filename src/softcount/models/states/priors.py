@@ -15,8 +15,8 @@ from softcount.families.posterior import as_list
 from softcount.families.priors import PRIOR_TYPES
 from softcount.families.roles import Roles
 from softcount.families.user_priors import by_column, with_user_priors
-from softcount.models.state_fit import StateFit
-from softcount.models.states import StateModelType
+from softcount.models.states.fit import StateFit
+from softcount.models.states.model import StateModelType
 from softcount.tables.columns import Column, Label
 from softcount.tables.kinds import LABELS
 

@@ -9,7 +9,7 @@ from softcount.errors import SoftcountError, counted
 from softcount.families.product import Statistics
 from softcount.models.kmeans import KMeansInitializer
 from softcount.models.source import InitializationSample, Passes, RowName
-from softcount.models.states import StateModel, StateSource
+from softcount.models.states.model import StateModel, StateSource
 from softcount.tables.encoding import Rows
 from softcount.tables.subsampling import (
     collapsed,
@@ -21,7 +21,7 @@ from softcount.tables.subsampling import (
 from softcount.threads import SERIAL, Threads, spans
 
 if TYPE_CHECKING:
-    from softcount.models.mixture import MixtureModel
+    from softcount.models.mixture.model import MixtureModel
 
 
 class RowSource(StateSource["MixtureModel"]):

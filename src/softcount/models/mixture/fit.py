@@ -13,11 +13,17 @@ from softcount.errors import SoftcountError, unknown
 from softcount.families.base import CellEvidence
 from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
-from softcount.models.conditioning import require_conditions, rows_to_draw
 from softcount.models.fit import Task, prediction_columns
-from softcount.models.inference import Inferred, draw_states, infer, log_posterior, score_rows
-from softcount.models.mixture import MixtureModel
-from softcount.models.state_fit import StateFit, announce_impossible
+from softcount.models.mixture.inference import (
+    Inferred,
+    draw_states,
+    infer,
+    log_posterior,
+    score_rows,
+)
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.states.conditioning import require_conditions, rows_to_draw
+from softcount.models.states.fit import StateFit, announce_impossible
 from softcount.tables.columns import Index, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, blank

@@ -6,7 +6,7 @@ from softcount.arrays import Floats
 from softcount.families.entries import Slot, arrange
 from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
 from softcount.families.parameters import Axis, Parameter
-from softcount.models.state_fit import StateFit
+from softcount.models.states.fit import StateFit
 
 
 def means(fit: StateFit) -> Floats:

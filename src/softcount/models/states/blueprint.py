@@ -10,9 +10,9 @@ from softcount import checks
 from softcount.errors import SoftcountError, counted, listing
 from softcount.families.gaussian.real import COVARIANCES
 from softcount.families.parameters import Parameter
-from softcount.models.state_fit import StateFit
-from softcount.models.state_priors import StatePriors
-from softcount.models.states import StateSource
+from softcount.models.states.fit import StateFit
+from softcount.models.states.model import StateSource
+from softcount.models.states.priors import StatePriors
 from softcount.tables.columns import Column, Index, Label
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Inputs

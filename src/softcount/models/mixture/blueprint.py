@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from softcount.errors import SoftcountError, notice
-from softcount.models.blueprint import Blueprint, HiddenBlueprint, TableInfo
-from softcount.models.logit import LogitWeights
-from softcount.models.mixture import MixtureModel
-from softcount.models.mixture_fit import MixtureFit, NaiveBayesFit
-from softcount.models.weights import MixingWeights
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.logit import LogitWeights
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.mixture.weights import MixingWeights
+from softcount.models.states.blueprint import Blueprint, HiddenBlueprint, TableInfo
 from softcount.tables.columns import Column, Index, Label
 
 

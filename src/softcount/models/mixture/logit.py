@@ -19,7 +19,7 @@ from softcount.families.entries import Entries, Slot
 from softcount.families.parameters import Axis, Parameter, Role
 from softcount.families.roles import Design, or_zeros
 from softcount.families.statistics import Sums
-from softcount.models.weights import WEIGHT, MixingWeights
+from softcount.models.mixture.weights import WEIGHT, MixingWeights
 
 LOGIT_INTERCEPT = Parameter("share_intercept", role=Role.INTERCEPT)
 LOGIT_COEFFICIENT = Parameter("share_coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)

@@ -1,0 +1,1 @@
+"""Independent rows with one state each: mixtures, and naive Bayes."""

@@ -1,0 +1,1 @@
+"""What models share that give each row one state: mixtures, naive Bayes and HMMs."""
