@@ -29,7 +29,7 @@ CASES = {
     "continuous": ([stats.norm(0, scale=2), stats.gamma(2, 0.1, 3), stats.cauchy()], [0.5, 2]),
     "discrete": ({"few": stats.poisson(mu=1), "many": stats.binom(5, 0.5, 1)}, [0, 3]),
     "vectors": ([stats.multivariate_normal([0, 1]), stats.multivariate_t([0, 1], df=3)], POINTS),
-    "simplex": ([stats.dirichlet([1, 2]), stats.dirichlet([3, 1])], POINTS[:1]),
+    "simplex": ([stats.dirichlet([1, 2]), stats.dirichlet([3, 1])], [0.2]),
     "counts": ([stats.multinomial(3, point) for point in POINTS], [[1, 2], [0, 3]]),
     "newer": ([stats.Normal(), stats.Normal(mu=1, sigma=2), stats.Uniform(a=0, b=3)], [0.5]),
 }

@@ -184,8 +184,13 @@ def test_7_a_file_or_a_pickle_gives_the_same_model(problem, tmp_path):
     model = problem.fit_to_save()
     model.save(tmp_path / "model.json")
     copies = load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))
+    settings = model.get_params()
+    assert copies[1].get_params() == settings
+    if isinstance(settings["columns"], dict):  # a file holds no code, so it names a user's family
+        kinds = settings["columns"].items()
+        settings["columns"] = {name: getattr(kind, "__name__", kind) for name, kind in kinds}
+    assert copies[0].get_params() == settings
     for again in copies:
-        assert again.get_params() == model.get_params()
         assert again.summary() == model.summary()
         assert problem.numbers(again) == problem.numbers(model)
         assert problem.sample(again, 20).equals(problem.sample(model, 20))
