@@ -273,7 +273,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         Examples
         --------
         >>> from softcount import Mixture
-        >>> tosses = {"side": ["heads", "tails"]}
+        >>> tosses = {"side": ["heads", "tails"] * 5}
         >>> round(Mixture(1).fit(tosses).score(tosses), 3)
         -0.693
         """
@@ -483,7 +483,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         Examples
         --------
         >>> from softcount import Mixture
-        >>> "Mixture of 1 group" in Mixture(1).fit({"side": ["heads", "tails"]}).summary()
+        >>> "Mixture of 1 group" in Mixture(1).fit({"side": ["heads", "tails"] * 5}).summary()
         True
         """
         from softcount.report.summary import summarize

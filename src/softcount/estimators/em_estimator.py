@@ -150,8 +150,8 @@ class EMEstimator(Estimator[EMFit], ABC):
         Examples
         --------
         >>> from softcount import NaiveBayes
-        >>> monday = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
-        >>> tuesday = NaiveBayes().fit({"sky": ["grey", "white"]}, ["wet", "snow"])
+        >>> monday = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
+        >>> tuesday = NaiveBayes().fit({"sky": ["grey", "white"] * 2}, ["wet", "snow"] * 2)
         >>> monday.merge(tuesday).classes_.tolist()
         ['dry', 'snow', 'wet']
         """
@@ -299,7 +299,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         --------
         >>> from softcount import Beta, Mixture
         >>> coin = Mixture(1, estimate="bayes", prior=Beta(1, 1)).fit({"won": [True] * 3 + [False]})
-        >>> round(float(coin.posterior()["P(won=true | group=0)"].mean()), 3)
+        >>> round(float(coin.posterior()["P(won=True | group=0)"].mean()), 3)
         0.667
         """
         return posterior_marginals(self._fitted)

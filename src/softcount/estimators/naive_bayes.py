@@ -247,7 +247,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().partial_fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().partial_fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> model.partial_fit({"sky": ["white"]}, ["snow"]).classes_.tolist()
         ['dry', 'snow', 'wet']
         """
@@ -321,7 +321,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> model.predict({"sky": ["blue", "grey"]}).tolist()
         ['dry', 'wet']
         """
@@ -342,9 +342,9 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> model.predict_proba({"sky": ["blue", None]}).round(2).tolist()
-        [[0.67, 0.33], [0.5, 0.5]]
+        [[0.75, 0.25], [0.5, 0.5]]
         """
         return self._fitted.predict_proba(X)
 
@@ -362,9 +362,9 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> model.predict_log_proba({"sky": ["blue"]}).round(2).tolist()
-        [[-0.41, -1.1]]
+        [[-0.29, -1.39]]
         """
         return self._fitted.predict_log_proba(X)
 
@@ -389,7 +389,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> model.score({"sky": ["grey", "grey", "blue"]}, ["wet", "dry", None])
         0.5
         """
@@ -417,10 +417,10 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"])
+        >>> model = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2)
         >>> first = model.explain({"sky": "grey"}).row(0, named=True)
         >>> first["state"], first["column"], first["value"], round(first["evidence"], 2)
-        ('wet', 'sky', 'grey', 0.69)
+        ('wet', 'sky', 'grey', 1.1)
         """
         fit = self._fitted
         X = _as_table(X, len(fit.columns), is_one_row=row is None)
@@ -456,7 +456,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
 
         Examples
         --------
-        >>> rows = NaiveBayes().fit({"sky": ["grey", "blue"]}, ["wet", "dry"]).sample(4)
+        >>> rows = NaiveBayes().fit({"sky": ["grey", "blue"] * 2}, ["wet", "dry"] * 2).sample(4)
         >>> rows.shape, rows.columns
         ((4, 2), ['sky', 'class'])
         """
