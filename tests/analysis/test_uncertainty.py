@@ -131,7 +131,8 @@ def test_swapped_states_are_matched_back():
         # The shares are two numbers, and each item is two states × two levels.
         swapped = np.append(values[1::-1], values[2:].reshape(4, 2, 2)[:, ::-1])
         other = make.from_parameters(model.parameters().with_columns(value=swapped))
-        (entries,) = training_sample(model, table).matched_entries(fit_of(other).model)
+        refit = fit_of(other).model
+        (entries,) = training_sample(model, table).matched_entries([refit], refit)
         assert_allclose(np.concatenate([entry.values for entry in entries], None), values)
 
 

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from softcount.analysis.evaluation import Scoring, error_of
 from softcount.analysis.folds import Fold, average, kept_notices
 from softcount.analysis.grids import FAILURES, Candidate, column_of, require_any_success
-from softcount.analysis.predictors import predictor_of
 from softcount.analysis.protocols import Learner
 from softcount.errors import SoftcountError
 
@@ -71,9 +70,9 @@ def _errors(
         with kept_notices():
             for fold in folds:
                 rows = fold.training(n_rows)
-                predictor = predictor_of(rows.train(clone(learner)))
-                on_training.append(error_of(predictor, rows, scoring))
-                on_validation.append(error_of(predictor, fold.validation(), scoring))
+                fitted = rows.train(clone(learner))
+                on_training.append(error_of(fitted, rows, scoring))
+                on_validation.append(error_of(fitted, fold.validation(), scoring))
     except FAILURES as failure:
         return failure
     training, validation = average(on_training), average(on_validation)

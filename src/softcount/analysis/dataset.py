@@ -1,34 +1,22 @@
 """A table with its true values, weights and order of rows, in a form that can be cut into parts."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier, is_regressor
 
-from softcount.analysis.protocols import Learner, LearnerType, traits_of
+from softcount.analysis.protocols import Learner, LearnerType, Traits, traits_of
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
 from softcount.models.fit import Fit, Task
 from softcount.tables.containers import is_pandas, series_of
 from softcount.tables.sequence_inputs import SequenceInputs
-from softcount.tables.sequences import Timeline
 from softcount.tables.table import Table
-from softcount.types import ColumnKey, LabelsLike, Lengths, PathLike, TableLike, WeightsLike
-
-
-class _Reader(NamedTuple):
-    """What a model, fitted or not, asks of a table."""
-
-    task: Task
-    predicts_any_column: bool
-    target: ColumnKey | None
-    timeline: Timeline | None
-    known_columns: Sequence[str] | None = None  # if it is fitted
+from softcount.types import LabelsLike, Lengths, PathLike, TableLike, WeightsLike
 
 
 @dataclass(frozen=True)
@@ -50,27 +38,9 @@ class Dataset:
     named_roles: Mapping[str, str] = field(default_factory=dict)  # y and sample_weight, if names
 
     @classmethod
-    def for_learner(
+    def of(
         cls,
-        learner: Learner,
-        X: TableLike,
-        y: LabelsLike | None = None,
-        sample_weight: WeightsLike | None = None,
-        labels: LabelsLike | None = None,
-        lengths: Lengths | None = None,
-    ) -> Self:
-        """Read a table as an estimator's class and arguments say, whether or not it is fitted."""
-        traits = traits_of(learner)
-        task: Task = "classification" if is_classifier(learner) else "likelihood"
-        if is_regressor(learner):
-            task = "regression"
-        reader = _Reader(task, traits.predicts_any_column, traits.target, traits.timeline)
-        return cls._read(reader, X, y, sample_weight, labels, lengths)
-
-    @classmethod
-    def for_fit(
-        cls,
-        fit: Fit,
+        model: Fit | Learner,
         X: TableLike | Table,
         y: LabelsLike | None = None,
         sample_weight: WeightsLike | None = None,
@@ -78,29 +48,14 @@ class Dataset:
         lengths: Lengths | None = None,
         classify: bool = True,
     ) -> Self:
-        """Read a table for a fit. Unless it is to `classify`, the rows need no true classes."""
-        names = [column.name for column in fit.columns]
-        reader = _Reader(fit.task, fit.predicts_any_column, fit.target, fit.timeline, names)
-        data = cls._read(reader, X, y, sample_weight, labels, lengths, classify)
-        if isinstance(X, str | os.PathLike) and fit.named and data.is_whole:
-            return replace(data, file=X)
-        return data
+        """Read a table for a fit, or as an estimator's class and arguments say.
 
-    @classmethod
-    def _read(
-        cls,
-        reader: _Reader,
-        X: TableLike | Table,
-        y: LabelsLike | None,
-        sample_weight: WeightsLike | None,
-        labels: LabelsLike | None,
-        lengths: Lengths | None,
-        classify: bool = True,
-    ) -> Self:
-        """Read y, weights and labels, which are each one value per row or a column's name."""
+        y, weights and labels are each one value per row, or a column's name. Unless the model is
+        to `classify`, the rows need no true classes.
+        """
+        reader = model if isinstance(model, Fit) else traits_of(model)
         roles = {"y": y, "sample_weight": sample_weight}
-        named_roles = {role: name for role, name in roles.items() if isinstance(name, str)}
-        table = Table(X).named_like(_expected_names(reader, y, sample_weight, labels))
+        table = Table(X).named_like(expected_names(reader, y, sample_weight, labels))
         task, node = reader.task, None
         if task == "classification" and y is None:
             y, labels = labels, None
@@ -118,6 +73,7 @@ class Dataset:
             y = str(reader.target)
         taken = [name for name in (y, sample_weight, labels) if isinstance(name, str)]
         taken = [name for name in taken if name != node]
+        has_names = isinstance(model, Fit) and model.named
         data = cls(
             X if is_pandas(X) and not taken else without(table, taken),
             task,
@@ -126,33 +82,29 @@ class Dataset:
             y=_column(table, y, "y"),
             labels=_column(table, labels, "labels"),
             node=node,
-            named_roles=named_roles,
+            file=X if has_names and isinstance(X, str | os.PathLike) else None,
+            named_roles={role: name for role, name in roles.items() if isinstance(name, str)},
         )
         if not table.n_rows:
             raise SoftcountError("The table has no rows.")
         if reader.timeline is not None:
-            is_known = reader.known_columns is not None
-            return data._in_sequence(reader.timeline, sample_weight, lengths, is_known)
+            source, is_known = table.file or table.original, isinstance(model, Fit)
+            inputs = SequenceInputs.read(
+                source, None, sample_weight, reader.timeline, lengths, is_known
+            )
+            return data._in_sequence(inputs, sample_weight is not None, lengths is not None)
         if lengths is not None:
             raise SoftcountError("lengths is for models of sequences.")
         return data._weighted(sample_weight)
 
-    def _in_sequence(
-        self,
-        timeline: Timeline,
-        sample_weight: WeightsLike | None,
-        lengths: Lengths | None,
-        is_known: bool,
-    ) -> Self:
-        source = self.table.file or self.table.original
-        inputs = SequenceInputs.read(source, None, sample_weight, timeline, lengths, is_known)
+    def _in_sequence(self, inputs: SequenceInputs, has_weights: bool, has_lengths: bool) -> Self:
         steps = inputs.order.steps_of(np.arange(inputs.table.n_rows))
         order = np.argsort(steps)
         return replace(
             self.take(inputs.table.source_rows(order)),
-            weights=None if sample_weight is None else inputs.weights[order],
+            weights=inputs.weights[order] if has_weights else None,
             sequences=np.searchsorted(inputs.order.bounds, steps[order], "right") - 1,
-            has_lengths=lengths is not None,
+            has_lengths=has_lengths,
         )
 
     def _weighted(self, sample_weight: WeightsLike | None) -> Self:
@@ -171,11 +123,6 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.positions)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether it has all the rows of the table, in their order."""
-        return np.array_equal(self.positions, np.arange(self.table.n_rows))
 
     @property
     def library(self) -> str | None:
@@ -225,9 +172,11 @@ class Dataset:
         return learner
 
 
-def _expected_names(reader: _Reader, *roles: object) -> list[str]:
+def expected_names(reader: Fit | Traits, *roles: object) -> list[str]:
     """List the columns that a file may have in another letter case."""
-    names: list[object] = [reader.target, *roles, *(reader.known_columns or ())]
+    names: list[object] = [reader.target, *roles]
+    if isinstance(reader, Fit):
+        names += [column.name for column in reader.columns]
     if reader.timeline is not None:
         names += [reader.timeline.sequence, reader.timeline.time]
     return [name for name in names if isinstance(name, str)]

@@ -1,18 +1,20 @@
-"""Metrics of how well a fitted model does on some rows."""
+"""Metrics of how well a fit, or any scikit-learn estimator, does on some rows."""
 
+import inspect
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 from sklearn import metrics
 
 from softcount.analysis.dataset import Dataset
-from softcount.analysis.predictors import Predictor
+from softcount.analysis.protocols import Learner, Refittable, traits_of
 from softcount.arrays import Flags, Floats, Integers, ratio
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
-from softcount.models.fit import Task
-from softcount.tables.columns import Index, Label
+from softcount.models.fit import Fit, Task, fit_of
+from softcount.tables.columns import Index, Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.table import Table
 
@@ -33,10 +35,13 @@ class Measures(NamedTuple):
     frames: dict[str, pl.DataFrame]
 
 
-def measure(predictor: Predictor, data: Dataset, interval: float = 0.95) -> Measures:
+def measure(model: Fit | Learner, data: Dataset, interval: float = 0.95) -> Measures:
     """Compute the metrics of the data's task. Rows that lack their true value are left out."""
+    # A user's subclass may override a method, so it is asked as a foreign estimator is.
+    if isinstance(model, Refittable) and type(model).__module__.startswith("softcount."):
+        model = fit_of(model)
     if data.y is None:
-        return _likelihood(predictor, data)
+        return _likelihood(model, data)
     codes, _ = Table(data.y).labels(data.y.name)
     if not codes.any():
         raise SoftcountError("No row has a true value to judge against.")
@@ -44,13 +49,13 @@ def measure(predictor: Predictor, data: Dataset, interval: float = 0.95) -> Meas
         notice(f"Left out {counted((codes == 0).sum(), 'row')} without a true value.")
         data = data.take(np.flatnonzero(codes))
     if data.task == "regression":
-        return _regression(predictor, data, interval)
-    return _classification(predictor, data)
+        return _regression(model, data, interval)
+    return _classification(model, data)
 
 
-def error_of(predictor: Predictor, data: Dataset, scoring: Scoring) -> float:
+def error_of(model: Fit | Learner, data: Dataset, scoring: Scoring) -> float:
     """Compute one metric."""
-    measured = measure(predictor, data).metrics
+    measured = measure(model, data).metrics
     if scoring not in measured:
         raise unknown("metric", scoring, measured)
     return measured[scoring]
@@ -70,24 +75,31 @@ def _log_likelihood(scores: Floats, weights: Floats) -> dict[str, float]:
     return {"log_likelihood": total, "log_loss": -total / float(weights.sum())}
 
 
-def _likelihood(predictor: Predictor, data: Dataset) -> Measures:
-    if not predictor.is_normalized:
+def _likelihood(model: Fit | Learner, data: Dataset) -> Measures:
+    if not (model if isinstance(model, Fit) else traits_of(model)).is_normalized:
         notice(
             "This estimate does not integrate to 1, so its log-likelihood compares with no other."
         )
-    scores = predictor.scores(data)[data.context :]
+    if not hasattr(model, "score_samples"):
+        raise SoftcountError(f"{type(model).__name__} neither predicts nor scores rows.")
+    scores = np.asarray(model.score_samples(data.source, **data.keywords("lengths")))
+    scores = scores[data.context :]
     measured = _log_likelihood(scores, data.row_weights[data.context :])
     if np.isinf(scores).any():
         measured["impossible_rows"] = int(np.isinf(scores).sum())
     return Measures(len(scores), measured, {"scores": pl.DataFrame({"log_probability": scores})})
 
 
-def _regression(predictor: Predictor, data: Dataset, interval: float) -> Measures:
+def _regression(model: Fit | Learner, data: Dataset, interval: float) -> Measures:
     assert data.y is not None
     truth, weights = Table(data.y).numbers([data.y.name])[slice(0, len(data))][:, 0], data.weights
     if not np.isfinite(truth).all():
         raise SoftcountError("The true values hold infinity. Correct or empty those cells.")
-    means, bounds, scores = predictor.values(data, truth, interval)
+    if isinstance(model, Fit):
+        means, intervals = model.means_and_intervals(data.source, interval)
+        scores = model.score_samples(data.source, labels=truth)
+    else:
+        means, intervals, scores = _foreign_regression(model, data.source, truth, interval)
     measured = {
         "rmse": float(metrics.root_mean_squared_error(truth, means, sample_weight=weights)),
         "mae": float(metrics.mean_absolute_error(truth, means, sample_weight=weights)),
@@ -95,8 +107,8 @@ def _regression(predictor: Predictor, data: Dataset, interval: float) -> Measure
     if len(truth) > 1:
         measured["r2"] = float(metrics.r2_score(truth, means, sample_weight=weights))
     predictions = {"actual": truth, "predicted": means}
-    if bounds is not None:
-        low, high = bounds
+    if intervals is not None:
+        low, high = intervals.T
         coverage = np.average((low <= truth) & (truth <= high), weights=weights)
         measured |= {"interval": interval, "coverage": float(coverage)}
         predictions |= {"low": low, "high": high}
@@ -105,9 +117,34 @@ def _regression(predictor: Predictor, data: Dataset, interval: float) -> Measure
     return Measures(len(data), measured, {"predictions": pl.DataFrame(predictions)})
 
 
-def _classification(predictor: Predictor, data: Dataset) -> Measures:
+def _foreign_regression(estimator: Any, X: Any, truth: Floats, interval: float) -> tuple[Any, ...]:
+    """Ask for the means, and if the estimator has them, for intervals and log densities."""
+    while hasattr(estimator, "steps"):  # a pipeline passes on neither intervals nor scores of y
+        if len(estimator) > 1:
+            X = estimator[:-1].transform(X)
+        estimator = estimator[-1]
+    if hasattr(estimator, "predict_interval"):
+        means, intervals = estimator.predict(X), estimator.predict_interval(X, interval)
+    elif _takes(estimator, "predict", "return_std"):
+        means, deviations = estimator.predict(X, return_std=True)
+        intervals = (means + np.outer([-1, 1], ndtri((1 + interval) / 2) * deviations)).T
+    else:
+        means, intervals = estimator.predict(X), None
+    can_score = _takes(estimator, "score_samples", "y")
+    return means, intervals, estimator.score_samples(X, truth) if can_score else None
+
+
+def _takes(estimator: object, method: str, argument: str) -> bool:
+    function = getattr(estimator, method, None)
+    return function is not None and argument in inspect.signature(function).parameters
+
+
+def _classification(model: Fit | Learner, data: Dataset) -> Measures:
     assert data.y is not None
-    classes, probabilities, labels = predictor.classes(data)
+    if isinstance(model, Fit):
+        classes, probabilities = model.class_probabilities(data.source, data.node)
+    else:
+        classes, probabilities = _foreign_classes(model, data)
     truth, unknown_classes = _codes(data.y, classes)
     if unknown_classes:
         notice(
@@ -115,7 +152,7 @@ def _classification(predictor: Predictor, data: Dataset) -> Measures:
             "errors."
         )
     if probabilities is None:
-        predicted, _ = _codes(series_of(labels), classes)
+        predicted, _ = _codes(series_of(cast(Any, model).predict(data.source)), classes)
     else:
         predicted = probabilities.argmax(axis=1)
     # One further class, since scikit-learn's metrics object to a single one.
@@ -136,6 +173,16 @@ def _classification(predictor: Predictor, data: Dataset) -> Measures:
         measured["calibration_error"] = float(np.average(misses, weights=calibration["rows"]))
         frames["calibration"] = calibration
     return Measures(len(data), measured, frames)
+
+
+def _foreign_classes(estimator: Any, data: Dataset) -> tuple[Any, ...]:
+    """Ask for the classes, and if the estimator has them, for their probabilities."""
+    if data.node is not None:
+        probabilities = estimator.predict_proba(data.source, data.node)
+        return estimator.states_[data.node], probabilities
+    has_probabilities = hasattr(estimator, "predict_proba")
+    probabilities = estimator.predict_proba(data.source) if has_probabilities else None
+    return list(map(as_label, estimator.classes_)), probabilities
 
 
 def _codes(cells: pl.Series, classes: Sequence[Label]) -> tuple[Integers, list[Label]]:

@@ -122,7 +122,7 @@ def _validation_set(learner: Learner, given: Any, named_roles: Mapping[str, str]
     strange = set(given) - {"X", "y", "sample_weight", "lengths"}
     if strange:
         raise SoftcountError(f"validation takes X, y, sample_weight and lengths, not {strange}.")
-    return Dataset.for_learner(learner, **{**named_roles, **given})
+    return Dataset.of(learner, **{**named_roles, **given})
 
 
 def _splits(

@@ -1,12 +1,10 @@
 """How many of a model's parameters any amount of data like this could tell apart."""
 
 import math
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from softcount.analysis.samples import sample_of
 from softcount.arrays import Floats
 from softcount.families.base import Family
 from softcount.families.product import Product, Statistics
@@ -41,7 +39,7 @@ def n_identified(fit: ProductFit, has_labels: bool = False) -> int:
     may_lack_rank = bool(hidden) or n_cells < 1000 * n_parameters
     is_tables = all(map(_is_free_table, fit.model.families))
     if may_lack_rank and is_tables and 0 < n_parameters <= MOST_PARAMETERS:
-        most = min(most, _rank(fit.model, hidden))
+        most = min(most, _rank(fit))
     return min(most, n_cells - 1)
 
 
@@ -50,13 +48,12 @@ def _is_free_table(family: Family) -> bool:
     return not family.fixed and len(family.declarations) == len(family.simplexes()) == 1
 
 
-def _rank(model: Product, hidden: Collection[str]) -> int:
+def _rank(fit: ProductFit) -> int:
     """Find the rank of the log-likelihood's gradients on random tables, at random parameters."""
-    random, n_parameters = np.random.default_rng(0), model.n_parameters()
-    model = _at_random_parameters(model, random)
-    sample = sample_of(
-        model, _random_rows(model, hidden, 8 * n_parameters + 200, random), RESOURCES
-    )
+    random, n_parameters = np.random.default_rng(0), fit.n_parameters
+    model = _at_random_parameters(fit.model, random)
+    rows = _random_rows(fit, 8 * n_parameters + 200, random)
+    sample = replace(fit, model=model, resources=RESOURCES).refit_sample(rows)
     gradients = []
     for _ in range(n_parameters + 5):
         statistics, _ = sample.passes(random.random(len(sample.weights))).e_step(sample.model)
@@ -74,13 +71,11 @@ def _at_random_parameters(model: Product, random: np.random.Generator) -> Produc
     return replace(model, families=tuple(families)).m_step(Statistics(tuple(counts)))
 
 
-def _random_rows(
-    model: Product, hidden: Collection[str], n_rows: int, random: np.random.Generator
-) -> Rows:
-    values = [blank(group, n_rows) for group in model.groups]
-    for group, codes in zip(model.groups, values, strict=True):
+def _random_rows(fit: ProductFit, n_rows: int, random: np.random.Generator) -> Rows:
+    values = [blank(group, n_rows) for group in fit.groups]
+    for group, codes in zip(fit.groups, values, strict=True):
         for place, column in enumerate(group):
-            if column.name not in hidden:
+            if column.name not in fit.hidden_columns:
                 codes[:, place] = 1 + random.integers(len(column.levels), size=n_rows)
     return Rows(tuple(values), np.ones(n_rows))
 

@@ -21,11 +21,11 @@ from softcount.analysis.replicates import (
     training_sample,
 )
 from softcount.analysis.residuals import require_generative
-from softcount.analysis.samples.base import Sample, ranks_of
 from softcount.arrays import Floats, Integers, ratio
 from softcount.errors import SoftcountError, listing
 from softcount.models.mixture.inference import score_rows
 from softcount.models.mixture.model import MixtureModel
+from softcount.models.resampling import Sample, ranks_of
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows

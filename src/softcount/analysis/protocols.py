@@ -6,37 +6,28 @@ Everything else that they know of a model comes from its `Fit`.
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
+from sklearn.base import is_classifier, is_regressor
+
 from softcount.errors import SoftcountError
 from softcount.learning.settings import FitSettings
-from softcount.models.fit import Fit, ProductFit
-from softcount.tables.resources import Resources
+from softcount.models.fit import Fit, ProductFit, Task
 from softcount.tables.sequences import Timeline
-from softcount.types import (
-    ColumnKey,
-    LabelsLike,
-    Lengths,
-    MemorySize,
-    RandomState,
-    TableLike,
-    WeightsLike,
-)
+from softcount.types import ColumnKey, LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
 
 class Traits(NamedTuple):
-    """What an estimator's class and arguments say about it, before any fit."""
+    """What an estimator's class and arguments say about it, before any fit.
 
-    n_jobs: int | None = None
-    memory: MemorySize | None = None
+    Where a `Fit` says the same, it does so under the same name.
+    """
+
+    task: Task = "likelihood"
     timeline: Timeline | None = None  # how rows make sequences, if they do
     predicts_any_column: bool = False  # so that y names a column of X, and stays in X
     target: ColumnKey | None = None  # the column that such a model predicts unless told otherwise
     state_count: str | None = None  # the argument that counts hidden states, for the ratio test
     default_criterion: str = "bic"  # of `select`
-    is_normalised: bool = True  # whether its density integrates to 1
-
-    @property
-    def resources(self) -> Resources:
-        return Resources(self.n_jobs, self.memory)
+    is_normalized: bool = True  # whether its density integrates to 1
 
 
 class Learner(Protocol):
@@ -93,12 +84,15 @@ def traits_of(learner: Learner) -> Traits:
     """Give an estimator's traits. Those of a foreign one follow from its methods and arguments."""
     if isinstance(learner, type) or not hasattr(learner, "get_params"):
         raise SoftcountError(f"model must be an estimator, such as Mixture(), not {learner!r}.")
+    task: Task = "classification" if is_classifier(learner) else "likelihood"
+    if is_regressor(learner):
+        task = "regression"
     if isinstance(learner, Refittable):
-        return learner.__softcount_traits__()
+        return learner.__softcount_traits__()._replace(task=task)
     if hasattr(learner, "steps"):  # a pipeline
         _, last = learner.steps[-1]
-        is_normalised = not isinstance(last, Refittable) or traits_of(last).is_normalised
-        return Traits(default_criterion="cv", is_normalised=is_normalised)
+        is_normalized = not isinstance(last, Refittable) or traits_of(last).is_normalized
+        return Traits(task, default_criterion="cv", is_normalized=is_normalized)
     # A smoother has only an effective number of parameters, which BIC overcharges.
     has_bic = hasattr(learner, "bic") and "bandwidth" not in learner.get_params()
-    return Traits(default_criterion="bic" if has_bic else "cv")
+    return Traits(task, default_criterion="bic" if has_bic else "cv")

@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 from softcount.analysis.dataset import Dataset, without
 from softcount.analysis.folds import kept_notices
 from softcount.analysis.protocols import Resamplable
-from softcount.analysis.samples import sample_of
-from softcount.analysis.samples.base import ModelType, Sample
-from softcount.analysis.samples.states import StateSample
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.learning.em import EM, Run
 from softcount.learning.settings import FitSettings
-from softcount.learning.stacks import repeated, shared_out
+from softcount.learning.stacks import repeated, shared_out, stack_size
 from softcount.learning.starts import search
 from softcount.models.fit import Fit, Record, fit_of
+from softcount.models.resampling import ModelType, Sample
+from softcount.models.source import Passes
 from softcount.models.states.model import StateModel
+from softcount.models.states.resampling import StateSample
 from softcount.tables.table import Table
-from softcount.threads import SERIAL, Threads, one_blas_thread
+from softcount.threads import Threads, one_blas_thread
 from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
 Outcome = TypeVar("Outcome")
@@ -55,13 +55,12 @@ def training_sample(
     if labels is None and not fit.predicts_any_column and fit.target in table.places:
         labels = fit.target
     X = without(table, _unused_columns(fit, table, labels, sample_weight))
-    resources = estimator.__softcount_traits__().resources
     with kept_notices():
         data = fit.training_rows(X, labels=labels, sample_weight=sample_weight, lengths=lengths)
         primed = estimator.__softcount_primed__(X, sample_weight, labels, lengths)
     assert primed.record
     _require_same_rows(fit.record, primed.record, is_bound=primed.log_evidence is not None)
-    return sample_of(primed.model, data, resources)
+    return primed.using(fit.resources).refit_sample(data)
 
 
 def _unused_columns(fit: Fit, table: Table, *roles: object) -> list[str]:
@@ -117,20 +116,24 @@ class Replicates:
     ) -> list[Outcome]:
         """Refit to resamples, and `read` each stack of runs as it ends."""
         abandoned = threading.Event()
+        size = stack_size(sample.model, len(sample.rows), sample.work) if sample.takes_stacks else 1
+
+        def passes(weights: Floats) -> Passes:
+            return sample.stack_passes(weights) if size > 1 else sample.passes(weights[0])
 
         def refit_stack(randoms: Sequence[np.random.Generator]) -> list[Outcome]:
             weights = np.array([sample.resampled(random) for random in randoms])
             em: EM[ModelType] = EM(
-                sample.stack_passes(weights).e_step,
+                passes(weights).e_step,
                 ESTIMATE_GAIN,
                 self.settings.accelerate,
                 stop=abandoned,
-                e_step_among=lambda members: sample.stack_passes(weights[members]).e_step,
+                e_step_among=lambda members: passes(weights[members]).e_step,
             )
             return read(em.runs_from(repeated(start, len(weights)), self._max_iter))
 
         try:
-            return self._in_stacks(sample, sample.stack_size, refit_stack)
+            return self._in_stacks(sample, size, refit_stack)
         finally:
             abandoned.set()  # after Ctrl-C, no thread is left to finish a whole stack
 
@@ -172,10 +175,9 @@ def replicating(
             "Refits are for estimate='ml' and 'map'. Under 'bayes', parameters() already has "
             "intervals, and log_evidence_ compares models."
         )
-    resources = estimator.__softcount_traits__().resources
     with (
         estimator.__softcount_refitting__(random_state) as settings,
-        resources.threads() as threads,
+        fit_of(estimator).resources.threads() as threads,
     ):
         yield Replicates(count, settings, threads)
 
@@ -216,7 +218,7 @@ def _best_log_likelihood(
     model: StateModel, table: StateSample[Any], settings: FitSettings
 ) -> float:
     """Fit a model with this one's layout and prior to a table, from a few random starts."""
-    source, weight = model.source(table.data, SERIAL), float(table.rows.weights.sum())
+    source, weight = table.source(model, table.weights), float(table.rows.weights.sum())
     settings = replace(settings, n_init=TEST_STARTS, tol=TEST_GAIN / weight)
     try:
         rows = source.initialization_sample(model, settings.random)

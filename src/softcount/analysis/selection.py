@@ -21,7 +21,6 @@ from softcount.analysis.grids import (
     names_in,
     require_any_success,
 )
-from softcount.analysis.predictors import predictor_of
 from softcount.analysis.protocols import Learner, LearnerType, Refittable, Resamplable, traits_of
 from softcount.analysis.replicates import ratio_test
 from softcount.errors import SoftcountError, listing, notice, unknown
@@ -157,7 +156,7 @@ def _try(model: LearnerType, data: Dataset, rule: Rule) -> _Trial[LearnerType] |
 def _held_out_error(fitted: Learner, fold: Fold, scoring: Scoring) -> float:
     if not fold.trains_on_all:
         fitted = fold.training().train(clone(fitted))
-    return error_of(predictor_of(fitted), fold.validation(), scoring)
+    return error_of(fitted, fold.validation(), scoring)
 
 
 def _winner(trials: Mapping[int, _Trial[Any]], column: str) -> int:

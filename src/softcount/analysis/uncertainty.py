@@ -17,7 +17,6 @@ from softcount.analysis.replicates import (
     replicating,
     training_sample,
 )
-from softcount.analysis.samples.base import Method, Sample
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.base import Family
@@ -27,6 +26,7 @@ from softcount.families.statistics import Sums
 from softcount.learning.em import Run
 from softcount.learning.stacks import stacked_models
 from softcount.models.fit import ProductFit
+from softcount.models.resampling import Method, Sample
 from softcount.tables.table import Table
 from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
@@ -97,7 +97,7 @@ def bootstrap(
     n, interval = checks.whole("n", n, 2, MOST_REPLICATES), checks.interval(interval)
     fit = estimator.__softcount_fit__()
     sample = training_sample(estimator, X, sample_weight, labels, lengths)
-    (entries,) = sample.matched_entries(sample.model)
+    (entries,) = sample.matched_entries([sample.model], sample.model)
     with replicating(estimator, n, random_state) as replicates:
         _require_feasible(sample, n * sum(entry.values.size for entry in entries))
         draws, n_unconverged = _draws(sample, replicates)
@@ -138,10 +138,10 @@ def _draws(sample: Sample[Any], replicates: Replicates) -> tuple[Floats, int]:
 
     def read(runs: list[Run[Any]]) -> list[tuple[Floats, bool]]:
         models = [run.point.model for run in runs]
-        stack = models[0] if len(models) == 1 else stacked_models(models)
+        matched = sample.matched_entries(models, stacked_models(models))
         return [
             (np.concatenate([entry.values.ravel() for entry in entries]), run.converged)
-            for entries, run in zip(sample.matched_entries(stack), runs, strict=True)
+            for entries, run in zip(matched, runs, strict=True)
         ]
 
     def refit(table: Sample[Any], _: np.random.Generator) -> tuple[Floats, bool]:
@@ -169,7 +169,7 @@ def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> 
         key = entry.part, sample.holder(entry.column)
         parameter, is_on_boundary = declared[key]
         if parameter.role is Role.VARIANCE:
-            is_on_boundary = is_on_boundary | sample.is_collapsed(entry, fit.record)
+            is_on_boundary = is_on_boundary | sample.is_collapsed(entry, fit.record.collapsed)
         is_free = np.isnan(fixed[key].values) if key in fixed else True
         flags.append(is_on_boundary & is_free & sample.can_vary(parameter))
     return np.concatenate(flags, axis=None)

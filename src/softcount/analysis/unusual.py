@@ -1,13 +1,12 @@
 """The least likely rows, and the cells that make them so."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.folds import kept_notices
-from softcount.analysis.predictors import RegressingFit
 from softcount.arrays import Floats, Integers
 from softcount.models.fit import Fit
 from softcount.tables.columns import as_label, is_gap, used
@@ -66,7 +65,7 @@ def _least_likely(scores: Floats, sequences: Integers | None) -> Integers:
 
 def _response_surprise(fit: Fit, row: Dataset, score: float) -> Surprise:
     assert row.y is not None
-    expected = cast(RegressingFit, fit).predict(row.X)
+    expected = fit.predictions(row.X)["prediction"]
     gain = fit.score_samples(row.X, labels=expected)[0] - score
     return Surprise(row.y.name or "y", _text(row.y[0]), _text(expected[0]), float(gain))
 

@@ -108,8 +108,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         return self._fitted
 
     def __softcount_traits__(self) -> Traits:
-        resources = self._resources()
-        return Traits(resources.n_jobs, resources.memory)
+        return Traits()
 
     def __softcount_chosen__(self, fit: Any, selection: "Selection[Any] | None") -> None:
         self._state, self._chosen = fit, (fit, selection)
@@ -466,7 +465,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         from softcount.analysis.unusual import unusual_rows
 
         n, cells = checks.whole("n", n, 1), checks.whole("cells", cells, 1)
-        data = Dataset.for_fit(self._fitted, X, y, lengths=lengths, classify=False)
+        data = Dataset.of(self._fitted, X, y, lengths=lengths, classify=False)
         frame = unusual_rows(self._fitted, data, n, cells)
         return in_library(frame, data.library or self._fitted.library)
 

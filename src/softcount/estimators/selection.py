@@ -11,7 +11,6 @@ from softcount.analysis.dataset import Dataset
 from softcount.analysis.evaluation import Scoring, scoring_for
 from softcount.analysis.folds import FoldsLike, ValidationLike, folds_of
 from softcount.analysis.grids import GridLike, candidates_of, names_in
-from softcount.analysis.predictors import predictor_of
 from softcount.analysis.protocols import Learner, LearnerType, Refittable, traits_of
 from softcount.analysis.selection import (
     DECIDING_COLUMNS,
@@ -105,7 +104,7 @@ optional
     [1.0, 5.0]
     """
     given = _as_typed(select, locals())
-    data = Dataset.for_learner(model, X, y, sample_weight, labels, lengths)
+    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
     candidates = candidates_of(model, grid)
     name = criterion_for(model, criterion, cv is not None, validation is not None)
     _require_normalized(model)
@@ -163,7 +162,7 @@ def _tell_winner(selection: Selection[Any], data: Dataset) -> None:
 
 def _require_normalized(model: Learner) -> None:
     """Refuse scores that are no density's, since they favour whichever overshoots most."""
-    if not traits_of(model).is_normalised:
+    if not traits_of(model).is_normalized:
         raise SoftcountError(
             "A nearest-neighbour estimate does not integrate to 1, so its scores cannot compare "
             "fits. To choose k, use NeighborDensity(candidates=[3, 10, 40]), which normalises each."
@@ -215,10 +214,10 @@ def evaluate(
     (0.5, 1.0)
     """
     if isinstance(model, Refittable) and not isinstance(model, type):
-        data = Dataset.for_fit(fit_of(model), X, y, sample_weight, lengths=lengths)
+        data = Dataset.of(fit_of(model), X, y, sample_weight, lengths=lengths)
     else:
-        data = Dataset.for_learner(model, X, y, sample_weight, lengths=lengths)
-    return evaluation_of(predictor_of(model), data, checks.interval(interval))
+        data = Dataset.of(model, X, y, sample_weight, lengths=lengths)
+    return evaluation_of(model, data, checks.interval(interval))
 
 
 def learning_curve(
@@ -276,7 +275,7 @@ def learning_curve(
     >>> curve.table_.select("rows", "validation").rows()
     [(4, 0.0), (10, 0.0)]
     """
-    data = Dataset.for_learner(model, X, y, sample_weight, labels, lengths)
+    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
     _require_normalized(model)
     folds = folds_of(model, data, cv, validation, random_state)
     scoring = scoring_for(data.task, scoring)
@@ -338,7 +337,7 @@ def capacity_curve(
     >>> parabola < line / 10
     True
     """
-    data = Dataset.for_learner(model, X, y, sample_weight, labels, lengths)
+    data = Dataset.of(model, X, y, sample_weight, labels, lengths)
     _require_normalized(model)
     candidates, scoring = candidates_of(model, grid), scoring_for(data.task, scoring)
     folds = folds_of(model, data, cv, validation, random_state)

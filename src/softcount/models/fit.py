@@ -19,6 +19,7 @@ from softcount.errors import listing, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry
 from softcount.families.product import Product, Statistics
+from softcount.models.resampling import Sample
 from softcount.tables.columns import Column, Label, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import decode, in_library, with_cells
@@ -283,6 +284,18 @@ class Fit:
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header the columns that the command line adds to the rows."""
 
+    def class_probabilities(
+        self, X: TableLike | Table, target: str | None
+    ) -> tuple[Sequence[Label], Floats]:
+        """Give a classifier's classes, or a `target`'s levels, and each row's probabilities."""
+        raise NotImplementedError
+
+    def means_and_intervals(
+        self, X: TableLike | Table, probability: float
+    ) -> tuple[Floats, Floats]:
+        """Give a regression's predictions, and their central intervals as (rows, 2)."""
+        raise NotImplementedError
+
     # Imputing
 
     @abstractmethod
@@ -428,6 +441,10 @@ class ProductFit(Fit):
     def facts(self) -> dict[str, Any]:
         evidence = self.log_evidence
         return super().facts() | ({} if evidence is None else {"log_evidence": evidence})
+
+    @abstractmethod
+    def refit_sample(self, data: Any) -> Sample[Any]:
+        """Prepare what `training_rows` gave, to be fitted again and again under new weights."""
 
     def offset(self) -> float:
         """Compute the part of the log-likelihood, or of its bound, that no parameter touches."""

@@ -82,7 +82,7 @@ class ReportContext(Generic[FitType]):
         lengths: Lengths | None = None,
         classify: bool = True,
     ) -> Dataset:
-        return Dataset.for_fit(self.fit, X, y, sample_weight, labels, lengths, classify)
+        return Dataset.of(self.fit, X, y, sample_weight, labels, lengths, classify)
 
     # The fit
 
@@ -163,11 +163,10 @@ class ReportContext(Generic[FitType]):
         return Table(self.require_truth().alias("y")).floats("y")
 
     def evaluate(self, data: Dataset) -> Evaluation:
-        # These import scikit-learn's metrics, for which a summary should not wait.
-        from softcount.analysis.predictors import FitPredictor
+        # This imports scikit-learn's metrics, for which a summary should not wait.
         from softcount.report.results import evaluation_of
 
-        return evaluation_of(FitPredictor(self.fit), data)
+        return evaluation_of(self.fit, data)
 
     @cached_property
     def evaluation(self) -> Evaluation | None:

@@ -13,12 +13,11 @@ import polars as pl
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.evaluation import measure
 from softcount.analysis.grids import Candidate
-from softcount.analysis.predictors import Predictor
 from softcount.analysis.printing import json_ready, text_of
-from softcount.analysis.protocols import LearnerType
+from softcount.analysis.protocols import Learner, LearnerType
 from softcount.analysis.selection import edge_note
 from softcount.errors import counted, unknown
-from softcount.models.fit import Task
+from softcount.models.fit import Fit, Task
 from softcount.report.plots.canvas import show
 from softcount.report.plots.results import curve_plots, evaluation_plots, selection_plots
 from softcount.tables.decoding import in_library
@@ -343,9 +342,9 @@ class Evaluation:
         return "\n\n".join(paragraphs)
 
 
-def evaluation_of(predictor: Predictor, data: Dataset, interval: float = 0.95) -> Evaluation:
+def evaluation_of(model: Fit | Learner, data: Dataset, interval: float = 0.95) -> Evaluation:
     """Judge a model's predictions of a data set."""
-    n_rows, metrics, frames = measure(predictor, data, interval)
+    n_rows, metrics, frames = measure(model, data, interval)
     return Evaluation(data.task, n_rows, metrics, frames, data.library)
 
 

@@ -23,6 +23,7 @@ from softcount.models.hmm.forward_backward import (
     smooth,
 )
 from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.models.hmm.resampling import SequenceSample
 from softcount.models.hmm.sampling import sample_posterior_paths, sample_prior_path
 from softcount.models.hmm.viterbi import viterbi
 from softcount.models.mixture.fit import MixtureFit
@@ -94,6 +95,9 @@ class HMMFit(StateFit):
                 f"No allowed moves lead to the label of {step}. Correct the labels, or `allowed`, "
                 f"whose states are in the order {listing(self.states)}."
             )
+
+    def refit_sample(self, data: Sequences) -> SequenceSample:
+        return SequenceSample(self.model, data)
 
     # Scores and states
 

@@ -1,6 +1,6 @@
 """The fits of a mixture and of naive Bayes, whose rows are independent of each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,9 +22,10 @@ from softcount.models.mixture.inference import (
     score_rows,
 )
 from softcount.models.mixture.model import MixtureModel
+from softcount.models.mixture.resampling import RowSample
 from softcount.models.states.conditioning import require_conditions, rows_to_draw
 from softcount.models.states.fit import StateFit, announce_impossible
-from softcount.tables.columns import Index, as_label
+from softcount.tables.columns import Index, Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, blank
 from softcount.tables.findings import together
@@ -44,6 +45,9 @@ class MixtureFit(StateFit):
 
     model_name: ClassVar[str] = "Mixture"
     noun: ClassVar[str] = "group"
+
+    def refit_sample(self, data: Rows) -> RowSample:
+        return RowSample(self.model, data)
 
     # Scores and states
 
@@ -184,6 +188,11 @@ class NaiveBayesFit(MixtureFit):
     model_name: ClassVar[str] = "NaiveBayes"
     noun: ClassVar[str] = "class"
     task: ClassVar[Task] = "classification"
+
+    def class_probabilities(
+        self, X: TableLike | Table, target: str | None
+    ) -> tuple[Sequence[Label], Floats]:
+        return self.states, self.predict_proba(X)
 
     @summed("No row has a label to score against.")
     def hits(

@@ -22,6 +22,7 @@ from softcount.models.network.graph import REALS, Graph
 from softcount.models.network.inference import ExactInference, Filled
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.queries import Case
+from softcount.models.network.resampling import NetworkSample
 from softcount.models.network.triangulation import Scope
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
@@ -189,6 +190,9 @@ class NetworkFit(ProductFit):
     def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
         return as_stored(decode(column, values), table, column.name)
 
+    def refit_sample(self, data: Rows) -> NetworkSample:
+        return NetworkSample(self.model, data, self.resources.limit)
+
     # Answers for each row. One that is impossible is answered as if it were empty.
 
     @contextmanager
@@ -234,6 +238,12 @@ class NetworkFit(ProductFit):
             return np.empty(0)
         completed = self._completed(rows, [node], None)
         return np.array(completed[REALS][:, graph.location(node)[1]])
+
+    def class_probabilities(
+        self, X: TableLike | Table, target: str | None
+    ) -> tuple[Sequence[Label], Floats]:
+        probabilities = self.predict_proba(X, target=target)
+        return self.levels()[self.target_name(target)], probabilities
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header the columns that the command line adds to the rows."""

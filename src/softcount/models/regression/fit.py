@@ -220,6 +220,11 @@ class RegressionFit(Fit):
         intervals = partial(inference.intervals, probability=probability)
         return self._by_blocks(intervals, self._predictors(X))
 
+    def means_and_intervals(
+        self, X: TableLike | Table, probability: float
+    ) -> tuple[Floats, Floats]:
+        return self.predict(X), self.predict_interval(X, probability=probability)
+
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         """Give by header each row's prediction, its standard deviation and its 95% interval."""
         rows = self._predictors(X)

@@ -1,6 +1,10 @@
-"""What the bootstrap needs of a model and its rows."""
+"""Encoded rows, ready to be fitted again and again under new weights.
+
+Each model has its own units to resample, and its own way to match the hidden states of two fits.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Generic, Literal, Self, TypeAlias, TypeVar
 
@@ -13,7 +17,6 @@ from softcount.errors import SoftcountError
 from softcount.families.entries import Entry
 from softcount.families.parameters import Parameter
 from softcount.models.base import Model
-from softcount.models.fit import Record
 from softcount.models.source import Passes
 from softcount.tables.encoding import Rows
 from softcount.threads import Threads
@@ -67,7 +70,7 @@ class Sample(ABC, Generic[ModelType]):
     rows: Rows
     weights: Floats  # of the units
     method: Method = "rows"  # of the bootstrap
-    stack_size = 1  # how many refits run as one
+    takes_stacks = False  # whether several refits can run as one
 
     @abstractmethod
     def passes(self, weights: Floats) -> Passes:
@@ -75,15 +78,18 @@ class Sample(ABC, Generic[ModelType]):
 
     def stack_passes(self, weights: Floats) -> Passes:
         """Lay out the units for a stack of refits, whose weights are (refits, units)."""
-        return self.passes(weights[0])
+        raise NotImplementedError
 
     @abstractmethod
-    def matched_entries(self, refits: ModelType) -> list[list[Entry]]:
-        """List each refit's parameters, with its hidden states in the order of the model's."""
+    def matched_entries(self, refits: Sequence[ModelType], stack: ModelType) -> list[list[Entry]]:
+        """List each refit's parameters, with its hidden states in the order of the model's.
+
+        The `stack` is all the refits as one model.
+        """
 
     @abstractmethod
-    def is_collapsed(self, entry: Entry, record: Record) -> Flags:
-        """Mark the numbers of an entry that belong to a collapsed state."""
+    def is_collapsed(self, entry: Entry, collapsed: Sequence[int]) -> Flags:
+        """Mark the numbers of an entry that belong to the collapsed states or nodes."""
 
     def holder(self, column: str | None) -> str | None:
         """Name the column under which a column's statistics are kept."""

@@ -1,19 +1,19 @@
 """The sample of a network, in which each hidden node's states are matched by themselves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from softcount.analysis.samples.base import Sample, distinct
 from softcount.arrays import Flags, Floats, Integers
 from softcount.families.entries import Entry
-from softcount.models.fit import Record
 from softcount.models.network.entries import node_entries
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.resampling import Sample, distinct
 from softcount.models.source import Passes
 from softcount.tables.encoding import Rows
 from softcount.threads import SERIAL, Threads
@@ -50,19 +50,22 @@ class NetworkSample(Sample[NetworkModel]):
     def holder(self, column: str | None) -> str:
         return self.graph.names[self.graph.representatives[self.graph.places[str(column)]]]
 
-    def is_collapsed(self, entry: Entry, record: Record) -> Flags:
+    def is_collapsed(self, entry: Entry, collapsed: Sequence[int]) -> Flags:
         position = self.graph.listed.index(self.graph.places[str(entry.column)])
-        return np.full(entry.values.shape, position in record.collapsed)
+        return np.full(entry.values.shape, position in collapsed)
 
-    def matched_entries(self, refits: NetworkModel) -> list[list[Entry]]:
+    def matched_entries(
+        self, refits: Sequence[NetworkModel], stack: NetworkModel
+    ) -> list[list[Entry]]:
+        (refit,) = refits
         orders = {
-            node: self._matched_order(reference, self._posterior(refits, node))
+            node: self._matched_order(reference, self._posterior(refit, node))
             for node, reference in self._references.items()
         }
         entries = [
             self._reordered(entry, node, orders)
             for node in self.graph.listed
-            for entry in node_entries(refits, node)
+            for entry in node_entries(refit, node)
         ]
         return [entries]
 

@@ -1,0 +1,50 @@
+"""The sample of a hidden Markov model, whose units are distinct whole sequences."""
+
+from typing import Self
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers, ranges
+from softcount.families.parameters import Axis, Parameter
+from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.models.hmm.sampling import sample_prior_path
+from softcount.models.resampling import merged, ranks_of, reweighted
+from softcount.models.states.resampling import StateSample
+from softcount.tables.sequences import Sequences
+
+FEWEST_SEQUENCES = 10  # to resample; fewer say too little about how sequences vary
+
+
+class SequenceSample(StateSample[HiddenMarkovModel]):
+    def __init__(self, model: HiddenMarkovModel, sequences: Sequences) -> None:
+        rows, bounds = sequences.rows, sequences.bounds
+        keys = [ranks.tobytes() for ranks in np.split(ranks_of(rows), bounds[1:-1])]
+        _, sequence_ranks = np.unique(np.array(keys, object), return_inverse=True)
+        kept, self.weights = merged(sequence_ranks, rows.weights[bounds[:-1]])
+        self.model, self.sequences = model, _taken(sequences, kept, self.weights)
+        self.rows = self.sequences.rows
+        are_too_few = self.weights.sum() < FEWEST_SEQUENCES or len(kept) == 1
+        self.method = "simulation" if are_too_few else "sequences"
+
+    def taken(self, units: Integers, weights: Floats) -> Sequences:
+        return _taken(self.sequences, units, weights)
+
+    def can_vary(self, parameter: Parameter) -> Flags | bool:
+        if parameter.axis is not Axis.STATE:
+            return True
+        allowed = self.model.chain.open_moves
+        return np.asarray(allowed & (allowed.sum(axis=1, keepdims=True) > 1))
+
+    def simulated(self, random: np.random.Generator) -> Self:
+        copies = self._copies(np.diff(self.sequences.bounds))
+        template = self.taken(copies, np.ones(len(copies)))
+        states = sample_prior_path(self.model, np.diff(template.bounds), random)
+        rows = self._drawn(states, template.rows, random)
+        return type(self)(self.model, Sequences(rows, template.bounds))
+
+
+def _taken(sequences: Sequences, units: Integers, weights: Floats) -> Sequences:
+    lengths = np.diff(sequences.bounds)[units]
+    steps = ranges(sequences.bounds[units], lengths)
+    rows = reweighted(sequences.rows, steps, weights.repeat(lengths))
+    return Sequences(rows, np.append(0, lengths.cumsum()))

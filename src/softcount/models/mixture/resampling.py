@@ -1,0 +1,42 @@
+"""The sample of a mixture, whose units are distinct rows."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from softcount.arrays import Floats, Integers
+from softcount.models.mixture.inference import draw_states
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.resampling import distinct, reweighted
+from softcount.models.source import Passes
+from softcount.models.states.model import Block
+from softcount.models.states.resampling import StateSample
+from softcount.tables.encoding import Rows
+from softcount.threads import SERIAL
+
+
+class RowSample(StateSample[MixtureModel]):
+    takes_stacks = True
+
+    def __init__(self, model: MixtureModel, rows: Rows) -> None:
+        self.model, self.rows = model, distinct(rows)
+        self.weights = self.rows.weights
+
+    def taken(self, units: Integers, weights: Floats) -> Rows:
+        return reweighted(self.rows, units, weights)
+
+    def stack_passes(self, weights: Floats) -> Passes:
+        return Passes([self._block._replace(weights=weights)], SERIAL)
+
+    @cached_property
+    def _block(self) -> Block:
+        return self.model.block(self.rows)
+
+    def simulated(self, random: np.random.Generator) -> Self:
+        model, template = self.model, self.rows[self._copies()]
+        if model.latent.design:
+            states = draw_states(model.mixing_weights_by_row(template), random)
+        else:
+            states = random.choice(model.n_states, len(template), p=model.mixing_weights)
+        return type(self)(model, self._drawn(states, template, random))
