@@ -36,7 +36,7 @@ def spans(length: int, size: int) -> list[slice]:
 
 
 class Threads:
-    """Lives for one call of the public API, so no thread is left over for a fork to lose."""
+    """A pool lives for a `with` block, or else for one `map`, so a fork has no thread to lose."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         wanted = -1 if n_jobs is None else n_jobs
@@ -48,6 +48,8 @@ class Threads:
         return "SERIAL" if self is SERIAL else (Threads, (1,))
 
     def __enter__(self) -> Self:
+        if self.count > 1:
+            self._pool = ThreadPoolExecutor(self.count, "softcount")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -59,7 +61,10 @@ class Threads:
         if self.count == 1 or len(items) < 2:
             yield from map(work, items)
             return
-        self._pool = self._pool or ThreadPoolExecutor(self.count, "softcount")
+        if self._pool is None:
+            with Threads(self.count) as threads:
+                yield from threads.map(work, items)
+            return
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(self._pool.submit(work, item))

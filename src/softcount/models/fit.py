@@ -131,6 +131,10 @@ class Fit:
     def groups(self) -> Groups:
         """The variables, as they are grouped into the arrays of encoded rows."""
 
+    @property
+    def threads(self) -> Threads:
+        return self.resources.threads()
+
     def using(self, resources: Resources) -> Self:
         """Give the same fit, to answer with these threads and this memory."""
         if resources == self.resources:
@@ -198,8 +202,7 @@ class Fit:
 
     def encoded(self, inputs: Inputs) -> Encoded:
         """Encode inputs that were `read`, and warn of levels that the model lacks."""
-        with self.resources.threads() as threads:
-            rows, unseen = self.encode_inputs(inputs, threads)
+        rows, unseen = self.encode_inputs(inputs, self.threads)
         announce_unseen(unseen)
         return Encoded(inputs, rows, unseen)
 
@@ -226,8 +229,7 @@ class Fit:
         inputs, rows, _ = self.encoded(self.read(X, labels, sample_weight, lengths))
         if rows.labels is not None and rows.labels.max() < 0:
             rows = replace(rows, labels=None)
-        with self.resources.threads() as threads:
-            rows, _ = count_gaps(self.groups, rows, threads)
+        rows, _ = count_gaps(self.groups, rows, self.threads)
         return inputs.arranged(rows)
 
     def cells(self, rows: Rows) -> dict[str, tuple[Column, Values]]:
@@ -267,8 +269,7 @@ class Fit:
     ) -> Likelihood:
         """Sum the rows' weighted log probabilities, and their weights."""
         encoded = self.encoded(self.read(X, labels, sample_weight, lengths))
-        with self.resources.threads() as threads:
-            observed, _ = count_gaps(self.groups, encoded.rows, threads)
+        observed, _ = count_gaps(self.groups, encoded.rows, self.threads)
         weights, scores = encoded.inputs.weights, self.row_scores(encoded)
         return Likelihood(
             float((weights * scores).sum()), float(observed.weights.sum()), float(weights.sum())

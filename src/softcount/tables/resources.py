@@ -39,7 +39,7 @@ class Resources:
     memory: MemorySize | None = None
 
     def threads(self) -> Threads:
-        """Make a thread pool, for use in a `with` statement."""
+        """Make the threads. Work that maps many times keeps their pool, by a `with` statement."""
         return checks.threads(self.n_jobs)
 
     @property

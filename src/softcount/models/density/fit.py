@@ -81,8 +81,7 @@ class DensityFit(Fit):
 
     def _training_score(self, n_rows: int) -> TrainingScore:
         if n_rows not in self._training_scores:
-            with self.resources.threads() as threads:
-                self._training_scores[n_rows] = self.model.training_score(n_rows, threads)
+            self._training_scores[n_rows] = self.model.training_score(n_rows, self.threads)
         return self._training_scores[n_rows]
 
     def _record_from(self, n_rows: int) -> Record:
@@ -145,8 +144,7 @@ class DensityFit(Fit):
         return joined_cells(self.model.points.columns, rows.values)
 
     def row_scores(self, encoded: Encoded) -> Floats:
-        with self.resources.threads() as threads:
-            return self.model.log_density(self._joined(encoded.rows), threads)
+        return self.model.log_density(self._joined(encoded.rows), self.threads)
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         raise SoftcountError("A density has no classes to predict. Use score, impute or query.")
@@ -154,8 +152,7 @@ class DensityFit(Fit):
     def complete(
         self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
-        with self.resources.threads() as threads:
-            filled, n_impossible = self.model.fill(self._joined(encoded.rows), random, threads)
+        filled, n_impossible = self.model.fill(self._joined(encoded.rows), random, self.threads)
         if n_impossible:
             notice(
                 f"The model gives density 0 to {counted(n_impossible, 'row')}; such rows are "
@@ -177,8 +174,7 @@ class DensityFit(Fit):
 
     def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         assert n is not None
-        with self.resources.threads() as threads:
-            return split_cells(self.model.points.columns, self.model.sample(n, random, threads))
+        return split_cells(self.model.points.columns, self.model.sample(n, random, self.threads))
 
     # Grids
 
@@ -208,16 +204,14 @@ class KernelDensityFit(DensityFit):
         return grid.default_limits(self.model, place)
 
     def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
-        with self.resources.threads() as threads:
-            return grid.on_grid(self.model, places, axes, threads)
+        return grid.on_grid(self.model, places, axes, self.threads)
 
     def outlier_fits(
         self, X: TableLike | Table, *, lengths: Lengths | None = None
     ) -> tuple[Fit, Callable[[int], Fit]]:
         """Judge a training row, and its cells, by the other rows alone."""
         others = LeaveOneOutModel.of(self.model)
-        with self.resources.threads() as threads:  # scoring will warn of any unseen levels
-            rows, _ = self.encode_inputs(self.read(X), threads)
+        rows, _ = self.encode_inputs(self.read(X), self.threads)
         cells = self._joined(rows)
 
         def without(row: int) -> Fit:
@@ -244,5 +238,4 @@ class NeighborDensityFit(DensityFit):
         mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         rows = np.full((mesh.size // len(axes), len(self.model.points.columns)), np.nan)
         rows[:, places] = mesh.reshape(-1, len(axes))
-        with self.resources.threads() as threads:
-            return np.exp(self.model.log_density(rows, threads)).reshape(mesh.shape[:-1])
+        return np.exp(self.model.log_density(rows, self.threads)).reshape(mesh.shape[:-1])

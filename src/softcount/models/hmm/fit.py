@@ -104,20 +104,17 @@ class HMMFit(StateFit):
     def row_scores(self, encoded: Encoded) -> Floats:
         """Compute each row's log probability, given the earlier rows of its sequence."""
         sequences, order = in_sequence(encoded)
-        with self.resources.threads() as threads:
-            return order.restored(forward(self.model, sequences, threads).scores)
+        return order.restored(forward(self.model, sequences, self.threads).scores)
 
     def posterior(self, encoded: Encoded) -> Floats:
         """Compute the smoothed probabilities of the states, by forward-backward."""
         sequences, order = in_sequence(encoded)
-        with self.resources.threads() as threads:
-            return order.restored(smooth(self.model, sequences, threads))
+        return order.restored(smooth(self.model, sequences, self.threads))
 
     def best_states(self, encoded: Encoded) -> Integers:
         """Find the most probable path through each sequence, by Viterbi."""
         sequences, order = in_sequence(encoded)
-        with self.resources.threads() as threads:
-            return order.restored(viterbi(self.model, sequences, threads))
+        return order.restored(viterbi(self.model, sequences, self.threads))
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         encoded = self.encode(X)
@@ -128,8 +125,7 @@ class HMMFit(StateFit):
     def filter(self, X: TableLike | Table, *, lengths: Lengths | None = None) -> Floats:
         """Compute the (rows, states) probabilities given each row and the earlier ones."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths))
-        with self.resources.threads() as threads:
-            result = forward(self.model, sequences, threads, keep=True)
+        result = forward(self.model, sequences, self.threads, keep=True)
         require_possible(result.scores, sequences)
         return order.restored(result.filtered)
 
@@ -153,8 +149,7 @@ class HMMFit(StateFit):
     ) -> NDArray[Any]:
         """Draw (n, rows) labels of states, each line a path from the posterior."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths))
-        with self.resources.threads() as threads:
-            drawn = sample_posterior_paths(self.model, sequences, threads, random, n)
+        drawn = sample_posterior_paths(self.model, sequences, self.threads, random, n)
         return np.asarray(self.state_labels[order.restored(drawn.T).T])
 
     def expected_transitions(
@@ -166,8 +161,7 @@ class HMMFit(StateFit):
     ) -> Floats:
         """Compute the (from, to) weighted transition counts that the posterior expects."""
         encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths)
-        with self.resources.threads() as threads:
-            return expected_transitions(self.model, in_sequence(encoded)[0], threads)
+        return expected_transitions(self.model, in_sequence(encoded)[0], self.threads)
 
     def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         """Compute the entropy of whole paths, which is log L - E[log p(rows, path)]."""
@@ -175,8 +169,7 @@ class HMMFit(StateFit):
         assert self.statistics
         assert self.record
         model, rows = self.model, training_rows.rows
-        with self.resources.threads() as threads:
-            posterior = smooth(model, training_rows, threads)
+        posterior = smooth(model, training_rows, self.threads)
         chain_counts = model.latent_statistics(self.statistics)
         expected = np.sum(model.chain.expected_log_probability(chain_counts))
         for span in spans(len(rows), model.block_size(rows)):
@@ -189,8 +182,7 @@ class HMMFit(StateFit):
     ) -> tuple[Fit, Callable[[int], Fit]]:
         """Judge a row's cells by the model whose first step has that row's forecast."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths))
-        with self.resources.threads() as threads:
-            forecasts = order.restored(self.state_forecasts(sequences, threads))
+        forecasts = order.restored(self.state_forecasts(sequences, self.threads))
         return self, lambda row: self._with_initial(forecasts[row])
 
     def _with_initial(self, probabilities: Floats) -> Self:

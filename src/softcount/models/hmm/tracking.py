@@ -58,11 +58,10 @@ class Tracks:
         for sequence, position in enumerate(self._positions_of(order.names)):
             if position:
                 opening[:, sequence] = position.log_next
-        with fit.resources.threads() as threads:
-            values, unseen = encode(inputs.table, fit.groups, threads)
-            announce_unseen(unseen)
-            sequences = inputs.arranged(Rows(values, inputs.weights))._replace(opening=opening)
-            result = forward(fit.model, sequences, threads, keep)
+        values, unseen = encode(inputs.table, fit.groups, fit.threads)
+        announce_unseen(unseen)
+        sequences = inputs.arranged(Rows(values, inputs.weights))._replace(opening=opening)
+        result = forward(fit.model, sequences, fit.threads, keep)
         require_possible(result.scores, sequences)
 
         times = [None] * len(order.names)
@@ -116,10 +115,9 @@ class Tracks:
         yield fit.state_name, False, series_of(fit.states).gather(probabilities.argmax(axis=1))
         for state, of_state in zip(fit.states, probabilities.T, strict=True):
             yield f"probability_{state}", False, of_state
-        with fit.resources.threads() as threads:
-            for column in fit.variables:
-                for header, cells in forecast_column(fit, column, probabilities, interval, threads):
-                    yield header, header == column.name, cells
+        for column in fit.variables:
+            for header, cells in forecast_column(fit, column, probabilities, interval, fit.threads):
+                yield header, header == column.name, cells
 
     def _later(self, times: pl.Series, horizons: Integers) -> pl.Series:
         """Move the times on. They are empty if no two rows have shown how long a step is."""

@@ -52,8 +52,7 @@ class MixtureFit(StateFit):
     # Scores and states
 
     def row_scores(self, encoded: Encoded) -> Floats:
-        with self.resources.threads() as threads:
-            return score_rows(self.model, encoded.rows, threads)
+        return score_rows(self.model, encoded.rows, self.threads)
 
     def posterior(self, encoded: Encoded) -> Floats:
         result = np.empty((len(encoded.rows), self.model.n_states))
@@ -70,19 +69,17 @@ class MixtureFit(StateFit):
     def _responsibilities(self, rows: Rows) -> Iterable[tuple[slice, Floats]]:
         """Yield each block's (states, rows) posterior, and at the end warn of impossible rows."""
         n_impossible = 0
-        with self.resources.threads() as threads:
-            for span, responsibilities, scores in infer(self.model, rows, threads):
-                n_impossible += int(np.isinf(scores).sum())
-                yield span, responsibilities
+        for span, responsibilities, scores in infer(self.model, rows, self.threads):
+            n_impossible += int(np.isinf(scores).sum())
+            yield span, responsibilities
         announce_impossible(n_impossible)
 
     def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         assert isinstance(training_rows, Rows)
-        with self.resources.threads() as threads:
-            return sum(
-                float(entr(responsibilities).sum(axis=0) @ training_rows.weights[span])
-                for span, responsibilities, _ in infer(self.model, training_rows, threads)
-            )
+        return sum(
+            float(entr(responsibilities).sum(axis=0) @ training_rows.weights[span])
+            for span, responsibilities, _ in infer(self.model, training_rows, self.threads)
+        )
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         probabilities = self.predict_proba(X)
@@ -92,8 +89,7 @@ class MixtureFit(StateFit):
     def predict_log_proba(self, X: TableLike | Table) -> Floats:
         """Compute the logarithm of `predict_proba`, which is finite even where that underflows."""
         rows = self.encode(X).rows
-        with self.resources.threads() as threads:
-            result, n_impossible = log_posterior(self.model, rows, threads)
+        result, n_impossible = log_posterior(self.model, rows, self.threads)
         announce_impossible(n_impossible)
         return result
 

@@ -165,9 +165,8 @@ class StateFit(ProductFit):
             is_incomplete |= encoded.rows.labels < 0
         positions = np.flatnonzero(is_incomplete)
         rows = encoded.rows[positions]
-        with self.resources.threads() as threads:
-            blocks = self.responsibilities_for_filling(encoded, positions, random, threads)
-            values, states, n_impossible = inference.complete(self.model, rows, blocks, random)
+        blocks = self.responsibilities_for_filling(encoded, positions, random, self.threads)
+        values, states, n_impossible = inference.complete(self.model, rows, blocks, random)
         announce_impossible(n_impossible)
         return Completion(positions, Rows((rows.values[0], *values), rows.weights, states))
 
