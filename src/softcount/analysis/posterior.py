@@ -11,7 +11,7 @@ from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, unknown
 from softcount.families.parameters import Role
 from softcount.families.posterior import Marginal
-from softcount.formats.tidy import parameter_table
+from softcount.formats.parameters.tidy import parameter_table
 from softcount.models.fit import ProductFit
 from softcount.models.marginals import NEEDS_BAYES, Marginals, key_of
 from softcount.models.states.fit import StateFit

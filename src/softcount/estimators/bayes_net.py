@@ -16,10 +16,11 @@ from softcount.estimators.em_estimator import EMEstimator, PriorLike
 from softcount.estimators.loading import load
 from softcount.families.distribution import Distribution
 from softcount.families.kinds import is_registered
-from softcount.formats import arrows, networks, tidy
+from softcount.formats import arrows, networks
 from softcount.formats.document import Document, from_document, to_document
-from softcount.formats.specification import specified_node_entries, specified_nodes
-from softcount.formats.vocabulary import Vocabulary
+from softcount.formats.parameters import tidy
+from softcount.formats.parameters.nodes import specified_node_entries, specified_nodes
+from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.learning.network.declaration import NetworkDeclaration, plain_structure
 from softcount.learning.network.trainer import NetworkTrainer
 from softcount.learning.trainer import EMOptions

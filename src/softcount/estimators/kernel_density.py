@@ -13,7 +13,7 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.estimators.density import DensityEstimator
 from softcount.families.kernel.smoothing import SHAPES
-from softcount.formats.keywords import as_numbers
+from softcount.formats.parameters.keywords import as_numbers
 from softcount.models.density.bandwidths import RULES, by_rule, cross_validated
 from softcount.models.density.fit import KernelDensityFit
 from softcount.models.density.grid import MOST_COLUMNS

@@ -13,7 +13,7 @@ from softcount.errors import SoftcountError
 from softcount.estimators.base import Estimator, Unrecorded, with_statistics
 from softcount.families.priors import NormalInverseGamma
 from softcount.formats.document import Document, to_document
-from softcount.formats.regression_keywords import KEYWORDS, specified_regression
+from softcount.formats.parameters.regression import KEYWORDS, specified_regression
 from softcount.learning.checkpoints import Watch, watch_for
 from softcount.learning.progress import Report
 from softcount.learning.regression.trainer import RegressionTrainer, read_first

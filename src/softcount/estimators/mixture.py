@@ -11,7 +11,7 @@ from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
-from softcount.formats.specification import specified_states
+from softcount.formats.parameters.states import specified_states
 from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
 from softcount.learning.trainer import EMOptions
 from softcount.models.fit import Fitted

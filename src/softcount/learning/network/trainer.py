@@ -11,7 +11,7 @@ from softcount import checks
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.families.entries import Entry, keyed
 from softcount.formats.arrows import arcs_of
-from softcount.formats.keywords import fixed_node_entries
+from softcount.formats.parameters.nodes import fixed_node_entries
 from softcount.learning.fit import Outcome, RowCounts, announce_end, fit, merge
 from softcount.learning.network import nodes
 from softcount.learning.network.declaration import (

@@ -10,9 +10,8 @@ from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis
 from softcount.families.roles import Roles
-from softcount.formats.keywords import state_entries
-from softcount.formats.specification import fixed_entries
-from softcount.formats.vocabulary import Vocabulary, is_variance
+from softcount.formats.parameters.states import fixed_entries
+from softcount.formats.parameters.vocabulary import Vocabulary, is_variance
 from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.schema import match
@@ -134,7 +133,7 @@ def class_prior_entries(
     """Read `class_prior`, which fixes the mixing weights."""
     if class_prior is None:
         return []
-    (entry,) = state_entries({vocabulary.keywords[0]: class_prior}, vocabulary, states)
+    (entry,) = fixed_entries({vocabulary.keywords[0]: class_prior}, vocabulary, states)
     if not (entry.values > 0).all() or abs(entry.values.sum() - 1) > 1e-3:
         raise SoftcountError(
             f"class_prior needs a positive share for each of {listing(states)}, and they "

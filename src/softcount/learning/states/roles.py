@@ -9,7 +9,7 @@ import polars as pl
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.columns import named_kinds
 from softcount.families.roles import Roles
-from softcount.formats.vocabulary import GAUSSIAN
+from softcount.formats.parameters.vocabulary import GAUSSIAN
 from softcount.tables.columns import NUMBER
 from softcount.tables.kinds import Support
 from softcount.tables.table import Table

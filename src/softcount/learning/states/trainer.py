@@ -11,8 +11,8 @@ from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
 from softcount.families.roles import Roles
-from softcount.formats.specification import SpecifiedStates
-from softcount.formats.vocabulary import Vocabulary
+from softcount.formats.parameters.states import SpecifiedStates
+from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.learning import fit as driver
 from softcount.learning.fit import Outcome, RowCounts
 from softcount.learning.passes import Past

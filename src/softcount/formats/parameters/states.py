@@ -1,4 +1,4 @@
-"""A model specified by hand: what its parameters imply about its columns and their roles."""
+"""A model with states, specified by hand: what its parameters imply about its columns."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.kinds import parameters_of
-from softcount.families.parameters import Axis, Domain, Parameter, Role
+from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.roles import Roles, levels_in, terms_of
-from softcount.formats import keywords, tidy
-from softcount.formats.arrows import Parents
-from softcount.formats.vocabulary import CATEGORICAL, GAUSSIAN, LINEAR, Vocabulary, is_variance
-from softcount.models.network.graph import Graph
+from softcount.formats.parameters import tidy
+from softcount.formats.parameters.keywords import KeywordReader, Keywords
+from softcount.formats.parameters.vocabulary import (
+    CATEGORICAL,
+    GAUSSIAN,
+    LINEAR,
+    Vocabulary,
+    is_variance,
+)
 from softcount.tables.columns import Column, Label, Switch, as_label, in_order
 from softcount.tables.containers import by_label
+from softcount.tables.kinds import ColumnKind
 
 Declared = Sequence[tuple[Parameter, Entry]]  # each entry with its declaration
 
@@ -34,7 +41,7 @@ class SpecifiedStates(NamedTuple):
 
 def specified_states(
     table: Any,
-    given: Mapping[str, Any],
+    given: Keywords,
     vocabulary: Vocabulary,
     *,
     states: Sequence[Any] | None = None,
@@ -48,8 +55,9 @@ def specified_states(
     """
     if table is None:
         labels = _state_labels(vocabulary.keywords[0], given, states)
-        known = _array_columns(names, given, vocabulary)
-        entries = keywords.state_entries(given, vocabulary, labels, known, covariance)
+        kind = _array_kind(given, vocabulary)
+        known = [] if names is None else [Column(str(name), kind) for name in names]
+        entries = KeywordReader(vocabulary, labels, known).entries(given, covariance)
     elif given or states is not None or names is not None:
         raise SoftcountError("Give a table of parameters or keywords, not both.")
     else:
@@ -62,24 +70,23 @@ def specified_states(
     declared = _declared(entries, vocabulary)
     roles = _roles(declared)
     columns = roles.cast(_columns(declared, vocabulary, roles, threshold))
-    require_roles(entries, columns, vocabulary)
+    _require_roles(declared, columns)
     by_position = sorted(columns, key=lambda column: (len(column.name), column.name))
     is_positional = all(column.name == f"x{place}" for place, column in enumerate(by_position))
     named = not (is_positional or columns[0].is_matrix)
-    defaults = [entry for column in columns for entry in _defaults(column, len(labels))]
-    return SpecifiedStates(
-        defaults + entries,
-        labels,
-        columns if named else tuple(by_position),
-        named,
-        roles,
-        _covariance(declared, vocabulary, roles),
-    )
+    if not named:
+        columns = tuple(by_position)
+    defaults = [
+        Entry(parameter.name, column.name, None, np.full((len(labels), 1), parameter.default))
+        for column in columns
+        for parameter in parameters_of(column.kind)
+        if parameter.default is not None
+    ]
+    covariance = _covariance(declared, vocabulary, roles)
+    return SpecifiedStates(defaults + entries, labels, columns, named, roles, covariance)
 
 
-def _state_labels(
-    keyword: str, given: Mapping[str, Any], states: Iterable[Any] | None
-) -> tuple[Label, ...]:
+def _state_labels(keyword: str, given: Keywords, states: Iterable[Any] | None) -> tuple[Label, ...]:
     weights = by_label(given.get(keyword))
     if not isinstance(weights, Collection) or not len(weights):
         raise SoftcountError(
@@ -93,29 +100,16 @@ def _state_labels(
     return labels
 
 
-def _array_columns(
-    names: Sequence[str] | None, given: Mapping[str, Any], vocabulary: Vocabulary
-) -> list[Column]:
-    """Give `names` to the first kind that has a keyword with one number per state and column."""
-    kinds = (
-        next(iter(meanings))
-        for keyword, meanings in vocabulary.column_keywords.items()
-        if keyword in given and vocabulary.meaning(keyword).axis is Axis.NONE
-    )
-    kind = next(kinds, GAUSSIAN)
-    return [] if names is None else [Column(str(name), kind) for name in names]
+def _array_kind(given: Keywords, vocabulary: Vocabulary) -> ColumnKind:
+    """Find the first kind that has a keyword with one number per state and column."""
+    for keyword, meanings in vocabulary.column_keywords.items():
+        if keyword in given and vocabulary.meaning(keyword).axis is Axis.NONE:
+            return next(iter(meanings))
+    return GAUSSIAN
 
 
 def _declared(entries: Iterable[Entry], vocabulary: Vocabulary) -> Declared:
     return [(vocabulary.parameter(entry.part, entry.column), entry) for entry in entries]
-
-
-def _defaults(column: Column, n_states: int) -> list[Entry]:
-    return [
-        Entry(parameter.name, column.name, None, np.full((n_states, 1), parameter.default))
-        for parameter in parameters_of(column.kind)
-        if parameter.default is not None
-    ]
 
 
 def _roles(declared: Declared) -> Roles:
@@ -169,7 +163,8 @@ def _with_levels(
 
 
 def _covariance(declared: Declared, vocabulary: Vocabulary, roles: Roles) -> str:
-    matrices, variances = [], {}
+    matrices = []
+    variances = {}
     for parameter, entry in declared:
         is_gaussian = entry.column is not None and vocabulary.kinds[entry.column].is_gaussian
         if is_gaussian and parameter.axis is Axis.COLUMN:
@@ -177,7 +172,7 @@ def _covariance(declared: Declared, vocabulary: Vocabulary, roles: Roles) -> str
         elif is_gaussian and is_variance(parameter) and entry.values.any():
             variances[entry.column] = entry.values
 
-    def is_tied(values: Any) -> bool:
+    def is_tied(values: Floats) -> bool:
         return len(values) > 1 and np.array_equal(values[1:], values[:-1], equal_nan=True)
 
     of_plain_columns = [values for name, values in variances.items() if name not in roles.regress]
@@ -189,25 +184,24 @@ def _covariance(declared: Declared, vocabulary: Vocabulary, roles: Roles) -> str
 
 
 def fixed_entries(
-    fixed: Mapping[str, Any],
+    fixed: Keywords,
     vocabulary: Vocabulary,
     states: Sequence[Label],
-    columns: Sequence[Column],
-    covariance: str | None,
+    columns: Sequence[Column] = (),
+    covariance: str | None = None,
 ) -> list[Entry]:
     """Read a `fixed` dict of values, for a model of these columns."""
     vocabulary = vocabulary.knowing(columns)
-    entries = keywords.state_entries(fixed, vocabulary, states, columns, covariance)
-    require_roles(entries, columns, vocabulary)
+    entries = KeywordReader(vocabulary, states, columns).entries(fixed, covariance)
+    _require_roles(_declared(entries, vocabulary), columns)
     return entries
 
 
-def require_roles(
-    entries: Sequence[Entry], columns: Sequence[Column], vocabulary: Vocabulary
-) -> None:
+def _require_roles(declared: Declared, columns: Sequence[Column]) -> None:
     """Refuse entries that columns in these roles would pass over."""
-    roles, by_name = Roles.of(columns), {column.name: column for column in columns}
-    for parameter, (part, name, levels, _) in _declared(entries, vocabulary):
+    roles = Roles.of(columns)
+    by_name = {column.name: column for column in columns}
+    for parameter, (part, name, levels, _) in declared:
         owner = "the shares" if name is None else repr(name)
         if parameter.role in LINEAR:
             predictors = roles.covariates if name is None else roles.regress.get(name, ())
@@ -219,60 +213,3 @@ def require_roles(
                 raise unknown(f"term for {owner} called", strange[0], known)
         elif name in roles.conditioned or (name in roles.regress and not is_variance(parameter)):
             raise SoftcountError(f"{owner} is part of a regression, so it has no {part}.")
-
-
-# Networks
-
-
-def specified_nodes(
-    given: Mapping[str, Any],
-    vocabulary: Vocabulary,
-    parents: Parents,
-    states: Mapping[str, Sequence[Label]],
-    tied: Sequence[Sequence[str]],
-) -> list[Column]:
-    """Find the nodes' kinds and levels in a network's keywords. Unnamed levels are 0, 1, 2…"""
-    tables = list(keywords.by_node(given, vocabulary))
-    kinds = vocabulary.deciding((parameter.name, name) for parameter, name, _ in tables).kinds
-    columns = {name: Column(name, kind) for name, kind in kinds.items()}
-    for parameter, name, table in tables:
-        if parents and name not in parents:
-            raise unknown("node", name, parents)
-        if parameter.axis is Axis.LEVEL:
-            levels = states.get(name) or _node_levels(name, table, bool(parents.get(name)))
-            columns[name] = Column(name, kinds[name], levels)
-    for group in tied:  # one member's table serves them all
-        members = [columns[name] for name in group if name in columns]
-        for name in group:
-            if members and name not in columns:
-                columns[name] = replace(members[0], name=name)
-    absent = [name for name in parents if name not in columns]
-    if absent:
-        raise SoftcountError(f"The nodes {listing(absent)} have no parameters.")
-    return [columns[name] for name in parents or columns]
-
-
-def _node_levels(name: str, table: Any, has_parents: bool) -> tuple[Label, ...]:
-    rows = [table]
-    if has_parents and isinstance(table, Mapping):
-        rows = list(table.values()) or [[]]
-    named = [as_label(level) for row in rows if isinstance(row, Mapping) for level in row]
-    if named:
-        return tuple(dict.fromkeys(named))
-    width = np.atleast_1d(keywords.as_numbers(rows[0], repr(name))).shape[-1]
-    if not width:
-        raise SoftcountError(f"The table of {name!r} is empty.")
-    return tuple(range(width))
-
-
-def specified_node_entries(given: Mapping[str, Any], graph: Graph) -> list[Entry]:
-    """Read a network's keywords, with the defaults of what they leave out. An intercept's is 0."""
-    entries = keywords.node_entries(given, graph)
-    present = {(e.part, graph.representatives[graph.places[str(e.column)]]) for e in entries}
-    for node, column in enumerate(graph.nodes):
-        for parameter in parameters_of(column.kind):
-            default = 0.0 if parameter.role is Role.INTERCEPT else parameter.default
-            if default is not None and (parameter.name, graph.representatives[node]) not in present:
-                values = np.full((graph.n_settings(node), 1), default)
-                entries.append(Entry(parameter.name, column.name, None, values))
-    return entries

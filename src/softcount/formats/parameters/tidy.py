@@ -17,7 +17,7 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis
 from softcount.formats.arrows import Parents
-from softcount.formats.vocabulary import Vocabulary
+from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.models.fit import Fit
 from softcount.models.network.entries import node_entries
 from softcount.models.network.fit import NetworkFit
@@ -28,12 +28,12 @@ from softcount.tables.containers import series_of
 from softcount.tables.kinds import Support
 from softcount.tables.table import WORDS, Table
 
-HEADERS = ("part", "state", "column", "level", "value")
 NAME = r'"(?:[^"\\]|\\.)*"|[^,="]+'
 ASSIGNMENT = re.compile(rf"\s*({NAME})=({NAME})(?:,|\Z)")
 
 # By part and column, and then by level: the state and the value on each line.
-Lines = dict[tuple[str, str | None], dict[Any, list[tuple[Any, float]]]]
+ByLevel = dict[Any, list[tuple[Any, float]]]
+Lines = dict[tuple[str, str | None], ByLevel]
 
 
 # Writing
@@ -59,7 +59,7 @@ def _by_state(fit: StateFit) -> pl.DataFrame:
 @parameter_table.register
 def _by_setting(fit: NetworkFit) -> pl.DataFrame:
     tables = [
-        _table_of(node_entries(fit.model, node), setting_names(fit.graph, node))
+        _table_of(node_entries(fit.model, node), _setting_names(fit.graph, node))
         for node in fit.graph.listed
     ]
     return pl.concat(tables).with_columns(pl.col("state").cast(pl.String))
@@ -85,7 +85,7 @@ def _table_of(entries: Sequence[Entry], states: Sequence[Label]) -> pl.DataFrame
     return pl.DataFrame(cells)
 
 
-def setting_names(graph: Graph, node: int) -> list[str]:
+def _setting_names(graph: Graph, node: int) -> list[str]:
     """Spell each setting of a node's discrete parents."""
     parents = graph.discrete_parents(node)
     names = [_quoted(name) for name in graph.named(parents)]
@@ -103,7 +103,7 @@ def _quoted(label: object) -> str:
 # Reading
 
 
-def cells_of(data: Any, headers: Sequence[str] = HEADERS[:4]) -> tuple[list[Any], Floats]:
+def cells_of(data: Any, *headers: str) -> tuple[list[Any], Floats]:
     """Read these columns' labels, with None for a gap, and the values."""
     table = Table(data)
     absent = [name for name in (*headers, "value") if name not in table.places]
@@ -116,7 +116,7 @@ def cells_of(data: Any, headers: Sequence[str] = HEADERS[:4]) -> tuple[list[Any]
 
 def _lines_of(data: Any, vocabulary: Vocabulary) -> tuple[Lines, list[Any]]:
     """Group a table's lines, and list its states as they appear."""
-    cells, values = cells_of(data)
+    cells, values = cells_of(data, "part", "state", "column", "level")
     lines: Lines = {}
     for part, state, column, level, value in zip(*cells, values, strict=True):
         if vocabulary.is_latent(part, not is_gap(column)):
@@ -157,7 +157,7 @@ def read_network(data: Any, vocabulary: Vocabulary) -> tuple[Graph, list[Entry]]
     """Read the graph that the states and coefficients imply, and the entries."""
     lines, states = _lines_of(data, vocabulary)
     settings = {text: _setting(text) for text in states}
-    known = {part for keyword in vocabulary.keywords for part in vocabulary.parts(keyword)}
+    known = set().union(*map(vocabulary.parts, vocabulary.keywords))
     for part, name in lines:
         if part not in known or not name:
             raise SoftcountError(
@@ -167,9 +167,10 @@ def read_network(data: Any, vocabulary: Vocabulary) -> tuple[Graph, list[Entry]]
     columns = {name: Column(name, kind) for name, kind in vocabulary.kinds.items()}
     parents: Parents = {name: [] for name in columns}
     levels = {key: _levels(vocabulary, *key, list(by_level)) for key, by_level in lines.items()}
-    for (part, name), by_level in lines.items():
-        name, axis = str(name), vocabulary.parameter(part, name).axis
+    for (part, column), by_level in lines.items():
+        name = str(column)
         found = [p for pairs in by_level.values() for state, _ in pairs for p in settings[state]]
+        axis = vocabulary.parameter(part, name).axis
         if axis is Axis.TERM:
             found += map(str, by_level)
         elif axis is Axis.LEVEL:
@@ -196,11 +197,7 @@ def _unquoted(text: str) -> str:
 
 
 def _node_values(
-    graph: Graph,
-    part: str,
-    name: str,
-    by_level: Mapping[Any, Sequence[tuple[Any, float]]],
-    settings: Mapping[Any, Mapping[str, str]],
+    graph: Graph, part: str, name: str, by_level: ByLevel, settings: Mapping[Any, dict[str, str]]
 ) -> Floats:
     node = graph.places[name]
     strides = graph.strides(graph.discrete_parents(node))

@@ -7,8 +7,8 @@ import numpy as np
 
 from softcount import checks
 from softcount.errors import SoftcountError, counted
-from softcount.families.registry import Category, Real
-from softcount.formats.tidy import cells_of, parsed_levels
+from softcount.formats.parameters.tidy import cells_of, parsed_levels
+from softcount.formats.parameters.vocabulary import CATEGORICAL, GAUSSIAN
 from softcount.models.regression.coefficients import power_labels
 from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import Solution
@@ -39,7 +39,8 @@ def specified_regression(
         if keywords or names is not None:
             raise SoftcountError("Give a table of parameters or keywords, not both.")
         keywords = _keywords_of(table)
-    coef, intercept = by_label(keywords.get("coef")), keywords.get("intercept")
+    coef = by_label(keywords.get("coef"))
+    intercept = keywords.get("intercept")
     if isinstance(coef, list | tuple | np.ndarray):
         coef = _by_name(list(coef), names, checks.whole("degree", degree, 1))
     if not isinstance(coef, Mapping) or not coef:
@@ -55,7 +56,7 @@ def specified_regression(
 
 
 def _keywords_of(table: TableLike) -> dict[str, Any]:
-    cells, values = cells_of(table, ("part", "column", "level"))
+    cells, values = cells_of(table, "part", "column", "level")
     keywords: dict[str, Any] = {}
     by_column: dict[str, dict[Any, float]] = {}
     for part, column, level, value in zip(*cells, values.tolist(), strict=True):
@@ -94,10 +95,11 @@ def _by_name(coef: list[Any], names: Sequence[str] | None, degree: int) -> dict[
 
 def _predictor(name: str, given: Any) -> tuple[Column, list[float]]:
     """Read a slope, a list of the powers' coefficients, or a dict by level."""
-    column, given = Column(name, Real()), by_label(given)
+    column = Column(name, GAUSSIAN)
+    given = by_label(given)
     if isinstance(given, Mapping):
         by_level = {as_label(level): value for level, value in given.items()}
-        column = Column(name, Category(), in_order(by_level))
+        column = Column(name, CATEGORICAL, in_order(by_level))
         given = [by_level[level] for level in column.levels]
     what = f"A coefficient of {name!r}"
     values = [checks.number(what, value) for value in np.ravel(given).tolist()]
