@@ -61,11 +61,9 @@ class KeywordReader:
     def entries(self, given: Keywords, covariance: str | None = None) -> list[Entry]:
         vocabulary = self.vocabulary
         vocabulary.require_keywords(given)
-        entries = [
-            self._entry(parameter, None, given[parameter.keyword])
-            for parameter in vocabulary.latent
-            if parameter.keyword in given
-        ]
+        latent = [parameter for parameter in vocabulary.latent if parameter.keyword in given]
+        of_states = [self._entry(parameter, None, given[parameter.keyword]) for parameter in latent]
+        entries = []
         of_columns = [keyword for keyword in vocabulary.column_keywords if keyword in given]
         for keyword in sorted(of_columns, key=self._rank):
             values = given[keyword]
@@ -81,7 +79,7 @@ class KeywordReader:
                     items = named_items(keyword, values, "from column to table")
             for name, item in items:
                 entries.append(self._entry(vocabulary.meaning(keyword, name), name, item))
-        return entries
+        return entries + of_states  # so that predictors are listed before covariates
 
     def _rank(self, keyword: str) -> tuple[int, bool]:
         parameter = self.vocabulary.meaning(keyword)
