@@ -110,6 +110,25 @@ def test_weights_are_copies_in_any_order(model, tmp_path):
     assert_allclose(errors(again), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("library", ["polars", "pandas", "arrow"])
+@pytest.mark.parametrize("order", [["y", "x", "colour", "visits"], ["x", "y", "visits", "colour"]])
+def test_columns_may_come_in_another_order(order, library):
+    """Otherwise a family reads another's cells, and counts taken for codes overrun its table."""
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame(
+        {
+            "x": random.normal(0, 1, 60),
+            "y": random.normal(50, 10, 60),
+            "colour": random.choice(["red", "green", "blue"], 60),
+            "visits": random.integers(0, 3, 60),
+        }
+    )
+    shuffled = rows[order] if library == "polars" else getattr(rows[order], f"to_{library}")()
+    model = Mixture(1, columns={"visits": "count"}).fit(rows)
+    expected = model.bootstrap(rows, 5, random_state=0).parameters()
+    assert model.bootstrap(shuffled, 5, random_state=0).parameters().equals(expected)
+
+
 def test_a_weighted_sequence_is_copies_of_it():
     table = CHAIN.sample(lengths=[8] * 12).with_columns(unit=np.arange(12).repeat(8))
     copies = pl.concat([table, table[:8].with_columns(unit=pl.lit(99, pl.Int64))]).with_columns(n=1)

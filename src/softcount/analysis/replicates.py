@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -54,7 +55,7 @@ def training_sample(
         raise SoftcountError("lengths is for models of sequences.")
     if labels is None and not fit.predicts_any_column and fit.target in table.places:
         labels = fit.target
-    X = without(table, _unused_columns(fit, table, labels, sample_weight))
+    X = _in_fitted_order(fit, without(table, _unused_columns(fit, table, labels, sample_weight)))
     with kept_notices():
         data = fit.training_rows(X, labels=labels, sample_weight=sample_weight, lengths=lengths)
         primed = estimator.__softcount_primed__(X, sample_weight, labels, lengths)
@@ -71,6 +72,17 @@ def _unused_columns(fit: Fit, table: Table, *roles: object) -> list[str]:
         roles = *roles, fit.timeline.sequence, fit.timeline.time
     needed.update(role for role in roles if isinstance(role, str))
     return [name for name in table.places if name not in needed]
+
+
+def _in_fitted_order(fit: Fit, X: Any) -> Any:
+    """Put the model's columns in its order, so that a repeated fit lays out its families alike."""
+    table = Table(X)
+    wanted = [table.places[column.name] for column in fit.columns if column.name in table.places]
+    if not fit.named or table.library is None or wanted == sorted(wanted):
+        return X
+    places = np.arange(table.width)
+    places[sorted(wanted)] = wanted
+    return nw.from_native(X, eager_only=True)[:, places.tolist()].to_native()
 
 
 def _require_same_rows(record: Record, again: Record, is_bound: bool) -> None:
