@@ -81,16 +81,31 @@ def numbers_after(start, text):
     return [float(number) for number in re.findall(r"\d+\.?\d*", rest)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_summary_gives_each_states_mean_and_deviation(kind):
-    fast, slow = oracle(kind, "fast"), oracle(kind, "slow")
-    printed = numbers_after("mean ± sd", classifier(kind).summary())
+def test_the_summary_gives_each_states_mean_and_deviation():
+    fast, slow = oracle("gamma", "fast"), oracle("gamma", "slow")
+    printed = numbers_after("mean ± sd", classifier("gamma").summary())
     assert printed == pytest.approx([fast.mean(), fast.std(), slow.mean(), slow.std()], abs=0.051)
 
 
 def test_the_summary_gives_the_parameters_too():
     shapes = [oracle("gamma", queue).args[0] for queue in ("fast", "slow")]
     assert numbers_after("shape", classifier("gamma").summary()) == pytest.approx(shapes, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "part", "factor"), [(Exponential, "scale", 1), (ByItsMean, "mean", np.log(2))]
+)
+def test_a_lone_parameter_is_printed_by_itself(kind, part, factor, told):
+    model, (fast, slow) = classifier(kind), (waits("fast").mean(), waits("slow").mean())
+    printed = numbers_after(f"wait +{part}", model.summary())
+    assert printed == pytest.approx([factor * fast, factor * slow], rel=1e-3)
+    assert "±" not in model.summary()
+    cells = re.search(r"wait mean\s±\ssd (.*?) Blue", told(model))[1]
+    assert numbers_after("^", cells) == pytest.approx([fast, fast, slow, slow], abs=0.051)
+    network = BayesNet([("queue", "wait")], columns={"wait": kind}, estimate="ml").fit(rows())
+    leaf = network.summary().partition("wait given queue")[2]
+    assert numbers_after("slow", leaf) == pytest.approx([factor * slow, 80], rel=1e-4)
+    assert "look first at wait" in told(network, rows(), refits=0)
 
 
 @pytest.mark.usefixtures("empty_register")
@@ -143,10 +158,9 @@ def test_an_hmm_draws_the_series_its_forecast_and_its_residuals(kind):
     assert drawn.min() == model.pseudo_residuals(rows())["wait"].min()
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_networks_leaf_has_its_mean_and_deviation_for_each_setting(kind, told):
-    model = BayesNet([("queue", "wait")], columns={"wait": kind}, estimate="ml").fit(rows())
-    slow, leaf = oracle(kind, "slow"), model.summary().partition("wait given queue")[2]
+def test_a_networks_leaf_has_its_mean_and_deviation_for_each_setting(told):
+    model = BayesNet([("queue", "wait")], columns={"wait": "gamma"}, estimate="ml").fit(rows())
+    slow, leaf = oracle("gamma", "slow"), model.summary().partition("wait given queue")[2]
     assert numbers_after("slow", leaf)[:2] == pytest.approx([slow.mean(), slow.std()], rel=1e-4)
     text = told(model, rows(), refits=0)
     assert f"slow {slow.mean():#.3g} {slow.std():#.3g} " in text

@@ -1,22 +1,72 @@
-"""What can be shown of a column in each state, found from its family's declarations alone."""
+"""What can be shown of a column's parameters, found from its family's declarations alone."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.families.base import Family
-from softcount.families.entries import Entry
-from softcount.families.parameters import Axis, Role
+from softcount.families.entries import Entries, Entry
+from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
-from softcount.tables.columns import Column
 
 
-class LinearFunction(NamedTuple):
-    """A response's regression in each state, or the log odds of the states."""
+class ColumnParameters:
+    """Each entry has a row for each state, or for each setting of a node's discrete parents."""
 
-    intercept: Entry
-    coefficients: Entry
+    def __init__(self, family: Family, place: int, name: str | None, entries: Entries) -> None:
+        self.family, self.place = family, place
+        declared = [each for each in family.declarations if (each.name, name) in entries]
+        self.entries = [(each.role, entries[each.name, name]) for each in declared]
+        self.by_role = dict(self.entries)
+
+    @classmethod
+    def of(cls, fit: StateFit, name: str | None) -> Self:
+        """Find a column's parameters, or for None those by which the states arise."""
+        family, place = (fit.model.latent, 0) if name is None else fit.model.locate(name)
+        return cls(family, place, name, fit.entries)
+
+    @property
+    def probabilities(self) -> Entry:
+        """The probabilities of a category's levels, or of a text's words."""
+        return next(entry for _, entry in self.entries if entry.levels is not None)
+
+    # A numeric column
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats] | None:
+        """The means and the variances, unless the family cannot say."""
+        try:
+            return self.family.moments(self.place)
+        except NotImplementedError:
+            return None
+
+    @property
+    def has_distribution(self) -> bool:
+        try:
+            self.family.distribution(self.place, np.arange(1))
+        except NotImplementedError:
+            return False
+        return True
+
+    @property
+    def beyond_moments(self) -> list[Entry]:
+        """The parameters that add to what `moments` tells, as a gamma's do. A lone one does not."""
+        numbers = [(role, entry) for role, entry in self.entries if entry.levels is None]
+        if self.moments is None:
+            return [entry for _, entry in numbers]
+        return [entry for role, entry in numbers if role is Role.OTHER and len(self.entries) > 1]
+
+    # A linear function: a response's regression, or the log odds of the states
+
+    @property
+    def intercept(self) -> Entry:
+        return self.by_role[Role.INTERCEPT]
+
+    @property
+    def coefficients(self) -> Entry:
+        return self.by_role[Role.COEFFICIENT]
 
     @property
     def terms(self) -> list[str]:
@@ -32,70 +82,6 @@ class LinearFunction(NamedTuple):
 def is_level(term: str) -> bool:
     """Whether a term indicates a category's level, and is not a number."""
     return "=" in term
-
-
-def part_with(family: Family, role: Role) -> str | None:
-    """Name the family's parameter that has this role."""
-    return next((declared.name for declared in family.declarations if declared.role is role), None)
-
-
-def entry_with(fit: StateFit, name: str | None, role: Role) -> Entry | None:
-    """Find a column's parameter that has this role, or for None that of the states."""
-    family = fit.model.latent if name is None else fit.model.locate(name)[0]
-    part = part_with(family, role)
-    return None if part is None else fit.entries[part, name]
-
-
-def linear_function(fit: StateFit, response: str | None) -> LinearFunction:
-    """Give a response's regression, or for None the log odds of the states."""
-    intercept = entry_with(fit, response, Role.INTERCEPT)
-    coefficients = entry_with(fit, response, Role.COEFFICIENT)
-    assert intercept
-    assert coefficients
-    return LinearFunction(intercept, coefficients)
-
-
-def noise_variance(fit: StateFit, response: str) -> Entry:
-    variance = entry_with(fit, response, Role.VARIANCE)
-    assert variance
-    return variance
-
-
-def level_entry(fit: StateFit, name: str) -> Entry:
-    """Give the probabilities of a category's levels, or of a text's words."""
-    declarations = fit.model.locate(name)[0].declarations
-    part = next(declared.name for declared in declarations if declared.axis is Axis.LEVEL)
-    return fit.entries[part, name]
-
-
-def other_entries(fit: StateFit, name: str) -> list[Entry]:
-    """List a column's parameters that are one number a state, and neither mean nor variance."""
-    declarations = fit.model.locate(name)[0].declarations
-    entries = [fit.entries[each.name, name] for each in declarations if each.role is Role.OTHER]
-    return [entry for entry in entries if entry.levels is None]
-
-
-def shape_entries(fit: StateFit, column: Column) -> list[Entry]:
-    """List the parameters that give a parametric column its shape, as a gamma's two do."""
-    if not column.is_numeric or column.has_knots or not column.is_plain:
-        return []
-    return other_entries(fit, column.name)
-
-
-def moments(family: Family, place: int) -> tuple[Floats, Floats] | None:
-    """Give a numeric column's mean and variance by state, unless its family cannot say."""
-    try:
-        return family.moments(place)
-    except NotImplementedError:
-        return None
-
-
-def has_distribution(family: Family, place: int) -> bool:
-    try:
-        family.distribution(place, np.arange(1))
-    except NotImplementedError:
-        return False
-    return True
 
 
 def largest_slots(values: Floats, most: int) -> Integers:

@@ -1,4 +1,4 @@
-"""What tells the states apart: each level's probability and each number's mean, by state."""
+"""What tells the states apart: levels, means, words and slopes, in numbers and in sentences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,12 @@ from softcount.arrays import Floats, Integers, log, ratio
 from softcount.families.entries import Entry
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
-from softcount.report.parameters import entry_with, largest_slots, level_entry, moments
-from softcount.report.wording import number, percent, short
-from softcount.tables.columns import Column, Label, used
+from softcount.report.parameters import ColumnParameters, is_level, largest_slots
+from softcount.report.terminal import MOST_LEVELS
+from softcount.report.wording import joined, number, percent, short
+from softcount.tables.columns import Column
 
-MOST_LEVELS = 8
+NOTABLE = 0.1  # the least contrast that is worth a word
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,11 @@ class Profile:
     mixing_weights: Floats
     entry: Entry | None  # the parameter that holds the means, if one does
     slot: int = 0
-    is_implied: bool = False  # as the first of two levels is by the second
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether it is the first of two levels, which says no more than the second."""
+        return self.entry is not None and self.entry.values.shape[1] == 2 and self.slot == 0
 
     @property
     def is_number(self) -> bool:
@@ -71,13 +76,16 @@ class Profile:
 
     @cached_property
     def contrasts(self) -> Floats:
-        """Each state against the others, from -1 to 1, so that levels and numbers compare."""
+        """How much each state stands out, up to 1, so that levels and numbers compare.
+
+        A level counts where it is commoner than elsewhere, which reads better than its lack.
+        """
         differences = self.means - self.elsewhere
         if not self.is_number:
             return differences
         if not self.z_scores.any():
             return np.zeros_like(differences)
-        return np.tanh(differences / (2 * self.deviation))
+        return np.tanh(abs(differences) / (2 * self.deviation))
 
 
 def _other_weights(mixing_weights: Floats) -> Floats:
@@ -85,29 +93,21 @@ def _other_weights(mixing_weights: Floats) -> Floats:
     return mixing_weights * (1 - np.eye(len(mixing_weights)))
 
 
-def level_names(column: Column) -> Sequence[Label]:
-    return ("off", "on") if column.switch else column.levels
-
-
-def profiles_of(fit: StateFit) -> list[Profile]:
-    columns = [column for column in used(fit.columns) if column.is_plain]
-    return [profile for column in columns for profile in _profiles(fit, column)]
-
-
-def _profiles(fit: StateFit, column: Column) -> Iterator[Profile]:
+def profiles_of(fit: StateFit, column: Column) -> list[Profile]:
+    """Give a number's profile, or those of a category's likeliest levels."""
     name, weights = column.name, fit.mixing_weights
-    if column.is_categorical:
-        entry, levels = level_entry(fit, name), level_names(column)
-        for slot in largest_slots(entry.values, MOST_LEVELS):
-            means, is_implied = entry.values[:, slot], len(levels) == 2 and slot == 0
-            variances = means * (1 - means)
-            yield Profile(
-                name, str(levels[slot]), means, variances, weights, entry, slot, is_implied
-            )
-    elif column.is_numeric:
-        by_state = moments(*fit.model.locate(name))
-        if by_state is not None:
-            yield Profile(name, None, *by_state, weights, entry_with(fit, name, Role.MEAN))
+    parameters = ColumnParameters.of(fit, name)
+    if column.is_numeric and parameters.moments is not None:
+        mean = parameters.by_role.get(Role.MEAN)
+        return [Profile(name, None, *parameters.moments, weights, mean)]
+    if not column.is_categorical:
+        return []
+    entry, profiles = parameters.probabilities, []
+    levels = ("off", "on") if column.switch else column.levels
+    for slot in largest_slots(entry.values, MOST_LEVELS):
+        level, means = str(levels[slot]), entry.values[:, slot]
+        profiles.append(Profile(name, level, means, means * (1 - means), weights, entry, slot))
+    return profiles
 
 
 def column_strengths(profiles: Sequence[Profile]) -> dict[str, float]:
@@ -135,7 +135,7 @@ def telling_words(fit: StateFit, name: str, most: int) -> tuple[Integers, Floats
 
     Returns (states, most) arrays of the words' places, and of how many times likelier each is.
     """
-    table = level_entry(fit, name).values
+    table = fit.level_probabilities(name)
     if len(table) == 1:
         elsewhere = np.full_like(table, table.mean())
     else:
@@ -144,3 +144,63 @@ def telling_words(fit: StateFit, name: str, most: int) -> tuple[Integers, Floats
     log_ratios = log(np.maximum(table, 1e-12)) - log(np.maximum(elsewhere, 1e-12))
     words = np.argsort(-table * log_ratios, axis=1, kind="stable")[:, :most]
     return words, np.exp(np.take_along_axis(log_ratios, words, axis=1))
+
+
+# One state in sentences
+
+
+def portrait(fit: StateFit, profiles: Sequence[Profile], state: int) -> Iterator[str]:
+    """Say what sets a state apart. A sentence is empty where there is nothing to say."""
+    if profiles:
+        yield _distinction(profiles, state, most=4 if len(fit.states) < 7 else 2)
+    if any(column.is_covariate for column in fit.columns):
+        yield _covariates(ColumnParameters.of(fit, None), state)
+    for column in [column for column in fit.columns if column.is_text][:2]:
+        yield _words(fit, column, state)
+    for name in [column.name for column in fit.columns if column.is_response][:2]:
+        yield _slopes(name, ColumnParameters.of(fit, name), state)
+
+
+def _distinction(profiles: Sequence[Profile], state: int, most: int) -> str:
+    """Name the columns in which the state stands out."""
+    marks: dict[str, str] = {}
+    for profile in sorted(profiles, key=lambda profile: -profile.contrasts[state]):
+        if profile.contrasts[state] >= NOTABLE and len(marks) < most:
+            here, elsewhere, name = profile.means[state], profile.elsewhere[state], profile.label()
+            if profile.is_number:
+                name = f"high {name}" if here > elsewhere else f"low {name}"
+            where = "" if marks else " elsewhere"
+            mark = f"{name} ({profile.text(here)} against {profile.text(elsewhere)}{where})"
+            marks.setdefault(profile.column, mark)
+    if marks:
+        return f"Stands out for {joined(marks.values())}."
+    strongest = max(profiles, key=lambda profile: profile.strength)
+    return f"Near the average in {strongest.label()} ({strongest.text(strongest.means[state])})."
+
+
+def _covariates(log_odds: ColumnParameters, state: int) -> str:
+    """Name the terms that favour this state more than any other, or less."""
+    causes = []
+    for term, slopes in zip(log_odds.terms, log_odds.coefficients.values.T, strict=True):
+        if not np.ptp(slopes):
+            continue
+        if slopes[state] == slopes.max():
+            causes.append(short(term) if is_level(term) else f"higher {short(term)}")
+        elif slopes[state] == slopes.min() and not is_level(term):
+            causes.append(f"lower {short(term)}")
+    return f"Likelier with {joined(causes, 3)}." if causes else ""
+
+
+def _words(fit: StateFit, column: Column, state: int) -> str:
+    words, ratios = telling_words(fit, column.name, 6)
+    quoted = [f"“{short(column.levels[word], 24)}”" for word in words[state, ratios[state] > 1.2]]
+    return f"Its most telling words in {short(column.name)} are {joined(quoted)}." if quoted else ""
+
+
+def _slopes(response: str, regression: ColumnParameters, state: int) -> str:
+    changes = [
+        f"{number(slope)} {'for' if is_level(term) else 'per unit of'} {short(term)}"
+        for term, slope in zip(regression.terms, regression.coefficients.values[state], strict=True)
+        if slope
+    ]
+    return f"Here {short(response)} changes by {joined(changes, 3)}." if changes else ""

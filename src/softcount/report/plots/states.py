@@ -12,7 +12,7 @@ from softcount.errors import SoftcountError
 from softcount.families.distribution import is_discrete, quantiles_of
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
-from softcount.report.parameters import LinearFunction, entry_with, linear_function, noise_variance
+from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import (
     INK,
     MUTED,
@@ -125,7 +125,7 @@ def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
 
     (mean_x, sd_x), (mean_y, sd_y) = means_and_deviations(across), means_and_deviations(up)
     correlations = np.zeros_like(sd_x)
-    covariances = entry_with(fit, across, Role.VARIANCE)
+    covariances = ColumnParameters.of(fit, across).by_role.get(Role.VARIANCE)
     if covariances and covariances.levels and up in covariances.levels:
         correlations = covariances.values[:, [covariances.levels.index(up)]] / (sd_x * sd_y)
     angles, phases = np.linspace(0, 2 * np.pi, 97), np.arccos(correlations.clip(-1, 1))
@@ -207,7 +207,7 @@ def words(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
 
 
 def lines_along(
-    view: StateView[StateFit], function: LinearFunction, name: str
+    view: StateView[StateFit], function: ColumnParameters, name: str
 ) -> tuple[Floats, Floats]:
     """Give a column's range, and each state's line along it, with other terms at their means."""
     cells = view.table.floats(name)
@@ -245,8 +245,9 @@ def bands(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
     choices = [name for pair in pairs for name in pair]
     asked = set(view.among(columns, choices, "response or predictor"))
     predictor, response = max(pairs, key=lambda pair: len(asked.intersection(pair)))
-    x, means = lines_along(view, linear_function(view.fit, response), predictor)
-    margins = 1.96 * np.sqrt(noise_variance(view.fit, response).values)
+    regression = ColumnParameters.of(view.fit, response)
+    x, means = lines_along(view, regression, predictor)
+    margins = 1.96 * np.sqrt(regression.by_role[Role.VARIANCE].values)
     ax = canvas.axes(f"{short(response)} against {short(predictor)}", 4, "both")
     sampling = _draw_rows(ax, view, predictor, response)
     for state, (mean, margin) in enumerate(zip(means, margins, strict=True)):

@@ -20,8 +20,7 @@ from softcount.models.hmm.tracking import Tracks
 from softcount.report.blocks import Block, Prose, Row, optional, picture
 from softcount.report.plots.canvas import INK, MUTED, Asked, Canvas, Offer, heat_map, label, legend
 from softcount.report.terminal import Line, printable
-from softcount.report.views.state_lines import headed, percentages
-from softcount.report.views.state_tables import PANEL, cells
+from softcount.report.views.state_tables import PANEL, headed, percentages
 from softcount.report.views.states import HiddenStateView
 from softcount.report.wording import color, fine_percent, joined, number, percent, rounded, short
 from softcount.tables.columns import Column
@@ -61,11 +60,11 @@ class HMMView(HiddenStateView[HMMFit]):
 
     # The page
 
-    def state_notes(self, state: int) -> list[str]:
+    def state_note(self, state: int) -> str:
         stay = self.fit.model.chain.expected_stay[state]
         if stay < FOR_EVER:
-            return [f"A visit lasts {number(stay)} steps on average."]
-        return ["It is never left."]
+            return f"A visit lasts {number(stay)} steps on average."
+        return "It is never left."
 
     def latent_rows(self) -> Iterator[Row]:
         yield ["Share", "", *map(fine_percent, self.fit.mixing_weights)]
@@ -73,7 +72,7 @@ class HMMView(HiddenStateView[HMMFit]):
         if len(self.names) <= PANEL:
             transitions = self.fit.entries[TRANSITION.name, None]
             for state, name in enumerate(self.names):
-                arrivals = cells(self, transitions, fine_percent, slot=state)
+                arrivals = self.cells(transitions, fine_percent, slot=state)
                 yield ["" if state else "Moves to", name, *arrivals]
 
     def wanted_pictures(self) -> dict[str, bool]:

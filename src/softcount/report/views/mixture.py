@@ -9,7 +9,7 @@ from softcount.analysis.latent_classes import GoodnessOfFit, goodness_of_fit
 from softcount.errors import SoftcountError
 from softcount.models.mixture.fit import MixtureFit
 from softcount.report.blocks import Block, Findings, Grid, Prose
-from softcount.report.parameters import linear_function
+from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import Asked, Canvas, Offer, label, legend, percent_ticks
 from softcount.report.plots.states import lines_along
 from softcount.report.views.states import HiddenStateView
@@ -37,7 +37,7 @@ class MixtureView(HiddenStateView[MixtureFit]):
 
     def _plot_weights(self, canvas: Canvas, columns: Asked) -> str:
         name = self.among(columns, self._numeric_covariates, "real covariate")[0]
-        x, logits = lines_along(self, linear_function(self.fit, None), name)
+        x, logits = lines_along(self, ColumnParameters.of(self.fit, None), name)
         ax = canvas.axes(f"Shares of the groups by {short(name)}", 3.2)
         for state, weights in enumerate(softmax(logits, axis=0)):
             ax.plot(x, weights, color=color(state), linewidth=2)

@@ -1,10 +1,8 @@
 """A network: its arcs, its nodes' tables, and the findings that tell most."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,18 +10,17 @@ import polars as pl
 from softcount.analysis.information import informative
 from softcount.arrays import Floats
 from softcount.errors import counted, listing
-from softcount.families.entries import Entry
+from softcount.families.entries import Entry, keyed
 from softcount.families.parameters import Role
 from softcount.models.fit import Record
-from softcount.models.network.entries import all_entries
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.report import terminal
-from softcount.report.blocks import UNAVAILABLE, Block, Cell, Findings, Grid, Prose, Row
-from softcount.report.parameters import largest_slots, moments
+from softcount.report.blocks import UNAVAILABLE, Block, Findings, Grid, Prose, Row, width_of
+from softcount.report.parameters import ColumnParameters, largest_slots
 from softcount.report.plots.canvas import Asked, Canvas, Offer, share_bars
 from softcount.report.terminal import printable
-from softcount.report.views.product import ProductView
+from softcount.report.views.product import MOST_CELLS, ProductView
 from softcount.report.wording import (
     deviation,
     fine_percent,
@@ -36,15 +33,10 @@ from softcount.report.wording import (
 
 MOST_PRINTED_SETTINGS = 12
 MOST_TABLES, MOST_BRIEF_TABLES = 40, 8
-MOST_SETTINGS, MOST_FOLDED = 10, 100
+MOST_SETTINGS = 10  # before the fold
 MOST_LEVELS = 6
 MOST_DRAWN_NODES = 45
 MOST_FINDINGS = 15
-
-
-class NodeParameter(NamedTuple):
-    entry: Entry  # with a row for each setting of the node's discrete parents
-    role: Role
 
 
 class NetworkView(ProductView[NetworkFit]):
@@ -74,21 +66,19 @@ class NetworkView(ProductView[NetworkFit]):
 
         return graph.names[max(reversed(graph.categories), key=interest)]
 
-    def entries(self) -> list[Entry]:
-        return all_entries(self.fit.model)
-
-    def _parameters_of(self, node: int) -> list[NodeParameter]:
-        roles = {each.name: each.role for each in self.fit.model.family(node).declarations}
-        return [NodeParameter(entry, roles[entry.part]) for entry in self.fit.node_entries(node)]
+    def _parameters_of(self, node: int) -> ColumnParameters:
+        family, entries = self.fit.model.family(node), keyed(self.fit.node_entries(node))
+        return ColumnParameters(family, family.n_predictors, self.graph.names[node], entries)
 
     def _derived_moments(self, node: int) -> dict[str, Floats]:
-        """Give a numeric node's mean and sd by setting, unless its parameters state its mean."""
-        family = self.fit.model.family(node)
-        states_mean = any(each.role in (Role.MEAN, Role.INTERCEPT) for each in family.declarations)
-        if states_mean or not self.graph.nodes[node].is_numeric:
+        """Give a numeric node's mean and sd by setting, unless its parameters make them plain."""
+        parameters = self._parameters_of(node)
+        states_mean = parameters.by_role.keys() & {Role.MEAN, Role.INTERCEPT}
+        is_plain = states_mean or len(parameters.entries) == 1
+        if is_plain or not self.graph.nodes[node].is_numeric or parameters.moments is None:
             return {}
-        by_setting = moments(family, 0)
-        return {} if by_setting is None else {"mean": by_setting[0], "sd": np.sqrt(by_setting[1])}
+        means, variances = parameters.moments
+        return {"mean": means, "sd": np.sqrt(variances)}
 
     def _unseen(self) -> tuple[str, Sequence[str]] | None:
         """Count the settings that no row has shown, and name the nodes that have them."""
@@ -153,11 +143,11 @@ class NetworkView(ProductView[NetworkFit]):
         """Give the headers of a node's table in the summary, each with a number by setting."""
         levels, parameters = self.graph.nodes[node].levels, self._parameters_of(node)
         if levels:
-            table = parameters[0].entry.values
+            table = parameters.probabilities.values
             slots = largest_slots(table, terminal.MOST_LEVELS)
             return [(levels[slot], table[:, slot]) for slot in slots]
         columns: list[tuple[object, Floats]] = list(self._derived_moments(node).items())
-        for (part, _, labels, values), role in parameters:
+        for role, (part, _, labels, values) in parameters.entries:
             if role is Role.VARIANCE:
                 columns.append(("sd", np.sqrt(values[:, 0])))
             elif labels is None:
@@ -300,48 +290,42 @@ class NetworkView(ProductView[NetworkFit]):
 
     def _grid(self, node: int) -> Grid:
         graph, parents = self.graph, self.graph.discrete_parents(node)
-        settings = list(islice(graph.settings(parents), MOST_FOLDED))
-        rows: list[Row] = [[short(level, 20) for level in setting] for setting in settings]
+        settings = zip(*islice(graph.settings(parents), MOST_CELLS), strict=True)
         headers, caption = [short(name, 20) for name in graph.named(parents)], ""
-
-        def add_column(header: str, cells: Sequence[str | Cell]) -> None:
-            headers.append(header)
-            for row, cell in zip(rows, cells, strict=True):
-                row.append(cell)
-
+        columns: list[Row] = [[short(level, 20) for level in levels] for levels in settings]
         for header, values in self._derived_moments(node).items():
-            add_column(header, list(map(number, values[:MOST_FOLDED])))
-        is_categorical = graph.nodes[node].is_categorical
-        for parameter in self._parameters_of(node):
-            entry, is_variance = parameter.entry, parameter.role is Role.VARIANCE
-            text = fine_percent if is_categorical else deviation if is_variance else number
+            headers.append(header)
+            columns.append(list(map(number, values[:MOST_CELLS])))
+        for role, entry in self._parameters_of(node).entries:
             slots = largest_slots(entry.values, MOST_LEVELS)
             if len(slots) < entry.values.shape[1]:
                 caption = f"The largest {len(slots)} of {entry.values.shape[1]:,} are shown."
-            for slot in slots:
-                tints = (
-                    0.8 * entry.values[:MOST_FOLDED, slot] if is_categorical else [0] * len(rows)
-                )
-                cells = [self.cell(entry, row, slot, text, tint) for row, tint in enumerate(tints)]
-                add_column(self._header(node, parameter, slot), cells)
+            headers += [self._header(node, role, entry, slot) for slot in slots]
+            columns += [self._column(node, role, entry, slot) for slot in slots]
         weights = self.fit.setting_weights(node)
         if weights is not None:
-            add_column("Rows", [f"{weight:,.0f}" for weight in weights[:MOST_FOLDED]])
-        if graph.n_settings(node) > MOST_FOLDED:
-            caption += f" These are the first {MOST_FOLDED} of {graph.n_settings(node):,} settings."
-        title, texts = short(graph.names[node]), range(len(parents))
-        grid = Grid(title, headers, rows, caption.strip(), texts, fold=MOST_SETTINGS)
-        header_width = sum(max(len(header), 6) + 3 for header in headers)
-        return replace(grid, is_half=max(grid.width, header_width) <= 46)
+            headers.append("Rows")
+            columns.append([f"{weight:,.0f}" for weight in weights[:MOST_CELLS]])
+        if graph.n_settings(node) > MOST_CELLS:
+            caption += f" These are the first {MOST_CELLS} of {graph.n_settings(node):,} settings."
+        title, rows = short(graph.names[node]), list(zip(*columns, strict=True))
+        is_half = max(width_of(rows), sum(max(len(header), 6) + 3 for header in headers)) <= 46
+        caption, texts = caption.strip(), range(len(parents))
+        return Grid(title, headers, rows, caption, texts, fold=MOST_SETTINGS, is_half=is_half)
 
-    def _header(self, node: int, parameter: NodeParameter, slot: int) -> str:
-        entry, role = parameter
+    def _header(self, node: int, role: Role, entry: Entry, slot: int) -> str:
         if entry.levels is not None:
             name = short(entry.levels[slot], 18)
             return f"× {name}" if role is Role.COEFFICIENT else name
         if role is Role.INTERCEPT and not self.graph.reals_of(node):
             return "mean"
         return "sd" if role is Role.VARIANCE else entry.part
+
+    def _column(self, node: int, role: Role, entry: Entry, slot: int) -> Row:
+        if not self.graph.nodes[node].is_categorical:
+            return [*self.cells(entry, deviation if role is Role.VARIANCE else number, slot)]
+        pairs = zip(self.cells(entry, fine_percent, slot), entry.values[:, slot], strict=False)
+        return [cell._replace(tint=0.8 * probability) for cell, probability in pairs]
 
     def checks(self) -> list[Block]:
         return self.optional_picture("informative", "The ranking of findings")

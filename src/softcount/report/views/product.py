@@ -2,63 +2,58 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 from softcount.analysis.posterior import parameters_with_errors, prior_and_posterior
-from softcount.arrays import Floats
 from softcount.families.entries import Entry
 from softcount.models.fit import ProductFit
 from softcount.report.blocks import Cell
 from softcount.report.plots.canvas import Asked, Canvas
 from softcount.report.plots.posterior import draw_posterior
 from softcount.report.views.base import View
+from softcount.report.wording import number
 
 ProductFitType = TypeVar("ProductFitType", bound=ProductFit, covariant=True)
-Wording: TypeAlias = Callable[[float], str]
+MOST_CELLS = 100  # states, or settings of a node's parents
 
 
 class ProductView(View[ProductFitType]):
-    @abstractmethod
-    def entries(self) -> Iterable[Entry]:
-        """Give the parameters in the order of their tidy table."""
-
     @abstractmethod
     def most_telling_column(self) -> str:
         """Name the column whose posterior is drawn, unless the user asks for another."""
 
     @cached_property
-    def parameters(self) -> pl.DataFrame:
-        """The tidy table of parameters, with any errors and 95% intervals."""
+    def _tidy_table(self) -> pl.DataFrame:
+        """A line for each number, with any errors and 95% intervals. An entry's lines adjoin."""
         uncertainty = self.provenance.uncertainty
         return parameters_with_errors(self.fit, 0.95, uncertainty.frame if uncertainty else None)
 
+    @cached_property
+    def _first_lines(self) -> dict[tuple[str, str | None], int]:
+        firsts = self._tidy_table.with_row_index().unique(["part", "column"], keep="first")
+        return {(part, name): line for line, part, name in firsts["index", "part", "column"].rows()}
+
     @property
     def has_intervals(self) -> bool:
-        return "low" in self.parameters.columns
+        return "low" in self._tidy_table.columns
 
-    @cached_property
-    def _estimates(self) -> dict[tuple[str, str | None], Floats]:
-        """By part and column, (4, states, slots): the values, both ends, and boundary flags."""
-        table, estimates, start = self.parameters, {}, 0
-        zeros, headers = pl.zeros(len(table), eager=True), ("value", "low", "high", "boundary")
-        numbers = np.array([table.get_column(header, default=zeros) for header in headers], float)
-        for part, column, _, values in self.entries():
-            stop = start + values.size
-            estimates[part, column] = numbers[:, start:stop].reshape(4, *values.shape)
-            start = stop
-        return estimates
-
-    def cell(self, entry: Entry, state: int, slot: int, text: Wording, tint: float = 0.0) -> Cell:
-        """Write one number of an entry over its interval, if that shows in the digits."""
-        value, low, high, is_on_boundary = self._estimates[entry.part, entry.column][:, state, slot]
-        has_interval = math.isfinite(low + high) and text(low) != text(high)
-        note = f"{text(low).rstrip('%')} to {text(high)}" if has_interval else ""
-        return Cell(f"{text(value)}†" if is_on_boundary else text(value), note, tint)
+    def cells(
+        self, entry: Entry, text: Callable[[float], str] = number, slot: int = 0
+    ) -> list[Cell]:
+        """Write one slot of an entry, with each interval that shows in the digits."""
+        lines = self._tidy_table.slice(self._first_lines[entry.part, entry.column])
+        positions = range(slot, entry.values.size, entry.values.shape[1])
+        cells = []
+        for line in lines[positions[:MOST_CELLS]].fill_null(math.nan).to_dicts():
+            value, low, high = text(line["value"]), line.get("low", 0), line.get("high", 0)
+            has_interval = math.isfinite(low + high) and text(low) != text(high)
+            note = f"{text(low).rstrip('%')} to {text(high)}" if has_interval else ""
+            cells.append(Cell(f"{value}†" if line.get("boundary") else value, note))
+        return cells
 
     def intervals_note(self) -> str:
         """Say what the intervals in a table are, or how to get some."""

@@ -1,120 +1,197 @@
-"""The page's table in which each state is a column. A row has two headers, then its cells."""
+"""The table in which each state is a column, for the summary and for the page.
+
+Each of its lines has two headers, and then a cell for each state.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from softcount.families.entries import Entry
-from softcount.models.mixture.weights import WEIGHT
+from softcount.arrays import Floats, log
+from softcount.errors import counted
+from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
-from softcount.report.blocks import Block, Cell, Grid, Row, width_of
-from softcount.report.parameters import (
-    LinearFunction,
-    linear_function,
-    noise_variance,
-    shape_entries,
-)
-from softcount.report.profiles import Profile, leading
-from softcount.report.views.product import Wording
-from softcount.report.wording import color, deviation, fine_percent, number, paragraph, short
+from softcount.report.blocks import Cell, Grid, Row, width_of
+from softcount.report.parameters import ColumnParameters
+from softcount.report.profiles import Profile, leading, profiles_of
+from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
+from softcount.report.wording import color, deviation, number, paragraph, short
+from softcount.tables.columns import Column
 
 if TYPE_CHECKING:
     from softcount.report.views.states import StateView
 
+MOST_WORDS = 6
 MOST_STATES = 24
 PANEL = 7  # states side by side
 PAGE = 112  # characters in a line of a table, on paper
 MOST_PROFILES, MOST_FOLDED = 50, 400
 
+Content = TypeVar("Content")
 
-def tables(view: StateView[StateFit]) -> Iterator[Block]:
+
+def headed(header: str, lines: Iterable[list[Content]]) -> list[list[str | Content]]:
+    """Put the header before the first line, and a blank before the others."""
+    return [["" if place else header, *line] for place, line in enumerate(lines)]
+
+
+# The summary
+
+
+def text_tables(view: StateView[StateFit]) -> Iterator[str]:
+    fit = view.fit
+    columns = [column for column in view.columns.values() if not column.is_conditioned]
+    lines = [
+        [printable(fit.state_name), "", *map(printable, fit.states)],
+        ["share", "", *percentages(fit.mixing_weights)],
+        *view.latent_lines(),
+    ]
+    if view.roles.covariates:
+        lines += headed("log odds", _linear_lines(ColumnParameters.of(fit, None)))
+    for column in columns[:MOST_COLUMNS]:
+        lines += headed(printable(column.name), _column_lines(fit, column))
+    yield from panels(lines, 2)
+    if len(columns) > MOST_COLUMNS:
+        yield f"… and {counted(len(columns) - MOST_COLUMNS, 'more column')}; see the parameters."
+
+
+def percentages(probabilities: Floats) -> Line:
+    return [f"{probability:.1%}" for probability in probabilities]
+
+
+def _column_lines(fit: StateFit, column: Column) -> Iterator[Line]:
+    parameters = ColumnParameters.of(fit, column.name)
+    if column.is_response:
+        yield from _linear_lines(parameters)
+        deviations = np.sqrt(parameters.by_role[Role.VARIANCE].values[:, 0])
+        yield ["residual sd", *(f"{deviation:,.4g}" for deviation in deviations)]
+    elif column.is_categorical:
+        levels, table = profiles_of(fit, column), parameters.probabilities.values
+        for level in levels[1:] if column.switch else levels:
+            yield [printable(level.level), *percentages(level.means)]
+        rest = np.delete(table, [level.slot for level in levels], axis=1)
+        if rest.size:
+            yield [f"({rest.shape[1]:,} more)", *percentages(rest.sum(axis=1))]
+    elif column.is_text:  # the words that add most to each state's divergence from the whole
+        table = parameters.probabilities.values
+        overall = fit.mixing_weights @ table
+        divergences = table * (log(np.maximum(table, 1e-300)) - log(np.maximum(overall, 1e-300)))
+        ranks = np.argsort(-divergences, axis=1)[:, :MOST_WORDS].T
+        words = ([printable(column.levels[word], 16) for word in rank] for rank in ranks)
+        yield from headed("telling words", words)
+    else:
+        yield from _number_lines(parameters, column)
+
+
+def _linear_lines(function: ColumnParameters) -> Iterator[Line]:
+    intercepts, terms = function.intercept.values[:, 0], list(function.free_terms.items())
+    yield ["intercept", *(f"{value:z,.5g}" for value in intercepts)]
+    for slot, term in terms[:MOST_COLUMNS]:
+        coefficients = function.coefficients.values[:, slot]
+        yield [printable(term), *(f"{value:z,.4g}" for value in coefficients)]
+    if len(terms) > MOST_COLUMNS:
+        yield [f"({len(terms) - MOST_COLUMNS:,} more)", *[""] * len(intercepts)]
+
+
+def _number_lines(parameters: ColumnParameters, column: Column) -> Iterator[Line]:
+    """Give a lone parameter, or else the mean and the deviation and what those leave untold."""
+
+    def text(value: float) -> str:
+        if column.has_knots:
+            return f"{value:.4g}"
+        return f"{value:,.4g}" if value < 1e4 else f"{value:,.0f}"
+
+    entries = [entry for _, entry in parameters.entries]
+    if len(entries) > 1 and parameters.moments is not None:
+        means, variances = parameters.moments
+        yield ["mean ± sd", *_measurements(means, np.sqrt(variances))]
+        entries = parameters.beyond_moments
+    for entry in entries:
+        yield [entry.part, *map(text, entry.values[:, 0])]
+
+
+def _measurements(means: Floats, deviations: Floats) -> Line:
+    """Round to two digits of the least standard deviation that is not a collapse."""
+    if not deviations.any():
+        return [f"{mean:,.10g}" for mean in means]
+    pairs = zip(means, deviations, strict=True)
+    if abs(means).max() + deviations.max() <= 1e12:
+        is_sound = (deviations > 0) & (deviations >= 1e-3 * np.median(deviations))
+        decimals = 1 - math.floor(math.log10(deviations[is_sound].min()))
+        if decimals <= 8:
+            style = f"z,.{max(decimals, 0)}f"
+            return [f"{mean:{style}} ± {deviation:{style}}" for mean, deviation in pairs]
+    return [f"{mean:.5g} ± {deviation:.2g}" for mean, deviation in pairs]
+
+
+# The page
+
+
+def grids(view: StateView[StateFit]) -> Iterator[Grid]:
     n_states = min(len(view.names), MOST_STATES)
     first = leading(view.profiles, MOST_PROFILES if n_states <= PANEL else MOST_PROFILES // 4)
     rest = [profile for profile in view.profiles if not profile.is_implied and profile not in first]
-    rows = [*view.latent_rows(), *_regression_rows(view), *_profile_rows(view, first)]
+    rows = [*view.latent_rows(), *_linear_rows(view), *_profile_rows(view, first)]
     fold = len(rows)
     rows += _profile_rows(view, rest[:MOST_FOLDED])
     for name in [name for name in view.columns if name not in view.strengths][:MOST_FOLDED]:
-        rows += _shape_rows(view, name, short(name, 32))
+        rows += headed(short(name, 32), _shape_rows(view, name))
     if not rest:
         fold = max(fold, min(len(rows), MOST_PROFILES))
-    caption = []
-    if view.profiles:
-        caption.append("Blue is above the average of all rows, and orange below.")
+    caption = ["Blue is above the average of all rows, and orange below."] if view.profiles else []
     caption.append(view.intervals_note())
     if rest:
         caption.append("The most telling columns come first.")
     if len(rest) > MOST_FOLDED or n_states < len(view.names):
         caption.append("The model's parameters() has the rest.")
     names = [Cell(short(name, 22), swatch=color(state)) for state, name in enumerate(view.names)]
-    panels = _panels(rows, n_states)
-    for panel in panels:
+    room = PAGE - width_of([row[:2] for row in rows])
+    across = np.clip(room // max(width_of([row[2:3] for row in rows]), 10), 3, PANEL)
+    for panel in np.array_split(range(n_states), math.ceil(n_states / across)):
         yield Grid(
-            f"Each {view.fit.noun}" if panel is panels[0] else "",
+            f"Each {view.fit.noun}" if 0 in panel else "",
             ["", "", *(names[state] for state in panel)],
             [[*row[:2], *(row[2 + state] for state in panel)] for row in rows],
-            paragraph(caption) if panel is panels[-1] else "",
+            paragraph(caption) if n_states - 1 in panel else "",
             texts=(0, 1),
             fold=fold,
         )
 
 
-def _panels(rows: Sequence[Row], n_states: int) -> list[list[int]]:
-    """Divide the states evenly among as few panels as fit on paper."""
-    headers = width_of([row[:2] for row in rows])
-    per_state = max(width_of([row[2:3] for row in rows]), 10)
-    across = int(np.clip((PAGE - headers) // per_state, 3, PANEL))
-    return [panel.tolist() for panel in np.array_split(range(n_states), -(-n_states // across))]
-
-
-def cells(
-    view: StateView[StateFit], entry: Entry, text: Wording = number, slot: int = 0
-) -> list[Cell]:
-    """Write one slot of an entry for each state, with its intervals."""
-    states = range(min(len(view.names), MOST_STATES))
-    return [view.cell(entry, state, slot, text) for state in states]
-
-
-def weight_rows(view: StateView[StateFit]) -> Iterator[Row]:
-    """Give the mixing weights, and how they depend on any covariates."""
-    yield ["Share", "", *cells(view, view.fit.entries[WEIGHT.name, None], fine_percent)]
-    if view.roles.covariates:
-        yield from _linear_rows(view, "Log odds", linear_function(view.fit, None))
-
-
-def _regression_rows(view: StateView[StateFit]) -> Iterator[Row]:
-    for response in view.roles.regress:
-        yield from _linear_rows(view, short(response), linear_function(view.fit, response))
-        yield ["", "noise (sd)", *cells(view, noise_variance(view.fit, response), deviation)]
-
-
-def _linear_rows(view: StateView[StateFit], header: str, function: LinearFunction) -> Iterator[Row]:
-    yield [header, "intercept", *cells(view, function.intercept)]
-    for slot, term in function.free_terms.items():
-        yield ["", short(term, 28), *cells(view, function.coefficients, slot=slot)]
+def _linear_rows(view: StateView[StateFit]) -> Iterator[Row]:
+    """Give the log odds of the states if they have covariates, and then each regression."""
+    functions: dict[str | None, str] = {None: "Log odds"} if view.roles.covariates else {}
+    functions |= {response: short(response) for response in view.roles.regress}
+    for name, header in functions.items():
+        function = ColumnParameters.of(view.fit, name)
+        yield [header, "intercept", *view.cells(function.intercept)]
+        for slot, term in function.free_terms.items():
+            yield ["", short(term, 28), *view.cells(function.coefficients, slot=slot)]
+        if Role.VARIANCE in function.by_role:
+            yield ["", "noise (sd)", *view.cells(function.by_role[Role.VARIANCE], deviation)]
 
 
 def _profile_rows(view: StateView[StateFit], profiles: Sequence[Profile]) -> Iterator[Row]:
     for name, of_column in groupby(profiles, lambda profile: profile.column):
-        for place, profile in enumerate(of_column):
-            yield ["" if place else short(name, 32), *_profile_cells(view, profile)]
-        yield from _shape_rows(view, name)
+        rows = [_profile_row(view, profile) for profile in of_column]
+        yield from headed(short(name, 32), rows + _shape_rows(view, name))
 
 
-def _profile_cells(view: StateView[StateFit], profile: Profile) -> Row:
+def _profile_row(view: StateView[StateFit], profile: Profile) -> Row:
     """Give a profile's second header, and its cells, tinted by their distance from the whole."""
     if profile.is_number:
         header, tints = "mean\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}sd", profile.z_scores / 1.6
     else:
         header, tints = short(profile.level, 28), 1.6 * (profile.means - profile.overall)
     if profile.entry:
-        means = cells(view, profile.entry, profile.text, profile.slot)
+        means = view.cells(profile.entry, profile.text, profile.slot)
     else:
-        means = [Cell(profile.text(mean)) for mean in profile.means[:MOST_STATES]]
+        means = [Cell(profile.text(mean)) for mean in profile.means]
     row: Row = [header]
     for cell, variance, tint in zip(means, profile.variances, tints.clip(-1, 1), strict=False):
         text = cell.text
@@ -124,6 +201,5 @@ def _profile_cells(view: StateView[StateFit], profile: Profile) -> Row:
     return row
 
 
-def _shape_rows(view: StateView[StateFit], name: str, header: str = "") -> Iterator[Row]:
-    for place, entry in enumerate(shape_entries(view.fit, view.columns[name])):
-        yield ["" if place else header, short(entry.part, 28), *cells(view, entry)]
+def _shape_rows(view: StateView[StateFit], name: str) -> list[Row]:
+    return [[short(entry.part, 28), *view.cells(entry)] for entry in view.shape_of(name)]

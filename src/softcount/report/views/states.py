@@ -1,7 +1,7 @@
 """What the views of mixtures, naive Bayes and HMMs share: who is in each state."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import ClassVar, TypeVar
 
@@ -12,19 +12,19 @@ from softcount.errors import counted, listing
 from softcount.families.entries import Entry
 from softcount.families.roles import Roles
 from softcount.models.fit import Record
+from softcount.models.mixture.weights import WEIGHT
 from softcount.models.states.fit import StateFit
 from softcount.report.blocks import Block, Findings, Portrait, Row, picture
-from softcount.report.parameters import has_distribution, linear_function, shape_entries
+from softcount.report.parameters import ColumnParameters
 from softcount.report.plots import states as plots
 from softcount.report.plots.canvas import Offer
-from softcount.report.profiles import Profile, column_strengths, profiles_of
-from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
+from softcount.report.profiles import Profile, column_strengths, portrait, profiles_of
+from softcount.report.terminal import Line
 from softcount.report.views import state_tables
 from softcount.report.views.base import convergence_notes
-from softcount.report.views.portraits import portrait
 from softcount.report.views.product import ProductView
-from softcount.report.views.state_lines import column_lines, headed, linear_lines, percentages
-from softcount.report.wording import capital, color, joined, percent, short
+from softcount.report.wording import capital, color, fine_percent, joined, paragraph, percent, short
+from softcount.tables.columns import Column
 
 StateFitType = TypeVar("StateFitType", bound=StateFit, covariant=True)
 
@@ -57,9 +57,14 @@ class StateView(ProductView[StateFitType]):
     def roles(self) -> Roles:
         return Roles.of(self.fit.columns)
 
+    @property
+    def plain(self) -> list[Column]:
+        """The columns that have no part in a regression."""
+        return [column for column in self.columns.values() if column.is_plain]
+
     @cached_property
     def profiles(self) -> list[Profile]:
-        return profiles_of(self.fit)
+        return [profile for column in self.plain for profile in profiles_of(self.fit, column)]
 
     @cached_property
     def strengths(self) -> dict[str, float]:
@@ -70,7 +75,7 @@ class StateView(ProductView[StateFitType]):
     def distributed_numbers(self) -> list[str]:
         """The numeric columns that have a distribution in each state, the most telling first."""
         numbers = [name for name in self.strengths if self.columns[name].is_numeric]
-        return [name for name in numbers if has_distribution(*self.fit.model.locate(name))]
+        return [name for name in numbers if ColumnParameters.of(self.fit, name).has_distribution]
 
     @cached_property
     def responsibilities(self) -> Floats:
@@ -78,8 +83,11 @@ class StateView(ProductView[StateFitType]):
         rows = self.rows
         return self.fit.predict_proba(rows.source, lengths=rows.lengths)
 
-    def entries(self) -> Iterable[Entry]:
-        return self.fit.entries.values()
+    def shape_of(self, name: str) -> list[Entry]:
+        """List the parameters that give a parametric column its shape, as a gamma's two do."""
+        column = self.columns[name]
+        is_parametric = column.is_numeric and column.is_plain and not column.has_knots
+        return ColumnParameters.of(self.fit, name).beyond_moments if is_parametric else []
 
     # The summary
 
@@ -98,29 +106,15 @@ class StateView(ProductView[StateFitType]):
 
     def latent_lines(self) -> list[Line]:
         """Give the summary's lines on where the states come from, below their shares."""
-        if not self.roles.covariates:
-            return []
-        return headed("log odds", linear_lines(linear_function(self.fit, None)))
+        return []
 
     def summary_tables(self) -> Iterator[str]:
-        fit = self.fit
-        columns = [column for column in self.columns.values() if not column.is_conditioned]
-        lines = [
-            [printable(fit.state_name), "", *map(printable, fit.states)],
-            ["share", "", *percentages(fit.mixing_weights)],
-            *self.latent_lines(),
-        ]
-        for column in columns[:MOST_COLUMNS]:
-            lines += column_lines(fit, column)
-        yield from panels(lines, 2)
-        if len(columns) > MOST_COLUMNS:
-            rest = counted(len(columns) - MOST_COLUMNS, "more column")
-            yield f"… and {rest}; see the parameters."
+        return state_tables.text_tables(self)
 
     # Plots
 
     def offers(self) -> list[Offer]:
-        plain = [column for column in self.columns.values() if column.is_plain]
+        plain = self.plain
         n_gaussians = sum(column.is_gaussian for column in plain)
         has_density, has_bands = bool(self.distributed_numbers), bool(plots.band_pairs(self))
         bands, density = partial(plots.bands, self), partial(plots.density, self)
@@ -146,9 +140,9 @@ class StateView(ProductView[StateFitType]):
     def opening(self) -> Findings:
         """Give the method, the headline and the first sentence."""
 
-    def state_notes(self, state: int) -> list[str]:
-        """Give the sentences that end a state's portrait."""
-        return []
+    def state_note(self, state: int) -> str:
+        """Give the sentence that ends a state's portrait."""
+        return ""
 
     def findings(self) -> Findings:
         findings, weights = self.opening(), self.fit.mixing_weights
@@ -158,10 +152,11 @@ class StateView(ProductView[StateFitType]):
             subject = f"The {self.plural}" if self.is_supervised else "They"
             findings.sentences.append(f"{subject} differ most in {joined(map(short, best))}.")
         if len(weights) > 1:
-            findings.portraits = [
-                Portrait(name, percent(weights[state]), color(state), portrait(self, state))
-                for state, name in enumerate(self.names[: state_tables.MOST_STATES])
-            ]
+            for state, name in enumerate(self.names[: state_tables.MOST_STATES]):
+                sentences = [*portrait(self.fit, self.profiles, state), self.state_note(state)]
+                text = paragraph(sentences) or "Nothing sets it apart."
+                share = percent(weights[state])
+                findings.portraits.append(Portrait(name, share, color(state), text))
         return findings
 
     @property
@@ -175,10 +170,10 @@ class StateView(ProductView[StateFitType]):
 
     def latent_rows(self) -> Iterator[Row]:
         """Give the table's first rows, on where the states come from."""
-        return state_tables.weight_rows(self)
+        yield ["Share", "", *self.cells(self.fit.entries[WEIGHT.name, None], fine_percent)]
 
     def tables(self) -> Iterator[Block]:
-        return state_tables.tables(self)
+        return state_tables.grids(self)
 
     def wanted_pictures(self) -> dict[str, bool]:
         """Say in order which plots would add to the tables."""
@@ -205,7 +200,7 @@ class StateView(ProductView[StateFitType]):
         names = self.distributed_numbers
         if "scatter" not in self.plots:  # then the first has been drawn
             names = names[1:]
-        shaped = [name for name in names if shape_entries(self.fit, self.columns[name])]
+        shaped = [name for name in names if self.shape_of(name)]
         for name in shaped[:MOST_DENSITIES]:
             yield from picture(self.plots, "density", name)
 
@@ -219,7 +214,7 @@ class HiddenStateView(StateView[StateFitType]):
     @property
     def covariance_note(self) -> str:
         covariance = self.fit.covariance
-        has_gaussians = any(column.is_gaussian and column.is_plain for column in self.fit.columns)
+        has_gaussians = any(column.is_gaussian for column in self.plain)
         has_tied_noise = covariance == "tied" and bool(self.roles.regress)
         return f", {covariance} covariance" if has_gaussians or has_tied_noise else ""
 
