@@ -26,7 +26,7 @@ def inspect(data: Data, as_json: Json = False) -> None:
     """Show how a file will be read, and each column's kind."""
     from softcount.tables.table import Table
 
-    file = data.source()
+    file = data.file
     table = Table(file)
     layouts = [_layout(source.layout) for source in file.sources]
     columns = [_column(table, plan) for plan in file.plan().columns]

@@ -5,9 +5,23 @@ Importing the registry loads Numba and takes seconds, so the names are read from
 
 import ast
 from importlib.resources import files
+from typing import Any
+
+from typer.core import TyperCommand, TyperOption
 
 
-def kind_names() -> list[str]:
+class CommandWithKinds(TyperCommand):
+    """Its help names the kinds of column, which are looked up only when that is shown."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.name == "kind":
+                kinds = ", ".join(_kind_names())
+                option.help = f"{kinds} or ignore. Repeat for more; KIND alone sets all."
+        super().format_help(ctx, formatter)
+
+
+def _kind_names() -> list[str]:
     """List the `name` of each class that the registry imports, in alphabetical order."""
     return sorted(
         _name_of(str(line.module), imported.name)

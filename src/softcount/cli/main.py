@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 import softcount
-from softcount.cli import ask, fit, inspect, judge, update, use
+from softcount.cli import ask, fit, inspect, update, use
 from softcount.cli.options import with_groups
 from softcount.errors import Interrupted, inert
 
@@ -34,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fit.app, name="fit")
-for command in (*use.COMMANDS, *judge.COMMANDS, *ask.COMMANDS, update.update, inspect.inspect):
+for command in (*use.COMMANDS, *ask.COMMANDS, update.update, inspect.inspect):
     app.command(short_help=command.__doc__)(with_groups(command))
 
 

@@ -15,30 +15,22 @@ import typer
 
 from softcount.errors import SoftcountError
 
+
+def option(metavar: str, text: str, *names: str, min: float | None = None) -> Any:
+    """Declare an option that takes a value. Without `names`, it is called as its parameter is."""
+    return typer.Option(*names, metavar=metavar, help=text, min=min)
+
+
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
 Output = Annotated[
     Path | None,
-    typer.Option(
-        "--output", "-o", metavar="FILE", help="Write a .csv, .tsv, .xlsx, .jsonl or .parquet file."
-    ),
+    option("FILE", "Write a .csv, .tsv, .xlsx, .jsonl or .parquet file.", "--output", "-o"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
-Weights = Annotated[str | None, typer.Option(metavar="COL", help="The column of row weights.")]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COL", help="Copy only this input column to the output. Repeat for more."),
-]
-Interval = Annotated[
-    float, typer.Option(metavar="SHARE", help="The probability that an interval holds.")
-]
-Truth = Annotated[
-    str | None,
-    typer.Option(metavar="COL", help="The true values, if not in the column of the fit."),
-]
-Test = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Evaluate the model on these held-out rows.")
-]
+Seed = Annotated[int, option("N", "The same seed gives the same result.", min=0)]
+Weights = Annotated[str | None, option("COL", "The column of row weights.")]
+Interval = Annotated[float, option("SHARE", "The probability that an interval holds.")]
+Test = Annotated[str | None, option("FILE", "Evaluate the model on these held-out rows.")]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,11 +66,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 def command_of(context: typer.Context) -> str:
     """Give the command as the user typed it."""
     return shlex.join(["softcount", *context.obj])
-
-
-def without_none(**options: Any) -> dict[str, Any]:
-    """Keep the options that were given."""
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def pairs(items: Iterable[str] | None, flag: str, form: str, last: bool = False) -> dict[str, str]:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from softcount.cli.options import option
 from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
@@ -13,12 +12,10 @@ if TYPE_CHECKING:
     from softcount.tables.reading import File
 
 Memory = Annotated[
-    str | None,
-    typer.Option(metavar="SIZE", help="The budget, as 2GB. Larger tables are taken in parts."),
+    str | None, option("SIZE", "The budget, as 2GB. Larger tables are taken in parts.")
 ]
 Scheduler = Annotated[
-    str | None,
-    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, whose workers can read DATA."),
+    str | None, option("ADDRESS", "Run on this Dask cluster, whose workers can read DATA.")
 ]
 
 
@@ -39,8 +36,7 @@ class Scaling:
     memory: Memory = None
     scheduler: Scheduler = None
     checkpoint: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save EM's progress here, and resume from it."),
+        Path | None, option("FILE", "Save EM's progress here, and resume from it.")
     ] = None
 
     def prepare(self, model: "Learner", source: "File", is_one_fit: bool = True) -> None:

@@ -1,16 +1,20 @@
 """A data file on its way through a command: read once, and written back with the results."""
 
 import sys
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from softcount.errors import inert, unknown
+from softcount.learning.progress import progress_bar
+from softcount.models.fit import Fit
 from softcount.tables import writing
 from softcount.tables.columns import respelled
+from softcount.tables.parts.methods import streamed
+from softcount.tables.parts.pieces import is_in_parts
 from softcount.tables.reading import File
 from softcount.tables.reading.plan import frame_of
 from softcount.tables.writing_parts import write_parts, write_text
@@ -19,11 +23,12 @@ from softcount.tables.writing_parts import write_parts, write_text
 class Sheet:
     """From CSV to CSV, every cell that is not filled in keeps its exact text.
 
-    Models take `file`, and not the bare `values`, so that its labels can meet their levels.
+    Models take `X`, and not the bare `values`, so that its labels can meet their levels.
     """
 
-    def __init__(self, file: File, output: Path | None) -> None:
+    def __init__(self, file: File, output: Path | None, part: Any = None) -> None:
         self.file, self.values, self.output = file, file.values, output
+        self.X = file if part is None else part
 
     @cached_property
     def kept(self) -> pl.DataFrame:
@@ -59,6 +64,34 @@ class Sheet:
                 for text, old, new in zip(self.kept, self.values, imputed, strict=True)
             }
         )
+
+
+Work = Callable[[Sheet], pl.DataFrame]
+
+
+def results_of(
+    works: Sequence[Work], fit: Fit, file: File, output: Path | None, stage: str
+) -> pl.DataFrame | Iterator[pl.DataFrame]:
+    """Give the rows that each work makes of the file: together, or if it is large in parts."""
+
+    def on_part(work: Work, part: Any) -> pl.DataFrame:
+        return work(Sheet(part.file, output, part))
+
+    def in_parts() -> Iterator[pl.DataFrame]:
+        done = 0
+        with progress_bar(output is not None, stage) as report:
+            for work in works:
+                for frame in streamed(file, partial(on_part, work), fit.timeline, fit.resources):
+                    yield frame
+                    done += len(frame)
+                    if report:
+                        report("Rows done:", done, None)
+
+    if is_in_parts(file, fit.resources):
+        return in_parts()
+    with progress_bar(True, stage):
+        sheet = Sheet(file, output)
+        return pl.concat(work(sheet) for work in works)
 
 
 def add_columns(frame: pl.DataFrame, results: Mapping[str, Any]) -> pl.DataFrame:

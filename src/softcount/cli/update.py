@@ -6,11 +6,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from softcount.cli.data import Data
-from softcount.cli.options import Json, ModelPath, Weights, check_output
-from softcount.cli.saved import load_estimator, print_model
+from softcount.cli.options import Json, ModelPath, Weights, check_output, option
+from softcount.cli.saved import load_estimator
 from softcount.cli.scaling import Memory, Scaling, Scheduler
 from softcount.errors import SoftcountError
 
@@ -23,21 +21,14 @@ def update(
     model: ModelPath,
     data: Data,
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="MODEL", help="Save here, and leave MODEL as it is."
-        ),
+        Path | None, option("MODEL", "Save here, and leave MODEL as it is.", "--output", "-o")
     ] = None,
     target: Annotated[
-        str | None,
-        typer.Option(
-            "--target", "--labels", metavar="COL", help="The labels' column, if its name is new."
-        ),
+        str | None, option("COL", "The labels' column, if its name is new.", "--target", "--labels")
     ] = None,
     weights: Weights = None,
     forget: Annotated[
-        float,
-        typer.Option(metavar="SHARE", help="The share of their weight that earlier rows lose."),
+        float, option("SHARE", "The share of their weight that earlier rows lose.")
     ] = 0.0,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -45,6 +36,8 @@ def update(
 ) -> None:
     """Add more rows to a saved model, or merge into it another model, given as DATA."""
     check_output(output, data.path)
+    from softcount.cli.printing import print_model
+
     estimator = load_estimator(model)
     settings = estimator.get_params(deep=False)
     if _is_model(data.path):
@@ -57,7 +50,7 @@ def update(
             raise SoftcountError("Merging a model with itself would count every row twice.")
         estimator.merge(load_estimator(data.path))
     else:
-        source = data.source_for(estimator.__softcount_fit__())
+        source = data.file_for(estimator.__softcount_fit__())
         Scaling(memory=memory, scheduler=scheduler).prepare(estimator, source)
         if "progress" in settings:
             estimator.set_params(progress=True)

@@ -3,63 +3,43 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+import softcount
 from softcount.cli.data import Data
-from softcount.cli.options import Interval, Keep, ModelPath, Output, Seed, Weights
-from softcount.cli.saved import SavedModel, open_model
+from softcount.cli.options import (
+    Interval,
+    Json,
+    ModelPath,
+    Output,
+    Seed,
+    Test,
+    Weights,
+    check_output,
+    command_of,
+    option,
+)
+from softcount.cli.saved import load_estimator, open_model
 from softcount.cli.scaling import Memory
 from softcount.errors import SoftcountError
+from softcount.files import replacing
+from softcount.learning.progress import progress_bar
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from softcount import HMM
     from softcount.cli.sheets import Sheet
     from softcount.models.mixture.fit import NaiveBayesFit
 
-Work = Callable[["Sheet", Any], "pl.DataFrame"]  # from the cells, and the same as a model's X
-
-
-def _results(
-    saved: SavedModel, data: Data, output: Path | None, stage: str, works: Sequence[Work]
-) -> "pl.DataFrame | Iterator[pl.DataFrame]":
-    """Give the rows that each work makes of the table: together, or if it is large in parts."""
-    import polars as pl
-
-    from softcount.cli.sheets import Sheet
-    from softcount.learning.progress import progress_bar
-    from softcount.tables.parts.methods import streamed
-    from softcount.tables.parts.pieces import is_in_parts
-
-    file = data.source_for(saved.fit)
-
-    def in_parts() -> Iterator[pl.DataFrame]:
-        done = 0
-        with progress_bar(output is not None, stage) as report:
-            for work in works:
-                for frame in streamed(
-                    file, partial(on_part, work), saved.fit.timeline, saved.fit.resources
-                ):
-                    yield frame
-                    done += len(frame)
-                    if report:
-                        report("Rows done:", done, None)
-
-    def on_part(work: Work, table: Any) -> pl.DataFrame:
-        return work(Sheet(table.file, output), table)
-
-    if is_in_parts(file, saved.fit.resources):
-        return in_parts()
-    with progress_bar(True, stage):
-        sheet = Sheet(file, output)
-        return pl.concat(work(sheet, file) for work in works)
+Keep = Annotated[
+    list[str] | None, option("COL", "Copy only this input column to the output. Repeat for more.")
+]
+Truth = Annotated[str | None, option("COL", "The true values, if not in the column of the fit.")]
 
 
 def predict(
@@ -67,24 +47,22 @@ def predict(
     data: Data,
     output: Output = None,
     keep: Keep = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="NODE", help="In a network, the node to predict.")
-    ] = None,
+    target: Annotated[str | None, option("NODE", "In a network, the node to predict.")] = None,
     memory: Memory = None,
 ) -> None:
     """Add each row's likeliest class, group or state, with probabilities."""
-    from softcount.cli.sheets import emit
+    from softcount.cli.sheets import emit, results_of
 
-    saved = open_model(model, output, data.path, memory)
+    estimator, fit = open_model(model, output, data.path, memory)
     if target is not None:
-        if not saved.fit.predicts_any_column:
+        if not fit.predicts_any_column:
             raise SoftcountError(f"--target is for networks, and {model} holds another model.")
-        saved.estimator.set_params(target=target)
+        fit = estimator.set_params(target=target).__softcount_fit__()
 
-    def work(sheet: "Sheet", X: Any) -> "pl.DataFrame":
-        return sheet.beside(saved.fit.predictions(X), keep)
+    def work(sheet: "Sheet") -> "pl.DataFrame":
+        return sheet.beside(fit.predictions(sheet.X), keep)
 
-    emit(_results(saved, data, output, "Predicting", [work]), output)
+    emit(results_of([work], fit, data.file_for(fit), output, "Predicting"), output)
 
 
 @dataclass
@@ -96,13 +74,13 @@ class _Totals:
     correct_weight: float = 0.0
     labelled_weight: float = 0.0
 
-    def add_hits(self, saved: SavedModel, sheet: "Sheet", X: Any, weights: str | None) -> None:
+    def add_hits(self, fit: "NaiveBayesFit", sheet: "Sheet", weights: str | None) -> None:
         """Count a classifier's hits, if the rows have their classes."""
-        fit, names = cast("NaiveBayesFit", saved.fit), sheet.file.names
+        names = sheet.file.names
         if fit.state_name not in names or not sheet.values[:, names.index(fit.state_name)].count():
             return
         row_weights = sheet.values[:, names.index(weights)] if weights else None
-        hits = fit.hits(X, labels=fit.state_name, sample_weight=row_weights)
+        hits = fit.hits(sheet.X, labels=fit.state_name, sample_weight=row_weights)
         self.correct_weight += hits.correct_weight
         self.labelled_weight += hits.observed_weight
 
@@ -134,23 +112,24 @@ def score(
     """Add each row's log probability."""
     import polars as pl
 
-    from softcount.cli.sheets import emit
+    from softcount.cli.sheets import emit, results_of
     from softcount.tables.inputs import Inputs
 
-    saved, totals = open_model(model, output, data.path, memory), _Totals()
+    estimator, fit = open_model(model, output, data.path, memory)
+    totals = _Totals()
     writes_rows = output is not None or not as_json
 
-    def work(sheet: "Sheet", X: Any) -> pl.DataFrame:
-        scores, inputs = saved.estimator.score_samples(X), Inputs.of(X, None, weights)
+    def work(sheet: "Sheet") -> pl.DataFrame:
+        scores, inputs = estimator.score_samples(sheet.X), Inputs.of(sheet.X, None, weights)
         weighted_scores = inputs.weights * scores[inputs.table.source_rows(slice(None))]
         totals.n_rows += len(scores)
         totals.log_likelihood += float(weighted_scores.sum())
-        if saved.fit.task == "classification":
-            totals.add_hits(saved, sheet, X, weights)
+        if fit.task == "classification":
+            totals.add_hits(cast("NaiveBayesFit", fit), sheet, weights)
         results = {"log_probability": scores}
         return sheet.beside(results, keep) if writes_rows else pl.DataFrame(results)
 
-    rows = _results(saved, data, output, "Scoring", [work])
+    rows = results_of([work], fit, data.file_for(fit), output, "Scoring")
     if writes_rows:
         emit(rows, output)
     else:
@@ -165,20 +144,17 @@ def score(
 def unusual(
     model: ModelPath,
     data: Data,
-    rows: Annotated[
-        int, typer.Option("--rows", "-n", min=1, metavar="N", help="How many rows.")
-    ] = 10,
+    rows: Annotated[int, option("N", "How many rows.", "--rows", "-n", min=1)] = 10,
     output: Output = None,
     keep: Keep = None,
 ) -> None:
     """List the least likely rows, each with its most surprising cell."""
     from softcount.cli.sheets import Sheet, add_columns, emit
-    from softcount.learning.progress import progress_bar
 
-    saved = open_model(model, output, data.path)
+    estimator, fit = open_model(model, output, data.path)
     with progress_bar(True, "Scoring"):
-        sheet = Sheet(data.source_for(saved.fit), output)
-        results = saved.estimator.unusual(sheet.file, rows, cells=1).to_dict()
+        sheet = Sheet(data.file_for(fit), output)
+        results = estimator.unusual(sheet.file, rows, cells=1).to_dict()
     positions = results.pop("row")
     table = sheet.beside({}, keep)[positions]
     emit(add_columns(table, {"row_number": positions + 1, **results}), output)
@@ -192,10 +168,7 @@ def impute(
         bool, typer.Option("--draw", help="Fill with a random draw, not the best value.")
     ] = False,
     draws: Annotated[
-        int | None,
-        typer.Option(
-            min=1, metavar="M", help="Stack M drawn copies, numbered in a column 'imputation'."
-        ),
+        int | None, option("M", "Stack M drawn copies, numbered in a column 'imputation'.", min=1)
     ] = None,
     seed: Seed = 0,
     memory: Memory = None,
@@ -203,39 +176,93 @@ def impute(
     """Fill the empty cells."""
     import numpy as np
 
-    from softcount.cli.sheets import add_columns, emit
+    from softcount.cli.sheets import add_columns, emit, results_of
 
-    saved, random = open_model(model, output, data.path, memory), np.random.default_rng(seed)
+    estimator, fit = open_model(model, output, data.path, memory)
+    random = np.random.default_rng(seed)
 
-    def work(number: int, sheet: "Sheet", X: Any) -> "pl.DataFrame":
-        imputed = saved.estimator.impute(X, draw or bool(draws), random_state=random)
+    def work(number: int, sheet: "Sheet") -> "pl.DataFrame":
+        imputed = estimator.impute(sheet.X, draw or bool(draws), random_state=random)
         table = sheet.filled(cast("pl.DataFrame", imputed))
         return add_columns(table, {"imputation": np.full(len(table), number)}) if draws else table
 
     works = [partial(work, number) for number in range(1, (draws or 1) + 1)]
-    emit(_results(saved, data, output, "Imputing", works), output)
+    emit(results_of(works, fit, data.file_for(fit), output, "Imputing"), output)
 
 
 def forecast(
     model: ModelPath,
     data: Data,
-    steps: Annotated[
-        int, typer.Option("--steps", "-n", min=1, metavar="N", help="How far ahead.")
-    ] = 1,
+    steps: Annotated[int, option("N", "How far ahead.", "--steps", "-n", min=1)] = 1,
     interval: Interval = 0.95,
     output: Output = None,
 ) -> None:
     """Forecast the states and columns that follow each sequence, under an HMM."""
     from softcount.cli.sheets import emit
-    from softcount.learning.progress import progress_bar
 
-    saved = open_model(model, output, data.path)
-    if saved.fit.timeline is None:
+    estimator, fit = open_model(model, output, data.path)
+    if fit.timeline is None:
         raise SoftcountError(f"Only an HMM forecasts, and {model} holds another model.")
     with progress_bar(True, "Forecasting"):
-        source = data.source_for(saved.fit)
-        table = cast("HMM", saved.estimator).forecast(source, steps, interval=interval)
+        source = data.file_for(fit)
+        table = cast("softcount.HMM", estimator).forecast(source, steps, interval=interval)
     emit(cast("pl.DataFrame", table), output)
 
 
-COMMANDS = predict, score, unusual, impute, forecast
+def evaluate(
+    model: ModelPath,
+    data: Data,
+    target: Truth = None,
+    weights: Weights = None,
+    interval: Interval = 0.95,
+    output: Annotated[
+        Path | None,
+        option("FILE", "Write the metrics as a table, or all as .json.", "--output", "-o"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Judge a model on held-out rows: accuracy, errors or log-likelihood."""
+    check_output(output, model, data.path)
+    import polars as pl
+
+    from softcount.cli.sheets import emit
+
+    evaluation = softcount.evaluate(
+        load_estimator(model), data.file, target, sample_weight=weights, interval=interval
+    )
+    if target is not None and evaluation.task == "likelihood":
+        raise SoftcountError(f"{model} predicts no column, so leave out --target.")
+    facts = json.dumps(evaluation.facts(), indent=2, default=str)
+    if output and output.suffix == ".json":
+        with replacing(output) as stream:
+            stream.write(f"{facts}\n".encode())
+    elif output:
+        emit(pl.DataFrame([{"n_rows": evaluation.n_rows, **evaluation.metrics}]), output)
+    print(facts if as_json else evaluation)
+
+
+def report(
+    *,
+    context: typer.Context,
+    model: ModelPath,
+    data: Data,
+    output: Annotated[Path, option("PAGE.html", "Write the page here.", "--output", "-o")],
+    target: Truth = None,
+    weights: Weights = None,
+    test: Test = None,
+    bootstrap: Annotated[
+        int | None, option("N", "Refits for intervals; 99 if the table is small.", min=0)
+    ] = None,
+    title: Annotated[str | None, option("TEXT", "The page's heading.")] = None,
+) -> None:
+    """Write a model's findings, estimates and diagnostics as one HTML page."""
+    check_output(output, model, data.path, test)
+    from softcount.report.page import write_report
+
+    view = load_estimator(model).__softcount_view__()
+    roles = {"y": target, "sample_weight": weights}
+    test_rows, command = data.other_file(test), command_of(context)
+    write_report(view, output, data.file, roles, test_rows, title, bootstrap, command)
+
+
+COMMANDS = predict, score, unusual, impute, forecast, evaluate, report

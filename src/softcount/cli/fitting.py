@@ -1,21 +1,98 @@
-"""The steps that all the `fit` commands share: fit or select, save, judge and print."""
+"""What all the `fit` commands share: their options, and the steps from fitting to printing."""
 
 import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fit.options import CommonOptions, EMFlags, Grid, SelectionOptions
-from softcount.cli.options import all_or_each, check_output, command_of
-from softcount.cli.saved import load_estimator, print_model
+from softcount.cli.options import (
+    Json,
+    Seed,
+    Test,
+    Weights,
+    all_or_each,
+    check_output,
+    command_of,
+    option,
+)
+from softcount.cli.saved import load_estimator
+from softcount.cli.scaling import Scaling
 from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
     from softcount.analysis.selection import Criterion
     from softcount.estimators.base import Estimator
     from softcount.estimators.em_estimator import EMEstimator
-    from softcount.report.results import Selection
+
+Grid = dict[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class CommonOptions(Scaling):
+    """The options of every model."""
+
+    context: typer.Context
+    output: Annotated[Path | None, option("MODEL", "Save the model here.", "--output", "-o")] = None
+    kind: Annotated[list[str] | None, option("COL=KIND", "")] = None  # its help is in kinds.py
+    weights: Weights = None
+    seed: Seed = 0
+    jobs: Annotated[int | None, option("N", "Threads; all cores by default.")] = None
+    as_json: Json = False
+    test: Test = None
+    bootstrap: Annotated[int | None, option("N", "Give standard errors, from N refits.", min=2)] = (
+        None
+    )
+    report: Annotated[Path | None, option("PAGE.html", "Write the findings as one HTML page.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class EMFlags:
+    """The options of the models that EM fits."""
+
+    estimate: Annotated[
+        str,
+        option(
+            "ml|map|bayes",
+            "Maximum likelihood, with a weak prior, or averaging over the posterior.",
+        ),
+    ] = "map"
+    smoothing: Annotated[float | None, option("K", "Laplace's k for categories and words.")] = None
+    start: Annotated[Path | None, option("MODEL", "Begin EM at this model.")] = None
+    fixed: Annotated[
+        list[str] | None,
+        option("NAME", "Hold a column, or a part such as means, as it is in --start."),
+    ] = None
+    starts: Annotated[int | None, option("N", "How many starts to try.", min=1)] = None
+    max_iter: Annotated[int, option("N", "The most EM steps.", min=0)] = 1000
+    tol: Annotated[float, option("GAIN", "Stop below this gain per row.", min=0)] = 1e-10
+
+
+@dataclass(frozen=True)
+class SelectionOptions:
+    """The options of the commands that can choose among several candidates."""
+
+    criterion: Annotated[
+        str | None,
+        option(
+            "NAME", "Choose by bic (the default), aic, adjusted_bic, caic, icl, evidence or cv."
+        ),
+    ] = None
+    folds: Annotated[int | None, option("N", "Choose by cross-validation in N folds.", min=2)] = (
+        None
+    )
+    validation: Annotated[str | None, option("FILE", "Choose by the score of these rows.")] = None
+    ratio_test: Annotated[
+        int, option("N", "Test each K against the one before, on N simulated tables.", min=0)
+    ] = 0
+
 
 NO_SELECTION = SelectionOptions()
 
@@ -54,19 +131,33 @@ def fit(
 
     `grid` has a list of values for some arguments. If any has several, the best model is kept.
     """
-    from softcount.analysis.protocols import Resamplable
+    from softcount.cli.printing import print_model
+    from softcount.estimators.em_estimator import EMEstimator
 
     _check_outputs(common, data.path, common.test, selecting.validation)
-    if common.bootstrap and not isinstance(model, Resamplable):
+    if common.bootstrap and not isinstance(model, EMEstimator):
         raise SoftcountError("--bootstrap is for mixtures, naive Bayes, HMMs and networks.")
     defaults = _configure(model, common, grid)
-    source, test_rows = data.source(), data.other_source(common.test)
+    source, test_rows = data.file, data.other_file(common.test)
     candidates = {name: values for name, values in grid.items() if len(values) > 1}
     common.prepare(model, source, is_one_fit=not candidates)
 
     selection = uncertainty = test = None
     if candidates:
-        selection = _select(model, data, candidates, common, selecting, arguments)
+        if "start" in arguments:
+            raise SoftcountError("--start begins one model, so it takes no list of candidates.")
+        selection = softcount.select(
+            model,
+            source,
+            candidates,
+            criterion=cast("Criterion | None", selecting.criterion),
+            cv=selecting.folds,
+            validation=data.other_file(selecting.validation),
+            ratio_test=selecting.ratio_test,
+            sample_weight=common.weights,
+            random_state=common.seed,
+            **arguments,
+        )
         model = selection.best_
     elif selecting != NO_SELECTION:
         raise SoftcountError("There is only one candidate to choose. Give several, as in -k 1:8.")
@@ -79,15 +170,14 @@ def fit(
 
     y, labels, weights = arguments.get("y"), arguments.get("labels"), common.weights
     if common.bootstrap:
-        resamplable = cast("EMEstimator[Any]", model)
-        resamplable.bootstrap(source, common.bootstrap, sample_weight=weights, labels=labels)
-        uncertainty = resamplable.uncertainty_
+        model.bootstrap(source, common.bootstrap, sample_weight=weights, labels=labels)
+        uncertainty = model.uncertainty_
     if test_rows is not None:
         test = softcount.evaluate(model, test_rows, y, sample_weight=weights)
     if common.report:  # before printing, which a closed pipe would end
-        roles = {"y": y, "labels": labels, "sample_weight": weights}
         from softcount.report.page import write_report
 
+        roles = {"y": y, "labels": labels, "sample_weight": weights}
         view, command = model.__softcount_view__(), command_of(common.context)
         write_report(view, common.report, source, roles, test, command=command)
     print_model(model, common.as_json, selection, uncertainty, test)
@@ -112,27 +202,3 @@ def _configure(model: "Estimator[Any]", common: CommonOptions, grid: Grid) -> di
     model.set_params(columns=kinds, random_state=common.seed, **of_this_run)
     model.set_params(**{name: values[0] for name, values in grid.items()})
     return {name: defaults[name] for name in of_this_run}
-
-
-def _select(
-    model: "Estimator[Any]",
-    data: Data,
-    grid: Grid,
-    common: CommonOptions,
-    selecting: SelectionOptions,
-    arguments: dict[str, Any],
-) -> "Selection[Estimator[Any]]":
-    if "start" in arguments:
-        raise SoftcountError("--start begins one model, so it takes no list of candidates.")
-    return softcount.select(
-        model,
-        data.source(),
-        grid,
-        criterion=cast("Criterion | None", selecting.criterion),
-        cv=selecting.folds,
-        validation=data.other_source(selecting.validation),
-        ratio_test=selecting.ratio_test,
-        sample_weight=common.weights,
-        random_state=common.seed,
-        **arguments,
-    )

@@ -1,0 +1,359 @@
+"""`softcount fit`, with one command for each kind of model."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import softcount
+from softcount.cli.data import Data
+from softcount.cli.fitting import CommonOptions, EMFlags, Grid, SelectionOptions, fit, fit_by_em
+from softcount.cli.kinds import CommandWithKinds
+from softcount.cli.options import all_or_each, option, pairs, with_groups
+from softcount.errors import SoftcountError
+
+StateCounts = Annotated[
+    str,
+    option(
+        "K", "The number of groups or states, or several to choose among, as 1:8 or 2,4,8.", "-k"
+    ),
+]
+Covariance = Annotated[
+    str, option("TYPE", "full, diag, tied or spherical, or several as full,tied.")
+]
+KnownStates = Annotated[
+    str | None, option("COL", "A column of known states, with gaps.", "--labels", "--target")
+]
+Regress = Annotated[
+    list[str] | None,
+    option("Y=X1,X2", "Regress a column on others, in each state. Repeat for more."),
+]
+
+
+def naive_bayes(
+    *,
+    data: Data,
+    target: Annotated[
+        str, option("COL", "The column to predict. It may have gaps.", "--target", "--labels")
+    ],
+    binarize: Annotated[
+        float | None, option("LIMIT", "Numbers are on above this and off otherwise.")
+    ] = None,
+    class_prior: Annotated[
+        list[str] | None, option("CLASS=SHARE", "A class's share. Repeat for each class.")
+    ] = None,
+    common: CommonOptions,
+    em: EMFlags,
+) -> None:
+    """Learn to predict one column from the others."""
+    given = pairs(class_prior, "--class-prior", "CLASS=SHARE", last=True)
+    try:
+        weights = {label: float(text) for label, text in given.items()}
+    except ValueError as error:
+        raise SoftcountError("--class-prior takes CLASS=SHARE, as in spam=0.2.") from error
+    model = softcount.NaiveBayes(binarize=binarize, class_prior=weights or None)
+    fit_by_em(model, data, target, common, em)
+
+
+def mixture(
+    *,
+    data: Data,
+    components: StateCounts = "2",
+    covariance: Covariance = "full",
+    regress: Regress = None,
+    covariate: Annotated[
+        list[str] | None,
+        option("COL", "A column that the groups' shares depend on. Repeat for more."),
+    ] = None,
+    target: KnownStates = None,
+    common: CommonOptions,
+    em: EMFlags,
+    selecting: SelectionOptions,
+) -> None:
+    """Find groups of similar rows."""
+    model = softcount.Mixture(regress=_regressions(regress), covariates=covariate or None)
+    grid = _state_grid("n_components", components, covariance)
+    fit_by_em(model, data, target, common, em, grid, selecting)
+
+
+def hmm(
+    *,
+    data: Data,
+    states: StateCounts = "2",
+    sequence: Annotated[
+        str | None, option("COL", "The column that names each row's sequence.")
+    ] = None,
+    time: Annotated[str | None, option("COL", "The column that orders the rows.")] = None,
+    time_step: Annotated[
+        str | None, option("STEP", "As 1, 15m, 1d, 1mo or auto: skipped steps become empty rows.")
+    ] = None,
+    allowed: Annotated[
+        str | None,
+        option(
+            "MOVES", "left-to-right, line, ring, or a row of 0 and 1 per state, as 110,011,001."
+        ),
+    ] = None,
+    covariance: Covariance = "full",
+    regress: Regress = None,
+    target: KnownStates = None,
+    common: CommonOptions,
+    em: EMFlags,
+    selecting: SelectionOptions,
+) -> None:
+    """Find regimes in sequences of rows."""
+    transitions: Any = allowed
+    if allowed and set(allowed) <= set("01,"):
+        transitions = [[cell == "1" for cell in row] for row in allowed.split(",")]
+    model = softcount.HMM(
+        sequence=sequence,
+        time=time,
+        time_step=time_step,
+        allowed=transitions,
+        regress=_regressions(regress),
+    )
+    grid = _state_grid("n_states", states, covariance)
+    fit_by_em(model, data, target, common, em, grid, selecting)
+
+
+def network(
+    *,
+    data: Data,
+    structure: Annotated[
+        str | None, option("ARCS|FILE", 'As "a -> b, c; b -> d", or a file that has them.')
+    ] = None,
+    hidden: Annotated[
+        list[str] | None, option("NODE=K|A,B", "A node without a column. Repeat for more.")
+    ] = None,
+    states: Annotated[
+        list[str] | None, option("NODE=A,B", "All a node's levels, which the data may lack.")
+    ] = None,
+    tied: Annotated[list[str] | None, option("A,B", "Nodes that share one table.")] = None,
+    search: Annotated[
+        str | None,
+        option("METHOD", "hill-climb (the default without --structure), chow-liu or tan."),
+    ] = None,
+    criterion: Annotated[str, option("bic|bdeu", "What the search maximises.")] = "bic",
+    required: Annotated[str | None, option("ARCS", "Arcs that the search must keep.")] = None,
+    forbidden: Annotated[str | None, option("ARCS", "Arcs that the search must not add.")] = None,
+    max_parents: Annotated[
+        int | None, option("N", "The most parents that a search gives.", min=0)
+    ] = None,
+    target: Annotated[
+        str | None, option("NODE", "The node to predict, and the class of tan.")
+    ] = None,
+    labels: Annotated[
+        str | None, option("COL", "Known states of the hidden node, with gaps.")
+    ] = None,
+    expert: Annotated[str | None, option("MODEL", "A network to use as the prior.")] = None,
+    sample_size: Annotated[
+        float | None, option("N", "The prior's worth in rows: the expert's, or else BDeu's.")
+    ] = None,
+    common: CommonOptions,
+    em: EMFlags,
+) -> None:
+    """Learn a Bayesian network's tables, and if need be its arcs."""
+    prior: softcount.BDeu | softcount.Expert | None = None
+    if sample_size is not None:
+        prior = softcount.BDeu(sample_size)
+    if expert:
+        prior = softcount.Expert(
+            softcount.load(expert), 1.0 if sample_size is None else sample_size
+        )
+    hidden_nodes = {
+        node: int(text) if text.isdecimal() else _levels(text)
+        for node, text in pairs(hidden, "--hidden", "NODE=K or NODE=A,B").items()
+    }
+    levels = {node: _levels(text) for node, text in pairs(states, "--states", "NODE=A,B").items()}
+    model = softcount.BayesNet(
+        structure,
+        hidden=hidden_nodes or None,
+        states=levels or None,
+        tied=[_listed(group) for group in tied or ()] or None,
+        required=required,
+        forbidden=forbidden,
+        max_parents=max_parents,
+        target=target,
+        prior=prior,
+    )
+    model.set_params(search=search or (None if structure else "hill-climb"), criterion=criterion)
+    fit_by_em(model, data, labels, common, em)
+
+
+def regression(
+    *,
+    data: Data,
+    target: Annotated[str, option("COL", "The numbers to predict. They may have gaps.")],
+    degree: Annotated[
+        str,
+        option(
+            "N", "The highest power of each real predictor, or several to choose among, as 1:8."
+        ),
+    ] = "1",
+    penalty: Annotated[
+        str, option("LAMBDA", "Ridge: minimise MSE + LAMBDA * w'w. Or several, as 0,0.1,1.")
+    ] = "0",
+    intercept: Annotated[bool, typer.Option(help="Whether there is an intercept.")] = True,
+    estimate: Annotated[
+        str,
+        option(
+            "ml|map|bayes", "Maximum likelihood, with a weak prior, or with the whole posterior."
+        ),
+    ] = "ml",
+    solver: Annotated[
+        str, option("NAME", "exact, or gradient descent: gd, minibatch or sgd.")
+    ] = "exact",
+    batch_size: Annotated[int, option("N", "The rows in a mini-batch.")] = 256,
+    learning_rate: Annotated[
+        float | None, option("STEP", "A constant step; adapted by default.")
+    ] = None,
+    max_iter: Annotated[int | None, option("N", "The most epochs, or EM steps.")] = None,
+    tol: Annotated[
+        float | None, option("GAIN", "Stop when less than this is left to gain.")
+    ] = None,
+    common: CommonOptions,
+    selecting: SelectionOptions,
+) -> None:
+    """Learn to predict a column of numbers from the others."""
+    model = softcount.LinearGaussian(
+        fit_intercept=intercept,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        max_iter=max_iter,
+        tol=tol,
+    )
+    model.set_params(estimate=estimate, solver=solver)
+    grid: Grid = {"degree": _counts(degree, "--degree"), "penalty": _numbers(penalty, "--penalty")}
+    fit(model, data, common, grid, selecting, y=target)
+
+
+def density(
+    *,
+    data: Data,
+    bandwidth: Annotated[
+        list[str] | None,
+        option(
+            "RULE|WIDTH",
+            "scott (the default), silverman, sheather-jones, cv, or a number in the data's "
+            "units, or several to choose among, as 0.1,0.3. Or COL=WIDTH, "
+            "repeated for each real column.",
+        ),
+    ] = None,
+    kernel: Annotated[
+        str | None,
+        option(
+            "NAME", "gaussian (the default), epanechnikov, biweight, triweight, linear or tophat."
+        ),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        option(
+            "COL=LOW:HIGH",
+            "A column's limits; either may be left out. Repeat for more; LOW:HIGH alone sets all.",
+        ),
+    ] = None,
+    neighbors: Annotated[
+        str | None,
+        option(
+            "K|cv",
+            "Use nearest neighbours, not kernels: K, or several to choose among, as 2:30 or "
+            "3,10,40.",
+            "--neighbors",
+            "-k",
+        ),
+    ] = None,
+    common: CommonOptions,
+    selecting: SelectionOptions,
+) -> None:
+    """Estimate a density of any shape, by kernels or nearest neighbours."""
+    model: softcount.KernelDensity | softcount.NeighborDensity
+    grid: Grid = {}
+    if neighbors is None:
+        bandwidths = all_or_each(
+            bandwidth or ["scott"], "--bandwidth", "COL=WIDTH", _number_or_word
+        )
+        if isinstance(bandwidths, str) and "," in bandwidths:
+            grid["bandwidth"] = [_number_or_word(item.strip()) for item in bandwidths.split(",")]
+        limits = all_or_each(bounds, "--bounds", "COL=LOW:HIGH", _ends) if bounds else None
+        model = softcount.KernelDensity(bandwidths, bounds=limits)
+        model.set_params(kernel=kernel or "gaussian")
+    elif bandwidth or kernel or bounds:
+        raise SoftcountError("--bandwidth, --kernel and --bounds do not go with --neighbors.")
+    elif neighbors == "cv" or neighbors.isdecimal():
+        model = softcount.NeighborDensity("cv" if neighbors == "cv" else int(neighbors))
+    else:
+        model = softcount.NeighborDensity(candidates=_counts(neighbors))
+    fit(model, data, common, grid, selecting)
+
+
+app = typer.Typer(help="Learn a model from a table.", no_args_is_help=True, rich_markup_mode=None)
+for command in naive_bayes, mixture, hmm, network, regression, density:
+    app.command(cls=CommandWithKinds, short_help=command.__doc__)(with_groups(command))
+
+
+# The values of their options
+
+
+def _counts(text: str, flag: str = "-k") -> Sequence[int]:
+    """Parse 3, or 1:8 with both ends, or 2,4,8."""
+    text = text.replace(" ", "")
+    if re.fullmatch(r"\d{1,9}(:\d{1,9}|(,\d{1,9})*)", text):
+        listed = [int(item) for item in re.split("[:,]", text)]
+        values = range(listed[0], listed[1] + 1) if ":" in text else listed
+        if values and min(listed) > 0:
+            return values
+    raise SoftcountError(f"{flag} takes whole numbers from 1, as 3, 1:8 or 2,4,8, not {text!r}.")
+
+
+def _numbers(text: str, flag: str) -> list[float]:
+    """Parse 0.1, or 0.1,1,10."""
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise SoftcountError(f"{flag} takes numbers, as 0.1 or 0.1,1,10, not {text!r}.") from None
+
+
+def _state_grid(argument: str, n_states: str, covariance: str) -> Grid:
+    """Parse -k and --covariance, for a model whose `argument` counts its hidden states."""
+    covariances = [name.strip() for name in covariance.split(",")]
+    return {argument: _counts(n_states), "covariance": covariances}
+
+
+def _regressions(items: list[str] | None) -> dict[str, list[str]] | None:
+    """Parse the --regress options into the argument `regress`."""
+    result = {}
+    for response, listed in pairs(items, "--regress", "Y=X1,X2").items():
+        predictors = [name.strip() for name in listed.split(",")]
+        if not response.strip() or not all(predictors):
+            raise SoftcountError(f"--regress takes Y=X1,X2, not {f'{response}={listed}'!r}.")
+        result[response.strip()] = predictors
+    return result or None
+
+
+def _levels(text: str) -> list[Any]:
+    """Parse levels. Whole numbers stay numbers, as they are in a column of them."""
+    items = _listed(text)
+    is_numeric = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", item) for item in items)
+    return list(map(int, items)) if is_numeric else items
+
+
+def _listed(text: str) -> list[str]:
+    items = [item.strip() for item in text.split(",")]
+    if len(items) < 2 or not all(items):
+        raise SoftcountError(f"Give two or more names with commas between them, not {text!r}.")
+    return items
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _ends(text: str) -> tuple[float | None, ...]:
+    try:
+        low, high = (float(end) if end else None for end in text.split(":"))
+    except ValueError:
+        raise SoftcountError(f"--bounds takes LOW:HIGH, as in 0:1 or 0:, not {text!r}.") from None
+    return low, high
