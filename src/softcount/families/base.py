@@ -26,11 +26,7 @@ class PriorRule(NamedTuple):
 
     pseudo_rows: float  # per state: 0 for maximum likelihood
     smoothing: float | None  # Laplace's k, which replaces the pseudo-rows in tables of counts
-    averages: bool = False  # keep the posterior, of which the pseudo-rows are the prior
-
-    @property
-    def keeps_posterior(self) -> bool:
-        return self.averages
+    keeps_posterior: bool = False  # whether the pseudo-rows are the prior of a posterior
 
 
 class CellEvidence(NamedTuple):
@@ -93,7 +89,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
     stackable: ClassVar[bool] = False
     can_overshoot: ClassVar[bool] = True
     hides_cells: ClassVar[bool] = False  # whether gaps are latent even where the state is known
-    conjugate_type: ClassVar[Any] = None  # its `Posterior`, if it has one
+    conjugate: ClassVar[Any] = None  # its `Posterior`, if it has one
     layout_properties: ClassVar[tuple[str, ...]] = ()  # cached, and free of the parameters
 
     @property
@@ -187,7 +183,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
     def m_step(self, statistics: Sums) -> Self:
         """Take the M-step: the family at its new estimates, or with its new posterior."""
         if self.keeps_posterior:
-            return cast(Self, self.conjugate_type(self, statistics).variational())
+            return cast(Self, self.conjugate(self, statistics).variational())
         return self._with(self.point_estimates(statistics))
 
     def point_estimates(self, statistics: Sums) -> dict[str, Floats]:
@@ -267,8 +263,8 @@ class Family(Parameterized, metaclass=WithFormerNames):
         return self.expected_log_probability(self.prior) if self.prior else 0.0
 
     def posterior(self) -> Any:
-        """The conjugate posterior of the parameters, where one is kept."""
-        return self.conjugate_type(self, self.counted)
+        """The conjugate posterior of the parameters. Until rows are counted, it is the prior."""
+        return self.conjugate(self, self.counted or Sums({}))
 
     # Starts and stacks
 
@@ -351,7 +347,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
             self.add_log_probability(self.prepare(alone), out)
             for place, logs in zip(places, out.T, strict=True):
                 column, cell = self.columns[place], values[0, place]
-                value = column.levels[cell - 1] if column.levels else float(cell)
+                value = column.levels[cell - 1] if column.is_categorical else float(cell)
                 result.append(CellEvidence(column.name, value, logs))
         return result
 

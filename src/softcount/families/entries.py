@@ -64,3 +64,8 @@ def arrange(entries: Entries, part: str, slots: Sequence[Slot], n_states: int) -
         places = np.array([index.find(level) for level in given])
         result[:, start + places[places >= 0]] = entry.values[:, places >= 0]
     return result
+
+
+def overlaid(default: Floats | float, given: Floats) -> Floats:
+    """Take the given values, and the default where they are NaN."""
+    return np.where(np.isnan(given), default, given)

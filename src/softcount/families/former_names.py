@@ -30,19 +30,15 @@ class WithFormerNames(ABCMeta):
         if "tables" in members:  # which was all that a family needed for a Dirichlet posterior
             from softcount.families.categorical.dirichlet import DirichletPosterior
 
-            cls.conjugate_type = DirichletPosterior
+            cls.conjugate = DirichletPosterior
 
     def _add_former_names(cls) -> None:
         for former, present in METHODS.items():
             setattr(cls, former, getattr(cls, present))
         for former, present in FIELDS.items():
             setattr(cls, former, property(attrgetter(present)))
-        conjugate = property(lambda self: self.conjugate_type if self.keeps_posterior else None)
-        setattr(cls, "conjugate", conjugate)  # noqa: B010
 
     def __call__(cls, *arguments: Any, **fields: Any) -> Any:
         for former in FIELDS.keys() & fields.keys():
             fields[FIELDS[former]] = fields.pop(former)
-        if "conjugate" in fields:
-            fields["keeps_posterior"] = bool(fields.pop("conjugate"))
         return super().__call__(*arguments, **fields)

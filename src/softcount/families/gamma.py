@@ -12,7 +12,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.base import Family, PriorRule
-from softcount.families.gaussian.prior_scale import of_hidden_states
+from softcount.families.gaussian.prior_scale import lower_quartile, of_hidden_states, thinned
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import TINY, Domain, Parameter
 from softcount.families.statistics import Sums
@@ -103,12 +103,9 @@ class GammaFamily(Family):
         """A lower quartile of the states' dispersions, each about half the variance of log x."""
         if known:
             dispersions = _dispersion(known)
-            dispersions = np.where(dispersions > LEAST_DISPERSION, dispersions, np.nan)
-            quartile = np.maximum((~np.isnan(dispersions)).sum(axis=0) - 1, 0) // 4
-            typical = np.take_along_axis(np.sort(dispersions, axis=0), quartile[None], axis=0)[0]
+            typical = lower_quartile(np.where(dispersions > LEAST_DISPERSION, dispersions, np.nan))
         else:
-            some = values[:: 1 + len(values) // 250_000]
-            typical = of_hidden_states(np.log(some), self.n_states, threads) / 2
+            typical = of_hidden_states(np.log(thinned(values)), self.n_states, threads) / 2
         overall = np.nan_to_num(_dispersion(pooled)[0])
         return replace(self, typical=np.where(typical > 0, typical, overall))
 

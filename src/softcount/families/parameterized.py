@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError
-from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, split
+from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, overlaid, split
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column
@@ -111,7 +111,7 @@ class Parameterized:
         parameters, fixed = {}, dict(self.fixed)
         for part in self.parameter_parts:
             given = self.given(entries, part)
-            parameters[part] = np.where(np.isnan(given), self.parameters.get(part, np.nan), given)
+            parameters[part] = overlaid(self.parameters.get(part, np.nan), given)
             self.require(np.isfinite(parameters[part]), part, "needs a finite value in every state")
             if hold and not np.isnan(given).all():
                 fixed[part] = ~np.isnan(given)

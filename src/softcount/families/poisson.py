@@ -1,8 +1,9 @@
 """The Poisson family of count columns, with its gamma posterior."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -122,13 +123,10 @@ class GammaPosterior(Posterior[Poisson]):
 
     takes = (Gamma,)
     predictive_type = GammaPoisson
+    flat: ClassVar[Mapping[str, float]] = {"count": 0.0}
 
-    @classmethod
-    def flat(cls, statistic: str) -> float:
-        return 1.0 if statistic == "total" else 0.0
-
-    @classmethod
-    def user_prior(cls, family: Poisson, priors: Priors) -> dict[str, Floats]:
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
+        family = self.family
         parts = {part: family.unknown(part).copy() for part in family.statistic_parts}
         for place, column in enumerate(family.columns):
             if column.name in priors:
@@ -152,19 +150,19 @@ class GammaPosterior(Posterior[Poisson]):
     def mean(self) -> dict[str, Floats]:
         return {"rate": self.fixed_or("rate", self.total["total"] / self.total["count"])}
 
-    def expected_logs(self) -> dict[str, Any]:
+    def expected_logs(self) -> tuple[dict[str, Floats], Floats]:
         from scipy.special import digamma
 
         logs = digamma(self.total["total"]) - np.log(self.total["count"])
         rates = self.fixed_or("rate", np.exp(np.maximum(logs, LEAST_LOG)))
-        return {"parameters": {"rate": rates}, "jensen_gap": self.mean()["rate"] - rates}
+        return {"rate": rates}, self.mean()["rate"] - rates
 
     def marginals(self, part: str) -> list[Marginal]:
         arguments = {"a": self.total["total"], "scale": 1 / self.total["count"]}
         return [Marginal(~self.is_fixed(part), "gamma", arguments)]
 
 
-Poisson.conjugate_type = GammaPosterior
+Poisson.conjugate = GammaPosterior
 
 
 @register

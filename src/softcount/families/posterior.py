@@ -17,6 +17,7 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family
+from softcount.families.entries import overlaid
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column
 
@@ -50,6 +51,8 @@ class Posterior(ABC, Generic[Likelihood]):
     counted: Sums
 
     takes: ClassVar[tuple[type, ...]]  # the users' priors
+    # A flat prior's pseudo-statistics, where not 1. Without them, plain estimates give the mode.
+    flat: ClassVar[Mapping[str, float]] = {}
     predictive_type: ClassVar[Any] = None  # the family that predicts, if the means will not do
 
     @property
@@ -63,57 +66,44 @@ class Posterior(ABC, Generic[Likelihood]):
 
     # The prior
 
-    @classmethod
-    def owners(cls, family: Likelihood) -> Sequence[Column]:
-        """The columns under whose names the family's priors are given."""
-        return family.columns[family.n_predictors :]
+    @property
+    def owners(self) -> Sequence[Column]:
+        """The columns under whose names the user gives priors."""
+        return self.family.columns[self.family.n_predictors :]
 
-    @classmethod
     @abstractmethod
-    def user_prior(cls, family: Likelihood, priors: Priors) -> dict[str, Floats]:
-        """The user's priors as arrays, with NaN where there is none."""
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
+        """Lay out the user's priors as the family's `user_prior`, with NaN where there is none."""
 
-    @classmethod
-    def flat(cls, statistic: str) -> float:
-        """The pseudo-statistic of a flat prior. Without it, plain estimates give the mode."""
-        return 1.0
-
-    @classmethod
-    def primed(
-        cls, family: Likelihood, pooled: Sums, known: Sums | None, values: Values
-    ) -> Likelihood:
-        """The family with the user's prior in the place of its default one."""
+    def primed(self, pooled: Sums, known: Sums | None, values: Values) -> Likelihood:
+        """Give the family with its `user_prior` in the place of the default one."""
+        family = self.family
         parts = dict((family.prior or pooled * 0.0).parts)
         for part, given in family.user_prior.items():
-            pseudo = given if family.keeps_posterior else given - cls.flat(part)
+            pseudo = given if family.keeps_posterior else given - self.flat.get(part, 1.0)
             if (pseudo < 0).any():
                 raise SoftcountError(
                     "With a concentration or shape below 1 a prior has no mode, so "
                     "estimate='map' cannot use it. Raise it, or use estimate='bayes'."
                 )
-            parts[part] = np.where(np.isnan(pseudo), parts[part], pseudo)
+            parts[part] = overlaid(parts[part], pseudo)
         return replace(family, prior=family.statistics_type(parts))
 
-    @classmethod
-    def hyperparameters(cls, family: Likelihood) -> dict[str, Floats]:
-        """All of the family's prior, as a model file keeps it."""
-        assert family.prior
-        return dict(family.prior.parts)
+    def hyperparameters(self) -> dict[str, Floats]:
+        """Give all of the prior, as a model file keeps it."""
+        return dict(self.prior.parts)
 
-    @classmethod
-    def hyperparameter_shapes(cls, family: Likelihood) -> dict[str, tuple[int, ...]]:
-        return {part: family.unknown(part).shape for part in family.statistic_parts}
+    def hyperparameter_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {part: self.family.unknown(part).shape for part in self.family.statistic_parts}
 
-    @classmethod
-    def with_hyperparameters(cls, family: Likelihood, parts: Mapping[str, Floats]) -> Likelihood:
-        """The family, set to keep a posterior under this prior."""
-        return replace(family, keeps_posterior=True, prior=family.statistics_type(dict(parts)))
+    def with_hyperparameters(self, parts: Mapping[str, Floats]) -> Likelihood:
+        """Give the family that keeps a posterior under this prior."""
+        prior = self.family.statistics_type({p: parts[p] for p in self.family.statistic_parts})
+        return replace(self.family, keeps_posterior=True, prior=prior)
 
-    @classmethod
-    def with_expert(cls, family: Likelihood, expected: Sums, trace: float) -> Likelihood:
-        """Under the statistics that an expert expects, and a `trace` of the default prior."""
-        assert family.prior
-        return replace(family, prior=expected + family.prior * trace)
+    def with_expert(self, expected: Sums, trace: float) -> Likelihood:
+        """Give the family under an expert's statistics, and a `trace` of its present prior."""
+        return replace(self.family, prior=expected + self.prior * trace)
 
     # The posterior
 
@@ -126,8 +116,8 @@ class Posterior(ABC, Generic[Likelihood]):
         """The posterior means of the parameters."""
 
     @abstractmethod
-    def expected_logs(self) -> dict[str, Any]:
-        """The fields under which the family's log probabilities are the posterior's E log p."""
+    def expected_logs(self) -> tuple[dict[str, Floats], Any]:
+        """The parameters and Jensen gap under which log p is the posterior's E log p."""
 
     @abstractmethod
     def marginals(self, part: str) -> list[Marginal]:
@@ -135,7 +125,8 @@ class Posterior(ABC, Generic[Likelihood]):
 
     def variational(self) -> Likelihood:
         """The family for the variational E-step."""
-        return replace(self.family, counted=self.counted, **self.expected_logs())
+        parameters, gap = self.expected_logs()
+        return replace(self.family, parameters=parameters, jensen_gap=gap, counted=self.counted)
 
     def at_mean(self) -> Likelihood:
         """The plain family at the posterior's means, even from one that averages."""

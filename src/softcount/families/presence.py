@@ -1,8 +1,9 @@
 """A sparse matrix of on/off cells, where a word that is absent is evidence too."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -113,13 +114,10 @@ class BetaPosterior(Posterior[Presence]):
     """A beta distribution for each word in each state."""
 
     takes = (Beta,)
+    flat: ClassVar[Mapping[str, float]] = {"texts": 2.0}
 
-    @classmethod
-    def flat(cls, statistic: str) -> float:
-        return 2.0 if statistic == "texts" else 1.0
-
-    @classmethod
-    def user_prior(cls, family: Presence, priors: Priors) -> dict[str, Floats]:
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
+        family = self.family
         ((name, given),) = priors.items()
         on, off = np.array([[(x.a, x.b)] for x in by_state(given, family.n_states, name)]).T
         return {"count": on.T * np.ones(family.width("count")), "texts": (on + off).T}
@@ -144,14 +142,14 @@ class BetaPosterior(Posterior[Presence]):
     def mean(self) -> dict[str, Floats]:
         return {"presence": self._table.mean()[..., 0].copy()}
 
-    def expected_logs(self) -> dict[str, Any]:
+    def expected_logs(self) -> tuple[dict[str, Floats], Floats]:
         on, off = np.moveaxis(self._table.variational(), -1, 0)
         probabilities = self.fixed_or("presence", np.minimum(on / (on + off), 1 - 2.0**-53))
-        return {"parameters": {"presence": probabilities}, "jensen_gap": -np.log(on + off)}
+        return {"presence": probabilities}, -np.log(on + off)
 
     def marginals(self, part: str) -> list[Marginal]:
         where, name, arguments = self._table.marginal()
         return [Marginal(where[..., 0], name, {key: x[..., 0] for key, x in arguments.items()})]
 
 
-Presence.conjugate_type = BetaPosterior
+Presence.conjugate = BetaPosterior

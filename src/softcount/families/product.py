@@ -41,7 +41,7 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
         if column.is_response:
             design, is_tied = Design(columns, column.predictors), covariance == "tied"
             families.append(
-                RegressionFamily((column,), n_states, shared=is_tied, predictors=design)
+                RegressionFamily((column,), n_states, is_tied=is_tied, predictors=design)
             )
     widths = (family.width(part) for family in families for part in family.parameter_parts)
     size = n_states * sum(widths)
@@ -231,25 +231,22 @@ class Product:
     def pool(self, statistics: Statistics) -> Statistics:
         return Statistics(tuple(family.pool(sums) for family, sums in self._paired(statistics)))
 
-    def with_prior(self, rule: PriorRule, pooled: Statistics) -> Self:
-        return self._each(
-            lambda family, sums: under(rule, family).with_prior(rule, sums), pooled.parts
-        )
-
-    def with_scale(
+    def with_prior(
         self,
+        rule: PriorRule,
         pooled: Statistics,
         known: Statistics | None,
         values: Sequence[Values],
         threads: Threads,
     ) -> Self:
-        """With the scale of the default priors, and then the user's priors in their place."""
+        """Set and scale the default priors, and then put the user's priors in their place."""
 
-        def scaled(family: Family, pooled: Sums, known: Sums | None, values: Values) -> Family:
+        def set_up(family: Family, pooled: Sums, known: Sums | None, values: Values) -> Family:
+            family = under(rule, family).with_prior(rule, pooled)
             return primed(family.with_scale(pooled, known, values, threads), pooled, known, values)
 
         by_state = known.parts if known else [None] * len(self.families)
-        return self._each(scaled, pooled.parts, by_state, self.inputs(values))
+        return self._each(set_up, pooled.parts, by_state, self.inputs(values))
 
     def log_prior(self, statistics: Statistics) -> Totals:
         """What the objective adds to the log-likelihood of the E-step that gave the statistics.
@@ -258,7 +255,7 @@ class Product:
         share of the log-likelihood gives way to its average over the prior.
         """
         return self.by_model(
-            family.conjugate_type(family, sums).log_evidence()
+            family.conjugate(family, sums).log_evidence()
             - np.sum(family.expected_log_probability(sums))
             if family.keeps_posterior
             else family.log_prior()
@@ -275,7 +272,7 @@ class Product:
 
     def _from_posteriors(self, statistics: Statistics, make: Callable[[Any], Family]) -> Self:
         families = (
-            make(family.conjugate_type(family, sums)) if family.keeps_posterior else family
+            make(family.conjugate(family, sums)) if family.keeps_posterior else family
             for family, sums in self._paired(statistics)
         )
         return replace(self, families=tuple(families))

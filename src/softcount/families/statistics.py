@@ -70,17 +70,6 @@ class Moments(Sums):
     Scatter is (states, columns), or (states, columns²) for outer products.
     """
 
-    def squares(self, steps: Floats, weights: Floats) -> Floats:
-        """weight × step², shaped like the scatter."""
-        if self["scatter"].shape[1] == steps.shape[1]:
-            return weights * steps * steps
-        outer = steps[:, :, None] * steps[:, None, :]
-        return weights[:, :1] * outer.reshape(len(steps), -1)
-
-    def about(self, centres: Floats) -> Floats:
-        """Σ weight (x - centre)²."""
-        return self["scatter"] + self.squares(self["mean"] - centres, self["count"])
-
     def __add__(self, other: Self) -> Self:
         count = self["count"] + other["count"]
         fraction = ratio(other["count"], count, 0.0)
@@ -91,7 +80,9 @@ class Moments(Sums):
             other["mean"] - ratio(self["count"], count, 0.0) * step,
             self["mean"] + fraction * step,
         )
-        scatter = self["scatter"] + other["scatter"] + self.squares(step, self["count"] * fraction)
+        scatter = (
+            self["scatter"] + other["scatter"] + _squares(self, step, self["count"] * fraction)
+        )
         return type(self)({"count": count, "mean": mean, "scatter": scatter})
 
     def __mul__(self, factor: Floats | float) -> Self:
@@ -102,7 +93,11 @@ class Moments(Sums):
         count = self["count"].sum(axis=0, keepdims=True)
         base = np.take_along_axis(self["mean"], self["count"].argmax(axis=0)[None], axis=0)
         mean = base + ratio((self["count"] * (self["mean"] - base)).sum(axis=0), count, 0.0)
-        parts = {"count": count, "mean": mean, "scatter": self.about(mean).sum(axis=0)[None]}
+        parts = {
+            "count": count,
+            "mean": mean,
+            "scatter": scatter_about(self, mean).sum(axis=0)[None],
+        }
         tiled = {part: np.tile(value, (n_states, 1)) for part, value in parts.items()}
         return type(self)(tiled) * (1 / n_states)
 
@@ -111,10 +106,38 @@ class Moments(Sums):
         spare: Any = self["scatter"] - 0.01 * safe["scatter"]
         states, columns = self["mean"].shape
         if spare.shape[1] > columns:
-            spread = np.sqrt(abs(safe["scatter"][:, :: columns + 1]))
-            unit = ratio(spare, (spread[:, :, None] * spread[:, None, :]).reshape(states, -1), 0.0)
+            unit = ratio(spare, products_of_deviations(safe["scatter"], columns), 0.0)
             spare = np.linalg.eigvalsh(unit.reshape(states, columns, columns))
         sound = ((spare >= 0) & (self["count"] >= 0.01 * safe["count"])).all(axis=1, keepdims=True)
         return type(self)(
             {part: np.where(sound, values, safe[part]) for part, values in self.parts.items()}
         )
+
+
+def scatter_about(moments: Sums, centres: Floats) -> Floats:
+    """Compute Σ weight (x - centre)² from `Moments`."""
+    return moments["scatter"] + _squares(moments, moments["mean"] - centres, moments["count"])
+
+
+def _squares(moments: Sums, steps: Floats, weights: Floats) -> Floats:
+    """Compute weight × step², in the shape of the scatter."""
+    if moments["scatter"].shape[1] == steps.shape[1]:
+        return weights * steps * steps
+    outer = steps[:, :, None] * steps[:, None, :]
+    return weights[:, :1] * outer.reshape(len(steps), -1)
+
+
+def diagonal(matrices: Floats, size: int) -> Floats:
+    """Take the diagonals of flat matrices, (..., size²). An array of diagonals stays as it is."""
+    return matrices if matrices.shape[-1] == size else matrices[..., :: size + 1]
+
+
+def products_of_deviations(matrices: Floats, size: int) -> Floats:
+    """Compute σᵢ σⱼ, which turns flat covariance matrices into correlations."""
+    deviations = np.sqrt(abs(diagonal(matrices, size)))
+    return (deviations[:, :, None] * deviations[:, None, :]).reshape(matrices.shape)
+
+
+def variances_of(moments: Sums) -> Floats:
+    """Compute the variances of `Moments` by state and column, with 0 where there are no rows."""
+    return ratio(diagonal(moments["scatter"], moments["mean"].shape[1]), moments["count"], 0.0)

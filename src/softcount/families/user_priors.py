@@ -7,23 +7,17 @@ from typing import Any, TypeVar
 from softcount.arrays import Values
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
-from softcount.families.posterior import Posterior, Priors, as_list
+from softcount.families.posterior import Priors, as_list
 from softcount.families.statistics import Sums
 
 AnyFamily = TypeVar("AnyFamily", bound=Family)
-
-
-def conjugate_of(family: Family) -> type[Posterior[Any]] | None:
-    """The class of the family's conjugate posterior, if it has one."""
-    conjugate: type[Posterior[Any]] | None = family.conjugate_type
-    return conjugate
 
 
 def under(rule: PriorRule, family: AnyFamily) -> AnyFamily:
     """The family, marked to keep a posterior if the rule says so."""
     if not rule.keeps_posterior or not family.parameter_parts:
         return family
-    if family.conjugate_type:
+    if family.conjugate:
         return replace(family, keeps_posterior=True)
     names = listing(column.name for column in family.columns)
     owner = f"the kind of {names}" if names else "shares that depend on covariates"
@@ -36,15 +30,14 @@ def under(rule: PriorRule, family: AnyFamily) -> AnyFamily:
 def primed(family: AnyFamily, pooled: Sums, known: Sums | None, values: Values) -> AnyFamily:
     """After the default prior and its scale: with the user's prior, and proper if it must be."""
     if family.keeps_posterior or family.user_prior:
-        family = family.conjugate_type.primed(family, pooled, known, values)
+        family = family.posterior().primed(pooled, known, values)
     return family
 
 
 def suited(family: Family, prior: Any) -> list[str]:
     """The family's columns that take a prior of this type, or a list of them."""
-    conjugate = conjugate_of(family)
-    if conjugate and all(isinstance(each, conjugate.takes) for each in as_list(prior)):
-        return [column.name for column in conjugate.owners(family)]
+    if family.conjugate and all(isinstance(p, family.conjugate.takes) for p in as_list(prior)):
+        return [column.name for column in family.posterior().owners]
     return []
 
 
@@ -52,10 +45,10 @@ def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Fami
     """The families, each knowing the priors that the user gave for its columns."""
     result, left = list(families), dict(priors)
     for place, family in enumerate(families):
-        conjugate = conjugate_of(family)
-        if conjugate is None:
+        if family.conjugate is None:
             continue
-        kinds = {column.name: column.kind.name for column in conjugate.owners(family)}
+        conjugate = family.posterior()
+        kinds = {column.name: column.kind.name for column in conjugate.owners}
         taken = {name: left.pop(name) for name in priors if name in kinds}
         for name, prior in taken.items():
             if name not in suited(family, prior):
@@ -65,7 +58,7 @@ def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Fami
                     "prior, or name its kind in columns=."
                 )
         if taken:
-            result[place] = replace(family, user_prior=conjugate.user_prior(family, taken))
+            result[place] = replace(family, user_prior=conjugate.arranged(taken))
     if left:
         raise SoftcountError(
             f"{listing(left)} takes no typed prior: it is ignored, only conditioned on, or of a "

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Flags, Floats, Integers
-from softcount.families.gaussian import rough_lines
+from softcount.families.gaussian import least_squares
 from softcount.models.base import Model
 from softcount.tables.encoding import Rows
 from softcount.tables.subsampling import count_distinct
@@ -32,7 +32,7 @@ class KMeansInitializer:
         self.labels = np.full(len(rows), -1) if rows.labels is None else rows.labels[self.order]
         self.is_labelled = np.isin(np.arange(self.n_states), self.labels)  # by state
         self.regressions = [
-            rough_lines.standardized(values[self.order], self.weights)[0]
+            least_squares.standardized(values[self.order], self.weights)[0]
             for family, values in model.emission_inputs(rows.values)
             if family.design
         ]
@@ -117,7 +117,7 @@ class KMeansInitializer:
         return self._unless_labelled(distances.argmin(axis=0))
 
     def _squared_residuals(self, weights: Floats) -> Floats:
-        squares = (rough_lines.residuals(points, weights) ** 2 for points in self.regressions)
+        squares = (least_squares.residuals(points, weights) ** 2 for points in self.regressions)
         return np.asarray(sum(squares))
 
     def _unless_labelled(self, states: Integers) -> Integers:

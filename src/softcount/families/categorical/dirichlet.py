@@ -73,8 +73,8 @@ class DirichletPosterior(Posterior[Family]):
 
     takes = (Dirichlet, Beta)
 
-    @classmethod
-    def user_prior(cls, family: Family, priors: Priors) -> dict[str, Floats]:
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
+        family = self.family
         blanks = family.entries({"count": family.unknown("count")})
         entries = [
             blank._replace(values=concentrations(priors[column.name], column, len(blank.values)))
@@ -106,9 +106,9 @@ class DirichletPosterior(Posterior[Family]):
     def mean(self) -> dict[str, Floats]:
         return self._with_others({part: table.mean() for part, table in self._tables.items()})
 
-    def expected_logs(self) -> dict[str, Any]:
+    def expected_logs(self) -> tuple[dict[str, Floats], float]:
         variational = {part: table.variational() for part, table in self._tables.items()}
-        return {"parameters": self._with_others(variational)}
+        return self._with_others(variational), 0.0
 
     def marginals(self, part: str) -> list[Marginal]:
         return [self._tables[part].marginal()] if part in self._tables else []

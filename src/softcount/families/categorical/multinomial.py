@@ -33,7 +33,7 @@ class Multinomial(Family):
     table_part: ClassVar[str]
     signed_statistics = ()
     can_overshoot = False
-    conjugate_type: ClassVar[Any] = DirichletPosterior
+    conjugate: ClassVar[Any] = DirichletPosterior
     layout_properties = "sizes", "bounds", "_layout"
 
     @cached_property

@@ -1,19 +1,19 @@
 """What the Gaussian families share: the scale of the prior, and the floor on variances."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Values
+from softcount.arrays import Flags, Floats, Values, ratio
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
-from softcount.families.entries import Entries, Slot, arrange
+from softcount.families.entries import Entries, Slot, arrange, overlaid
 from softcount.families.gaussian import prior_scale
 from softcount.families.parameters import Axis, Domain, Parameter, Role
-from softcount.families.statistics import Moments, Sums
+from softcount.families.statistics import Moments, Sums, diagonal, scatter_about
 from softcount.kernels.independent import add_moments
 from softcount.threads import Threads
 
@@ -37,42 +37,42 @@ def moments(values: Floats, weights: Floats) -> Moments:
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Family):
-    """What all four covariance types share.
+    """A family whose last parameter is a variance or a covariance.
 
-    The prior is `pseudo_rows` rows per state with the `typical` variances. They sit at the state's
-    own mean, wherever that is, so the distance between states never enters a variance.
+    Its prior is worth `prior_degrees` rows per state. By default they have the `typical` variances
+    and sit at the state's own mean, so the distance between states never enters a variance. Any
+    other prior has pseudo-statistics too, in `prior`, whose scatter takes the place of theirs.
     """
 
-    shared: bool = False  # one variance for all columns, or one covariance for all states
-    typical: Floats | None = None
-    pseudo_rows: float = 0.0
-    extra_rows: Any = 0.0  # beside a `prior`: rows that count for the variances alone
+    is_tied: bool = False  # one variance for all columns, or one covariance for all states
+    typical: Floats = field(default_factory=lambda: np.empty(0))  # set by `with_scale`
+    prior_degrees: Floats | float = 0.0
 
     statistic_parts = ("count", "mean", "scatter")
     statistics_type = Moments
     can_overshoot = False
     signed_statistics = ("mean", "scatter")
-    layout_properties = "varying", "_units"
+    layout_properties = "varying", "prior_scatter", "_units"
 
     @cached_property
     def varying(self) -> Flags:
         return np.array([not column.constant for column in self.columns])
 
-    @property
-    def scale(self) -> Floats:
-        assert self.typical is not None
-        return self.typical
+    @cached_property
+    def prior_scatter(self) -> Floats | float:
+        """By column, what the prior adds to the scatter of the rows and of `prior`."""
+        return 0.0 if self.prior else self.prior_degrees * self.typical
 
     @abstractmethod
-    def averaged(self, values: Floats) -> Floats:
-        """The mean over all that share a variance."""
+    def tied_mean(self, values: Floats) -> Floats:
+        """Average over the states or columns whose variance is tied."""
 
     @property
-    def n_sharing(self) -> int:
-        return self.n_states if self.shared else 1
+    def n_tied(self) -> int:
+        return self.n_states if self.is_tied else 1
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        return replace(self, pseudo_rows=rule.pseudo_rows)
+        return replace(self, prior_degrees=rule.pseudo_rows)
 
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
@@ -81,19 +81,41 @@ class Gaussian(Family):
             typical = prior_scale.of_known_states(known, pooled)
         else:
             # Among this many rows the prior hardly counts, and a floor needs less care still.
-            some = values[:: 1 + len(values) // (250_000 if self.pseudo_rows else 20_000)]
+            some = prior_scale.thinned(values, 250_000 if np.any(self.prior_degrees) else 20_000)
             typical = prior_scale.of_hidden_states(some, self.n_states, threads)
             if len(some) < len(values) and not typical[self.varying].all():
                 typical = prior_scale.of_hidden_states(values, self.n_states, threads)
         if self.user_prior:  # a column that has yet to vary takes its prior's word
-            spread = self.user_prior["spread"].min(axis=0)
-            spread = spread if len(spread) == len(typical) else spread[:: len(typical) + 1]
-            typical = np.where(typical < 1e-240, np.fmax(spread, typical), typical)
+            given = diagonal(self.user_prior["scale"].min(axis=0), len(typical))
+            typical = np.where(typical < 1e-240, np.fmax(given, typical), typical)
         faint = self.varying & (typical < 1e-240)
         if faint.any():
             names = [self.columns[place].name for place in np.flatnonzero(faint)]
             raise SoftcountError(f"The values of {listing(names)} differ too little. Rescale them.")
         return replace(self, typical=np.where(self.varying, typical, 1.0))
+
+    def scatter(self, statistics: Sums) -> Floats:
+        """Compute Σ weight × residual² at the present parameters."""
+        return scatter_about(statistics, self.parameters["mean"])
+
+    @abstractmethod
+    def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
+        """Compute Σ log p by state, of so many rows with these sums of squares by column."""
+
+    def log_prior(self) -> Floats | float:
+        if not (self.prior or self.prior_degrees):
+            return 0.0
+        return super().log_prior() + self.log_probability_of(self.prior_degrees, self.prior_scatter)
+
+    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
+        variances, typical = self.parameters["variance"], self.tied_mean(self.typical)
+        count = statistics["count"][:, : variances.shape[1]]
+        flat = self.tied_mean(self.scatter(statistics)) < COLLAPSED * typical * self.tied_mean(
+            count
+        )
+        flat &= self.free("variance") & (variances > 0)
+        narrowing = np.where(flat, np.maximum(ratio(typical, variances), 1.01), 1.0)
+        return np.asarray(0.5 * (count * np.log(narrowing)).sum(axis=1))
 
     def centres(self, statistics: Sums) -> Floats:
         """The new means: as fixed, or as counted."""
@@ -104,4 +126,4 @@ class Gaussian(Family):
     def given_or(self, entries: Entries, part: str, other: str, slots: list[Slot]) -> Floats:
         """Variances may come as a covariance's diagonal, and the other way round."""
         given = arrange(entries, part, slots, self.n_states)
-        return np.where(np.isnan(given), arrange(entries, other, slots, self.n_states), given)
+        return overlaid(arrange(entries, other, slots, self.n_states), given)

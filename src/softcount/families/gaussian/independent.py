@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, ratio
+from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
 from softcount.families.gaussian.base import (
-    COLLAPSED,
     FLOOR,
     LOG_TAU,
     MEAN,
@@ -18,7 +17,8 @@ from softcount.families.gaussian.base import (
     Gaussian,
     moments,
 )
-from softcount.families.statistics import Moments, Sums
+from softcount.families.parameters import TINY
+from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.kernels.independent import add_normal
 from softcount.tables.columns import as_label
 
@@ -37,8 +37,8 @@ class IndependentGaussian(Gaussian):
         return self.varying * 0.5 / variances, self.varying * peaks
 
     @property
-    def n_sharing(self) -> int:
-        return max(int(self.varying.sum()), 1) if self.shared else 1
+    def n_tied(self) -> int:
+        return max(int(self.varying.sum()), 1) if self.is_tied else 1
 
     def log_peaks(self, block: Floats) -> Floats:
         """(states, rows): the log density of the observed cells, if they lay at the mean."""
@@ -50,56 +50,32 @@ class IndependentGaussian(Gaussian):
     def statistics(self, block: Floats, weights: Floats) -> Moments:
         return moments(block, weights)
 
-    def averaged(self, values: Floats) -> Floats:
+    def tied_mean(self, values: Floats) -> Floats:
         """Under `spherical`, each state's mean over its varying columns."""
-        if not self.shared or not self.varying.any():
+        if not self.is_tied or not self.varying.any():
             return values
         return np.asarray(
             np.ones(len(self.columns)) * values[..., self.varying].mean(axis=-1, keepdims=True)
         )
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        assert isinstance(statistics, Moments)
-        centres, count = self.centres(statistics), self.averaged(statistics["count"])
-        scatter = self.averaged(statistics.about(centres) + self.pseudo_rows * self.scale)
-        rows = self.averaged(statistics["count"] + self.extra_rows) + self.pseudo_rows
-        variances = np.maximum(
-            scatter / np.where(count > 0, rows, np.nan),
-            FLOOR * self.averaged(self.scale),
-        )
+        centres, count = self.centres(statistics), self.tied_mean(statistics["count"])
+        scatter = self.tied_mean(scatter_about(statistics, centres) + self.prior_scatter)
+        rows = np.where(count > 0, self.tied_mean(statistics["count"] + self.prior_degrees), np.nan)
+        variances = np.maximum(scatter / rows, FLOOR * self.tied_mean(self.typical))
         means = np.where(statistics["count"] > 0, centres, np.nan)
         return {"mean": means, "variance": np.where(self.varying, variances, 0.0)}
 
+    def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
+        curvatures, peaks = self.terms
+        return np.asarray((count * peaks - curvatures * scatter).sum(axis=1))
+
     def expected_log_probability(self, statistics: Sums) -> Floats:
-        assert isinstance(statistics, Moments)
-        curvatures, peaks = self.terms
-        scatter = statistics.about(self.parameters["mean"])
-        return np.asarray((statistics["count"] * peaks - curvatures * scatter).sum(axis=1))
-
-    def log_prior(self) -> Floats | float:
-        if not (self.pseudo_rows or self.prior):
-            return 0.0
-        curvatures, peaks = self.terms
-        if self.prior:
-            return np.asarray(super().log_prior() + (self.extra_rows * peaks).sum(axis=1))
-        return np.asarray(self.pseudo_rows * (peaks - curvatures * self.scale).sum(axis=1))
-
-    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        assert isinstance(statistics, Moments)
-        typical, scatter = (
-            self.averaged(self.scale),
-            self.averaged(statistics.about(self.parameters["mean"])),
-        )
-        flat = scatter < COLLAPSED * typical * self.averaged(statistics["count"])
-        flat &= self.varying & self.free("variance")
-        narrowing = np.where(
-            flat, np.maximum(ratio(typical, self.parameters["variance"]), 1.01), 1.0
-        )
-        return np.asarray(0.5 * (statistics["count"] * np.log(narrowing)).sum(axis=1))
+        return self.log_probability_of(statistics["count"], self.scatter(statistics))
 
     def n_parameters(self) -> int:
         means, variances = (self.free(part) & self.varying for part in self.parameter_parts)
-        return int(means.sum() + (variances.any(axis=1) if self.shared else variances).sum())
+        return int(means.sum() + (variances.any(axis=1) if self.is_tied else variances).sum())
 
     def given(self, entries: Entries, part: str) -> Floats:
         if part != "variance":
@@ -109,17 +85,16 @@ class IndependentGaussian(Gaussian):
 
     def checked(self) -> Self:
         variances = self.parameters["variance"]
-        self.require((variances > 1e-280) | ~self.varying, "variance", "must be positive")
-        fixed = self.fixed.get("variance", np.zeros_like(variances, bool)) & self.varying
-        pooled = self.averaged(variances)
-        if self.shared:
-            same = np.isclose(variances, pooled, rtol=1e-9, atol=0) & (
-                self.averaged(fixed.astype(float)) == 1
-            )
-            self.require(same | ~fixed, "variance", "is shared by all columns under 'spherical'")
-            alike = (np.isclose(variances, pooled, rtol=1e-12, atol=0) | ~self.varying).all()
-            variances = variances if alike else pooled * self.varying
-        return replace(self, parameters={**self.parameters, "variance": variances})
+        self.require((variances > TINY) | ~self.varying, "variance", "must be positive")
+        if not self.is_tied:
+            return self
+        fixed, common = ~self.free("variance") & self.varying, self.tied_mean(variances)
+        is_common = np.isclose(variances, common, rtol=1e-9, atol=0)
+        is_sound = ~fixed | (is_common & (self.tied_mean(fixed.astype(float)) == 1))
+        self.require(is_sound, "variance", "is shared by all columns under 'spherical'")
+        if (np.isclose(variances, common, rtol=1e-12, atol=0) | ~self.varying).all():
+            return self
+        return replace(self, parameters={**self.parameters, "variance": common * self.varying})
 
     def distribution(self, place: int, states: Integers) -> Any:
         from scipy.stats import norm

@@ -1,7 +1,7 @@
 """What all Gaussian posteriors share: Σ ~ InverseWishart(ν, Ψ), and given Σ, a normal location.
 
 A state has one Σ of d columns, or several with d = 1; each is a block. Where blocks share their Σ,
-each carries its part of ν and Ψ. The prior's Ψ lies in its scatter, and its ν in `extra_rows`.
+each carries its part of ν and Ψ. The prior's Ψ is in its scatter, and ν in `prior_degrees`.
 """
 
 from abc import abstractmethod
@@ -12,23 +12,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Values, ratio
+from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError, listing
+from softcount.families.entries import overlaid
 from softcount.families.gaussian.base import LOG_TAU, Gaussian
+from softcount.families.gaussian.least_squares import whitened
 from softcount.families.posterior import Marginal, Posterior
-from softcount.families.statistics import Sums
-from softcount.kernels.joint import whiten
+from softcount.families.statistics import Sums, variances_of
 
 # The rule for hidden states errs on the narrow side, and the evidence charges each state for that.
 WIDER = 8
-CERTAIN = 1e30  # the rows that stand behind a held parameter
-USER_PRIOR_PARTS = (
-    "count",
-    "mean",
-    "scatter",
-    "spread",
-    "freedom",
-)  # the location's moments, Ψ and ν
+CERTAIN = 1e30  # the rows that stand behind a fixed parameter
+USER_PRIOR_PARTS = "count", "mean", "scatter", "scale", "degrees"  # the location's moments, Ψ, ν
 
 Normal = TypeVar("Normal", bound=Gaussian)
 
@@ -43,120 +38,94 @@ class Located(NamedTuple):
     shrinkage: Floats  # log |prior precision| / |posterior precision|
 
 
-def whitened(matrices: Floats) -> tuple[Floats, Floats]:
-    """W with W M Wᵀ = I, and log |M|."""
-    roots, logs = np.zeros(matrices.shape), np.empty(len(matrices))
-    whiten(np.array(matrices, order="C"), roots, logs)
-    return roots, logs
-
-
-def variances_of(pooled: Sums) -> Floats:
-    size, scatter = pooled["mean"].shape[1], pooled["scatter"][0]
-    return ratio(scatter if len(scatter) == size else scatter[:: size + 1], pooled["count"][0], 0.0)
-
-
-def reach(pooled: Sums, known: Sums | None, values: Values) -> Floats:
-    """By column, a squared distance from the overall mean within which every state's mean lies."""
+def squared_range(pooled: Sums, known: Sums | None, values: Values) -> Floats:
+    """Find by column a squared distance from the overall mean that takes in every state's mean."""
     points = np.where(known["count"] > 0, known["mean"], np.nan) if known else values
     ends = [end.reduce(points, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)]
-    return np.asarray(
-        np.fmax(((ends - pooled["mean"][0]) ** 2).max(axis=0), 10 * variances_of(pooled))
-    )
+    farthest = ((ends - pooled["mean"][0]) ** 2).max(axis=0)
+    return np.asarray(np.fmax(farthest, 10 * variances_of(pooled)[0]))
 
 
 class InverseWishartPosterior(Posterior[Normal]):
     """The posterior of Σ. A subclass integrates out the location: a mean, or coefficients."""
 
-    @classmethod
-    def size_in(cls, family: Normal) -> int:
+    @property
+    def part(self) -> str:
+        return self.family.parameter_parts[-1]
+
+    @property
+    def size(self) -> int:
         """The number of columns in a block, d."""
         return 1
 
-    @classmethod
-    def active_in(cls, family: Normal) -> Any:
-        """The blocks that give evidence."""
+    @property
+    def is_active(self) -> Flags | bool:
+        """Which blocks give evidence."""
         return True
+
+    @property
+    def n_locations(self) -> int:
+        return 1
 
     # The prior
 
-    @classmethod
     @abstractmethod
-    def weak_location(
-        cls, family: Normal, pooled: Sums, known: Sums | None, values: Values
-    ) -> dict[str, Floats]:
-        """Moments of so few pseudo-rows that the farthest state's Ψ gains a typical variance."""
+    def weak_location(self, pooled: Sums, known: Sums | None, values: Values) -> dict[str, Floats]:
+        """Give moments so faint that the farthest state's Ψ gains one typical variance."""
 
-    @classmethod
-    def pooled_variances(cls, family: Normal, pooled: Sums) -> Floats:
-        return variances_of(pooled)
+    def pooled_variances(self, pooled: Sums) -> Floats:
+        return variances_of(pooled)[:1]
 
-    @classmethod
-    def with_spread(cls, family: Normal, scatter: Floats, spread: Floats) -> Floats:
-        return scatter + spread
-
-    @classmethod
-    def n_locations(cls, family: Normal) -> int:
-        return 1
-
-    @classmethod
-    def primed(cls, family: Normal, pooled: Sums, known: Sums | None, values: Values) -> Normal:
-        size, sharing, user_prior = cls.size_in(family), family.n_sharing, family.user_prior
-        typical = family.scale
+    def primed(self, pooled: Sums, known: Sums | None, values: Values) -> Normal:
+        family, size, n_tied = self.family, self.size, self.family.n_tied
+        typical = family.typical
         if family.keeps_posterior and not known:
-            typical = np.clip(cls.pooled_variances(family, pooled), typical, WIDER * typical)
-        typical = family.averaged(typical * np.ones((family.n_states, 1)))
+            typical = np.clip(self.pooled_variances(pooled), typical, WIDER * typical)
+        typical = family.tied_mean(typical * np.ones((family.n_states, 1)))
+        blocks = np.ones((family.n_states, typical.shape[1] // size))
         if size > 1:
             typical = (typical[:, :, None] * np.eye(size)).reshape(family.n_states, -1)
-        parts = cls.weak_location(family, pooled, known, values)
-        rows = np.full((family.n_states, typical.shape[1] // size**2), (size + 2.0) / sharing)
-        spread = typical / sharing
-        if not family.keeps_posterior:  # the columns without a typed prior keep the one of "map"
-            parts |= {part: 0 * parts[part] for part in ("count", "scatter")}
-            rows, spread = 0 * rows + family.pseudo_rows, family.pseudo_rows * typical
-        if user_prior:
-            cls._require_alike(family)
-            parts = {part: _overlaid(weak, user_prior[part]) for part, weak in parts.items()}
-            spread = _overlaid(spread, user_prior["spread"] / sharing)
-            given = user_prior["freedom"] / sharing
-            if (
-                not family.keeps_posterior
-            ):  # the power of 1 / |Σ| in the density, less the pseudo-rows'
-                given += (size + 1) / sharing + cls.n_locations(family)
-                given -= parts["count"][:, : given.shape[1]]
-            rows = _overlaid(rows, given)
-        parts["scatter"] = cls.with_spread(family, parts["scatter"], spread)
-        return replace(family, prior=family.statistics_type(parts), extra_rows=rows, pseudo_rows=0)
+        moments = self.weak_location(pooled, known, values)
+        degrees, scale = blocks * (size + 2) / n_tied, typical / n_tied
+        if not family.keeps_posterior:  # the columns without a user's prior keep that of "map"
+            moments |= {part: 0 * moments[part] for part in ("count", "scatter")}
+            degrees, scale = family.prior_degrees * blocks, family.prior_degrees * typical
+        if family.user_prior:
+            self._require_alike()
+            moments = {part: overlaid(moments[part], family.user_prior[part]) for part in moments}
+            scale = overlaid(scale, family.user_prior["scale"] / n_tied)
+            given = family.user_prior["degrees"] / n_tied
+            if not family.keeps_posterior:
+                # The power of 1 / |Σ| in the density, less that of the location's pseudo-rows.
+                given += (size + 1) / n_tied + self.n_locations
+                given -= moments["count"][:, : given.shape[1]]
+            degrees = overlaid(degrees, given)
+        moments["scatter"][:, -scale.shape[1] :] += scale  # a regression's response comes last
+        return replace(family, prior=family.statistics_type(moments), prior_degrees=degrees)
 
-    @classmethod
-    def hyperparameters(cls, family: Normal) -> dict[str, Floats]:
-        return {**super().hyperparameters(family), "freedom": family.extra_rows}
-
-    @classmethod
-    def hyperparameter_shapes(cls, family: Normal) -> dict[str, tuple[int, ...]]:
-        blocks = family.width(family.parameter_parts[-1]) // cls.size_in(family) ** 2
-        return {**super().hyperparameter_shapes(family), "freedom": (family.n_states, blocks)}
-
-    @classmethod
-    def with_hyperparameters(cls, family: Normal, parts: Mapping[str, Floats]) -> Normal:
-        moments = {part: values for part, values in parts.items() if part != "freedom"}
-        return replace(super().with_hyperparameters(family, moments), extra_rows=parts["freedom"])
-
-    @classmethod
-    def with_expert(cls, family: Normal, expected: Sums, trace: float) -> Normal:
-        """Two more degrees of freedom make a variance's prior mean the expert's."""
-        family = super().with_expert(family, expected, trace)
-        return replace(family, extra_rows=expected["count"][:, :1] + 2)
-
-    @classmethod
-    def _require_alike(cls, family: Normal) -> None:
-        for part in "freedom", "spread":
-            given = np.nan_to_num(family.user_prior[part])
-            is_alike = np.isclose(given, family.averaged(given), rtol=1e-12, atol=0)
-            if (~is_alike & cls.active_in(family)).any():
+    def _require_alike(self) -> None:
+        for part in "degrees", "scale":
+            given = np.nan_to_num(self.family.user_prior[part])
+            is_alike = np.isclose(given, self.family.tied_mean(given), rtol=1e-12, atol=0)
+            if (~is_alike & self.is_active).any():
                 raise SoftcountError(
-                    f"{listing(c.name for c in cls.owners(family))} share their variance under "
+                    f"{listing(c.name for c in self.owners)} share their variance under "
                     "'spherical' or 'tied', so all need a prior with the same shape and scale."
                 )
+
+    def hyperparameters(self) -> dict[str, Floats]:
+        return {**super().hyperparameters(), "freedom": np.asarray(self.family.prior_degrees)}
+
+    def hyperparameter_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {**super().hyperparameter_shapes(), "freedom": self.is_known.shape}
+
+    def with_hyperparameters(self, parts: Mapping[str, Floats]) -> Normal:
+        return replace(super().with_hyperparameters(parts), prior_degrees=parts["freedom"])
+
+    def with_expert(self, expected: Sums, trace: float) -> Normal:
+        """Two more degrees of freedom make a variance's prior mean the expert's."""
+        degrees = expected["count"][:, :1] + 2
+        return replace(super().with_expert(expected, trace), prior_degrees=degrees)
 
     # The posterior
 
@@ -167,16 +136,8 @@ class InverseWishartPosterior(Posterior[Normal]):
     def located(self) -> Located:
         return self.locate()
 
-    @property
-    def size(self) -> int:
-        return self.size_in(self.family)
-
-    @property
-    def part(self) -> str:
-        return self.family.parameter_parts[-1]
-
     def _joined(self, values: Floats) -> Floats:
-        return self.family.averaged(values) * self.family.n_sharing
+        return self.family.tied_mean(values) * self.family.n_tied
 
     def _whitened(self, flat: Floats) -> tuple[Floats, Floats]:
         roots, logs = whitened(flat.reshape(-1, self.size, self.size))
@@ -189,7 +150,7 @@ class InverseWishartPosterior(Posterior[Normal]):
     @cached_property
     def degrees(self) -> Floats:
         """The degrees of freedom, ν."""
-        counted = self._joined(self.family.extra_rows + self.located.rows)
+        counted = self._joined(self.family.prior_degrees + self.located.rows)
         return np.where(self.is_known, CERTAIN, counted)
 
     @cached_property
@@ -197,24 +158,24 @@ class InverseWishartPosterior(Posterior[Normal]):
         """The degrees of freedom of each t distribution."""
         return self.degrees - self.size + 1
 
-    def over(self, divisor: Floats) -> Floats:
+    def scale_over(self, divisor: Floats) -> Floats:
         """Ψ / divisor, or Σ where it is fixed."""
-        spread = self.fixed_or(self.part, self._joined(self.located.after) / divisor)
-        return np.asarray(spread * self.active_in(self.family))
+        scale = self.fixed_or(self.part, self._joined(self.located.after) / divisor)
+        return np.asarray(scale * self.is_active)
 
     def log_evidence(self) -> float:
         from scipy.special import gammaln
 
         (_, rows, before, after, shrinkage), size = self.located, self.size
 
-        def log_normalizer(degrees: Floats, spread: Floats) -> Floats:
-            degrees, logs = self._joined(degrees), self._whitened(self._joined(spread))[1]
+        def log_normalizer(degrees: Floats, scale: Floats) -> Floats:
+            degrees, logs = self._joined(degrees), self._whitened(self._joined(scale))[1]
             gammas = gammaln((degrees[..., None] - np.arange(size)) / 2).sum(axis=-1)
             return np.asarray(gammas + degrees / 2 * (size * np.log(2) - logs))
 
-        first = self.family.extra_rows
+        first = np.asarray(self.family.prior_degrees)
         logs = log_normalizer(first + rows, after) - log_normalizer(first, before)
-        logs /= self.family.n_sharing
+        logs /= self.family.n_tied
         if self.is_known.any():
             roots, sizes = self._whitened(self.fixed_or(self.part, after))
             distances = (roots.mT @ roots * (after - before).reshape(roots.shape)).sum(axis=(1, 2))
@@ -222,38 +183,34 @@ class InverseWishartPosterior(Posterior[Normal]):
                 self.is_known, -(rows * sizes + distances.reshape(rows.shape)) / 2, logs
             )
         logs += size / 2 * (shrinkage - rows * LOG_TAU)
-        return float((logs * self.active_in(self.family)).sum())
+        return float((logs * self.is_active).sum())
 
     def mean(self) -> dict[str, Floats]:
         """Where Σ has no mean, the inverse of its inverse's."""
         divisor = self.degrees - self.size - 1
-        spread = self.over(np.where(divisor > 0, divisor, self.degrees))
-        return {**self.located.parameters, self.part: spread}
+        scale = self.scale_over(np.where(divisor > 0, divisor, self.degrees))
+        return {**self.located.parameters, self.part: scale}
 
     @abstractmethod
-    def jensen_gap(self, of_spread: Floats) -> Any:
-        """With what the uncertainty of the location adds."""
+    def jensen_gap(self, of_covariance: Floats) -> Any:
+        """Add what the uncertainty of the location costs to what that of Σ does."""
 
-    def expected_logs(self) -> dict[str, Any]:
+    def expected_logs(self) -> tuple[dict[str, Floats], Any]:
         from scipy.special import digamma
 
         halves = self.degrees[..., None] / 2
         lost = (np.log(halves) - digamma(halves - np.arange(self.size) / 2)).sum(axis=-1) / 2
-        parameters = {**self.located.parameters, self.part: self.over(self.degrees)}
-        return {"parameters": parameters, "jensen_gap": self.jensen_gap(lost * ~self.is_known)}
+        parameters = {**self.located.parameters, self.part: self.scale_over(self.degrees)}
+        return parameters, self.jensen_gap(lost * ~self.is_known)
 
     def location_marginal(self, centres: Floats, squares: Floats, fixed: Flags) -> Marginal:
         arguments = {"df": self.marginal_degrees, "loc": centres, "scale": np.sqrt(squares)}
         return Marginal(~fixed & (squares > 0), "t", arguments)
 
-    def spread_marginal(self) -> Marginal:
+    def variance_marginal(self) -> Marginal:
         """The inverse-gamma marginals of the variances."""
-        halves = self.over(0 * self.degrees + 2)
+        halves = self.scale_over(0 * self.degrees + 2)
         where = (halves > 0) & ~self.is_known
         if self.size > 1:
             where &= np.eye(self.size, dtype=bool).ravel()
         return Marginal(where, "invgamma", {"a": self.marginal_degrees / 2, "scale": halves})
-
-
-def _overlaid(weak: Floats, given: Floats) -> Floats:
-    return np.where(np.isnan(given), weak, given)

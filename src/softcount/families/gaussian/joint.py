@@ -19,7 +19,8 @@ from softcount.families.gaussian.base import (
     Gaussian,
     moments,
 )
-from softcount.families.statistics import Moments, Sums
+from softcount.families.parameters import TINY
+from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
 from softcount.kernels.gaps import condition
 from softcount.kernels.joint import add_joint_normal, joint_moments, whiten
 from softcount.kernels.tiles import states_last, zeros_states_last
@@ -152,29 +153,29 @@ class JointGaussian(Gaussian):
         centres = super().centres(statistics)
         for state, fixed in enumerate(self.fixed.get("mean", ())):
             if fixed.any() and not fixed.all():
-                precision, offsets = (
-                    self.precisions[state],
-                    centres[state] - statistics["mean"][state],
-                )
-                pull = precision[~fixed] @ offsets
+                precision = self.precisions[state]
+                pull = precision[~fixed] @ (centres[state] - statistics["mean"][state])
                 centres[state, ~fixed] -= np.linalg.solve(precision[np.ix_(~fixed, ~fixed)], pull)
         return centres
 
-    def averaged(self, values: Floats) -> Floats:
+    def tied_mean(self, values: Floats) -> Floats:
         """Under `tied`, the mean over states."""
-        return self.model_totals(values) / (len(values) // self.n_models) if self.shared else values
+        return (
+            self.model_totals(values) / (len(values) // self.n_models) if self.is_tied else values
+        )
 
     @cached_property
     def _units(self) -> Floats:
-        root = np.sqrt(self.scale)
+        root = np.sqrt(self.typical)
         return root[:, None] * root
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        assert isinstance(statistics, Moments)
-        centres, count = self.centres(statistics), self.averaged(statistics["count"][:, :1])
-        scatter = statistics.about(centres) if "mean" in self.fixed else statistics["scatter"]
-        scatter = self.averaged(scatter) + np.diag(self.pseudo_rows * self.scale).ravel()
-        rows = self.averaged(statistics["count"][:, :1] + self.extra_rows) + self.pseudo_rows
+        centres, count = self.centres(statistics), self.tied_mean(statistics["count"][:, :1])
+        scatter = (
+            scatter_about(statistics, centres) if "mean" in self.fixed else statistics["scatter"]
+        )
+        scatter = self.tied_mean(scatter) + (self.prior_scatter * np.eye(len(self.columns))).ravel()
+        rows = self.tied_mean(statistics["count"][:, :1] + self.prior_degrees)
         covariances = self._floored(self.square(ratio(scatter, rows, 0.0)))
         return {
             "mean": np.where(statistics["count"] > 0, centres, np.nan),
@@ -184,43 +185,35 @@ class JointGaussian(Gaussian):
     def _floored(self, covariances: Floats) -> Floats:
         """The most likely covariances with no direction narrower than the floor."""
         work, logs = np.zeros_like(covariances), np.empty(len(covariances))
-        if whiten(covariances - np.diag(FLOOR * self.scale), work, logs) > 0:
+        if whiten(covariances - np.diag(FLOOR * self.typical), work, logs) > 0:
             return covariances
         sizes, axes = np.linalg.eigh(covariances / self._units)
         lift = (axes * np.maximum(FLOOR - sizes, 0)[:, None, :]) @ axes.mT
         return np.asarray(covariances + 0.5 * (lift + lift.mT) * self._units)
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
-        assert isinstance(statistics, Moments)
-        scatter = self.square(statistics.about(self.parameters["mean"]))
+        scatter = self.square(self.scatter(statistics))
         distance = (self.precisions * scatter).sum(axis=(1, 2))
         return np.asarray(statistics["count"][:, 0] * self.factors.peaks - 0.5 * distance)
 
-    def log_prior(self) -> Floats | float:
-        if self.prior:
-            return np.asarray(super().log_prior() + self.extra_rows[:, 0] * self.factors.peaks)
-        if not self.pseudo_rows:
-            return 0.0
-        distance = (self.factors.whiteners**2 * self.scale).sum(axis=(1, 2))
-        return np.asarray(self.pseudo_rows * (self.factors.peaks - 0.5 * distance))
+    def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
+        distance = (self.factors.whiteners**2 * scatter).sum(axis=(1, 2))
+        return np.asarray(np.ravel(count) * self.factors.peaks - 0.5 * distance)
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        assert isinstance(statistics, Moments)
-        scatter = self.square(self.averaged(statistics.about(self.parameters["mean"])))
+        scatter = self.square(self.tied_mean(self.scatter(statistics)))
         count = statistics["count"][:, :1]
-        spread = np.linalg.eigvalsh(scatter / self._units)
-        flat = spread < np.maximum(COLLAPSED * self.averaged(count), 1e-15 * spread[:, -1:])
+        squares = np.linalg.eigvalsh(scatter / self._units)
+        flat = squares < np.maximum(COLLAPSED * self.tied_mean(count), 1e-15 * squares[:, -1:])
+        flat &= self.free("covariance")[:, :1]
         sizes = np.linalg.eigvalsh(self.square(self.parameters["covariance"]) / self._units)
-        narrowing = np.where(
-            flat & self.free("covariance")[:, :1], np.clip(sizes, FLOOR, 0.99), 1.0
-        )
+        narrowing = np.where(flat, np.clip(sizes, FLOOR, 0.99), 1.0)
         return np.asarray(-0.5 * (count * np.log(narrowing)).sum(axis=1))
 
     def n_parameters(self) -> int:
-        matrices = self.free("covariance")[: 1 if self.shared else None, 0].sum()
-        return int(
-            self.free("mean").sum() + matrices * len(self.columns) * (len(self.columns) + 1) // 2
-        )
+        size = len(self.columns)
+        n_matrices = self.free("covariance")[: 1 if self.is_tied else None, 0].sum()
+        return int(self.free("mean").sum() + n_matrices * size * (size + 1) // 2)
 
     def given(self, entries: Entries, part: str) -> Floats:
         """Where both variances are given and their covariance is not, it is 0."""
@@ -238,21 +231,21 @@ class JointGaussian(Gaussian):
 
     def checked(self) -> Self:
         flat, fixed = self.parameters["covariance"], ~self.free("covariance")
-        whole = fixed == (fixed[0, 0] if self.shared else fixed[:, :1])
+        whole = fixed == (fixed[0, 0] if self.is_tied else fixed[:, :1])
         alike = np.allclose(flat, flat[0], rtol=1e-12, atol=0)
-        if not whole.all() or (self.shared and fixed.any() and not alike):
+        if not whole.all() or (self.is_tied and fixed.any() and not alike):
             raise SoftcountError(
                 "A covariance matrix is held whole or not at all, and under 'tied' it is one for "
                 "all states. To hold single variances, use covariance='diag'."
             )
-        square = self.square(flat if alike else self.averaged(flat))
-        spread = np.sqrt(abs(square.diagonal(axis1=1, axis2=2)))
-        symmetric = abs(square - square.mT) <= 1e-9 * spread[:, :, None] * spread[:, None, :]
-        self.require(symmetric.reshape(flat.shape), "covariance", "must be symmetric")
-        flat = (0.5 * (square + square.mT)).reshape(flat.shape)
+        flat = flat if alike else self.tied_mean(flat)
+        mirrored = self.square(flat).mT.reshape(flat.shape)
+        units = products_of_deviations(flat, len(self.columns))
+        self.require(abs(flat - mirrored) <= 1e-9 * units, "covariance", "must be symmetric")
+        flat = 0.5 * (flat + mirrored)
         result = replace(self, parameters={**self.parameters, "covariance": flat})
         # A fitted matrix may be singular to rounding; one that comes from elsewhere may be far off.
-        if not (result.factors.least_pivot > -1e-9 and (spread > 1e-140).all()):
+        if not (result.factors.least_pivot > -1e-9 and (units > TINY).all()):
             raise SoftcountError("Each covariance matrix must be positive definite.")
         return result
 

@@ -34,7 +34,7 @@ def scatter_matrices(moments: Sums) -> Floats:
 
 
 def intercepts_through_means(means: Floats, coefficients: Floats) -> Floats:
-    """Find the intercepts, (states, 1), at which each line passes through its state's means."""
+    """Find the intercepts, (states, 1), that take each regression through its state's means."""
     return np.asarray(means[:, -1:] - (coefficients * means[:, :-1]).sum(axis=1, keepdims=True))
 
 
@@ -57,11 +57,18 @@ def regress(moments: Sums) -> tuple[Floats, Floats]:
 
 
 def residual_squares(moments: Sums, intercepts: Floats, coefficients: Floats) -> Floats:
-    """Compute Σ weight × residual² about each state's line, as (states, 1)."""
+    """Compute Σ weight × residual² about each state's regression, as (states, 1)."""
     contrast = np.hstack([-coefficients, np.ones_like(intercepts)])
     within = np.einsum("si,sij,sj->s", contrast, scatter_matrices(moments), contrast)[:, None]
     bias = intercepts_through_means(moments["mean"], coefficients) - intercepts
     return np.asarray(np.maximum(within, 0) + moments["count"][:, :1] * bias**2)
+
+
+def whitened(matrices: Floats) -> tuple[Floats, Floats]:
+    """Find for each positive definite M the triangle W with W M Wᵀ = I, and log |M|."""
+    whiteners, log_determinants = np.zeros(matrices.shape), np.empty(len(matrices))
+    whiten(np.array(matrices, order="C"), whiteners, log_determinants)
+    return whiteners, log_determinants
 
 
 class CholeskySolution(NamedTuple):
@@ -76,9 +83,7 @@ class CholeskySolution(NamedTuple):
 def regress_by_cholesky(moments: Sums, is_free: Flags) -> CholeskySolution:
     """Regress the last column on the free predictors, which a prior has given full rank."""
     scatter, free = scatter_matrices(moments), np.flatnonzero(is_free)
-    blocks = np.array(scatter[:, free[:, None], free], order="C")
-    inverse_roots, log_determinants = np.zeros(blocks.shape), np.empty(len(blocks))
-    whiten(blocks, inverse_roots, log_determinants)
+    inverse_roots, log_determinants = whitened(scatter[:, free[:, None], free])
     whiteners = np.zeros((len(scatter), len(free), len(is_free)))
     whiteners[:, :, free] = inverse_roots
     projections = whiteners @ scatter[:, :-1, -1:]
@@ -113,6 +118,34 @@ def sweep(
         floors += slopes**2 * floors[:, pivot, None]
         products -= shared[:, : products.shape[1], None] * slopes[:, None, :]
     return residuals, floors
+
+
+# From rows, roughly: for starts, and for the scale of the prior
+
+
+def standardized(values: Floats, weights: Floats) -> tuple[Floats, Flags]:
+    """Give rows of 1, the terms and the response in standard units, and which are complete.
+
+    The other rows are all 0.
+    """
+    complete = ~np.isnan(values.sum(axis=1))
+    weights = weights * complete
+    if not weights.any():
+        return np.zeros((len(values), values.shape[1] + 1)), complete
+    fractions = weights / weights.sum()
+    offsets = np.where(complete[:, None], values - values[weights.argmax()], 0.0)
+    offsets -= fractions @ offsets
+    scaled = ratio(offsets, np.sqrt(fractions @ offsets**2), 0.0)
+    return np.column_stack([np.ones(len(values)), scaled]) * complete[:, None], complete
+
+
+def residuals(points: Floats, weights: Floats) -> Floats:
+    """Compute the residuals of all `standardized` rows from a fit to those that have weight."""
+    chosen = np.flatnonzero(weights)
+    some = points[chosen]
+    products = some.T * weights[chosen] @ some
+    coefficients = solve_normal_equations(products, 1e-11)
+    return np.asarray(points[:, -1] - points[:, :-1] @ coefficients)
 
 
 # From triangular factors

@@ -11,10 +11,8 @@ import numpy as np
 from softcount.arrays import LAST_DIGITS, Flags, Floats, Integers, Values, ratio, read_only
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entry, Slot
-from softcount.families.gaussian import prior_scale
 from softcount.families.gaussian.base import (
     COEFFICIENT,
-    COLLAPSED,
     FLOOR,
     INTERCEPT,
     LOG_TAU,
@@ -22,14 +20,20 @@ from softcount.families.gaussian.base import (
     Gaussian,
 )
 from softcount.families.gaussian.joint import NO_FILLS, NO_GAPS
-from softcount.families.gaussian.least_squares import COLLINEAR, regress, residual_squares
+from softcount.families.gaussian.least_squares import (
+    COLLINEAR,
+    regress,
+    residual_squares,
+    scatter_matrices,
+)
+from softcount.families.gaussian.prior_scale import lower_quartile, of_hidden_states, thinned
 from softcount.families.statistics import Sums
 from softcount.kernels.joint import joint_moments
 from softcount.threads import Threads
 
 
 class PredictiveVariance(NamedTuple):
-    """A line's `jensen_gap`, which grows away from its rows: base + ½ |root (x - centre)|²."""
+    """A `jensen_gap` that grows away from the rows: base + ½ |root (x - centre)|²."""
 
     base: Floats  # (states, 1)
     centres: Floats  # (states, predictors)
@@ -41,11 +45,11 @@ class PredictiveVariance(NamedTuple):
         steps = offsets @ roots.T if roots.ndim == 2 else (roots @ offsets[:, :, None])[:, :, 0]
         return np.asarray(self.base[states, 0] + 0.5 * np.einsum("ij,ij->i", steps, steps))
 
-    def total(self, statistics: Sums) -> float:
-        count, means = statistics["count"][:, 0], statistics["mean"]
-        scatter = statistics["scatter"].reshape(len(count), means.shape[1], -1)[:, :-1, :-1]
-        within = (self.roots @ scatter * self.roots).sum()
-        return float(count @ self.at(means, np.arange(len(count))) + 0.5 * within)
+    def total(self, statistics: Sums) -> Floats:
+        """Sum it by state, over the rows behind the statistics."""
+        count, scatter = statistics["count"][:, 0], scatter_matrices(statistics)[:, :-1, :-1]
+        within = (self.roots @ scatter * self.roots).sum(axis=(1, 2))
+        return np.asarray(count * self.at(statistics["mean"], np.arange(len(count))) + 0.5 * within)
 
 
 class LinearGaussianFamily(Gaussian):
@@ -64,6 +68,11 @@ class LinearGaussianFamily(Gaussian):
     def n_predictors(self) -> int:
         return len(self.columns) - 1
 
+    @property
+    def free_terms(self) -> Flags:
+        """Which terms have a coefficient to estimate."""
+        return self.design.is_free if self.design else np.ones(self.n_predictors, bool)
+
     def slots(self, part: str) -> list[Slot]:
         names = self.names
         if part == "scatter":
@@ -75,7 +84,7 @@ class LinearGaussianFamily(Gaussian):
         return [entry for entry in super().entries(parts) if entry.values.size]
 
     @cached_property
-    def lines(self) -> Floats:
+    def equations(self) -> Floats:
         """Per state: the coefficients, the intercept, 1 / sd and log sd."""
         intercepts, coefficients, variances = (self.parameters[p] for p in self.parameter_parts)
         return np.hstack([coefficients, intercepts, variances**-0.5, 0.5 * np.log(variances)])
@@ -86,12 +95,12 @@ class LinearGaussianFamily(Gaussian):
         return read_only(np.where(complete[:, None], values, 0.0)), complete
 
     def add_log_probability(self, block: tuple[Floats, Flags], out: Floats) -> None:
-        (values, complete), lines = block, self.lines
-        scores = lines[:, :-3] @ values[:, :-1].T + lines[:, -3:-2]
+        (values, complete), equations = block, self.equations
+        scores = equations[:, :-3] @ values[:, :-1].T + equations[:, -3:-2]
         scores -= values[:, -1]
-        scores *= lines[:, -2:-1]
+        scores *= equations[:, -2:-1]
         with np.errstate(over="ignore"):
-            out -= (0.5 * (scores * scores + LOG_TAU) + lines[:, -1:]) * complete
+            out -= (0.5 * (scores * scores + LOG_TAU) + equations[:, -1:]) * complete
         if self.jensen_gap:
             for state in range(self.n_states):
                 out[state] -= self.jensen_gap.at(values, state) * complete
@@ -107,7 +116,7 @@ class LinearGaussianFamily(Gaussian):
         """Each state's intercept and coefficients, whatever is fixed."""
         return regress(statistics)
 
-    def _residual_squares(self, statistics: Sums) -> Floats:
+    def scatter(self, statistics: Sums) -> Floats:
         intercepts, coefficients = self.parameters["intercept"], self.parameters["coefficient"]
         return residual_squares(statistics, intercepts, coefficients)
 
@@ -116,24 +125,17 @@ class LinearGaussianFamily(Gaussian):
     ) -> Self:
         """The typical variance is one of residuals. The response alone gives a first guess."""
         counted, response = known or pooled, values[:, -1:]
-        squares = residual_squares(counted, *self.least_squares(counted))[:, 0]
-        real = squares > np.maximum(
-            COLLINEAR * counted["scatter"][:, -1],
-            counted["count"][:, -1] * (LAST_DIGITS * counted["mean"][:, -1]) ** 2,
-        )
-        variances = np.sort(squares[real] / counted["count"][real, -1])
-        candidates = list(variances[(len(variances) - 1) // 4 :][:1])
-        if not (known and candidates):
-            some = response[:: 1 + len(response) // 250_000]
-            candidates += list(prior_scale.of_hidden_states(some, self.n_states, threads))
-        last_resort = self.user_prior["spread"].min() if self.user_prior else 1.0
+        count, mean, scatter = (counted[part][:, -1:] for part in self.statistic_parts)
+        squares = residual_squares(counted, *self.least_squares(counted))
+        is_real = squares > np.maximum(COLLINEAR * scatter, count * (LAST_DIGITS * mean) ** 2)
+        candidates = [*lower_quartile(np.where(is_real, ratio(squares, count), np.nan))]
+        if not (known and is_real.any()):
+            candidates.extend(of_hidden_states(thinned(response), self.n_states, threads))
+        last_resort = self.user_prior["scale"].min() if self.user_prior else 1.0
         typical = min((guess for guess in candidates if guess > 1e-240), default=last_resort)
         observed = response[~np.isnan(response)]
-        guess = (
-            (observed.mean(), 0.0, max(observed.var(), typical))
-            if len(observed)
-            else (0, 0, typical)
-        )
+        level, variance = (observed.mean(), observed.var()) if len(observed) else (0.0, 0.0)
+        guess = level, 0.0, max(variance, typical)
         parameters = {
             part: np.full((self.n_states, self.width(part)), value, float)
             for part, value in zip(self.parameter_parts, guess, strict=True)
@@ -149,62 +151,45 @@ class LinearGaussianFamily(Gaussian):
             coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
         return intercepts, coefficients
 
-    def averaged(self, values: Floats) -> Floats:
+    def tied_mean(self, values: Floats) -> Floats:
         """Where the variance is shared, the mean over states."""
-        return np.full_like(values, values.mean()) if self.shared else values
+        return np.full_like(values, values.mean()) if self.is_tied else values
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         intercepts, coefficients = self.best_coefficients(statistics)
         count = statistics["count"][:, :1]
-        squares = self.averaged(residual_squares(statistics, intercepts, coefficients))
-        rows = self.averaged(count + self.extra_rows)
-        variances = ratio(squares + self.pseudo_rows * self.scale, rows + self.pseudo_rows)
+        squares = self.tied_mean(residual_squares(statistics, intercepts, coefficients))
+        rows = np.where(
+            self.tied_mean(count) > 0, self.tied_mean(count + self.prior_degrees), np.nan
+        )
         return {
             "intercept": np.where(count > 0, intercepts, np.nan),
             "coefficient": np.where(count > 0, coefficients, np.nan),
-            "variance": np.where(rows > 0, np.maximum(variances, FLOOR * self.scale), np.nan),
+            "variance": np.maximum((squares + self.prior_scatter) / rows, FLOOR * self.typical),
         }
 
-    def _log_probability(self, count: Floats | float, squares: Floats) -> float:
+    def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
         variances = self.parameters["variance"]
-        return -0.5 * float((count * (LOG_TAU + np.log(variances)) + squares / variances).sum())
+        return np.ravel(-0.5 * (count * (LOG_TAU + np.log(variances)) + scatter / variances))
 
-    def expected_log_probability(self, statistics: Sums) -> float:
-        logs = self._log_probability(statistics["count"][:, :1], self._residual_squares(statistics))
-        return logs - (self.jensen_gap.total(statistics) if self.jensen_gap else 0.0)
+    def expected_log_probability(self, statistics: Sums) -> Floats:
+        logs = self.log_probability_of(statistics["count"][:, :1], self.scatter(statistics))
+        return logs - self.jensen_gap.total(statistics) if self.jensen_gap else logs
 
-    def log_prior(self) -> float:
-        if self.prior:
-            return float(np.sum(super().log_prior())) + self._log_probability(
-                self.extra_rows, np.zeros(1)
-            )
-        if not self.pseudo_rows:
-            return 0.0
-        return self._log_probability(self.pseudo_rows, self.pseudo_rows * self.scale)
-
-    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        count = statistics["count"][:, :1]
-        flat = self.averaged(
-            self._residual_squares(statistics)
-        ) < COLLAPSED * self.scale * self.averaged(count)
-        flat &= self.free("variance")
-        narrowing = np.maximum(self.scale / self.parameters["variance"], 1.01)
-        return np.asarray(0.5 * count * np.log(np.where(flat, narrowing, 1.0)))[:, 0]
-
-    def heights(self, values: Floats, states: Integers) -> Floats:
-        """Of the lines at the rows' predictors, for a state per row or one for all."""
-        lines = self.lines[states]
-        return np.asarray((lines[..., :-3] * values[:, :-1]).sum(axis=-1) + lines[..., -3])
+    def fitted_values(self, values: Floats, states: Integers) -> Floats:
+        """Compute the response's mean in each row, for a state per row or one for all."""
+        equations = self.equations[states]
+        return np.asarray((equations[..., :-3] * values[:, :-1]).sum(axis=-1) + equations[..., -3])
 
     def given_predictors(self, values: Floats, states: Integers) -> Any:
         """The response's frozen SciPy distribution in each row."""
         from scipy.stats import norm
 
-        return norm(self.heights(values, states), 1 / self.lines[states, -2])
+        return norm(self.fitted_values(values, states), 1 / self.equations[states, -2])
 
     def responses(self, values: Floats, states: Integers, random: np.random.Generator) -> Floats:
         """A draw from `given_predictors`, without the millisecond that freezing takes."""
-        return random.normal(self.heights(values, states), 1 / self.lines[states, -2])
+        return random.normal(self.fitted_values(values, states), 1 / self.equations[states, -2])
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         result, gaps = values.copy(), np.isnan(values[:, -1])
@@ -212,7 +197,7 @@ class LinearGaussianFamily(Gaussian):
         return result
 
     def checked(self) -> Self:
-        self.require(self.parameters["variance"] > 1e-280, "variance", "must be positive")
+        super().checked()
         if (self.free("coefficient") != self.free("intercept")).any():
             raise SoftcountError(
                 f"The intercept and coefficients of {self.columns[-1].name!r} are held together "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats, Values
+from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError, listing
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.inverse_wishart import (
@@ -15,7 +15,7 @@ from softcount.families.gaussian.inverse_wishart import (
     InverseWishartPosterior,
     Located,
     Normal,
-    reach,
+    squared_range,
 )
 from softcount.families.gaussian.joint import JointGaussian
 from softcount.families.gaussian.student import IndependentStudent, JointStudent, SphericalStudent
@@ -26,20 +26,17 @@ from softcount.families.priors import (
     normal_hyperparameters,
     wishart_hyperparameters,
 )
-from softcount.families.statistics import Moments, Sums
+from softcount.families.statistics import Moments, Sums, diagonal, products_of_deviations
 
 
 class NormalPosterior(InverseWishartPosterior[Normal]):
     """Given Σ, the mean ~ Normal(m, Σ / κ), with m and κ the mean and count of the moments."""
 
-    @classmethod
-    def weak_location(
-        cls, family: Normal, pooled: Sums, known: Sums | None, values: Values
-    ) -> dict[str, Floats]:
+    def weak_location(self, pooled: Sums, known: Sums | None, values: Values) -> dict[str, Floats]:
         ones = np.ones(pooled["mean"].shape)
-        typical = family.averaged(family.scale * ones)
-        count = typical / np.maximum(reach(pooled, known, values), 10 * typical)
-        count = count.min() * ones if cls.size_in(family) > 1 else count
+        typical = self.family.tied_mean(self.family.typical * ones)
+        count = typical / np.maximum(squared_range(pooled, known, values), 10 * typical)
+        count = count.min() * ones if self.size > 1 else count
         return {"count": count, "mean": pooled["mean"], "scatter": 0 * pooled["scatter"]}
 
     @cached_property
@@ -66,24 +63,23 @@ class NormalPosterior(InverseWishartPosterior[Normal]):
 
     def locate(self) -> Located:
         prior, total = self._prior_with_fixed_means, self.total
-        return Located(
-            {"mean": self.fixed_or("mean", total["mean"])}, self._count(self.counted),
-            prior["scatter"], total["scatter"], np.log(self._count(prior) / self._count(total)),
-        )  # fmt: skip
+        means = {"mean": self.fixed_or("mean", total["mean"])}
+        rows, shrinkage = self._count(self.counted), np.log(self._count(prior) / self._count(total))
+        return Located(means, rows, prior["scatter"], total["scatter"], shrinkage)
 
-    def jensen_gap(self, of_spread: Floats) -> Floats:
-        return of_spread + self.size / (2 * self._count(self.total))
+    def jensen_gap(self, of_covariance: Floats) -> Floats:
+        return of_covariance + self.size / (2 * self._count(self.total))
 
     def kernel_of_predictive(self) -> Normal:
         """The Gaussian with the t distribution's centre and scale."""
-        scale = self.over(self.marginal_degrees) * (1 + 1 / self._count(self.total))
+        scale = self.scale_over(self.marginal_degrees) * (1 + 1 / self._count(self.total))
         parameters = {**self.located.parameters, self.part: scale}
         return replace(self.plain_family(), parameters=parameters)
 
     def marginals(self, part: str) -> list[Marginal]:
         if part != "mean":
-            return [self.spread_marginal()]
-        squares = self.over(self.marginal_degrees)[:, :: self.size + 1 if self.size > 1 else 1]
+            return [self.variance_marginal()]
+        squares = diagonal(self.scale_over(self.marginal_degrees), len(self.family.columns))
         squares = squares / self._count(self.total)
         return [self.location_marginal(self.total["mean"], squares, self.is_fixed(part))]
 
@@ -95,20 +91,18 @@ class NormalInverseGammaPosterior(NormalPosterior[IndependentGaussian]):
 
     @property
     def predictive_type(self) -> Any:
-        return SphericalStudent if self.family.shared else IndependentStudent
+        return SphericalStudent if self.family.is_tied else IndependentStudent
 
-    @classmethod
-    def active_in(cls, family: IndependentGaussian) -> Any:
-        return family.varying
+    @property
+    def is_active(self) -> Flags:
+        return self.family.varying
 
-    @classmethod
-    def user_prior(cls, family: IndependentGaussian, priors: Priors) -> dict[str, Floats]:
-        table = np.full((family.n_states, len(family.columns), 5), np.nan)
-        for place, column in enumerate(family.columns):
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
+        table = np.full((self.family.n_states, len(self.family.columns), 5), np.nan)
+        for place, column in enumerate(self.family.columns):
             if column.name in priors:
-                for state, prior in enumerate(
-                    by_state(priors[column.name], len(table), column.name)
-                ):
+                given = by_state(priors[column.name], len(table), column.name)
+                for state, prior in enumerate(given):
                     mean, precision = (x.item() for x in normal_hyperparameters(prior, 1))
                     table[state, place] = precision, mean, 0, 2 * prior.scale, 2 * prior.shape
         return dict(zip(USER_PRIOR_PARTS, np.moveaxis(table, -1, 0), strict=True))
@@ -120,15 +114,15 @@ class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
     takes = (NormalInverseWishart, NormalInverseGamma)
     predictive_type = JointStudent
 
-    @classmethod
-    def size_in(cls, family: JointGaussian) -> int:
-        return len(family.columns)
+    @property
+    def size(self) -> int:
+        return len(self.family.columns)
 
-    @classmethod
-    def user_prior(cls, family: JointGaussian, priors: Priors) -> dict[str, Floats]:
+    def arranged(self, priors: Priors) -> dict[str, Floats]:
         """The prior's vectors are in the order of its columns."""
-        names, given = [column.name for column in family.columns], next(iter(priors.values()))
-        each, size, rows = by_state(given, family.n_states, names[0]), len(names), []
+        names, size = [column.name for column in self.family.columns], self.size
+        given = next(iter(priors.values()))
+        each = by_state(given, self.family.n_states, names[0])
         is_joint = size == 1 or all(isinstance(prior, NormalInverseWishart) for prior in each)
         if not is_joint or [priors.get(name) for name in names] != [given] * size:
             raise SoftcountError(
@@ -137,13 +131,11 @@ class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
                 "NormalInverseGamma on each, use covariance='diag'."
             )
         order = list(map(list(priors).index, names))
-        for prior in each:
-            if isinstance(prior, NormalInverseGamma):
-                mean, precision = (x.item() for x in normal_hyperparameters(prior, 1))
-                prior = NormalInverseWishart(mean, precision, 2 * prior.shape, 2 * prior.scale)
+        rows = []
+        for prior in map(_as_wishart, each):
             means, degrees, scale = wishart_hyperparameters(prior, size)
-            spread = scale[np.ix_(order, order)].ravel()
-            rows.append(([prior.precision] * size, means[order], 0 * spread, spread, [degrees]))
+            scale = scale[np.ix_(order, order)].ravel()
+            rows.append(([prior.precision] * size, means[order], 0 * scale, scale, [degrees]))
         return dict(zip(USER_PRIOR_PARTS, map(np.array, zip(*rows, strict=True)), strict=True))
 
     def marginals(self, part: str) -> list[Marginal]:
@@ -151,10 +143,16 @@ class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
         if part == "mean" or self.size == 1:
             return super().marginals(part)
         means, spare = self.mean()[part], self.degrees - self.size
-        spreads = np.sqrt(means[:, :: self.size + 1])
-        units = (spreads[:, :, None] * spreads[:, None, :]).reshape(means.shape)
+        units = products_of_deviations(means, self.size)
         squares = abs((spare + 1) * (means / units) ** 2 + spare - 1)
         with np.errstate(divide="ignore"):
             errors = units * np.sqrt(squares / abs(spare * np.maximum(spare - 3, 0)))
         where = ~np.eye(self.size, dtype=bool).ravel() & ~self.is_known
-        return [self.spread_marginal(), Marginal(where, "norm", {"loc": means, "scale": errors})]
+        return [self.variance_marginal(), Marginal(where, "norm", {"loc": means, "scale": errors})]
+
+
+def _as_wishart(prior: NormalInverseGamma | NormalInverseWishart) -> NormalInverseWishart:
+    if isinstance(prior, NormalInverseWishart):
+        return prior
+    mean, precision = (x.item() for x in normal_hyperparameters(prior, 1))
+    return NormalInverseWishart(mean, precision, 2 * prior.shape, 2 * prior.scale)

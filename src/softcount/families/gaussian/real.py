@@ -17,9 +17,9 @@ from softcount.tables.kinds import Support
 
 COVARIANCES = ("full", "diag", "tied", "spherical")
 
-IndependentGaussian.conjugate_type = NormalInverseGammaPosterior
-JointGaussian.conjugate_type = NormalInverseWishartPosterior
-LinearGaussianFamily.conjugate_type = BayesianLinearRegression
+IndependentGaussian.conjugate = NormalInverseGammaPosterior
+JointGaussian.conjugate = NormalInverseWishartPosterior
+LinearGaussianFamily.conjugate = BayesianLinearRegression
 
 
 @register
@@ -48,5 +48,5 @@ class Real(Kind):
     def family(self, columns: tuple[Column, ...], n_states: int, covariance: str) -> Family:
         """Make the joint or the independent Gaussian of a group of columns."""
         if self.group(columns[0], covariance):
-            return JointGaussian(columns, n_states, shared=covariance == "tied")
-        return IndependentGaussian(columns, n_states, shared=covariance == "spherical")
+            return JointGaussian(columns, n_states, is_tied=covariance == "tied")
+        return IndependentGaussian(columns, n_states, is_tied=covariance == "spherical")

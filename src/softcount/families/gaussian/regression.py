@@ -1,4 +1,4 @@
-"""A response that follows its own line in each state, and the columns that it is given."""
+"""A response that follows its own regression in each state, and the columns that it is given."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,11 +10,17 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family
 from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.entries import Entries, Entry, arrange, keyed
-from softcount.families.gaussian import rough_lines
-from softcount.families.gaussian.least_squares import intercepts_through_means
+from softcount.families.gaussian.least_squares import (
+    intercepts_through_means,
+    regress,
+    residuals,
+    standardized,
+)
 from softcount.families.gaussian.linear import LinearGaussianFamily
+from softcount.families.gaussian.prior_scale import of_hidden_regressions
+from softcount.families.parameters import TINY
 from softcount.families.roles import Design, or_zeros
-from softcount.families.statistics import Moments, Sums
+from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.threads import Threads
 
 NO_FORECAST = (
@@ -58,7 +64,7 @@ class Unmodelled(Family):
 
 class TermMoments(Moments):
     def kept_near(self, safe: Self) -> Self:
-        """A category's terms sum to 1. Rounding in that flat direction is no loss of spread."""
+        """A category's terms sum to 1. Rounding in that flat direction is no loss of variance."""
         slack = 1e-9 * safe["scatter"] * np.eye(self["mean"].shape[1]).ravel()
         padded = type(self)({**self.parts, "scatter": self["scatter"] + slack})
         return Moments.kept_near(padded, safe)
@@ -90,20 +96,17 @@ class RegressionFamily(LinearGaussianFamily):
         return block
 
     def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
-        return self.design.from_first_levels(*super().least_squares(statistics))
+        return self.design.from_first_levels(*regress(statistics))
 
     def best_coefficients(self, statistics: Sums) -> tuple[Floats, Floats]:
         """Intercepts and coefficients may be fixed apart from each other."""
-        assert isinstance(statistics, Moments)
         intercepts, coefficients = self.least_squares(statistics)
         means, free = statistics["mean"], np.append(self.design.is_free, True)
         if "intercept" in self.fixed:  # least squares about the point (0, intercept)
             centres = np.hstack([0 * coefficients, self.parameters["intercept"]])
-            scatter = statistics.about(centres) * np.outer(free, free).ravel()
+            scatter = scatter_about(statistics, centres) * np.outer(free, free).ravel()
             about = Moments({"count": statistics["count"], "mean": centres, "scatter": scatter})
-            coefficients = np.where(
-                self.fixed["intercept"], super().least_squares(about)[1], coefficients
-            )
+            coefficients = np.where(self.fixed["intercept"], regress(about)[1], coefficients)
         if "coefficient" in self.fixed:
             fixed = self.fixed["coefficient"]
             coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
@@ -116,23 +119,23 @@ class RegressionFamily(LinearGaussianFamily):
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
     ) -> Self:
-        """Residuals from one line for all would grow with the distance between the lines."""
+        """Residuals from one regression for all would grow with the distance between states."""
         result = super().with_scale(pooled, known, values, threads)
         if known:
             return result
-        tightest = rough_lines.tightest_variance(values, self.design.is_number, self.n_states)
-        return replace(result, typical=np.minimum(result.scale, tightest))
+        tightest = of_hidden_regressions(values, self.design.is_number, self.n_states)
+        return replace(result, typical=np.minimum(result.typical, tightest))
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
-        """Residuals from the common line, which part levels; times each term, they part slopes."""
-        points, complete = rough_lines.standardized(values, weights)
-        residuals = rough_lines.residuals(points, weights * complete)[:, None]
-        spread = super().coordinates(residuals * points[:, :-1], weights)
-        spread[:, 1:] /= np.sqrt(len(self.design.terms))
-        return spread
+        """Residuals from the common fit tell levels apart, and times each term, slopes."""
+        points, complete = standardized(values, weights)
+        misses = residuals(points, weights * complete)[:, None]
+        coordinates = super().coordinates(misses * points[:, :-1], weights)
+        coordinates[:, 1:] /= np.sqrt(len(self.design.terms))
+        return coordinates
 
     def n_parameters(self) -> int:
-        variances = self.free("variance")[: 1 if self.shared else None].sum()
+        variances = self.free("variance")[: 1 if self.is_tied else None].sum()
         coefficients = (self.free("coefficient") & self.design.is_free).sum()
         return int(self.free("intercept").sum() + coefficients + variances)
 
@@ -141,12 +144,9 @@ class RegressionFamily(LinearGaussianFamily):
     def distribution(self, place: int, states: Integers) -> Any:
         raise SoftcountError(NO_FORECAST)
 
-    def _means(self, values: Floats) -> Floats:
-        """(states, rows)."""
-        return self.parameters["intercept"] + self.parameters["coefficient"] @ values[:, :-1].T
-
     def fill(self, values: Values, posterior: Floats) -> Values:
-        best = (posterior * self._means(values)).sum(axis=0)
+        means = self.parameters["intercept"] + self.parameters["coefficient"] @ values[:, :-1].T
+        best = (posterior * means).sum(axis=0)
         return np.where(np.isnan(values[:, -1]), best, values[:, -1])[:, None]
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
@@ -163,7 +163,7 @@ class RegressionFamily(LinearGaussianFamily):
         return or_zeros(given) if part == "coefficient" else given
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        """A start that has means for the response gives level lines."""
+        """A start that has means for the response gives coefficients of 0."""
         name = self.columns[0].name
         mean = entries.get(("mean", name))
         if mean and not hold:
@@ -171,8 +171,8 @@ class RegressionFamily(LinearGaussianFamily):
                 mean._replace(part="intercept"),
                 Entry("coefficient", name, self.design.terms[:1], 0 * mean.values),
             ]
-            spread = self.given_or(entries, "variance", "covariance", [(name, None)])
-            entries = {**keyed([*level, Entry("variance", name, None, spread)]), **entries}
+            variances = self.given_or(entries, "variance", "covariance", [(name, None)])
+            entries = {**keyed([*level, Entry("variance", name, None, variances)]), **entries}
         return super().with_entries(entries, hold)
 
     def statistics_from(self, entries: Entries) -> Sums:
@@ -183,8 +183,8 @@ class RegressionFamily(LinearGaussianFamily):
 
     def checked(self) -> Self:
         variances, free = self.parameters["variance"], self.free("variance")
-        self.require(variances > 1e-280, "variance", "must be positive")
-        if not self.shared or ((free == free[0]).all() and (variances == variances[0]).all()):
+        self.require(variances > TINY, "variance", "must be positive")
+        if not self.is_tied or ((free == free[0]).all() and (variances == variances[0]).all()):
             return self
         self.require(free, "variance", "is shared by all states under 'tied'")
         common = np.full_like(variances, variances.mean())

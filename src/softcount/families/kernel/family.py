@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.errors import SoftcountError
-from softcount.families.base import CellEvidence, PriorRule
+from softcount.families.base import PriorRule
 from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.entries import Slot
 from softcount.families.kernel.bandwidths import ValueCounts, guarded_sheather_jones, sheather_jones
@@ -41,7 +41,7 @@ class KernelFamily(Multinomial):
     table_part = "mass"
     declarations = (MASS, BANDWIDTH)
     statistic_parts = ("count",)
-    conjugate_type = None
+    conjugate = None
 
     def slots(self, part: str) -> list[Slot]:
         return super().slots("mass" if part == "count" else part)
@@ -143,13 +143,6 @@ class KernelFamily(Multinomial):
             noise = random.normal(0, self.parameters["bandwidth"][states[gaps], place])
             result[gaps, place] = self._centres[place][levels] + noise
         return result
-
-    def explain(self, values: Values) -> list[CellEvidence]:
-        return [
-            CellEvidence(column.name, float(cell[0]), self._log_density(place, cell)[:, 0])
-            for place, (column, cell) in enumerate(zip(self.columns, values.T, strict=True))
-            if not np.isnan(cell[0])
-        ]
 
 
 @register

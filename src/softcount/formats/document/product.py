@@ -32,9 +32,9 @@ def product_out(fit: ProductFit) -> Document:
         section["statistics"] = [_entry_out(entry) for entry in model.entries(fit.statistics)]
     if model.keeps_posterior:
         section["hyperparameters"] = [
-            {"column": key, "parts": family.conjugate_type.hyperparameters(family)}
+            {"column": key, "parts": family.posterior().hyperparameters()}
             for key, family in zip(_family_keys(model), model.families, strict=True)
-            if family.keeps_posterior and family.conjugate_type
+            if family.keeps_posterior and family.conjugate
         ]
     return section | record_out(fit.record)
 
@@ -139,13 +139,13 @@ def _with_posterior(
 
 
 def _with_prior(family: Family, given: HyperparametersSchema) -> Family:
-    conjugate = family.conjugate_type
+    conjugate = family.conjugate
     require(conjugate, "A family has a prior that it cannot take.")
     assert conjugate
     parts = {part: np.array(values, np.float64) for part, values in given.parts.items()}
     shapes = {part: values.shape for part, values in parts.items()}
-    require(shapes == conjugate.hyperparameter_shapes(family), "A prior is misshapen.")
+    require(shapes == family.posterior().hyperparameter_shapes(), "A prior is misshapen.")
     is_sound = all(_has_sound_signs(family, part, values) for part, values in parts.items())
     require(is_sound, "A prior is negative.")
-    with_prior: Family = conjugate.with_hyperparameters(family, parts)
+    with_prior: Family = family.posterior().with_hyperparameters(parts)
     return with_prior

@@ -51,7 +51,7 @@ class MarkovChain(Family):
     statistics_type = ChainCounts
     stackable = True
     can_overshoot = False
-    conjugate_type = DirichletPosterior
+    conjugate = DirichletPosterior
 
     @property
     def initial(self) -> Floats:

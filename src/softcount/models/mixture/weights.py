@@ -28,7 +28,7 @@ class MixingWeights(Family):
     signed_statistics = ()
     stackable = True
     can_overshoot = False
-    conjugate_type = DirichletPosterior
+    conjugate = DirichletPosterior
 
     @cached_property
     def logs(self) -> Floats:

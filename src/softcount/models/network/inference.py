@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution, mixture_of
-from softcount.families.gaussian.bayesian_regression import StudentLine
+from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.kernels.junction import choose
 from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
 from softcount.models.network.linear_gaussian import Integrals
@@ -137,7 +137,7 @@ class ExactInference:
         """Return a node's Student t by setting, if its real parents and no descendant are given."""
         graph, node = self.model.graph, factor.nodes[at]
         family, cells = self.model.family(node), graph.cells(values, node)
-        if not isinstance(family, StudentLine) or np.isnan(cells[:, :-1]).any():
+        if not isinstance(family, LinearStudent) or np.isnan(cells[:, :-1]).any():
             return None
         if node in graph.ancestors(observed_nodes(graph.gaps(values))):
             return None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values, read_only
-from softcount.families.gaussian.bayesian_regression import StudentLine
+from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.kernels.regions import HALF_LOG_TAU, Equations, integrate
 from softcount.models.network.graph import CATEGORIES, REALS
@@ -72,7 +72,7 @@ def integrate_variational(
     """Integrate under E log p. Each direction of a predictive variance is a further equation."""
     system = _EquationSystem(block, values, len(out.sums))
     for at, family in enumerate(families):
-        gap, parameters = family.jensen_gap, family.lines.copy()
+        gap, parameters = family.jensen_gap, family.equations.copy()
         if not gap:
             system.add(at, parameters)
             continue
@@ -99,10 +99,10 @@ def integrate_predictive(
     system, offsets = _EquationSystem(block, values, 0), block.offsets(values[CATEGORIES])
     scores = np.zeros_like(out.by_setting)
     for at, (node, family) in enumerate(zip(block.nodes, families, strict=True)):
-        neutral = np.zeros_like(family.lines)
+        neutral = np.zeros_like(family.equations)
         neutral[:, -1] = -HALF_LOG_TAU
-        system.add(at, np.vstack([family.lines, neutral]))
-        if isinstance(family, StudentLine):
+        system.add(at, np.vstack([family.equations, neutral]))
+        if isinstance(family, LinearStudent):
             cells = block.graph.cells(values, node)
             rows = np.flatnonzero(~np.isnan(cells.sum(axis=1)))
             steps, settings = np.unique(block.maps[at], return_inverse=True)

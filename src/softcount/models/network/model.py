@@ -120,7 +120,7 @@ class NetworkModel(Model):
     @cached_property
     def _equation_parameters(self) -> Floats:
         nodes = [node for node in self.graph.sharing if node in self.graph.reals]
-        return np.concatenate([self.gaussian(node).lines for node in nodes], axis=None)
+        return np.concatenate([self.gaussian(node).equations for node in nodes], axis=None)
 
     # Passes
 

@@ -205,7 +205,7 @@ def _family_with_prior(
     if expected is None:
         return family, pooled
     if family.keeps_posterior and family.prior:
-        return family.conjugate_type.with_expert(family, expected, FAINT), pooled
+        return family.posterior().with_expert(expected, FAINT), pooled
     return replace(family, prior=expected), pooled
 
 

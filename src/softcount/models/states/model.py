@@ -247,7 +247,7 @@ class StateModel(Model):
     ) -> Self:
         """Scale the prior by the statistics of `known` states, or else by some rows' `values`."""
         values = values or [blank(group, 1) for group in self.groups]
-        model = self.with_prior(assumptions.rule, pooled).with_scale(pooled, known, values, threads)
+        model = self.with_prior(assumptions.rule, pooled, known, values, threads)
         return assumptions.imposed_on(model.m_step(pooled))
 
     def _initialization_sample(
