@@ -11,7 +11,7 @@ from laws.problem import FEW_STEPS, Case, Draw, Problem, draws, log_jacobian
 from numpy.testing import assert_allclose
 
 from softcount import BayesNet
-from softcount.models.network import junction_tree, patterns, plan
+from softcount.models.network import junction_tree, plan
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class NetworkProblem(Problem):
         return BayesNet.from_parameters(model.parameters())
 
     def use_small_blocks(self, patch):
-        patch.setattr(patterns, "GROUP_WORK", 2_000)
-        patch.setattr(patterns, "LARGE", 0)
-        patch.setattr(patterns, "COMPILING", 200)
+        patch.setattr(plan, "GROUP_WORK", 2_000)
+        patch.setattr(plan, "LARGE", 0)
+        patch.setattr(plan, "COMPILING", 200)
         patch.setattr(junction_tree, "CHUNK", 4)
         patch.setattr(plan, "FEW_STATES", 0)
 

@@ -25,8 +25,9 @@ from softcount.learning.network.declaration import NetworkDeclaration, plain_str
 from softcount.learning.network.trainer import NetworkTrainer
 from softcount.learning.trainer import EMOptions
 from softcount.models.fit import fit_of
-from softcount.models.network.fit import NetworkFit, Sampling
+from softcount.models.network.fit import NetworkFit
 from softcount.models.network.priors import BDeu, Expert, NetworkPrior
+from softcount.models.network.queries import Sampling
 from softcount.tables.findings import name_for
 from softcount.tables.inputs import Inputs
 from softcount.types import (
@@ -572,7 +573,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> BayesNet("rain -> grass").fit(days).most_probable()
         {'rain': 'no', 'grass': 'dry'}
         """
-        return self._fitted.most_probable(given)
+        return self._fitted.case(given).most_probable()
 
     def log_probability(self, given: Findings | None) -> float:
         """Compute the log probability of some findings, which is a density if any is real.
@@ -593,7 +594,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> round(net.log_probability({"coin": "heads"}), 3)
         -0.693
         """
-        return self._fitted.log_probability(given)
+        return self._fitted.case(given).log_probability()
 
     def probability(self, given: Findings | None) -> float:
         """Compute the probability of some findings. For hundreds of them, use `log_probability`.

@@ -133,7 +133,7 @@ def _completed(inference: ExactInference, rows: Rows, is_incomplete: Flags, seed
     complete, incomplete = rows[np.flatnonzero(~is_incomplete)], rows[np.flatnonzero(is_incomplete)]
     count = min(max(ENOUGH_ROWS // len(incomplete), 1), MOST_DRAWS)
     _, drawn = inference.draw(incomplete, np.random.default_rng(seed), count)
-    values = tuple(stack(pair) for pair in zip(complete.values, drawn, strict=True))
+    values = tuple(stack(pair) for pair in zip(complete.values, drawn.values, strict=True))
     return Rows(values, np.append(complete.weights, incomplete.weights.repeat(count) / count))
 
 

@@ -26,7 +26,6 @@ from softcount.learning.passes import Past
 from softcount.learning.settings import FitSettings
 from softcount.learning.structure.rules import CRITERIA, METHODS, SearchRules
 from softcount.learning.trainer import EMOptions, Trained
-from softcount.models.network.encoding import dense
 from softcount.models.network.entries import (
     all_entries,
     for_representatives,
@@ -34,7 +33,7 @@ from softcount.models.network.entries import (
     node_entries,
     transferred,
 )
-from softcount.models.network.fit import NetworkFit
+from softcount.models.network.fit import NetworkFit, dense
 from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.priors import NetworkPrior

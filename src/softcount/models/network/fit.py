@@ -1,7 +1,7 @@
 """A fitted network reads tables, and answers questions in the user's labels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,40 +11,30 @@ import polars as pl
 from numpy.typing import NDArray
 
 from softcount import checks
-from softcount.arrays import Flags, Floats, Values
-from softcount.errors import SoftcountError, counted, notice, unknown
+from softcount.arrays import Flags, Floats, Integers, Values
+from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry, keyed
 from softcount.models.fit import AnyInputs, Completion, ProductFit, prediction_columns
-from softcount.models.network.encoding import as_stored, encode_nodes, node_columns
 from softcount.models.network.entries import all_entries, for_representatives, node_entries
-from softcount.models.network.graph import REALS, Graph
+from softcount.models.network.graph import CATEGORIES, REALS, Graph
 from softcount.models.network.inference import ExactInference, Filled
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.queries import Case
+from softcount.models.network.queries import Case, Sampling
 from softcount.models.network.resampling import NetworkSample
-from softcount.models.network.triangulation import Scope
-from softcount.tables.columns import Column, Label
+from softcount.tables.columns import Column, Label, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import decode, label_array
-from softcount.tables.encoding import Rows, Unseen, stack
+from softcount.tables.encoding import Rows, Unseen, encode
 from softcount.tables.findings import findings_in, name_for
 from softcount.tables.inputs import Encoded, Inputs
 from softcount.tables.parts.methods import by_parts
 from softcount.tables.resources import WHOLE_MACHINE
+from softcount.tables.schema import match
+from softcount.tables.subsampling import joined
 from softcount.tables.table import Table
 from softcount.threads import Threads
 from softcount.types import ColumnKey, Findings, TableLike
-
-MOST_SAMPLES = 100_000_000
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """These are the settings of a query by likelihood weighting."""
-
-    n_samples: int
-    random: np.random.Generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,14 +112,6 @@ class NetworkFit(ProductFit):
         """Return a node's parameters, each with a row for each setting of its discrete parents."""
         return node_entries(self.model, node)
 
-    def node_parameters(self, node: int) -> list[tuple[str, Floats]]:
-        """Name each of a numeric node's parameters, and give its value in each setting."""
-        return [
-            (f"{entry.part}_{entry.levels[at]}" if entry.levels else entry.part, values)
-            for entry in self.node_entries(node)
-            for at, values in enumerate(entry.values.T)
-        ]
-
     def setting_weights(self, node: int) -> Floats | None:
         """Return the weight of rows that each setting of a node's parents has met, if known."""
         if not self.statistics:
@@ -155,12 +137,16 @@ class NetworkFit(ProductFit):
     def node_table(self, node: int) -> dict[str, pl.Series]:
         """Tabulate a node's parameters, after the settings of its parents and any level of it."""
         graph, n_levels = self.graph, self.graph.sizes[node]
-        axes = list(graph.discrete_parents(node))
+        axes, entries = list(graph.discrete_parents(node)), self.node_entries(node)
         if n_levels:
             axes.append(node)
-            results = [("probability", self.node_entries(node)[0].values.ravel())]
+            results = [("probability", entries[0].values.ravel())]
         else:
-            results = self.node_parameters(node)
+            results = [
+                (f"{entry.part}_{entry.levels[at]}" if entry.levels else entry.part, values)
+                for entry in entries
+                for at, values in enumerate(entry.values.T)
+            ]
         weights = self.setting_weights(node)
         if weights is not None:
             results.append(("rows", weights.repeat(n_levels or 1)))
@@ -180,29 +166,92 @@ class NetworkFit(ProductFit):
     # Rows in
 
     def matched(self, inputs: AnyInputs) -> AnyInputs:
-        return replace(
-            inputs, table=node_columns(inputs.table, self.graph, self.columns, self.named)
-        )
+        """Keep the columns that are nodes. A misspelt one must not pass for a missing node."""
+        names = [column.name for column in self.columns]
+        table = dense(inputs.table).named_like(names)
+        if table.library is None or not self.named:
+            table = match(table, self.columns, self.named, self.model_name)
+        nodes = [column.name for column in used(self.columns)]
+        absent = {name.casefold(): name for name in nodes if name not in table.places}
+        expected = {*self.graph.names, *names}
+        strangers = [name for name in table.places if name not in expected] if absent else []
+        for name in strangers:
+            near = difflib.get_close_matches(name.strip().casefold(), absent, 1, 0.85)
+            if near:
+                raise SoftcountError(
+                    f"There is no node {name!r}. Did you mean {absent[near[0]]!r}? If not, drop "
+                    "the column, or add the node's with empty cells."
+                )
+        if len(absent) == len(nodes) and table.places and not table.places.keys() & expected:
+            raise SoftcountError(f"The table has none of the nodes {listing(nodes)}.")
+        if strangers:
+            notice(
+                f"The nodes {listing(absent.values())} have no column, and count as empty. The "
+                f"columns {listing(strangers)} are not nodes."
+            )
+        places = {name: table.places[name] for name in nodes if name in table.places}
+        return replace(inputs, table=table.with_places(places))
 
     def encode_inputs(self, inputs: Inputs, threads: Threads) -> tuple[Rows, Unseen]:
-        return encode_nodes(self.graph, inputs, threads)
+        """Encode the nodes that have columns. Any labels are the states of the one hidden node."""
+        graph = self.graph
+        present = inputs.table.places.keys() - graph.named(graph.hidden)
+        groups = [[column for column in group if column.name in present] for group in graph.groups]
+        encoded, unseen = encode(inputs.table, groups, threads)
+        values = graph.blank(inputs.table.n_rows)
+        for at, (columns, cells) in enumerate(zip(groups, encoded, strict=True)):
+            if columns and len(columns) == len(graph.groups[at]):
+                values[at] = cells
+            elif columns:
+                places = [graph.location(graph.places[column.name])[1] for column in columns]
+                values[at][:, places] = cells
+        if inputs.labels is not None:
+            self._add_labels(inputs, values[CATEGORIES])
+        return Rows(tuple(values), inputs.weights), unseen
+
+    def _add_labels(self, inputs: Inputs, codes: Integers) -> None:
+        if len(self.graph.hidden) != 1:
+            raise SoftcountError(
+                "labels are for a network with one hidden node. Put other known values in the "
+                "node's own column, with gaps."
+            )
+        (node,) = self.graph.hidden
+        labels, strangers = inputs.label_codes(self.graph.nodes[node].levels)
+        if strangers or labels is None:
+            raise SoftcountError(
+                f"The labels {listing(sorted(strangers, key=str))} are not states of "
+                f"{self.graph.names[node]!r}. List its states in hidden=."
+            )
+        codes[:, node] = labels + 1
 
     def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
-        return as_stored(decode(column, values), table, column.name)
+        """A file's states are text, such as 'TRUE' or '2', which a column may hold as values."""
+        cells = decode(column, values)
+        if cells.dtype != pl.String:
+            return cells
+        stored = table.labels(column.name).values
+        if stored.dtype == pl.Boolean:
+            truths = {"true": True, "false": False, "1": True, "0": False}
+            lower = cells.str.to_lowercase()
+            parsed = lower.replace_strict(truths, default=None, return_dtype=pl.Boolean)
+        elif stored.dtype.is_numeric() and len(stored):
+            parsed = cells.cast(pl.Int64, strict=False)
+            if parsed.has_nulls():
+                parsed = cells.cast(pl.Float64, strict=False)
+        else:
+            return cells
+        return cells if parsed.has_nulls() else parsed
 
     def refit_sample(self, data: Rows) -> NetworkSample:
         return NetworkSample(self.model, data, self.resources.limit)
 
     # Answers for each row. One that is impossible is answered as if it were empty.
 
-    @contextmanager
-    def _inference(self) -> Iterator[ExactInference]:
-        with self.resources.threads() as threads:
-            yield ExactInference(self.model, self.resources.limit, threads)
+    def _inference(self) -> ExactInference:
+        return ExactInference(self.model, self.resources.limit, self.threads)
 
     def row_scores(self, encoded: Encoded) -> Floats:
-        with self._inference() as inference:
-            return inference.scores(encoded.rows)
+        return self._inference().scores(encoded.rows)
 
     def _rows_without(self, node: int, X: TableLike | Table) -> Rows:
         inputs = self.read(X)
@@ -218,12 +267,11 @@ class NetworkFit(ProductFit):
                 f"{graph.names[node]!r} is not a category. Use query for its distribution, or "
                 "impute to fill its empty cells."
             )
-        rows = self._rows_without(node, X)
-        with self._inference() as inference:
-            scores, result = inference.joint(rows, (node,))
-            impossible = _impossible_rows(scores)
-            if len(impossible):
-                result[impossible] = inference.joint(graph.empty_rows(1), (node,))[1]
+        rows, inference = self._rows_without(node, X), self._inference()
+        scores, result = inference.joint(rows, (node,))
+        impossible = _impossible_rows(scores)
+        if len(impossible):
+            result[impossible] = inference.joint(graph.empty_rows(1), (node,))[1]
         return result
 
     @by_parts
@@ -237,7 +285,7 @@ class NetworkFit(ProductFit):
         if not len(rows):
             return np.empty(0)
         completed = self._completed(rows, [node], None)
-        return np.array(completed[REALS][:, graph.location(node)[1]])
+        return np.array(completed.values[REALS][:, graph.location(node)[1]])
 
     def class_probabilities(
         self, X: TableLike | Table, target: str | None
@@ -258,42 +306,28 @@ class NetworkFit(ProductFit):
     ) -> Completion:
         positions = np.flatnonzero(np.any(list(wanted.values()), axis=0))
         rows, nodes = encoded.rows[positions], [self.graph.places[name] for name in wanted]
-        values = self._completed(rows, nodes, random)
-        return Completion(positions, Rows(tuple(values), rows.weights))
+        return Completion(positions, self._completed(rows, nodes, random))
 
-    def _completed(
-        self, rows: Rows, nodes: list[int], random: np.random.Generator | None
-    ) -> list[Values]:
-        with self._inference() as inference:
+    def _completed(self, rows: Rows, nodes: list[int], random: np.random.Generator | None) -> Rows:
+        inference = self._inference()
 
-            def fill(rows: Rows) -> Filled:
-                return inference.draw(rows, random) if random else inference.best(rows, nodes)
+        def fill(rows: Rows) -> Filled:
+            return inference.draw(rows, random) if random else inference.best(rows, nodes)
 
-            scores, values = fill(rows)
-            impossible = _impossible_rows(scores)
-            if not len(impossible):
-                return values
-            _, substitutes = fill(self.graph.empty_rows(len(impossible)))
+        scores, filled = fill(rows)
+        impossible = _impossible_rows(scores)
+        if not len(impossible):
+            return filled
+        _, substitutes = fill(self.graph.empty_rows(len(impossible)))
         sources = np.arange(len(rows))
         sources[impossible] = len(rows) + np.arange(len(impossible))
-        return [stack(pair)[sources] for pair in zip(values, substitutes, strict=True)]
+        return joined([filled, substitutes])[sources]
 
     # Answers for one case
 
-    @contextmanager
-    def _case(self, given: Findings | None) -> Iterator[Case]:
-        with self._inference() as inference:
-            findings = findings_in(given, self.variable_name)
-            yield Case(inference, {self.graph.places[name]: x for name, x in findings.items()})
-
-    def _answers(
-        self, case: Case, questions: list[Scope], sampling: Sampling | None
-    ) -> list[Distribution]:
-        if sampling is None:
-            return case.exact(questions)
-        most = min(MOST_SAMPLES, case.inference.memory // (16 * len(self.graph.nodes)))
-        count = checks.whole("n_samples", sampling.n_samples, 2, max(most, 100_000))
-        return case.sampled(questions, count, sampling.random)
+    def case(self, given: Findings | None) -> Case:
+        findings = findings_in(given, self.variable_name)
+        return Case(self._inference(), {self.graph.places[name]: x for name, x in findings.items()})
 
     def conditional(self, target: str, findings: Findings) -> Distribution:
         return self.query(target, findings)
@@ -302,11 +336,8 @@ class NetworkFit(ProductFit):
         self, target: Any, given: Findings | None = None, *, sampling: Sampling | None = None
     ) -> Distribution:
         """Compute the distribution of a node, or the joint one of a list of categories."""
-        with self._case(given) as case:
-            keys = target if isinstance(target, list | tuple) else [target]
-            nodes = tuple(map(self.node_of, keys))
-            case.check_question(nodes)
-            return self._answers(case, [nodes], sampling)[0]
+        keys = target if isinstance(target, list | tuple) else [target]
+        return self.case(given).query(tuple(map(self.node_of, keys)), sampling)
 
     def conditionals(
         self,
@@ -316,26 +347,19 @@ class NetworkFit(ProductFit):
         sampling: Sampling | None = None,
     ) -> dict[str, Distribution]:
         """Compute in one pass the marginals of these nodes, or of all that are not given."""
-        with self._case(given) as case:
-            nodes = case.missing_nodes() if names is None else map(self.node_of, names)
-            answers = self._answers(case, [(node,) for node in nodes], sampling)
-        return {answer.name: answer for answer in answers}
-
-    def most_probable(self, given: Findings | None) -> dict[str, Any]:
-        with self._case(given) as case:
-            return case.most_probable()
-
-    def log_probability(self, given: Findings | None) -> float:
-        with self._case(given) as case:
-            return float(case.inference.scores(case.row())[0])
+        case = self.case(given)
+        nodes = case.missing_nodes() if names is None else list(map(self.node_of, names))
+        return {answer.name: answer for answer in case.marginals(nodes, sampling)}
 
     def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
-        """Draw `n` rows of all the nodes, exactly given the findings."""
         count = checks.whole("n", n, 0, WHOLE_MACHINE.limit // (8 * len(self.graph.nodes)))
-        with self._case(given) as case:
-            scores, values = case.inference.draw(case.row(), random, count)
-            case.require_possible(scores[0])
-        return Rows(tuple(values), np.broadcast_to(1.0, count))
+        return self.case(given).draw(count, random)
+
+
+def dense(table: Table) -> Table:
+    if table.is_sparse:
+        raise SoftcountError("A network takes a dense table, not a sparse matrix.")
+    return table
 
 
 def _impossible_rows(scores: Floats) -> NDArray[np.intp]:

@@ -10,8 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from softcount.arrays import Flags, Integers, Values, read_only
+from softcount.arrays import Flags, Floats, Integers, Values, read_only
 from softcount.errors import SoftcountError, listing, unknown
+from softcount.families.distribution import Distribution
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows, blank, gaps_in
 
@@ -214,6 +215,12 @@ class Graph:
     def settings(self, nodes: Iterable[int]) -> Iterable[tuple[Label, ...]]:
         return itertools.product(*(self.nodes[node].levels for node in nodes))
 
+    def distribution(self, nodes: Sequence[int], probabilities: Floats) -> Distribution:
+        """Label the probabilities of some categories' settings."""
+        labels = self.settings(nodes) if len(nodes) > 1 else self.nodes[nodes[0]].levels
+        by_label = dict(zip(labels, probabilities.tolist(), strict=True))
+        return Distribution(", ".join(self.named(nodes)), by_label)
+
     def strides(self, nodes: Sequence[int]) -> dict[int, int]:
         """Return each node's step in a table over these nodes."""
         result, step = {}, 1
@@ -222,8 +229,9 @@ class Graph:
             step *= self.sizes[node]
         return result
 
-    def settings_in(self, codes: Integers, nodes: Sequence[int]) -> Integers:
+    def settings_in(self, values: Sequence[Values], nodes: Sequence[int]) -> Integers:
         """Return each row's setting of these categories, which it must observe."""
+        codes = values[CATEGORIES]
         result = np.zeros(len(codes), np.intp)
         for node, step in self.strides(nodes).items():
             result += (codes[:, node] - np.intp(1)) * step

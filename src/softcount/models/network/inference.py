@@ -1,8 +1,7 @@
 """Exact inference gives scores, marginals, the most probable explanation and draws for rows."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,19 +12,24 @@ from softcount.kernels.junction import choose
 from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
 from softcount.models.network.linear_gaussian import Integrals
 from softcount.models.network.model import NetworkBlock, NetworkModel, NetworkPosterior
-from softcount.models.network.patterns import PatternGroup, RowGrouper, threads_within
-from softcount.models.network.plan import LikelihoodFactor, gaussian_factors
+from softcount.models.network.plan import (
+    LikelihoodFactor,
+    PatternGroup,
+    RowGrouper,
+    gaussian_factors,
+    threads_within,
+)
 from softcount.models.network.sampling import forward_sample, repeated_rows
 from softcount.models.network.triangulation import Scope
-from softcount.tables.encoding import Rows, stack
+from softcount.tables.encoding import Rows
+from softcount.tables.subsampling import joined
 from softcount.threads import SERIAL, Threads
 
 Result = TypeVar("Result")
-Filled = tuple[Floats, list[Values]]  # the rows' log probabilities, and the rows filled in
+Filled = tuple[Floats, Rows]  # the rows' log probabilities, and the rows filled in
 
 
-@dataclass(frozen=True)
-class ExactInference:
+class ExactInference(NamedTuple):
     """Results come with each row's log probability, and mean nothing where that is -inf."""
 
     model: NetworkModel
@@ -165,50 +169,51 @@ class ExactInference:
                 states = factor.by_state(given[CATEGORIES], weights)
                 filled = self.model.family(node).fill(graph.cells(given, node), states)
                 values[graph.location(node)[0]] = filled
-        return posterior.scores, values
+        return posterior.scores, unweighted_rows(values)
 
-    def _choose(self, block: NetworkBlock, uniforms: Floats, maximize: bool) -> Filled:
-        """Fill in the tree's categories, in as many copies of each row as `uniforms` has."""
-        model, codes, count = self.model, block.codes(), uniforms.shape[1]
+    def _choose(
+        self, block: NetworkBlock, count: int, random: np.random.Generator | None
+    ) -> Filled:
+        """Fill in the tree's categories in `count` copies of each row: by draws, or max-product."""
+        model, codes, tree = self.model, block.codes(), block.plan.tree
+        shape = len(codes), count, len(tree.cliques)
+        uniforms = random.random(shape) if random else np.empty(shape)
         chosen = codes[:, None].repeat(count, axis=1)
         evidence = model.tables, codes, model.log_likelihoods(block), block.lanes
-        scores = block.plan.tree.run(choose, *evidence, uniforms, chosen, maximize=maximize)
+        scores = tree.run(choose, *evidence, uniforms, chosen, maximize=not random)
         model.add_fully_observed(block, scores)
         values = repeated_rows(block.rows.values, count)
         values[CATEGORIES][:] = chosen.reshape(values[CATEGORIES].shape)
-        return scores, values
+        return scores, unweighted_rows(values)
 
     def most_probable(self, row: Rows) -> Filled:
         """Find the likeliest setting of all the categories, and the other nodes' best given it."""
         graph = self.model.graph
-
-        def max_product(block: NetworkBlock) -> Filled:
-            return self._choose(block, np.empty((1, 1, 0)), maximize=True)
-
-        scores, values = _in_order(self._map(row, self._groups(row, graph.categories), max_product))
+        (group,) = self._groups(row, graph.categories)
+        scores, chosen = self._choose(self.model.block(group, row), 1, None)
         if scores[0] == -np.inf or len(graph.nodes) == len(graph.categories):
-            return scores, values
-        return scores, self.best(unweighted_rows(values), range(len(graph.nodes)))[1]
+            return scores, chosen
+        return scores, self.best(chosen, range(len(graph.nodes)))[1]
 
     def draw(self, rows: Rows, random: np.random.Generator, count: int = 1) -> Filled:
         """Make `count` joint draws of all the gaps of each row."""
         graph = self.model.graph
 
         def work(block: NetworkBlock, random: np.random.Generator) -> Filled:
-            uniforms = random.random((len(block.rows), count, len(block.plan.tree.cliques)))
-            scores, values = self._choose(block, uniforms, maximize=False)
+            scores, chosen = self._choose(block, count, random)
+            values = list(chosen.values)
             impossible = np.isinf(scores).repeat(count)  # any levels will do for these
             values[CATEGORIES][impossible] = 1
             # Gaussian nodes with no observed descendant are drawn forward, which costs far less.
             informed = graph.ancestors(observed_nodes(graph.gaps(block.rows.values)))
-            unknown = block.plan.pattern.unknown.difference(graph.categories)
+            unknown = block.plan.unknown.difference(graph.categories)
             for factor in gaussian_factors(graph, informed, unknown):
                 if factor.incomplete:
                     noise = random.standard_normal((len(factor.nodes), 1, len(impossible)))
                     drawn = self._moments(factor, values, noise)[0, :, 0]
                     values[REALS][:, factor.real_columns] = drawn.T
             forward_sample(self.model, values, range(len(graph.nodes)), random)
-            return scores, values
+            return scores, unweighted_rows(values)
 
         groups = self._groups(rows, ())
         return _in_order(self._map(rows, groups, work, random.spawn(len(groups))), count)
@@ -220,5 +225,5 @@ def _in_order(results: Iterable[tuple[Integers, Filled]], count: int = 1) -> Fil
     scores, filled = zip(*completions, strict=True)
     order = np.argsort(np.concatenate(places), kind="stable")
     copies = (order[:, None] * count + np.arange(count)).ravel()
-    values = [stack(arrays)[copies] for arrays in zip(*filled, strict=True)]
-    return np.concatenate(scores)[order], values
+    values = [cells[copies] for cells in joined(filled).values]
+    return np.concatenate(scores)[order], unweighted_rows(values)

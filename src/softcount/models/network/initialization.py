@@ -55,7 +55,7 @@ def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
     graph, codes = model.graph, rows.values[CATEGORIES]
     parents, cells = graph.discrete_parents(node), graph.cells(rows.values, node)
     observed = np.flatnonzero(codes[:, parents].all(axis=1))
-    settings = graph.settings_in(codes, parents)[observed]
+    settings = graph.settings_in(rows.values, parents)[observed]
     order = np.argsort(settings, kind="stable")
     present, firsts = np.unique(settings[order], return_index=True)
     result = model.family(node).statistics_from({})

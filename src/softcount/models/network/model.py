@@ -23,8 +23,7 @@ from softcount.models.network.linear_gaussian import (
     integrate_predictive,
     integrate_variational,
 )
-from softcount.models.network.patterns import PatternGroup
-from softcount.models.network.plan import InferencePlan, LikelihoodFactor
+from softcount.models.network.plan import InferencePlan, LikelihoodFactor, PatternGroup
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 
@@ -177,7 +176,7 @@ class NetworkModel(Model):
     ) -> NetworkPosterior:
         """Run the junction tree, which lacks the fully observed CPTs. Posteriors are weighted."""
         tree, n_rows = block.plan.tree, len(block.rows)
-        if not block.plan.needs_tree:
+        if not tree.scopes:
             return NetworkPosterior(np.zeros(n_rows), np.zeros((0, n_rows)), [])
         likelihoods = self.log_likelihoods(block, to_count=counts is not NOTHING)
         marginals = np.zeros((tree.n_levels, n_rows)) if with_marginals else NO_MARGINALS

@@ -21,7 +21,7 @@ from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.patterns import RowGrouper
+from softcount.models.network.plan import RowGrouper
 from softcount.models.states.priors import is_typed, require_estimate
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL

@@ -12,7 +12,7 @@ from softcount.models.network.entries import node_entries
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.network.plan import RowGrouper, threads_within
 from softcount.models.resampling import Sample, distinct
 from softcount.models.source import Passes
 from softcount.tables.encoding import Rows

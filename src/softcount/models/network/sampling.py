@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Integers, Values
+from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError, notice
 from softcount.families.distribution import Distribution, mixture_of
-from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
+from softcount.models.network.graph import observed_nodes
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import stack
 from softcount.threads import Threads, spans
@@ -21,10 +21,6 @@ def repeated_rows(values: Sequence[Values], count: int) -> list[Values]:
     return [group[np.arange(group.shape[0]).repeat(count)] for group in values]
 
 
-def _states(graph: Graph, values: Sequence[Values], node: int) -> Integers:
-    return graph.settings_in(values[CATEGORIES], graph.discrete_parents(node))
-
-
 def forward_sample(
     model: NetworkModel, values: list[Values], nodes: Collection[int], random: np.random.Generator
 ) -> None:
@@ -34,7 +30,7 @@ def forward_sample(
     for node in graph.order:
         if node not in nodes or not is_incomplete[node]:
             continue
-        states = _states(graph, values, node)
+        states = graph.settings_in(values, graph.discrete_parents(node))
         drawn = model.family(node).draw(graph.cells(values, node), states, random)
         group, place = graph.location(node)
         if node in graph.leaves:
@@ -109,7 +105,7 @@ class LikelihoodWeighting:
     ) -> Floats:
         """Score an observed node given each draw's parents."""
         graph = self.model.graph
-        states = _states(graph, values, node)
+        states = graph.settings_in(values, graph.discrete_parents(node))
         if node in graph.reals:
             cells = graph.cells(values, node)
             conditional = self.model.gaussian(node).given_predictors(cells, states)
@@ -119,27 +115,33 @@ class LikelihoodWeighting:
         family.add_log_probability(family.prepare(graph.cells(row, node)), logs)
         return np.asarray(logs[states, 0])
 
-    def joint(self, nodes: Sequence[int]) -> tuple[Floats, Floats]:
+    def joint(self, nodes: Sequence[int]) -> Distribution:
         """Estimate the probability of each setting of some categories, and its standard error."""
         graph = self.model.graph
-        settings, size = graph.settings_in(self.values[CATEGORIES], nodes), graph.size_of(nodes)
+        settings, size = graph.settings_in(self.values, nodes), graph.size_of(nodes)
         estimates = np.bincount(settings, self.weights, size).astype(float)
         squares = np.bincount(settings, self.weights**2, size).astype(float)
         # Σ w² (indicator - estimate)², over the draws with the setting and those without.
         variances = squares * (1 - estimates) ** 2 + (squares.sum() - squares) * estimates**2
-        return estimates, np.sqrt(np.maximum(variances, 0))
+        answer, errors = graph.distribution(nodes, estimates), np.sqrt(np.maximum(variances, 0))
+        answer.standard_error = dict(zip(answer, errors.tolist(), strict=True))
+        return answer
 
-    def numeric(self, node: int) -> Distribution:
-        """Estimate a numeric node's distribution, with the standard error of its mean."""
-        graph, family = self.model.graph, self.model.family(node)
-        cells = graph.cells(self.values, node)
+    def marginal(self, node: int) -> Distribution:
+        """Estimate a node's distribution. A numeric one has the standard error of its mean."""
+        graph = self.model.graph
+        if node in graph.categories:
+            return self.joint([node])
         if graph.nodes[node].is_text:
             raise SoftcountError("A text node can be queried only with method='exact'.")
+        family, cells = self.model.family(node), graph.cells(self.values, node)
         if node in graph.reals:
             means = cells[:, -1]
             answer = mixture_of(graph.names[node], self.weights, PointMasses(means))
         else:  # Rao-Blackwellised: only the parents' draws are used
-            means = family.distribution(0, _states(graph, self.values, node)).mean()
-            answer = family.query(cells, 0, self.joint(graph.discrete_parents(node))[0])
+            states = graph.settings_in(self.values, graph.discrete_parents(node))
+            means = family.distribution(0, states).mean()
+            by_state = np.bincount(states, self.weights, family.n_states).astype(float)
+            answer = family.query(cells, 0, by_state)
         answer.standard_error = float(np.linalg.norm(self.weights * (means - answer.mean)))
         return answer

@@ -16,7 +16,7 @@ from softcount.models.network.initialization import (
     overall_statistics,
 )
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.patterns import RowGrouper, threads_within
+from softcount.models.network.plan import RowGrouper, threads_within
 from softcount.models.network.priors import NetworkPrior, PriorData, with_prior
 from softcount.models.source import (
     Assumptions,
@@ -109,7 +109,7 @@ class _NetworkTotals(NamedTuple):
 
 
 def _unknown_nodes(passes: Passes) -> set[int]:
-    return set[int]().union(*(block.plan.pattern.unknown for block in passes.blocks))
+    return set[int]().union(*(block.plan.unknown for block in passes.blocks))
 
 
 @dataclass(frozen=True)
