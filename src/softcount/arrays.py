@@ -47,3 +47,9 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
 def pairwise_sum(one: Any, other: Any) -> Any:
     """Add two tuples, member by member."""
     return tuple(map(operator.add, one, other))
+
+
+def draw_by_column(weights: Floats, random: np.random.Generator) -> Integers:
+    """Draw a position in each column, with probability in proportion to its weight."""
+    ends = np.cumsum(weights, axis=0)
+    return np.asarray((ends <= random.random(ends.shape[1]) * ends[-1]).sum(axis=0))

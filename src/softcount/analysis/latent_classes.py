@@ -23,7 +23,6 @@ from softcount.analysis.replicates import (
 from softcount.analysis.residuals import require_generative
 from softcount.arrays import Floats, Integers, ratio
 from softcount.errors import SoftcountError, listing
-from softcount.models.mixture.inference import score_rows
 from softcount.models.mixture.model import MixtureModel
 from softcount.models.resampling import Sample, ranks_of
 from softcount.tables.columns import Column, used
@@ -186,7 +185,7 @@ def _test_statistics(model: MixtureModel, rows: Rows) -> Floats:
     codes, counts = _codes(rows), rows.weights
     patterns = ranks_of(Rows((np.packbits(codes > 0, axis=1),), counts))
     proportions = counts / np.bincount(patterns, counts)[patterns]
-    log_ratios = np.log(proportions) - score_rows(model, rows, SERIAL)  # of observed to expected
+    log_ratios = np.log(proportions) - model.scores(rows, SERIAL)  # of observed to expected
     with np.errstate(over="ignore"):
         overall = np.maximum([2 * counts @ log_ratios, counts @ np.expm1(log_ratios)], 0)
     return np.concatenate([overall, _pairwise_chi_squared(model, codes, counts)])

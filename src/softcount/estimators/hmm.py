@@ -20,7 +20,6 @@ from softcount.learning.trainer import EMOptions
 from softcount.models.fit import Fitted
 from softcount.models.hmm.blueprint import HMMBlueprint
 from softcount.models.hmm.fit import HMMFit
-from softcount.models.states import gaussian_arrays
 from softcount.tables.decoding import in_library
 from softcount.tables.inputs import Inputs
 from softcount.tables.sequence_inputs import announce_lengths_as_y, timeline_of
@@ -866,12 +865,12 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
     @property
     def means_(self) -> Floats:
         """The (states, real columns) means, without responses and predictors."""
-        return gaussian_arrays.means(self._fitted)
+        return self._fitted.means()
 
     @property
     def covariances_(self) -> Floats:
         """The covariances of those columns, in scikit-learn's shape for the covariance type."""
-        return gaussian_arrays.covariances(self._fitted)
+        return self._fitted.covariances()
 
     @property
     def collapsed_(self) -> list[Label]:

@@ -17,7 +17,6 @@ from softcount.learning.trainer import EMOptions
 from softcount.models.fit import Fitted
 from softcount.models.mixture.blueprint import MixtureBlueprint
 from softcount.models.mixture.fit import MixtureFit
-from softcount.models.states import gaussian_arrays
 from softcount.types import (
     ColumnKeys,
     CovarianceType,
@@ -499,12 +498,12 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
     @property
     def means_(self) -> Floats:
         """The (groups, real columns) means, without responses, predictors and covariates."""
-        return gaussian_arrays.means(self._fitted)
+        return self._fitted.means()
 
     @property
     def covariances_(self) -> Floats:
         """The covariances of those columns, in scikit-learn's shape for the covariance type."""
-        return gaussian_arrays.covariances(self._fitted)
+        return self._fitted.covariances()
 
     @property
     def collapsed_(self) -> list[Label]:

@@ -1,21 +1,23 @@
 """What a model gives the fitting driver: its rows laid out in blocks, and where to begin."""
 
+import copy
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Flags, Integers, Totals, pairwise_sum
+from softcount.arrays import Flags, Floats, Integers, Totals, pairwise_sum
 from softcount.families.base import PriorRule
 from softcount.families.entries import Entries
 from softcount.families.product import Statistics
 from softcount.models.base import Model
 from softcount.tables.encoding import Rows
 from softcount.tables.parts.base import Parts
+from softcount.tables.subsampling import part_of_subsample
 from softcount.threads import Threads
 
 ModelType = TypeVar("ModelType", bound=Model)
@@ -23,12 +25,11 @@ Total = TypeVar("Total")
 RowName = Callable[[int], str]  # names a row in a message
 
 
-@dataclass(frozen=True)
 class Passes:
     """Passes over blocks in memory. The blocks and the order of their sum ignore the threads."""
 
-    blocks: Sequence[Any]
-    threads: Threads
+    def __init__(self, blocks: Sequence[Any], threads: Threads) -> None:
+        self.blocks, self.threads = blocks, threads
 
     def total(self, visit: Callable[[Any], Total]) -> Total:
         return reduce(operator.add, self.threads.map(visit, self.blocks))
@@ -42,31 +43,41 @@ class Passes:
         return self.total(model.log_likelihood)
 
     def on(self, threads: Threads) -> Self:
-        return replace(self, threads=threads)
+        twin = copy.copy(self)
+        twin.threads = threads
+        return twin
 
 
 class Source(ABC, Generic[ModelType]):
     """The rows of one part of a table, laid out as a model's E-step needs them."""
 
-    @property
-    @abstractmethod
+    given: Rows  # as they came
+    row_name: RowName  # for those
+
+    @cached_property
     def rows(self) -> Rows:
-        """The rows that the passes visit, in which copies may have been merged."""
+        """The rows that the passes visit, in which a subclass may merge copies."""
+        return self.given
 
     @property
-    @abstractmethod
     def identity(self) -> Rows:
-        """The rows as they were given, which a checkpoint must find unchanged."""
+        """What a checkpoint must find unchanged."""
+        return self.given
 
-    @abstractmethod
     def sample(
         self, model: ModelType, size: int | None, fraction: float, random: np.random.Generator
     ) -> Any:
         """Draw this part's `fraction` of a sample of about `size` rows. No size takes them all."""
+        return part_of_subsample(self.rows, size, fraction, random)
 
     @abstractmethod
+    def scores(self, model: ModelType) -> Floats:
+        """Compute the log probability of each given row."""
+
     def first_impossible(self, model: ModelType) -> str | None:
         """Name the first row that the model rules out."""
+        ruled_out = np.flatnonzero(np.isinf(self.scores(model)) & (self.given.weights > 0))
+        return self.row_name(int(ruled_out[0])) if len(ruled_out) else None
 
 
 def samples_of_parts(

@@ -54,7 +54,7 @@ class HMMBlueprint(HiddenBlueprint[HMMFit]):
         chain = layout.model.chain
         if not chain.user_prior:
             return layout
-        concentrations = np.where(chain.open_moves, chain.user_prior["moves"], np.nan)
+        concentrations = np.where(chain.is_allowed, chain.user_prior["moves"], np.nan)
         chain = replace(chain, user_prior={**chain.user_prior, "moves": concentrations})
         return replace(layout, model=layout.model.with_latent(chain))
 
@@ -70,7 +70,7 @@ class HMMBlueprint(HiddenBlueprint[HMMFit]):
         """Refuse to add rows to a fit in which other transitions were allowed."""
         chain = old.model.chain
         allowed = allowed_transitions(self.allowed, chain.n_states)
-        if (chain.open_moves != (True if allowed is None else allowed)).any():
+        if (chain.is_allowed != (True if allowed is None else allowed)).any():
             raise SoftcountError("This model was fitted with other allowed moves. Fit it anew.")
 
 

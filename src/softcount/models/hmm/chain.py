@@ -10,10 +10,11 @@ from softcount.arrays import Flags, Floats, Integers, Values, log, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletPosterior
-from softcount.families.categorical.multinomial import ROUNDING
 from softcount.families.entries import Entries
 from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Sums
+from softcount.kernels.log_chain import sample_forward
+from softcount.models.mixture.weights import probabilities_of_states, summing_to_one
 
 MOST_SQUARINGS = 1200  # 2¹²⁰⁰ steps outlast any probability that a float can hold
 
@@ -62,7 +63,7 @@ class MarkovChain(Family):
         return self.parameters["transition"]
 
     @cached_property
-    def open_moves(self) -> Flags:
+    def is_allowed(self) -> Flags:
         if self.allowed is None:
             return np.ones((self.n_states, self.n_states // self.n_models), bool)
         return np.tile(self.allowed, (self.n_models, 1))
@@ -87,23 +88,27 @@ class MarkovChain(Family):
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(1 / (self.transitions * (1 - np.eye(self.n_states))).sum(axis=1))
 
+    def sample_path(self, lengths: Integers, random: np.random.Generator) -> Integers:
+        """Draw the states of new sequences, end to end."""
+        cumulative = np.vstack([self.transitions, self.initial]).cumsum(axis=1)
+        path, is_first = np.empty(lengths.sum(), np.intp), np.zeros(lengths.sum(), bool)
+        is_first[lengths.cumsum() - lengths] = True
+        sample_forward(cumulative, is_first, random.random(len(path)), path)
+        return path
+
     def add_log_probability(self, block: Values, out: Floats) -> None:
         """Nothing: the chain links rows, which is the recursions' work."""
 
     def statistics(self, block: Values, weights: Floats) -> ChainCounts:
         """Zeros, to which the model adds what the recursions count."""
-        return ChainCounts.of(np.zeros(self.n_states), np.zeros(self.open_moves.shape))
+        return ChainCounts.of(np.zeros(self.n_states), np.zeros(self.is_allowed.shape))
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """Free initial probabilities divide what the fixed ones leave."""
-        first, counts, left = statistics["first"], statistics["moves"] * self.open_moves, 1.0
-        fixed = self.fixed.get("initial")
-        if fixed is not None:
-            first, left = first * ~fixed, max(1 - self.parameters["initial"][fixed].sum(), 0.0)
+        counts = statistics["moves"] * self.is_allowed
         if not self.parameters and not counts.any():  # sequences of one row each
-            counts = self.open_moves.astype(np.float64)
+            counts = self.is_allowed.astype(np.float64)
         return {
-            "initial": left * ratio(first, self.model_totals(first)),
+            "initial": probabilities_of_states(self, "initial", statistics["first"]),
             "transition": ratio(counts, counts.sum(axis=1, keepdims=True)),
         }
 
@@ -113,7 +118,7 @@ class MarkovChain(Family):
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
         """A state's pseudo-rows come first once, and spread evenly over its allowed transitions."""
-        counts = rule.pseudo_rows * self.open_moves / self.open_moves.sum(axis=1, keepdims=True)
+        counts = rule.pseudo_rows * self.is_allowed / self.is_allowed.sum(axis=1, keepdims=True)
         prior = ChainCounts.of(np.full(self.n_states, rule.pseudo_rows), counts)
         return replace(self, prior=prior if rule.pseudo_rows else None)
 
@@ -122,7 +127,7 @@ class MarkovChain(Family):
         if not self.prior:
             return 0.0
         first = self.prior["first"] * self.free("initial")
-        if not self.parameters["initial"][self.free("initial")].any():  # the held ones sum to 1
+        if not self.parameters["initial"][self.free("initial")].any():  # the fixed ones sum to 1
             first = 0 * first
         counts = self.prior["moves"] * self.free("transition")
         return self.expected_log_probability(ChainCounts.of(first[:, 0], counts))
@@ -130,7 +135,7 @@ class MarkovChain(Family):
     def n_parameters(self) -> int:
         free = self.free("initial")
         initial = max(int(free.sum()) - 1, 0) if self.parameters["initial"][free].any() else 0
-        return initial + int((self.open_moves.sum(axis=1) - 1) @ self.free("transition")[:, 0])
+        return initial + int((self.is_allowed.sum(axis=1) - 1) @ self.free("transition")[:, 0])
 
     def reordered(self, order: Integers) -> Self:
         parameters = super().reordered(order).parameters
@@ -158,21 +163,13 @@ class MarkovChain(Family):
                 "A state's transitions are held together or not at all. To rule out single moves, "
                 "use `allowed`."
             )
-        barred = np.argwhere((self.transitions != 0) & ~self.open_moves)
+        barred = np.argwhere((self.transitions != 0) & ~self.is_allowed)
         if len(barred):
             raise SoftcountError(
                 f"transitions{barred[0].tolist()} is not 0, but `allowed` rules that move out."
             )
         parameters = {
-            "initial": _summing_to_one(initial.T, "The initial probabilities").T.copy(),
-            "transition": _summing_to_one(self.transitions, "The transitions from each state"),
+            "initial": summing_to_one(initial.T, "The initial probabilities").T.copy(),
+            "transition": summing_to_one(self.transitions, "The transitions from each state"),
         }
         return replace(self, parameters=parameters)
-
-
-def _summing_to_one(table: Floats, what: str) -> Floats:
-    totals = table.sum(axis=1, keepdims=True)
-    miss = abs(totals - 1)
-    if (miss > ROUNDING).any() or (table < 0).any():
-        raise SoftcountError(f"{what} must not be negative, and must sum to 1.")
-    return np.ascontiguousarray(np.where(miss > 1e-12, table / totals, table))

@@ -17,17 +17,17 @@ from softcount.families.entries import Entry, keyed
 from softcount.models.fit import Fit, prediction_columns
 from softcount.models.hmm.chain import INITIAL, TRANSITION
 from softcount.models.hmm.forward_backward import (
-    expected_transitions,
     forward,
+    forward_backward,
     require_possible,
     smooth,
 )
 from softcount.models.hmm.model import HiddenMarkovModel
 from softcount.models.hmm.resampling import SequenceSample
-from softcount.models.hmm.sampling import sample_posterior_paths, sample_prior_path
 from softcount.models.hmm.viterbi import viterbi
 from softcount.models.mixture.fit import MixtureFit
-from softcount.models.mixture.inference import Inferred
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.mixture.weights import WEIGHT, MixingWeights
 from softcount.models.states.conditioning import rows_to_draw
 from softcount.models.states.fit import StateFit
 from softcount.tables.encoding import Rows
@@ -114,7 +114,7 @@ class HMMFit(StateFit):
     def best_states(self, encoded: Encoded) -> Integers:
         """Find the most probable path through each sequence, by Viterbi."""
         sequences, order = in_sequence(encoded)
-        return order.restored(viterbi(self.model, sequences, self.threads))
+        return order.restored(viterbi(self.model, sequences, self.threads)[0])
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         encoded = self.encode(X)
@@ -149,7 +149,7 @@ class HMMFit(StateFit):
     ) -> NDArray[Any]:
         """Draw (n, rows) labels of states, each line a path from the posterior."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths))
-        drawn = sample_posterior_paths(self.model, sequences, self.threads, random, n)
+        drawn = viterbi(self.model, sequences, self.threads, random, n)
         return np.asarray(self.state_labels[order.restored(drawn.T).T])
 
     def expected_transitions(
@@ -161,7 +161,7 @@ class HMMFit(StateFit):
     ) -> Floats:
         """Compute the (from, to) weighted transition counts that the posterior expects."""
         encoded = self.encode(X, sample_weight=sample_weight, lengths=lengths)
-        return expected_transitions(self.model, in_sequence(encoded)[0], self.threads)
+        return forward_backward(self.model, in_sequence(encoded)[0], self.threads)[0]
 
     def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         """Compute the entropy of whole paths, which is log L - E[log p(rows, path)]."""
@@ -193,42 +193,33 @@ class HMMFit(StateFit):
     # Imputing, querying and sampling
 
     def responsibilities_for_filling(
-        self,
-        encoded: Encoded,
-        positions: Integers,
-        random: np.random.Generator | None,
-        threads: Threads,
-    ) -> Iterator[Inferred]:
+        self, encoded: Encoded, positions: Integers, random: np.random.Generator | None
+    ) -> Iterator[tuple[slice, Floats]]:
         """Smooth; or for a draw take the states of one posterior path, so that neighbours agree."""
         model = self.model
         sequences, order = in_sequence(encoded)
-        steps = order.steps_of(positions)
-        blocks = spans(len(positions), model.block_size(encoded.rows))
+        lines = order.steps_of(positions)
         if random:
-            states = sample_posterior_paths(model, sequences, threads, random)[0, steps]
-            certain = np.eye(model.n_states)
-            posteriors = (certain[states[span]] for span in blocks)
+            table = np.eye(model.n_states)
+            lines = viterbi(model, sequences, self.threads, random)[0, lines]
         else:
-            smoothed = smooth(model, sequences, threads)
-            posteriors = (smoothed[steps[span]] for span in blocks)
-        for span, posterior in zip(blocks, posteriors, strict=True):
-            yield Inferred(span, posterior.T, np.zeros(len(posterior)))
+            table = smooth(model, sequences, self.threads)
+        for span in spans(len(positions), model.block_size(encoded.rows)):
+            yield span, table[lines[span]].T
 
-    def stationary_mixture(self) -> MixtureFit:
-        """Give the mixture that a single step follows in the long run."""
-        return MixtureFit(
-            self.model.one_step(),
+    def conditional(self, target: str, findings: Findings) -> Distribution:
+        """Ask the mixture that a single step follows in the long run."""
+        stationary = {WEIGHT.name: self.model.chain.stationary[:, None]}
+        weights = MixingWeights((), self.model.n_states, stationary)
+        mixture = MixtureFit(
+            MixtureModel((weights, *self.model.emissions)),
             self.columns,
             self.named,
-            self.library,
             covariance=self.covariance,
             states=self.states,
             target=self.state_name,
-            resources=self.resources,
         )
-
-    def conditional(self, target: str, findings: Findings) -> Distribution:
-        return self.stationary_mixture().conditional(target, findings)
+        return mixture.conditional(target, findings)
 
     def draw(
         self, n: int | None, given: Any, random: np.random.Generator, lengths: Lengths | None = None
@@ -237,8 +228,8 @@ class HMMFit(StateFit):
         if lengths is not None:
             n = int(checked_lengths(lengths, n).sum())
         rows = rows_to_draw(self, given, n)
-        states = sample_prior_path(self.model, checked_lengths(lengths, len(rows)), random)
-        return self.emit(rows, states, random)
+        states = self.model.chain.sample_path(checked_lengths(lengths, len(rows)), random)
+        return self.model.emit(rows, states, random)
 
     def sample(
         self,

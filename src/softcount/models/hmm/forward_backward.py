@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Floats, Totals, log, pairwise_sum
+from softcount.arrays import Floats, Totals, pairwise_sum
 from softcount.errors import SoftcountError
 from softcount.families.product import Statistics
 from softcount.models.hmm.messages import Messages, with_messages
 from softcount.models.hmm.pieces import Batch, Pieces
-from softcount.models.hmm.recursions import predicted
 from softcount.tables.sequences import Sequences
 from softcount.threads import Threads
 
@@ -25,10 +24,6 @@ class Forward(NamedTuple):
     filtered: Floats  # (steps, states), if asked for
     scores: Floats  # each step's log probability, given the earlier ones
     leaving: Floats  # (states, sequences): the log probabilities at each one's last step
-
-    def ahead(self, model: HiddenMarkovModel) -> Floats:
-        """Predict the step after each sequence, in logs."""
-        return predicted(self.leaving, log(model.chain.transitions))
 
 
 def require_possible(scores: Floats, sequences: Sequences) -> None:
@@ -59,12 +54,10 @@ def forward(
         threads.run(visit, pieces.batches)
         return Forward(filtered, scores, leaving[:, pieces.is_last])
 
-    return with_messages(work, model, pieces, threads)
+    return with_messages(work, model, pieces)
 
 
-def expected_statistics(
-    model: HiddenMarkovModel, pieces: Pieces, threads: Threads
-) -> tuple[Statistics, Totals]:
+def expected_statistics(model: HiddenMarkovModel, pieces: Pieces) -> tuple[Statistics, Totals]:
     """Take the E-step of Baum-Welch. A stack needs sequences of one piece each."""
 
     def work(messages: Messages) -> tuple[Statistics, Totals]:
@@ -76,28 +69,21 @@ def expected_statistics(
             total = totals if len(totals) > 1 else float(totals[0])
             return model.with_chain_counts(statistics, first, found.transition_counts), total
 
-        return reduce(pairwise_sum, threads.map(count, pieces.batches))
+        return reduce(pairwise_sum, pieces.threads.map(count, pieces.batches))
 
-    return with_messages(work, model, pieces, threads, smoothing=True)
+    return with_messages(work, model, pieces, smoothing=True)
 
 
 def smooth(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Floats:
     """Compute p(state | the whole sequence) as (steps, states). Weights play no part."""
     rows = replace(sequences.rows, weights=np.broadcast_to(1.0, len(sequences.rows)))
-    return _smoothing(model, sequences._replace(rows=rows), threads, keep=True)[1]
+    return forward_backward(model, sequences._replace(rows=rows), threads, keep=True)[1]
 
 
-def expected_transitions(
-    model: HiddenMarkovModel, sequences: Sequences, threads: Threads
-) -> Floats:
-    """Compute the weighted number of transitions that the posterior expects, as (from, to)."""
-    return _smoothing(model, sequences, threads, keep=False)[0]
-
-
-def _smoothing(
-    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool
+def forward_backward(
+    model: HiddenMarkovModel, sequences: Sequences, threads: Threads, keep: bool = False
 ) -> tuple[Floats, Floats]:
-    """Compute the expected transition counts, and with `keep` weight × the posterior."""
+    """Compute the (from, to) expected transition counts, and with `keep` weight × the posterior."""
     pieces, n_steps = Pieces(model, sequences, threads), len(sequences.rows)
 
     def work(messages: Messages) -> tuple[Floats, Floats]:
@@ -114,4 +100,4 @@ def _smoothing(
         require_possible(scores, sequences)
         return counts, smoothed
 
-    return with_messages(work, model, pieces, threads, smoothing=True)
+    return with_messages(work, model, pieces, smoothing=True)

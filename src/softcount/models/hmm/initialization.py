@@ -40,7 +40,7 @@ def excerpts(
     """
     rows, bounds = sequences.rows, sequences.bounds
     starts, lengths = bounds[:-1], np.diff(bounds)
-    is_irreducible = connected_components(chain.open_moves, connection="strong")[0] == 1
+    is_irreducible = connected_components(chain.is_allowed, connection="strong")[0] == 1
     if is_irreducible:
         counts = -(-lengths // WINDOW)
         starts = starts.repeat(counts) + WINDOW * ranges(np.zeros_like(counts), counts)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, log
-from softcount.models.hmm.pieces import Batch, Pieces
+from softcount.models.hmm.pieces import Batch, Pieces, of_pieces
 from softcount.models.hmm.recursions import (
     Filtered,
     Smoothed,
@@ -23,7 +23,6 @@ from softcount.models.hmm.recursions import (
     predicted,
     smooth_batch,
 )
-from softcount.threads import Threads
 
 if TYPE_CHECKING:
     from softcount.models.hmm.model import HiddenMarkovModel
@@ -56,7 +55,7 @@ def _differ(one: Floats, other: Floats) -> Flags:
 
 
 def _boundary_messages(
-    pieces: Pieces, opening: Floats, recursion: Recursion, threads: Threads, exact: bool
+    pieces: Pieces, opening: Floats, recursion: Recursion, exact: bool
 ) -> tuple[Floats, Floats]:
     """Find every piece's entering message, and the leaving one of those that have a neighbour.
 
@@ -68,8 +67,8 @@ def _boundary_messages(
     leaving, stale = np.zeros_like(entering), sends.copy()
 
     def run(batches: list[Batch], messages: Floats) -> None:
-        results = threads.map(
-            lambda batch: recursion.run(batch, batch.columns_of(messages)).leaving, batches
+        results = pieces.threads.map(
+            lambda batch: recursion.run(batch, of_pieces(messages, batch.pieces)).leaving, batches
         )
         for batch, logs in zip(batches, results, strict=True):
             leaving[:, batch.pieces] = logs
@@ -100,7 +99,6 @@ class Messages:
         self,
         model: HiddenMarkovModel,
         pieces: Pieces,
-        threads: Threads,
         recursion: Recursion,
         smoothing: bool,
         exact: bool,
@@ -115,13 +113,12 @@ class Messages:
         self.are_exact = exact or pieces.is_last.all()
         if pieces.is_last.all():
             return
-        self.entering = _boundary_messages(pieces, first, recursion, threads, exact)[0]
+        self.entering = _boundary_messages(pieces, first, recursion, exact)[0]
         if smoothing:
             run = partial(filter_batch, model, backward=True)
             back = Recursion(run, recursion.log_transitions.T, backward=True)
-            joint = (
-                self.entering + _boundary_messages(pieces, self.following, back, threads, exact)[1]
-            )
+            _, from_later = _boundary_messages(pieces, self.following, back, exact)
+            joint = self.entering + from_later
             tops = joint.max(axis=0)
             posterior = np.exp(joint - np.where(tops > -np.inf, tops, 0))
             posterior /= np.maximum(posterior.sum(axis=0), 1)
@@ -133,14 +130,14 @@ class Messages:
             raise WrongGuess
 
     def forward(self, batch: Batch) -> Filtered:
-        found = self.recursion.run(batch, batch.columns_of(self.entering))
+        found = self.recursion.run(batch, of_pieces(self.entering, batch.pieces))
         if not self.are_exact:
             self._confirm(batch, self.recursion.onward(found.leaving))
         return found
 
     def smoothed(self, batch: Batch) -> Smoothed:
-        entering, following = batch.columns_of(self.entering), batch.columns_of(self.following)
-        found = smooth_batch(self.model, batch, entering, following)
+        entering = of_pieces(self.entering, batch.pieces)
+        found = smooth_batch(self.model, batch, entering, of_pieces(self.following, batch.pieces))
         if not self.are_exact:
             self._confirm(batch, found.onward)
             sends = ~self.pieces.is_first[batch.pieces]
@@ -155,7 +152,6 @@ def with_messages(
     work: Callable[[Messages], Result],
     model: HiddenMarkovModel,
     pieces: Pieces,
-    threads: Threads,
     recursion: Recursion | None = None,
     smoothing: bool = False,
 ) -> Result:
@@ -164,7 +160,7 @@ def with_messages(
     Threads may still be at the first try during the second, so each must fill arrays of its own.
     """
     recursion = recursion or Recursion(partial(filter_batch, model), log(model.chain.transitions))
-    messages = partial(Messages, model, pieces, threads, recursion, smoothing)
+    messages = partial(Messages, model, pieces, recursion, smoothing)
     try:
         return work(messages(exact=False))
     except WrongGuess:

@@ -7,17 +7,15 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Totals
 from softcount.families.product import Statistics, families_for
-from softcount.models.hmm import forward_backward
 from softcount.models.hmm.chain import ChainCounts, MarkovChain
+from softcount.models.hmm.forward_backward import expected_statistics, forward
 from softcount.models.hmm.pieces import Pieces
 from softcount.models.hmm.source import ChainSource, joined_sequences
-from softcount.models.mixture.model import MixtureModel
-from softcount.models.mixture.weights import MixingWeights
 from softcount.models.source import RowName
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column
 from softcount.tables.sequences import Sequences
-from softcount.threads import SERIAL, Threads
+from softcount.threads import Threads
 
 
 class HiddenMarkovModel(StateModel):
@@ -51,11 +49,6 @@ class HiddenMarkovModel(StateModel):
     def is_symmetric(self) -> bool:
         return self.chain.allowed is None and super().is_symmetric
 
-    def one_step(self) -> MixtureModel:
-        """Make the mixture that a single row follows in the long run."""
-        weights = MixingWeights((), self.n_states, {"weight": self.mixing_weights[:, None]})
-        return MixtureModel((weights, *self.emissions))
-
     def piece_size(self) -> int:
         """Choose the most steps of one recursion, so that its tables stay in cache."""
         n_cells = 1 if self.counts_exactly else sum(map(len, self.groups))  # see `block_size`
@@ -76,9 +69,9 @@ class HiddenMarkovModel(StateModel):
         counts = ChainCounts.of(first, transition_counts)
         return Statistics((counts, *self.emission_statistics(statistics)))
 
-    def e_step(self, block: Pieces, threads: Threads = SERIAL) -> tuple[Statistics, Totals]:
-        return forward_backward.expected_statistics(self, block, threads)
+    def e_step(self, block: Pieces) -> tuple[Statistics, Totals]:
+        return expected_statistics(self, block)
 
-    def log_likelihood(self, block: Pieces, threads: Threads = SERIAL) -> float:
-        scores = forward_backward.forward(self, block.sequences, threads).scores
+    def log_likelihood(self, block: Pieces) -> float:
+        scores = forward(self, block.sequences, block.threads).scores
         return float((scores * block.sequences.rows.weights).sum())

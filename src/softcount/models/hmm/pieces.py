@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, ranges
+from softcount.arrays import Floats, Integers, Totals, ranges
+from softcount.families.product import Statistics
+from softcount.models.base import Model
+from softcount.models.source import Passes
 from softcount.models.states.model import Block
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
@@ -34,13 +37,12 @@ class Batch(NamedTuple):
     def span(self) -> slice:
         return slice(self.offset, self.offset + len(self.block.weights))
 
-    def columns_of(self, by_piece: Floats) -> Floats:
-        """Take its columns of an array that has one for each piece, or one for all."""
-        return by_piece if by_piece.shape[1] == 1 else by_piece.take(self.pieces, axis=1)
 
+class Pieces(Passes):
+    """The pieces of a sequence hear from each other, so an E-step takes all the blocks at once.
 
-class Pieces:
-    """The cuts and batches depend on the model's layout and the data, and never on threads."""
+    The cuts and batches depend on the model's layout and the data, and never on threads.
+    """
 
     def __init__(
         self, model: HiddenMarkovModel, sequences: Sequences, threads: Threads, steady: bool = False
@@ -62,6 +64,13 @@ class Pieces:
         if sequences.opening is not None:
             self.begins = self.is_first & np.isnan(sequences.opening[0, self.sequence])
         self.batches = list(threads.map(self.batch, self._grouped(np.arange(len(within)), None)))
+        super().__init__([batch.block for batch in self.batches], threads)
+
+    def e_step(self, model: Model) -> tuple[Statistics, Totals]:
+        return model.e_step(self)
+
+    def log_likelihood(self, model: Model) -> float:
+        return model.log_likelihood(self)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -112,3 +121,8 @@ class Pieces:
     @cached_property
     def heads(self) -> list[Batch]:
         return self._edges(at_end=False)
+
+
+def of_pieces(by_piece: Floats, pieces: Integers) -> Floats:
+    """Take some pieces' columns of an array that has one for each piece, or one for all."""
+    return by_piece if by_piece.shape[1] == 1 else by_piece.take(pieces, axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, log, ranges
 from softcount.kernels.log_chain import log_backward, log_forward
 from softcount.kernels.scaled_chain import forward_backward
-from softcount.models.hmm.pieces import Batch
+from softcount.models.hmm.pieces import Batch, of_pieces
 from softcount.threads import spans
 
 if TYPE_CHECKING:
@@ -61,10 +61,6 @@ def _scaled(
     return scores, counts, onward, reached
 
 
-def _some(message: Floats, pieces: Integers) -> Floats:
-    return message if message.shape[1] == 1 else message.take(pieces, axis=1)
-
-
 def log_into(transitions: Floats) -> Floats:
     """Take the logs of the transitions, so that [j, i] is that from i to j."""
     return log(np.ascontiguousarray(transitions.T))
@@ -99,7 +95,7 @@ def filter_batch(
         starts, lengths, reached = starts[redo], lengths[redo], reached[redo]
         logs, exact = evidence(), np.empty((1, len(scores)))
         log_forward(
-            logs, starts, lengths, log_into(transitions), _some(entering, redo), False, exact
+            logs, starts, lengths, log_into(transitions), of_pieces(entering, redo), False, exact
         )
         # The safe steps stay as they are, so a later row never alters an earlier one's rounding.
         steps = ranges(starts + reached, lengths - reached)
@@ -126,9 +122,9 @@ def smooth_batch(
         states, redo = slice(place * size, (place + 1) * size), np.flatnonzero(unsafe[place])
         runs, into = (batch.starts[redo], batch.lengths[redo]), log_into(transitions[states])
         logs, exact = evidence[states], np.empty((1, scores.shape[1]))
-        log_forward(logs, *runs, into, _some(entering[states], redo), False, exact)
+        log_forward(logs, *runs, into, of_pieces(entering[states], redo), False, exact)
         onward[states, redo] = predicted(logs[:, runs[0] + runs[1] - 1], into.T)
-        after, weights = _some(following[states], redo), _some(batch.weights, redo)
+        after, weights = of_pieces(following[states], redo), of_pieces(batch.weights, redo)
         log_backward(logs, *runs, into, after, weights, counts[states])
         steps = ranges(*runs)
         probabilities[states, steps], scores[place, steps] = logs[:, steps], exact[0, steps]

@@ -7,7 +7,6 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers, ranges
 from softcount.families.parameters import Axis, Parameter
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.hmm.sampling import sample_prior_path
 from softcount.models.resampling import merged, ranks_of, reweighted
 from softcount.models.states.resampling import StateSample
 from softcount.tables.sequences import Sequences
@@ -32,13 +31,13 @@ class SequenceSample(StateSample[HiddenMarkovModel]):
     def can_vary(self, parameter: Parameter) -> Flags | bool:
         if parameter.axis is not Axis.STATE:
             return True
-        allowed = self.model.chain.open_moves
+        allowed = self.model.chain.is_allowed
         return np.asarray(allowed & (allowed.sum(axis=1, keepdims=True) > 1))
 
     def simulated(self, random: np.random.Generator) -> Self:
         copies = self._copies(np.diff(self.sequences.bounds))
         template = self.taken(copies, np.ones(len(copies)))
-        states = sample_prior_path(self.model, np.diff(template.bounds), random)
+        states = self.model.chain.sample_path(np.diff(template.bounds), random)
         rows = self._drawn(states, template.rows, random)
         return type(self)(self.model, Sequences(rows, template.bounds))
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softcount.arrays import Integers, Totals
+from softcount.arrays import Floats, Integers
 from softcount.families.product import Statistics
-from softcount.models.base import Model
 from softcount.models.hmm.forward_backward import forward
 from softcount.models.hmm.initialization import ChainInitializer, count_transitions, excerpts
 from softcount.models.hmm.pieces import Pieces
-from softcount.models.source import InitializationSample, Passes
+from softcount.models.source import InitializationSample
 from softcount.models.states.model import StateSource
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
@@ -25,29 +24,13 @@ if TYPE_CHECKING:
     from softcount.models.hmm.model import HiddenMarkovModel
 
 
-@dataclass(frozen=True)
-class ChainPasses(Passes):
-    """The blocks of a long sequence hear from each other, so an E-step takes all of them."""
-
-    pieces: Pieces
-
-    def e_step(self, model: Model) -> tuple[Statistics, Totals]:
-        return cast("HiddenMarkovModel", model).e_step(self.pieces, self.threads)
-
-    def log_likelihood(self, model: Model) -> float:
-        return cast("HiddenMarkovModel", model).log_likelihood(self.pieces, self.threads)
-
-
 class ChainSource(StateSource["HiddenMarkovModel"]):
-    def __init__(self, blank: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> None:
-        self.sequences = sequences
-        self.pieces = Pieces(blank, sequences, threads)
-        blocks = [batch.block for batch in self.pieces.batches]
-        self.passes = ChainPasses(blocks, threads, self.pieces)
+    passes: Pieces
 
-    @property
-    def rows(self) -> Rows:
-        return self.sequences.rows
+    def __init__(self, blank: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> None:
+        self.sequences, self.row_name = sequences, sequences.step_name
+        self.given = sequences.rows
+        self.passes = Pieces(blank, sequences, threads)
 
     @property
     def identity(self) -> Rows:
@@ -71,9 +54,9 @@ class ChainSource(StateSource["HiddenMarkovModel"]):
         return some._replace(rows=replace(some.rows, weights=weights))
 
     def count(
-        self, model: HiddenMarkovModel, labels: Integers | None, threads: Threads | None = None
+        self, model: HiddenMarkovModel, labels: Integers | None, threads: Threads
     ) -> Statistics:
-        emissions = model.count_blocks(self.passes.on(threads or self.passes.threads), labels)
+        emissions = super().count(model, labels, threads)
         paths = [None] if labels is None else np.atleast_2d(labels)  # one per model of a stack
         n_states = model.n_states // len(paths)
         counts = [count_transitions(self.sequences, path, n_states) for path in paths]
@@ -91,17 +74,16 @@ class ChainSource(StateSource["HiddenMarkovModel"]):
         return InitializationSample(
             source.passes,
             guess=lambda stack, *how: source.count(stack, initializer.states(*how), SERIAL),
-            pooled=model.pool(source.count(model, np.zeros(len(rows), np.intp))),
+            pooled=model.pool(source.count(model, np.zeros(len(rows), np.intp), SERIAL)),
             n_rows=len(rows),
             weight=float(rows.weights.sum()),
             work=len(rows) * (rows.cells_per_row + model.n_states) * model.n_states,
             is_subsample=size is not None,
-            takes_stacks=bool(source.pieces.is_last.all()) and source.sequences.opening is None,
+            takes_stacks=bool(source.passes.is_last.all()) and source.sequences.opening is None,
         )
 
-    def first_impossible(self, model: HiddenMarkovModel) -> str | None:
-        scores = forward(model, self.sequences, self.passes.threads).scores
-        return self.sequences.step_name(int(scores.argmin())) if scores.min() == -np.inf else None
+    def scores(self, model: HiddenMarkovModel) -> Floats:
+        return forward(model, self.sequences, self.passes.threads).scores
 
 
 def joined_sequences(samples: Sequence[Sequences]) -> Sequences:

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from softcount import checks
-from softcount.arrays import Floats, Integers
+from softcount.arrays import Floats, Integers, log
 from softcount.errors import SoftcountError
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.forecasting import forecast_column, forecast_states
 from softcount.models.hmm.forward_backward import forward, require_possible
+from softcount.models.hmm.recursions import predicted
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, announce_unseen, encode
@@ -67,7 +68,7 @@ class Tracks:
         times = [None] * len(order.names)
         if order.last_times is not None:
             times, self.time_type = order.last_times.to_list(), order.last_times.dtype
-        predictions = result.ahead(fit.model).T
+        predictions = predicted(result.leaving, log(fit.model.chain.transitions)).T
         for name, log_next, time in zip(order.names.to_list(), predictions, times, strict=True):
             self.positions[as_label(name)] = Position(log_next.copy(), time)
         library = inputs.table.library or fit.library

@@ -1,4 +1,4 @@
-"""The Viterbi algorithm, and the backtracking that it shares with draws from the posterior."""
+"""The Viterbi algorithm, and its twin that draws paths: forward filtering, backward sampling."""
 
 from functools import partial
 
@@ -15,22 +15,17 @@ from softcount.tables.sequences import Sequences
 from softcount.threads import Threads
 
 
-def viterbi(model: HiddenMarkovModel, sequences: Sequences, threads: Threads) -> Integers:
-    """Find the most probable path of states through each sequence, end to end."""
-    return np.asarray(backtracked_paths(model, sequences, threads, None, 1)[0])
-
-
-def backtracked_paths(
+def viterbi(
     model: HiddenMarkovModel,
     sequences: Sequences,
     threads: Threads,
-    random: np.random.Generator | None,
-    n_paths: int,
+    random: np.random.Generator | None = None,
+    n_paths: int = 1,
 ) -> Integers:
     """Run forward in logs, and backtrack from the end by the best choices, as (paths, steps).
 
-    Without `random` the forward pass maximises. With it the pass sums, and Gumbel noise on the
-    logs turns each best choice into a draw.
+    Without `random` the forward pass maximises, which gives the most probable path. With it the
+    pass sums, and Gumbel noise on the logs turns each best choice into a draw from the posterior.
     """
     pieces, n_steps = Pieces(model, sequences, threads), len(sequences.rows)
     into, batches = log_into(model.chain.transitions), pieces.batches[::-1]
@@ -50,4 +45,4 @@ def backtracked_paths(
 
     run = partial(log_table, model, best_only=random is None)
     recursion = Recursion(run, into.T, np.maximum if random is None else np.logaddexp)
-    return with_messages(work, model, pieces, threads, recursion)
+    return with_messages(work, model, pieces, recursion)

@@ -1,6 +1,6 @@
 """The fits of a mixture and of naive Bayes, whose rows are independent of each other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,22 +9,14 @@ import polars as pl
 from scipy.special import entr
 
 from softcount.arrays import Floats, Integers, log
-from softcount.errors import SoftcountError, unknown
+from softcount.errors import SoftcountError, counted, notice, unknown
 from softcount.families.base import CellEvidence
-from softcount.families.categorical.multinomial import pick
 from softcount.families.distribution import Distribution
 from softcount.models.fit import Task, prediction_columns
-from softcount.models.mixture.inference import (
-    Inferred,
-    draw_states,
-    infer,
-    log_posterior,
-    score_rows,
-)
 from softcount.models.mixture.model import MixtureModel
 from softcount.models.mixture.resampling import RowSample
 from softcount.models.states.conditioning import require_conditions, rows_to_draw
-from softcount.models.states.fit import StateFit, announce_impossible
+from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Index, Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, blank
@@ -33,7 +25,7 @@ from softcount.tables.inputs import Encoded, Inputs
 from softcount.tables.parts.methods import by_parts, summed
 from softcount.tables.sequences import Sequences
 from softcount.tables.table import Table
-from softcount.threads import SERIAL, Threads
+from softcount.threads import SERIAL
 from softcount.types import Findings, Frame, LabelsLike, TableLike, WeightsLike
 
 
@@ -52,33 +44,37 @@ class MixtureFit(StateFit):
     # Scores and states
 
     def row_scores(self, encoded: Encoded) -> Floats:
-        return score_rows(self.model, encoded.rows, self.threads)
+        return self.model.scores(encoded.rows, self.threads)
 
     def posterior(self, encoded: Encoded) -> Floats:
         result = np.empty((len(encoded.rows), self.model.n_states))
-        for span, responsibilities in self._responsibilities(encoded.rows):
+        for span, responsibilities, _ in self._infer(encoded.rows):
             result[span] = responsibilities.T
         return result
 
     def best_states(self, encoded: Encoded) -> Integers:
         result = np.empty(len(encoded.rows), np.intp)
-        for span, responsibilities in self._responsibilities(encoded.rows):
+        for span, responsibilities, _ in self._infer(encoded.rows):
             result[span] = responsibilities.argmax(axis=0)
         return result
 
-    def _responsibilities(self, rows: Rows) -> Iterable[tuple[slice, Floats]]:
-        """Yield each block's (states, rows) posterior, and at the end warn of impossible rows."""
+    def _infer(self, rows: Rows) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield what the model infers, and at the end warn of impossible rows."""
         n_impossible = 0
-        for span, responsibilities, scores in infer(self.model, rows, self.threads):
+        for span, responsibilities, scores in self.model.infer(rows, self.threads):
             n_impossible += int(np.isinf(scores).sum())
-            yield span, responsibilities
-        announce_impossible(n_impossible)
+            yield span, responsibilities, scores
+        if n_impossible:
+            notice(
+                f"The model gives probability 0 to {counted(n_impossible, 'row')} in every state; "
+                "such rows get the prior shares. estimate='map' avoids probabilities of 0."
+            )
 
     def posterior_entropy(self, training_rows: Rows | Sequences) -> float:
         assert isinstance(training_rows, Rows)
         return sum(
             float(entr(responsibilities).sum(axis=0) @ training_rows.weights[span])
-            for span, responsibilities, _ in infer(self.model, training_rows, self.threads)
+            for span, responsibilities, _ in self.model.infer(training_rows, self.threads)
         )
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
@@ -88,19 +84,19 @@ class MixtureFit(StateFit):
     @by_parts
     def predict_log_proba(self, X: TableLike | Table) -> Floats:
         """Compute the logarithm of `predict_proba`, which is finite even where that underflows."""
-        rows = self.encode(X).rows
-        result, n_impossible = log_posterior(self.model, rows, self.threads)
-        announce_impossible(n_impossible)
+        model, rows = self.model, self.encode(X).rows
+        result = np.empty((len(rows), model.n_states))
+        for span, responsibilities, scores in self._infer(rows):
+            joint = model.log_probability(model.prepare(rows[span].values), len(scores))
+            logs = np.subtract(joint, scores, out=log(responsibilities), where=scores > -np.inf)
+            result[span] = logs.T
         return result
 
     def responsibilities_for_filling(
-        self,
-        encoded: Encoded,
-        positions: Integers,
-        random: np.random.Generator | None,
-        threads: Threads,
-    ) -> Iterable[Inferred]:
-        return infer(self.model, encoded.rows[positions], threads)
+        self, encoded: Encoded, positions: Integers, random: np.random.Generator | None
+    ) -> Iterator[tuple[slice, Floats]]:
+        for span, responsibilities, _ in self._infer(encoded.rows[positions]):
+            yield span, responsibilities
 
     # Querying
 
@@ -119,7 +115,7 @@ class MixtureFit(StateFit):
             raise SoftcountError("Give word counts to predict_proba as a matrix, not to query.")
         require_conditions(self.columns, target, findings)
         row = self.evidence(findings)
-        _, responsibilities, scores = next(infer(self.model, row, SERIAL))
+        _, responsibilities, scores = next(self.model.infer(row, SERIAL))
         if scores[0] == -np.inf:
             cause = together(self._least_impossible(findings))
             raise SoftcountError(f"The model gives probability 0 to {cause}.")
@@ -140,7 +136,7 @@ class MixtureFit(StateFit):
         needed = dict(findings)
         for dropped in [name for name in findings if name not in conditioned]:
             rest = {name: value for name, value in needed.items() if name != dropped}
-            if score_rows(self.model, self.evidence(rest), SERIAL)[0] == -np.inf:
+            if self.model.scores(self.evidence(rest), SERIAL)[0] == -np.inf:
                 needed = rest
         return needed
 
@@ -148,11 +144,7 @@ class MixtureFit(StateFit):
 
     def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         rows = rows_to_draw(self, given, n)
-        if any(column.is_covariate for column in self.columns) and len(rows):
-            states = draw_states(self.model.mixing_weights_by_row(rows), random)
-        else:
-            states = pick(self.mixing_weights[None], np.zeros(len(rows), np.intp), random)
-        return self.emit(rows, states, random)
+        return self.model.emit(rows, self.model.draw_states(rows, random), random)
 
     def sample(
         self,

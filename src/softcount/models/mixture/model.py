@@ -1,12 +1,13 @@
 """One state per row: given in naive Bayes, hidden in a mixture, and a mix under partial labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Totals, read_only
+from softcount.arrays import Floats, Integers, Totals, draw_by_column, read_only
 from softcount.families.base import Family
+from softcount.families.categorical.multinomial import pick
 from softcount.families.product import Statistics, families_for
 from softcount.families.roles import Design, Roles
 from softcount.kernels.posterior import normalize
@@ -18,7 +19,7 @@ from softcount.models.states.model import Block, StateModel
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
 from softcount.tables.subsampling import joined
-from softcount.threads import Threads
+from softcount.threads import Threads, spans
 
 
 class MixtureModel(StateModel):
@@ -45,6 +46,12 @@ class MixtureModel(StateModel):
         self.latent.add_log_probability(self.latent.prepare(self.inputs(rows.values)[0]), logs)
         return np.exp(logs)
 
+    def draw_states(self, rows: Rows, random: np.random.Generator) -> Integers:
+        """Draw a state for each row, of which only the covariates are read."""
+        if self.latent.design and len(rows):
+            return draw_by_column(self.mixing_weights_by_row(rows), random)
+        return pick(self.mixing_weights[None], np.zeros(len(rows), np.intp), random)
+
     def source(self, data: Rows, threads: Threads, row_name: RowName = str) -> RowSource:
         return RowSource(self, data, threads, row_name)
 
@@ -66,3 +73,28 @@ class MixtureModel(StateModel):
 
     def log_likelihood(self, block: Block) -> float:
         return float(self.posterior(block)[2])
+
+    def infer(self, rows: Rows, threads: Threads) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield each block's span, its (states, rows) responsibilities and its rows' scores.
+
+        Weights play no part. An impossible row keeps its label, or else its mixing weights.
+        """
+
+        def visit(span: slice) -> tuple[slice, Floats, Floats]:
+            block = self.block(rows[span])._replace(weights=np.ones(span.stop - span.start))
+            responsibilities, scores, total = self.posterior(block)
+            if total == -np.inf:
+                prior, states = self.mixing_weights_by_row(rows[span]), np.arange(self.n_states)
+                for row in np.flatnonzero(scores == -np.inf):
+                    label = -1 if block.labels is None else block.labels[row]
+                    responsibilities[:, row] = prior[:, row] if label < 0 else states == label
+            return span, responsibilities, scores
+
+        return threads.map(visit, spans(len(rows), self.block_size(rows)))
+
+    def scores(self, rows: Rows, threads: Threads) -> Floats:
+        """Compute each row's log probability."""
+        result = np.empty(len(rows))
+        for span, _, scores in self.infer(rows, threads):
+            result[span] = scores
+        return result

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.models.mixture.inference import draw_states
 from softcount.models.mixture.model import MixtureModel
 from softcount.models.resampling import distinct, reweighted
 from softcount.models.source import Passes
@@ -35,8 +34,5 @@ class RowSample(StateSample[MixtureModel]):
 
     def simulated(self, random: np.random.Generator) -> Self:
         model, template = self.model, self.rows[self._copies()]
-        if model.latent.design:
-            states = draw_states(model.mixing_weights_by_row(template), random)
-        else:
-            states = random.choice(model.n_states, len(template), p=model.mixing_weights)
+        states = model.draw_states(template, random)
         return type(self)(model, self._drawn(states, template, random))

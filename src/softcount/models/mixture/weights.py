@@ -41,12 +41,7 @@ class MixingWeights(Family):
         return Sums({"rows": weights.sum(axis=1, keepdims=True)})
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """Free weights divide what the fixed ones leave."""
-        rows, left = statistics["rows"], 1.0
-        fixed = self.fixed.get("weight")
-        if fixed is not None:
-            rows, left = rows * ~fixed, max(1 - self.parameters["weight"][fixed].sum(), 0.0)
-        return {"weight": left * ratio(rows, self.model_totals(rows))}
+        return {"weight": probabilities_of_states(self, "weight", statistics["rows"])}
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
         return weighted_logs(statistics["rows"], self.logs)
@@ -63,9 +58,22 @@ class MixingWeights(Family):
         weights, free = self.parameters["weight"], self.free("weight")
         if "weight" in self.fixed and free.any():
             weights = np.where(free, (1 - weights[~free].sum()) / free.sum(), weights)
-        miss = abs(weights.sum() - 1)
-        if miss > ROUNDING or (weights < 0).any():
-            raise SoftcountError("The states' weights must not be negative, and must sum to 1.")
-        return replace(
-            self, parameters={"weight": weights / weights.sum() if miss > 1e-12 else weights}
-        )
+        parameters = {"weight": summing_to_one(weights.T, "The states' weights").T}
+        return replace(self, parameters=parameters)
+
+
+def probabilities_of_states(family: Family, part: str, counts: Floats) -> Floats:
+    """Estimate a distribution over the states, whose free ones share what the fixed ones leave."""
+    fixed, left = family.fixed.get(part), 1.0
+    if fixed is not None:
+        counts, left = counts * ~fixed, max(1 - family.parameters[part][fixed].sum(), 0.0)
+    return left * ratio(counts, family.model_totals(counts))
+
+
+def summing_to_one(table: Floats, what: str) -> Floats:
+    """Check that each row of the user's table is a distribution, and mend its rounding."""
+    totals = table.sum(axis=1, keepdims=True)
+    miss = abs(totals - 1)
+    if (miss > ROUNDING).any() or (table < 0).any():
+        raise SoftcountError(f"{what} must not be negative, and must sum to 1.")
+    return np.ascontiguousarray(np.where(miss > 1e-12, table / totals, table))

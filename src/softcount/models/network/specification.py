@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Integers, pairwise_sum
+from softcount.arrays import Floats, Integers, pairwise_sum
 from softcount.families.product import Statistics
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
@@ -32,7 +32,6 @@ from softcount.tables.parts.base import Parts, Whole
 from softcount.tables.subsampling import (
     collapsed,
     joined,
-    part_of_subsample,
     scale_sample,
     subsample,
     subsample_size,
@@ -53,10 +52,6 @@ class NetworkSource(Source[NetworkModel]):
     memory: int
     pruned: bool  # whether inference leaves out barren nodes, as variational Bayes must
 
-    @property
-    def identity(self) -> Rows:
-        return self.given
-
     @cached_property
     def rows(self) -> Rows:
         return _condensed(self.blank.graph, self.given)
@@ -71,15 +66,8 @@ class NetworkSource(Source[NetworkModel]):
         blocks = list(self.threads.map(lambda group: self.blank.block(group, rows, True), groups))
         return Passes(blocks, threads_within(groups, self.memory, self.threads))
 
-    def sample(
-        self, model: NetworkModel, size: int | None, fraction: float, random: np.random.Generator
-    ) -> Rows:
-        return part_of_subsample(self.rows, size, fraction, random)
-
-    def first_impossible(self, model: NetworkModel) -> str | None:
-        scores = ExactInference(model, self.memory, self.threads).scores(self.given)
-        ruled_out = np.flatnonzero(np.isinf(scores) & (self.given.weights > 0))
-        return self.row_name(int(ruled_out[0])) if len(ruled_out) else None
+    def scores(self, model: NetworkModel) -> Floats:
+        return ExactInference(model, self.memory, self.threads).scores(self.given)
 
 
 def _condensed(graph: Graph, rows: Rows) -> Rows:

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from softcount.arrays import Flags, Floats, Integers, Values
-from softcount.errors import SoftcountError, counted, notice
-from softcount.families.entries import Entries, keyed
+from softcount.arrays import Flags, Floats, Integers, Values, draw_by_column
+from softcount.errors import SoftcountError
+from softcount.families.entries import Entries, arrange, keyed
+from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
 from softcount.models.fit import Completion, ProductFit
-from softcount.models.mixture import inference
 from softcount.models.states.conditioning import require_given
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, Label
@@ -26,6 +26,7 @@ from softcount.tables.inputs import Encoded, Inputs, cell_gaps
 from softcount.tables.kinds import LABELS
 from softcount.tables.parts.methods import by_parts
 from softcount.tables.sequences import Sequences
+from softcount.tables.subsampling import joined
 from softcount.tables.table import Table
 from softcount.threads import Threads
 from softcount.types import Frame, Lengths, TableLike
@@ -75,6 +76,26 @@ class StateFit(ProductFit):
         """Give a numeric column's frozen SciPy distribution, with parameters for each state."""
         family, place = self.model.locate(name)
         return family.distribution(place, np.arange(len(self.states)))
+
+    def means(self) -> Floats:
+        """Give the (states, columns) means of the Gaussian columns outside any regression."""
+        return self._gaussian_array(MEAN.name)
+
+    def covariances(self) -> Floats:
+        """Give the same columns' covariances, in scikit-learn's shape for the covariance type."""
+        if self.covariance in ("full", "tied"):
+            size = self.means().shape[1]
+            matrices = self._gaussian_array(COVARIANCE.name, by_column=True)
+            matrices = matrices.reshape(len(self.states), size, size)
+            return matrices[0] if self.covariance == "tied" else matrices
+        variances = self._gaussian_array(VARIANCE.name)
+        return variances if self.covariance == "diag" else variances.max(axis=1, initial=0)
+
+    def _gaussian_array(self, part: str, by_column: bool = False) -> Floats:
+        """A constant column has no covariance with the others, which is 0 here."""
+        names = [column.name for column in self.columns if column.is_gaussian and column.is_plain]
+        slots = [(name, tuple(names) if by_column else None) for name in names]
+        return np.nan_to_num(arrange(self.entries, part, slots, len(self.states)))
 
     def facts(self) -> dict[str, Any]:
         facts = super().facts() | {"states": self.states, "shares": self.mixing_weights.tolist()}
@@ -142,12 +163,8 @@ class StateFit(ProductFit):
 
     @abstractmethod
     def responsibilities_for_filling(
-        self,
-        encoded: Encoded,
-        positions: Integers,
-        random: np.random.Generator | None,
-        threads: Threads,
-    ) -> Iterable[inference.Inferred]:
+        self, encoded: Encoded, positions: Integers, random: np.random.Generator | None
+    ) -> Iterable[tuple[slice, Floats]]:
         """Give, block by block, the probabilities of the states from which to fill these rows."""
 
     def read_to_impute(self, X: TableLike | Table, lengths: Lengths | None) -> Inputs:
@@ -164,18 +181,16 @@ class StateFit(ProductFit):
         if encoded.rows.labels is not None:
             is_incomplete |= encoded.rows.labels < 0
         positions = np.flatnonzero(is_incomplete)
-        rows = encoded.rows[positions]
-        blocks = self.responsibilities_for_filling(encoded, positions, random, self.threads)
-        values, states, n_impossible = inference.complete(self.model, rows, blocks, random)
-        announce_impossible(n_impossible)
-        return Completion(positions, Rows((rows.values[0], *values), rows.weights, states))
+        rows, blocks = encoded.rows[positions], []
+        for span, responsibilities in self.responsibilities_for_filling(encoded, positions, random):
+            if random:
+                states = draw_by_column(responsibilities, random)
+                blocks.append(self.model.emit(rows[span], states, random))
+            else:
+                blocks.append(self.model.fill(rows[span], responsibilities))
+        return Completion(positions, joined(blocks))
 
     # Sampling
-
-    def emit(self, given: Rows, states: Integers, random: np.random.Generator) -> Rows:
-        """Draw each row's cells from its state, given its predictors and covariates."""
-        values = inference.draw_rows(self.model, given, states, random)
-        return Rows((given.values[0], *values), given.weights, states)
 
     def sampled_table(
         self, rows: Rows, state_column: str | None, leading: Mapping[str, pl.Series]
@@ -195,12 +210,3 @@ class StateFit(ProductFit):
         if name:
             cells[name] = series_of(self.states).gather(rows.labels)
         return self.frame(cells)
-
-
-def announce_impossible(n_rows: int) -> None:
-    """Warn of rows that no state can emit."""
-    if n_rows:
-        notice(
-            f"The model gives probability 0 to {counted(n_rows, 'row')} in every state; such rows "
-            "get the prior shares. estimate='map' avoids probabilities of 0."
-        )

@@ -43,9 +43,14 @@ class StateSource(Source[StateModelType]):
 
     passes: Passes
 
-    @abstractmethod
-    def count(self, model: StateModelType, labels: Integers | None) -> Statistics:
-        """Count the labelled rows. With no labels at all, count all rows as one state."""
+    def count(self, model: StateModelType, labels: Integers | None, threads: Threads) -> Statistics:
+        """Count the rows under these labels in place of theirs, or without any as one state."""
+        blocks, start = [], 0
+        for block in self.passes.blocks:
+            span = slice(start, start + len(block.weights))
+            blocks.append(block._replace(labels=None if labels is None else labels[..., span]))
+            start = span.stop
+        return Passes(blocks, threads).total(model.count)
 
     @abstractmethod
     def initialization_sample(
@@ -168,18 +173,23 @@ class StateModel(Model):
         members = (block.labels[..., None, :] == states).reshape(self.n_states, -1)
         return self.statistics(block.parts, members * block.weights)
 
-    def count_blocks(self, passes: Passes, labels: Integers | None) -> Statistics:
-        """Count all the blocks, under these labels in place of theirs."""
-        blocks, start = [], 0
-        for block in passes.blocks:
-            span = slice(start, start + len(block.weights))
-            blocks.append(block._replace(labels=None if labels is None else labels[..., span]))
-            start = span.stop
-        return Passes(blocks, passes.threads).total(self.count)
-
     def _states_within_models(self) -> Integers:
         """Give the place of each state of a stack within its model, as (states, 1)."""
         return np.arange(self.n_states)[:, None] % (self.n_states // self.n_models)
+
+    # Cells, given the states
+
+    def emit(self, rows: Rows, states: Integers, random: np.random.Generator) -> Rows:
+        """Draw each row's empty cells from its state, given its other cells."""
+        pairs = self.emission_inputs(rows.values)
+        drawn = [family.draw(values, states, random) for family, values in pairs]
+        return Rows((rows.values[0], *drawn), rows.weights, states)
+
+    def fill(self, rows: Rows, responsibilities: Floats) -> Rows:
+        """Give each empty cell its own best value, and each row its most probable state."""
+        pairs = self.emission_inputs(rows.values)
+        filled = [family.fill(values, responsibilities) for family, values in pairs]
+        return Rows((rows.values[0], *filled), rows.weights, responsibilities.argmax(axis=0))
 
     # The beginning of a fit
 
@@ -233,9 +243,11 @@ class StateModel(Model):
         return model.m_step(statistics)
 
     def _count_parts(self, sources: Parts[StateSource[Self]], by_label: bool) -> Statistics:
-        return sources.total(
-            lambda source: source.count(self, source.rows.labels if by_label else None)
-        )
+        def count(source: StateSource[Self]) -> Statistics:
+            labels = source.rows.labels if by_label else None
+            return source.count(self, labels, source.passes.threads)
+
+        return sources.total(count)
 
     def _with_prior_and_pooled_estimates(
         self,

@@ -13,7 +13,6 @@ from scipy.special import softmax
 from softcount.arrays import Flags, Floats, Integers, Values, read_only
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entry
-from softcount.models.mixture.inference import draw_rows
 from softcount.models.resampling import Sample
 from softcount.models.source import Passes
 from softcount.models.states.model import StateModel, StateModelType, StateSource
@@ -99,8 +98,8 @@ class StateSample(Sample[StateModelType]):
             values if group and group[0].is_conditioned else blank(group, len(states))
             for group, values in zip(self.model.groups, template.values, strict=True)
         )
-        emitted = draw_rows(self.model, replace(template, values=given), states, random)
-        values = tuple(map(_with_gaps_of, template.values, [template.values[0], *emitted]))
+        emitted = self.model.emit(replace(template, values=given), states, random)
+        values = tuple(map(_with_gaps_of, template.values, emitted.values))
         labels = None if template.labels is None else np.where(template.labels < 0, -1, states)
         return Rows(values, np.ones(len(states)), labels)
 
