@@ -3,16 +3,15 @@
 Everything else that they know of a model comes from its `Fit`.
 """
 
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from sklearn.base import is_classifier, is_regressor
 
 from softcount.errors import SoftcountError
-from softcount.learning.settings import FitSettings
+from softcount.learning.trainer import EMTrainer
 from softcount.models.fit import Fit, ProductFit, Task
 from softcount.tables.sequences import Timeline
-from softcount.types import ColumnKey, LabelsLike, Lengths, RandomState, TableLike, WeightsLike
+from softcount.types import ColumnKey
 
 
 class Traits(NamedTuple):
@@ -62,22 +61,8 @@ class Resamplable(Refittable, Protocol):
 
     def __softcount_fit__(self) -> ProductFit: ...
 
-    def __softcount_primed__(
-        self,
-        X: TableLike,
-        sample_weight: WeightsLike | None,
-        labels: LabelsLike | None,
-        lengths: Lengths | None,
-    ) -> ProductFit:
-        """Fit a copy for no steps from the present parameters, and give its fit.
-
-        That restores the prior, which is scaled to the rows and which a model file lacks.
-        """
-
-    def __softcount_refitting__(
-        self, random_state: RandomState
-    ) -> AbstractContextManager[FitSettings]:
-        """Give the settings of refits, whose progress is reported until the context ends."""
+    def __softcount_trainer__(self) -> EMTrainer[ProductFit]:
+        """Give what fits under the estimator's present arguments."""
 
 
 def traits_of(learner: Learner) -> Traits:

@@ -17,9 +17,10 @@ from softcount.analysis.protocols import Resamplable
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.learning.em import EM, Run
+from softcount.learning.progress import progress_bar
 from softcount.learning.settings import FitSettings
 from softcount.learning.stacks import repeated, shared_out, stack_size
-from softcount.learning.starts import search
+from softcount.learning.starts import MultiStart
 from softcount.models.fit import Fit, Record, fit_of
 from softcount.models.resampling import ModelType, Sample
 from softcount.models.source import Passes
@@ -46,7 +47,7 @@ def training_sample(
     lengths: Lengths | None = None,
 ) -> Sample[Any]:
     """Prepare the rows that an estimator was fitted to for refits, and refuse any others."""
-    fit, table = fit_of(estimator), Table(X)
+    fit, table = estimator.__softcount_fit__(), Table(X)
     if fit.record is None:
         raise SoftcountError(
             "This model was written from parameters, so it has no record of a fit."
@@ -58,7 +59,7 @@ def training_sample(
     X = _in_fitted_order(fit, without(table, _unused_columns(fit, table, labels, sample_weight)))
     with kept_notices():
         data = fit.training_rows(X, labels=labels, sample_weight=sample_weight, lengths=lengths)
-        primed = estimator.__softcount_primed__(X, sample_weight, labels, lengths)
+        primed = estimator.__softcount_trainer__().primed(fit, X, labels, sample_weight, lengths)
     assert primed.record
     _require_same_rows(fit.record, primed.record, is_bound=primed.log_evidence is not None)
     return primed.using(fit.resources).refit_sample(data)
@@ -182,15 +183,16 @@ def replicating(
     estimator: Resamplable, count: int, random_state: RandomState
 ) -> Iterator[Replicates]:
     """Open the threads and the progress bar for so many refits under an estimator's settings."""
-    if count and fit_of(estimator).log_evidence is not None:
+    fit, trainer = estimator.__softcount_fit__(), estimator.__softcount_trainer__()
+    if count and fit.log_evidence is not None:
         raise SoftcountError(
             "Refits are for estimate='ml' and 'map'. Under 'bayes', parameters() already has "
             "intervals, and log_evidence_ compares models."
         )
-    with (
-        estimator.__softcount_refitting__(random_state) as settings,
-        fit_of(estimator).resources.threads() as threads,
-    ):
+    if random_state is not None:
+        trainer = replace(trainer, random_state=random_state)
+    with progress_bar(trainer.progress, "Refits") as report, fit.resources.threads() as threads:
+        settings = replace(trainer, report=report).settings(fit.model.n_states)
         yield Replicates(count, settings, threads)
 
 
@@ -237,5 +239,5 @@ def _best_log_likelihood(
     except SoftcountError:  # too few distinct rows: this table is no evidence for more states
         return math.inf
     em: EM[StateModel] = EM(source.passes.e_step, TEST_GAIN, settings.accelerate)
-    run, _ = search(model, rows, em, rows.pooled * (1 / rows.weight), settings)
-    return float(run.point.log_likelihood)
+    best, _ = MultiStart(model, rows, settings).best(em, rows.pooled * (1 / rows.weight))
+    return float(em.finish(best, settings.max_iter).point.log_likelihood)

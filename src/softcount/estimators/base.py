@@ -1,9 +1,8 @@
 """The base of every public model: what they all do, by delegation to their `Fit`."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +19,9 @@ from softcount.estimators import pickling
 from softcount.families.distribution import Distribution
 from softcount.formats import model_file
 from softcount.formats.document import Document, from_document, to_document
-from softcount.learning.progress import Report, progress_bar
+from softcount.learning.trainer import FitType, Trained, Trainer, remaining
 from softcount.models.fit import Fit, Likelihood, Record
 from softcount.tables.decoding import in_library
-from softcount.tables.inputs import Inputs
-from softcount.tables.parts.opening import opened
 from softcount.tables.resources import Resources
 from softcount.types import (
     ColumnKey,
@@ -42,12 +39,11 @@ from softcount.types import (
 if TYPE_CHECKING:  # Matplotlib and the reports are imported when first needed
     from matplotlib.axes import Axes
 
+    from softcount.analysis.uncertainty import Uncertainty
     from softcount.report.context import Provenance
     from softcount.report.results import Evaluation, Selection
     from softcount.report.summary import Summary
     from softcount.report.views.base import AnyView
-
-FitType = TypeVar("FitType", bound=Fit)
 
 
 class NotFitted(SoftcountError, NotFittedError):  # type: ignore[misc]
@@ -92,13 +88,16 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     """
 
     _state: FitType
-    _chosen: "tuple[Fit, Selection[Any] | None] | None" = None  # a fit, and what selected it
+    _chosen: "Selection[Any] | None" = None  # what selected this fit
+    _errors: "Uncertainty | None" = None  # what the bootstrap found about it
+    _takes_sparse: ClassVar[bool] = True
 
     # What scikit-learn and the layers below ask
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,7 +110,8 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         return Traits()
 
     def __softcount_chosen__(self, fit: Any, selection: "Selection[Any] | None") -> None:
-        self._state, self._chosen = fit, (fit, selection)
+        self._store(fit)
+        self._chosen = selection
 
     # For subclasses
 
@@ -119,7 +119,40 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     def _fitted(self) -> FitType:
         if not self.__sklearn_is_fitted__():
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._state.using(self._resources())
+        # The arguments may have been set since. Keeping the result keeps what it has cached.
+        self._state = self._under_arguments(self._state)
+        return self._state
+
+    def _under_arguments(self, fit: FitType) -> FitType:
+        """Give a fit those of the arguments that bear on its answers, and are not learned."""
+        return fit.using(self._resources())
+
+    def _store(self, fit: FitType) -> Self:
+        """Replace the fit, and forget what was found about the last one."""
+        if fit is not vars(self).get("_state"):
+            self._chosen = self._errors = None
+        self._state = self._under_arguments(fit)
+        return self
+
+    def _keep(self, trained: Trained[FitType]) -> Self:
+        self._store(trained.fit)
+        trained.announce()
+        return self
+
+    def _learned_so_far(self) -> FitType | None:
+        return with_statistics(self._fitted) if self.__sklearn_is_fitted__() else None
+
+    def _fit_more(
+        self,
+        trainer: Trainer[FitType],
+        X: TableLike,
+        labels: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        forget: float,
+    ) -> Self:
+        kept, old = remaining(forget), self._learned_so_far()
+        with trainer.reading(X, labels, sample_weight, old=old) as (trainer, inputs):
+            return self._keep(trainer.partial_fit(inputs, old, kept))
 
     @property
     def _record(self) -> Record:
@@ -134,21 +167,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
     def _generator(self, random_state: RandomState) -> np.random.Generator:
         return checks.generator(self.random_state if random_state is None else random_state)
-
-    @contextmanager
-    def _fitting(
-        self,
-        X: TableLike,
-        labels: LabelsLike | None,
-        sample_weight: WeightsLike | None,
-        **reading: Any,
-    ) -> Iterator[tuple[Inputs, Report | None]]:
-        """Give a fit its inputs and its progress bar. `reading` is passed on to `opened`."""
-        with (
-            progress_bar(self.progress, "Reading") as report,
-            opened(X, labels, sample_weight, self._resources(), **reading) as inputs,
-        ):
-            yield inputs, report
 
     @classmethod
     def _take_keywords(cls, given: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
@@ -597,12 +615,11 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
         with config_context(print_changed_only=True):
             constructor = BaseEstimator.__repr__(self, N_CHAR_MAX=5000)
-        chosen_fit, selection = self._chosen or (None, None)
         return Provenance(
             class_name=type(self).__name__,
             constructor=constructor,
             settings=self.get_params(deep=False),
-            selection=selection if chosen_fit is self._state else None,
+            selection=self._chosen,
         )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -644,7 +661,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         return to_document(pickling.model_name(self), self.get_params(deep=False), self._fitted)
 
     def _restore(self, document: Document) -> None:
-        self._state = cast(FitType, from_document(document))
+        self._store(cast(FitType, from_document(document)))
 
     __reduce__ = pickling.reduced
     __getstate__ = pickling.estimator_state

@@ -23,13 +23,11 @@ from softcount.formats.parameters.nodes import specified_node_entries, specified
 from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.learning.network.declaration import NetworkDeclaration, plain_structure
 from softcount.learning.network.trainer import NetworkTrainer
-from softcount.learning.trainer import EMOptions
 from softcount.models.fit import fit_of
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.priors import BDeu, Expert, NetworkPrior
 from softcount.models.network.queries import Sampling
 from softcount.tables.findings import name_for
-from softcount.tables.inputs import Inputs
 from softcount.types import (
     ColumnKey,
     Estimate,
@@ -39,7 +37,6 @@ from softcount.types import (
     KindsLike,
     Label,
     LabelsLike,
-    Lengths,
     MemorySize,
     PathLike,
     RandomState,
@@ -158,6 +155,8 @@ class BayesNet(EMEstimator[NetworkFit]):
     [('rain', 'grass')]
     """
 
+    _takes_sparse = False
+
     def __init__(
         self,
         structure: ArcsLike | None = None,
@@ -211,44 +210,16 @@ class BayesNet(EMEstimator[NetworkFit]):
         self.checkpoint = checkpoint
         self.progress = progress
 
-    def _trainer(self, options: EMOptions) -> NetworkTrainer:
-        return NetworkTrainer(
-            structure=self.structure,
-            hidden=self.hidden,
-            states=self.states,
-            tied=self.tied,
-            search=self.search,
-            criterion=self.criterion,
-            required=self.required,
-            forbidden=self.forbidden,
-            max_parents=self.max_parents,
-            target=self.target,
-            columns=self.columns,
-            prior=self.prior,
-            fixed=self.fixed,
-            options=options,
-        )
-
-    def __softcount_fit__(self) -> NetworkFit:
-        """The target is the present argument, since it may be set after a fit."""
-        fit = self._fitted
-        target = None if self.target is None else name_for(self.target, fit.named)
-        if (fit.target, fit.search) == (target, self.search):
-            return fit
-        return replace(fit, target=target, search=self.search)
-
     def __softcount_traits__(self) -> Traits:
-        return super().__softcount_traits__()._replace(predicts_any_column=True, target=self.target)
+        return Traits(predicts_any_column=True, target=self.target)
 
-    def __softcount_primed__(
-        self,
-        X: TableLike,
-        sample_weight: WeightsLike | None,
-        labels: LabelsLike | None,
-        lengths: Lengths | None,
-    ) -> NetworkFit:
-        trainer = self._trainer(self._options(None))
-        return trainer.primed(Inputs.of(X, labels, sample_weight), self._fitted)
+    def _trainer(self) -> NetworkTrainer:
+        return NetworkTrainer.of(vars(self))
+
+    def _under_arguments(self, fit: NetworkFit) -> NetworkFit:
+        target = None if self.target is None else name_for(self.target, fit.named)
+        fit = super()._under_arguments(fit)
+        return fit if fit.target == target else replace(fit, target=target)
 
     # Learning
 
@@ -291,8 +262,11 @@ class BayesNet(EMEstimator[NetworkFit]):
         other = load(start) if isinstance(start, str | os.PathLike) else start
         if other is not None and not isinstance(other, BayesNet):
             raise SoftcountError("start must be a network that has its tables, or a file of one.")
-        self._trainer(self._options(None)).check(other is not None)  # before a file is read
-        return self._fit(X, labels, sample_weight, None if other is None else fit_of(other))
+        first = None if other is None else other.__softcount_fit__()
+        trainer = self._trainer()
+        trainer.check(first is not None)  # before a file is read
+        with trainer.reading(X, labels, sample_weight) as (trainer, inputs):
+            return self._keep(trainer.fit(inputs, first))
 
     def partial_fit(
         self,
@@ -327,7 +301,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> net.partial_fit({"coin": ["heads", "heads"]}).query("coin")["heads"]
         0.75
         """
-        return self._fit_more(X, labels, sample_weight, forget)
+        return self._fit_more(self._trainer(), X, labels, sample_weight, forget)
 
     def merge(self, other: Self) -> Self:
         """Add the counts of a network that was fitted to other rows, in place.
@@ -423,8 +397,7 @@ class BayesNet(EMEstimator[NetworkFit]):
                 for name, kind in kinds.items()
             }
             self.columns = by_name or None
-        self._state = fit
-        return self
+        return self._store(fit)
 
     # Results
 
@@ -668,7 +641,7 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> net.predict_proba({"grass": ["wet", None]}, "rain").round(2).tolist()
         [[0.2, 0.8], [0.6, 0.4]]
         """
-        fit = self.__softcount_fit__()
+        fit = self._fitted
         return fit.predict_proba(X, target=fit.target_name(target))
 
     def predict(self, X: TableLike, target: ColumnKey | None = None) -> NDArray[Any]:
@@ -692,11 +665,11 @@ class BayesNet(EMEstimator[NetworkFit]):
         >>> net.predict({"grass": ["wet", "dry"]}).tolist()
         ['yes', 'no']
         """
-        fit = self.__softcount_fit__()
+        fit = self._fitted
         return fit.predict(X, target=fit.target_name(target))
 
     def _default_target(self) -> str:
-        return self.__softcount_fit__().target_name(None)
+        return self._fitted.target_name(None)
 
     # Files
 

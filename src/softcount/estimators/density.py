@@ -26,6 +26,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
     """A nonparametric density, whose rows are all that it learns beside their smoothing."""
 
     _fit_class: ClassVar[type[DensityFit]]
+    _takes_sparse = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -50,8 +51,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
                 points = old.model.points + points
             model = self._smooth(points, columns, named, threads)
         fit = self._fit_class(model, columns, named, library)
-        self._state = cast(DensityFitType, fit)
-        return self
+        return self._store(cast(DensityFitType, fit))
 
     def fit(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None

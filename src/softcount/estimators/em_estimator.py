@@ -1,13 +1,9 @@
 """The base of the models that EM fits: mixtures, naive Bayes, hidden Markov models and networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
-
-from sklearn.base import clone
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 from softcount import checks
 from softcount.analysis.posterior import parameters_with_errors, posterior_marginals
@@ -20,11 +16,10 @@ from softcount.families.priors import (
     NormalInverseGamma,
     NormalInverseWishart,
 )
-from softcount.learning.checkpoints import watch_for
-from softcount.learning.progress import Report, progress_bar
-from softcount.learning.settings import FitSettings, remaining
-from softcount.learning.trainer import EMOptions, Trained, Trainer
-from softcount.models.fit import Fit, ProductFit, fit_of
+from softcount.formats.parameters.states import specified_states
+from softcount.learning.states.trainer import StateTrainer, threshold_of
+from softcount.learning.trainer import EMFit, EMTrainer
+from softcount.models.fit import fit_of
 from softcount.models.marginals import NEEDS_BAYES
 from softcount.models.states.fit import StateFit
 from softcount.tables.decoding import in_library
@@ -32,6 +27,7 @@ from softcount.types import (
     ColumnKey,
     Findings,
     Frame,
+    Label,
     LabelsLike,
     Lengths,
     RandomState,
@@ -42,8 +38,6 @@ from softcount.types import (
 if TYPE_CHECKING:  # the analysis is imported when first needed
     from softcount.analysis.uncertainty import Uncertainty
     from softcount.report.context import Provenance
-
-EMFit = TypeVar("EMFit", bound=ProductFit)
 
 TypedPrior: TypeAlias = Beta | Dirichlet | Gamma | NormalInverseGamma | NormalInverseWishart
 # One prior, or one for each state: for all the columns that it suits, or by column.
@@ -71,66 +65,45 @@ class EMEstimator(Estimator[EMFit], ABC):
     3
     """
 
-    _default_smoothing: ClassVar[float | None] = None
-    _default_n_init: ClassVar[int | None] = None
-    _errors: "tuple[Fit, Uncertainty] | None" = None  # of the bootstrap, and the fit that has them
-
     # Fitting
 
     @abstractmethod
-    def _trainer(self, options: EMOptions) -> Trainer[EMFit]:
-        """Hand the model's own arguments, and those of EM, to what does the fitting."""
+    def _trainer(self) -> EMTrainer[EMFit]:
+        """Hand the arguments to what does the fitting."""
 
-    def _options(self, report: Report | None) -> EMOptions:
-        return EMOptions(
-            estimate=self.estimate,
-            smoothing=self.smoothing,
-            default_smoothing=self._default_smoothing,
-            n_init=self.n_init,
-            default_n_init=self._default_n_init,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            accelerate=self.accelerate,
-            random_state=self.random_state,
-            resources=self._resources(),
-            report=report,
-            watch=partial(watch_for, type(self).__name__, self.get_params(deep=False)),
+    def __softcount_trainer__(self) -> EMTrainer[EMFit]:
+        return self._trainer()
+
+    @classmethod
+    def _from_state_parameters(
+        cls,
+        trainer_class: type[StateTrainer[Any]],
+        table: TableLike | None,
+        states: Sequence[Label] | None,
+        names: Sequence[str] | None,
+        given: dict[str, Any],
+    ) -> Self:
+        """Serve as `from_parameters` for a model that has one state per row."""
+        vocabulary = trainer_class.vocabulary().naming(given.get("columns"))
+        specified = specified_states(
+            table,
+            cls._take_keywords(given, vocabulary.keywords),
+            vocabulary,
+            states=states,
+            names=names,
+            covariance=given.get("covariance"),
+            threshold=threshold_of(given.get("binarize")),
         )
-
-    def _fit(
-        self,
-        X: TableLike,
-        labels: LabelsLike | None,
-        sample_weight: WeightsLike | None,
-        start: Fit | None,
-        **reading: Any,
-    ) -> Self:
-        """The subclass has checked that its trainer can begin at the `start`."""
-        with self._fitting(X, labels, sample_weight, **reading) as (inputs, report):
-            trainer = self._trainer(self._options(report))
-            return self._keep(trainer.fit(inputs, cast("EMFit | None", start)))
-
-    def _fit_more(
-        self,
-        X: TableLike,
-        labels: LabelsLike | None,
-        sample_weight: WeightsLike | None,
-        forget: float,
-        make_trainer: Callable[[EMOptions], Trainer[EMFit]] | None = None,
-        **reading: Any,
-    ) -> Self:
-        kept = remaining(forget)
-        old = with_statistics(self._fitted) if self.__sklearn_is_fitted__() else None
-        with self._fitting(X, labels, sample_weight, **reading) as (inputs, report):
-            trainer = (make_trainer or self._trainer)(self._options(report))
-            if old is None:
-                return self._keep(trainer.fit(inputs, None))
-            return self._keep(trainer.partial_fit(inputs, old, kept))
-
-    def _keep(self, trained: Trained[EMFit]) -> Self:
-        self._state = trained.fit
-        trained.announce()
-        return self
+        arguments = {
+            "covariance": specified.covariance,
+            "covariates": specified.roles.covariates or None,
+            "regress": specified.roles.regress or None,
+            **given,
+            "n_components": len(specified.states),
+            "n_states": len(specified.states),
+        }
+        model = cls(**{name: arguments[name] for name in arguments.keys() & cls._get_param_names()})
+        return model._store(trainer_class.of(vars(model)).specified(specified))
 
     def merge(self, other: Self) -> Self:
         """Add the statistics of a model that was fitted to other rows, in place.
@@ -159,11 +132,8 @@ class EMEstimator(Estimator[EMFit], ABC):
             raise SoftcountError(
                 f"A {type(self).__name__} merges only with another, not {type(other).__name__}."
             )
-        return self._merge(cast(EMFit, fit_of(other)))
-
-    def _merge(self, other: EMFit) -> Self:
-        trainer = self._trainer(self._options(None))
-        return self._keep(trainer.merge(with_statistics(self._fitted), with_statistics(other)))
+        old, other_fit = with_statistics(self._fitted), with_statistics(cast(EMFit, fit_of(other)))
+        return self._keep(self._trainer().merge(old, other_fit))
 
     @property
     def starts_(self) -> dict[str, int]:
@@ -174,26 +144,6 @@ class EMEstimator(Estimator[EMFit], ABC):
             "finished": record.starts_finished,
             "at_best": record.starts_at_best,
         }
-
-    # Refitting, for the analysis
-
-    def __softcount_primed__(
-        self,
-        X: TableLike,
-        sample_weight: WeightsLike | None,
-        labels: LabelsLike | None,
-        lengths: Lengths | None,
-    ) -> EMFit:
-        primed = clone(self).set_params(max_iter=0, progress=False)
-        order = {} if lengths is None else {"lengths": lengths}
-        primed.fit(X, sample_weight=sample_weight, labels=labels, start=self, **order)
-        return cast(EMFit, fit_of(primed))
-
-    @contextmanager
-    def __softcount_refitting__(self, random_state: RandomState) -> Iterator[FitSettings]:
-        with progress_bar(self.progress, "Refits") as report:
-            of_refits = self._options(report).settings(self._fitted.model.n_states)
-            yield replace(of_refits, random=self._generator(random_state))
 
     # Parameters and their uncertainty
 
@@ -219,10 +169,8 @@ class EMEstimator(Estimator[EMFit], ABC):
         >>> model.parameters().select("part", "level", "value").rows()
         [('weight', None, 1.0), ('probability', 'heads', 0.75), ('probability', 'tails', 0.25)]
         """
-        interval, uncertainty = checks.interval(interval), self._uncertainty()
-        table = parameters_with_errors(
-            self._fitted, interval, uncertainty.frame if uncertainty else None
-        )
+        errors = self._errors.frame if self._errors else None
+        table = parameters_with_errors(self._fitted, checks.interval(interval), errors)
         return in_library(table, self._fitted.library)
 
     def bootstrap(
@@ -268,23 +216,15 @@ class EMEstimator(Estimator[EMFit], ABC):
         """
         from softcount.analysis.uncertainty import bootstrap
 
-        uncertainty = bootstrap(self, X, n, interval, sample_weight, labels, lengths, random_state)
-        self._errors = self._state, uncertainty
+        self._errors = bootstrap(self, X, n, interval, sample_weight, labels, lengths, random_state)
         return self
 
     @property
     def uncertainty_(self) -> "Uncertainty":
         """What `bootstrap` found. Any further fit drops it."""
-        uncertainty = self._uncertainty()
-        if uncertainty is None:
-            raise Unrecorded("This fit has no standard errors yet. Call bootstrap first.")
-        return uncertainty
-
-    def _uncertainty(self) -> "Uncertainty | None":
         if self._errors is None:
-            return None
-        fit, uncertainty = self._errors
-        return uncertainty if fit is self._state else None
+            raise Unrecorded("This fit has no standard errors yet. Call bootstrap first.")
+        return self._errors
 
     def posterior(self) -> Mapping[str, Any]:
         """Give each parameter's marginal posterior, under `estimate="bayes"`.
@@ -351,7 +291,7 @@ class EMEstimator(Estimator[EMFit], ABC):
         return cast(StateFit, self._fitted).state_name
 
     def _provenance(self) -> "Provenance":
-        return replace(super()._provenance(), uncertainty=self._uncertainty(), refitter=self)
+        return replace(super()._provenance(), uncertainty=self._errors, refitter=self)
 
 
 def state_start(start: object) -> StateFit | None:

@@ -1,29 +1,22 @@
 """`HMM`: hidden regimes in sequences of rows with any columns."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Self
 
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
-from sklearn.utils import Tags
 
 from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
 from softcount.estimators.tracker import Tracker, forecast_after
-from softcount.formats.parameters.states import specified_states
-from softcount.learning.progress import Report
-from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
-from softcount.learning.trainer import EMOptions
+from softcount.learning.states.hmm import HMMTrainer
+from softcount.learning.trainer import remaining
 from softcount.models.fit import Fitted
-from softcount.models.hmm.blueprint import HMMBlueprint
 from softcount.models.hmm.fit import HMMFit
 from softcount.tables.decoding import in_library
-from softcount.tables.inputs import Inputs
 from softcount.tables.sequence_inputs import announce_lengths_as_y, timeline_of
-from softcount.tables.sequences import Timeline
 from softcount.tables.table import Table
 from softcount.types import (
     AllowedTransitions,
@@ -197,46 +190,12 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         self.checkpoint = checkpoint
         self.progress = progress
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     def __softcount_traits__(self) -> Traits:
-        traits = super().__softcount_traits__()
-        return traits._replace(timeline=self._timeline(), state_count="n_states")
+        timeline = timeline_of(self.sequence, self.time, self.time_step)
+        return Traits(timeline=timeline, state_count="n_states")
 
-    def _timeline(self) -> Timeline:
-        return timeline_of(self.sequence, self.time, self.time_step)
-
-    def _blueprint(self) -> HMMBlueprint:
-        return HMMBlueprint(
-            n_states=self.n_states,
-            timeline=self._timeline(),
-            allowed=self.allowed,
-            covariance=self.covariance,
-            regress=self.regress,
-            kinds=self.columns,
-            estimate=self.estimate,
-            prior=self.prior,
-            fixed=self.fixed,
-        )
-
-    def _trainer(self, options: EMOptions) -> StateTrainer[HMMFit]:
-        return StateTrainer(self._blueprint(), options)
-
-    @contextmanager
-    def _fitting(
-        self,
-        X: TableLike,
-        labels: LabelsLike | None,
-        sample_weight: WeightsLike | None,
-        y: object = None,
-        **reading: Any,
-    ) -> Iterator[tuple[Inputs, Report | None]]:
-        with super()._fitting(X, labels, sample_weight, **reading) as (inputs, report):
-            announce_lengths_as_y(y, inputs.table.n_rows)
-            yield inputs, report
+    def _trainer(self) -> HMMTrainer:
+        return HMMTrainer.of(vars(self))
 
     # Fitting
 
@@ -280,10 +239,10 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.transitions_.round(2).tolist()
         [[0.67, 0.33], [0.0, 1.0]]
         """
-        start_fit, timeline = state_start(start), self._timeline()
-        return self._fit(
-            X, labels, sample_weight, start_fit, y=y, timeline=timeline, lengths=lengths
-        )
+        first = state_start(start)
+        with self._trainer().reading(X, labels, sample_weight, lengths) as (trainer, inputs):
+            announce_lengths_as_y(y, inputs.table.n_rows)
+            return self._keep(trainer.fit(inputs, first))
 
     def partial_fit(
         self,
@@ -314,19 +273,10 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.partial_fit({"faults": [1, 0, 11, 0]}).predict({"faults": [0, 10]}).tolist()
         [0, 1]
         """
-        is_known = self.__sklearn_is_fitted__()
-        if is_known:
-            self._blueprint().require_same_transitions(self._fitted)
-        return self._fit_more(
-            X,
-            labels,
-            sample_weight,
-            forget,
-            y=y,
-            timeline=self._fitted.timeline if is_known else self._timeline(),
-            lengths=lengths,
-            is_known=is_known,
-        )
+        kept, old = remaining(forget), self._learned_so_far()
+        with self._trainer().reading(X, labels, sample_weight, lengths, old) as (trainer, inputs):
+            announce_lengths_as_y(y, inputs.table.n_rows)
+            return self._keep(trainer.partial_fit(inputs, old, kept))
 
     def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
         """Fit to the rows, and give their most probable path of states.
@@ -389,20 +339,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.stationary_.round(2).tolist(), model.expected_stay_.round(1).tolist()
         ([0.75, 0.25], [10.0, 3.3])
         """
-        vocabulary = vocabulary_of(HMMBlueprint).naming(given.get("columns"))
-        keywords = cls._take_keywords(given, vocabulary.keywords)
-        covariance = given.get("covariance")
-        specified = specified_states(
-            table, keywords, vocabulary, states=states, names=names, covariance=covariance
-        )
-        implied: dict[str, Any] = {
-            "covariance": specified.covariance,
-            "regress": specified.roles.regress or None,
-        }
-        arguments: dict[str, Any] = implied | given | {"n_states": len(specified.states)}
-        model = cls(**arguments)
-        model._state = specified_fit(model._blueprint(), specified)
-        return model
+        return cls._from_state_parameters(HMMTrainer, table, states, names, given)
 
     # States
 

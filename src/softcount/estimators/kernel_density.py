@@ -106,7 +106,7 @@ class KernelDensity(DensityEstimator[KernelDensityFit]):
         self.n_jobs = n_jobs
 
     def __softcount_traits__(self) -> Traits:
-        return super().__softcount_traits__()._replace(default_criterion="cv")
+        return Traits(default_criterion="cv")
 
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads

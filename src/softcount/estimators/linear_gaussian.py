@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
 
 from softcount import checks
 from softcount.arrays import Floats
@@ -14,11 +13,7 @@ from softcount.estimators.base import Estimator, Unrecorded, with_statistics
 from softcount.families.priors import NormalInverseGamma
 from softcount.formats.document import Document, to_document
 from softcount.formats.parameters.regression import KEYWORDS, specified_regression
-from softcount.learning.checkpoints import Watch, watch_for
-from softcount.learning.progress import Report
-from softcount.learning.regression.trainer import RegressionTrainer, read_first
-from softcount.learning.settings import remaining
-from softcount.learning.trainer import Trained
+from softcount.learning.regression.trainer import RegressionTrainer
 from softcount.models.marginals import NEEDS_BAYES
 from softcount.models.regression.fit import RegressionFit
 from softcount.types import (
@@ -158,41 +153,10 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         self.checkpoint = checkpoint
         self.progress = progress
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     # Learning
 
-    def _trainer(self, report: Report | None = None) -> RegressionTrainer:
-        return RegressionTrainer(
-            degree=self.degree,
-            penalty=self.penalty,
-            fit_intercept=self.fit_intercept,
-            columns=self.columns,
-            estimate=self.estimate,
-            prior=self.prior,
-            solver=self.solver,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            random_state=self.random_state,
-            resources=self._resources(),
-            watch=self._watch,
-            report=report,
-        )
-
-    def _watch(self, start: object) -> Watch:
-        if self.checkpoint is None:  # listing the arguments would show in a small fit's time
-            return Watch()
-        return watch_for(type(self).__name__, self.get_params(deep=False), start)
-
-    def _keep(self, trained: Trained[RegressionFit]) -> Self:
-        self._state = trained.fit
-        trained.announce()
-        return self
+    def _trainer(self) -> RegressionTrainer:
+        return RegressionTrainer.of(vars(self))
 
     def fit(
         self,
@@ -228,8 +192,8 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         [2.0, 1.0]
         """
         start_fit = None if start is None else _regression_fit(start, "start")
-        with self._fitting(X, y, sample_weight, read=read_first) as (inputs, report):
-            return self._keep(self._trainer(report).fit(inputs, start_fit))
+        with self._trainer().reading(X, y, sample_weight) as (trainer, inputs):
+            return self._keep(trainer.fit(inputs, start_fit))
 
     def partial_fit(
         self,
@@ -260,13 +224,7 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         >>> model.partial_fit({"x": [0, 1], "y": [0, 4]}).coef_.round(6).tolist()
         [3.0]
         """
-        kept = remaining(forget)
-        if not self.__sklearn_is_fitted__():
-            with self._fitting(X, y, sample_weight, read=read_first) as (inputs, report):
-                return self._keep(self._trainer(report).fit(inputs, None, is_batch=True))
-        old = with_statistics(self._fitted)
-        with self._fitting(X, y, sample_weight, read=old.read) as (inputs, report):
-            return self._keep(self._trainer(report).partial_fit(inputs, old, kept))
+        return self._fit_more(self._trainer(), X, y, sample_weight, forget)
 
     def merge(self, other: "LinearGaussian") -> Self:
         """Add the statistics of a model that was fitted apart, in place, and solve exactly.
@@ -499,8 +457,7 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         blank = estimator._trainer().blank(
             specified.columns, specified.target, specified.named, None
         )
-        estimator._state = replace(blank, model=specified.model)
-        return estimator
+        return estimator._store(replace(blank, model=specified.model))
 
 
 def _regression_fit(model: object, what: str) -> RegressionFit:

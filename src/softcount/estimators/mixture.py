@@ -5,17 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
-from sklearn.utils import Tags
 
 from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
-from softcount.formats.parameters.states import specified_states
-from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
-from softcount.learning.trainer import EMOptions
+from softcount.learning.states.mixture import MixtureTrainer
 from softcount.models.fit import Fitted
-from softcount.models.mixture.blueprint import MixtureBlueprint
 from softcount.models.mixture.fit import MixtureFit
 from softcount.types import (
     ColumnKeys,
@@ -174,28 +170,11 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         self.checkpoint = checkpoint
         self.progress = progress
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     def __softcount_traits__(self) -> Traits:
-        return super().__softcount_traits__()._replace(state_count="n_components")
+        return Traits(state_count="n_components")
 
-    def _blueprint(self) -> MixtureBlueprint:
-        return MixtureBlueprint(
-            n_states=self.n_components,
-            covariance=self.covariance,
-            covariates=self.covariates,
-            regress=self.regress,
-            kinds=self.columns,
-            estimate=self.estimate,
-            prior=self.prior,
-            fixed=self.fixed,
-        )
-
-    def _trainer(self, options: EMOptions) -> StateTrainer[MixtureFit]:
-        return StateTrainer(self._blueprint(), options)
+    def _trainer(self) -> MixtureTrainer:
+        return MixtureTrainer.of(vars(self))
 
     # Fitting
 
@@ -234,7 +213,9 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> Mixture(2, columns="count").fit(visits, labels=known).predict(visits).tolist()
         ['rare', 'rare', 'rare', 'rare', 'often', 'often']
         """
-        return self._fit(X, labels, sample_weight, state_start(start))
+        first = state_start(start)
+        with self._trainer().reading(X, labels, sample_weight) as (trainer, inputs):
+            return self._keep(trainer.fit(inputs, first))
 
     def partial_fit(
         self,
@@ -264,7 +245,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> model.partial_fit({"n": [8]}).query("n").mean
         4.0
         """
-        return self._fit_more(X, labels, sample_weight, forget)
+        return self._fit_more(self._trainer(), X, labels, sample_weight, forget)
 
     def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
         """Fit to the rows, and give the most probable group of each.
@@ -326,21 +307,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         >>> round(shop.query("group", {"card": "yes"})["regular"], 3)
         0.692
         """
-        vocabulary = vocabulary_of(MixtureBlueprint).naming(given.get("columns"))
-        keywords = cls._take_keywords(given, vocabulary.keywords)
-        covariance = given.get("covariance")
-        specified = specified_states(
-            table, keywords, vocabulary, states=states, names=names, covariance=covariance
-        )
-        implied: dict[str, Any] = {
-            "covariance": specified.covariance,
-            "covariates": specified.roles.covariates or None,
-            "regress": specified.roles.regress or None,
-        }
-        arguments: dict[str, Any] = implied | given | {"n_components": len(specified.states)}
-        model = cls(**arguments)
-        model._state = specified_fit(model._blueprint(), specified)
-        return model
+        return cls._from_state_parameters(MixtureTrainer, table, states, names, given)
 
     # Using
 

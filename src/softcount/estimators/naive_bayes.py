@@ -1,23 +1,19 @@
 """`NaiveBayes`: a classifier whose columns are independent given the class."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
 from softcount import checks
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.estimators.em_estimator import EMEstimator, PriorLike, state_start
-from softcount.formats.parameters.states import specified_states
-from softcount.learning.states.trainer import StateTrainer, specified_fit, vocabulary_of
-from softcount.learning.trainer import EMOptions
+from softcount.learning.states.mixture import NaiveBayesTrainer
 from softcount.models.fit import Fitted
-from softcount.models.mixture.blueprint import NaiveBayesBlueprint
 from softcount.models.mixture.fit import NaiveBayesFit
 from softcount.tables.columns import as_label
 from softcount.tables.containers import is_dict
@@ -118,9 +114,6 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
     ['wet', 'dry']
     """
 
-    _default_smoothing = 1.0
-    _default_n_init = 0
-
     def __init__(
         self,
         *,
@@ -158,26 +151,8 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         self.checkpoint = checkpoint
         self.progress = progress
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _blueprint(self, classes: tuple[Label, ...] = ()) -> NaiveBayesBlueprint:
-        return NaiveBayesBlueprint(
-            classes=classes,
-            threshold=None if self.binarize is None else checks.number("binarize", self.binarize),
-            class_prior=self.class_prior,
-            kinds=self.columns,
-            estimate=self.estimate,
-            prior=self.prior,
-            fixed=self.fixed,
-        )
-
-    def _trainer(
-        self, options: EMOptions, classes: tuple[Label, ...] = ()
-    ) -> StateTrainer[NaiveBayesFit]:
-        return StateTrainer(self._blueprint(classes), options)
+    def _trainer(self) -> NaiveBayesTrainer:
+        return NaiveBayesTrainer.of(vars(self))
 
     # Fitting
 
@@ -216,7 +191,9 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> model.predict({"text": ["a prize"]}).tolist()
         ['spam']
         """
-        return self._fit(X, _either(y, labels), sample_weight, state_start(start))
+        first = state_start(start)
+        with self._trainer().reading(X, _either(y, labels), sample_weight) as (trainer, inputs):
+            return self._keep(trainer.fit(inputs, first))
 
     def partial_fit(
         self,
@@ -252,8 +229,8 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         ['dry', 'snow', 'wet']
         """
         declared = () if classes is None else tuple(map(as_label, classes))
-        make_trainer = partial(self._trainer, classes=declared)
-        return self._fit_more(X, _either(y, labels), sample_weight, forget, make_trainer)
+        trainer = replace(self._trainer(), classes=declared)
+        return self._fit_more(trainer, X, _either(y, labels), sample_weight, forget)
 
     @classmethod
     def from_parameters(
@@ -294,15 +271,7 @@ class NaiveBayes(ClassifierMixin, EMEstimator[NaiveBayesFit]):  # type: ignore[m
         >>> round(screening.query("class", {"test": "positive"})["ill"], 3)
         0.092
         """
-        vocabulary = vocabulary_of(NaiveBayesBlueprint).naming(given.get("columns"))
-        keywords = cls._take_keywords(given, vocabulary.keywords)
-        model = cls(**given)
-        blueprint = model._blueprint()
-        specified = specified_states(
-            table, keywords, vocabulary, states=states, names=names, threshold=blueprint.threshold
-        )
-        model._state = specified_fit(blueprint, specified)
-        return model
+        return cls._from_state_parameters(NaiveBayesTrainer, table, states, names, given)
 
     # Using
 

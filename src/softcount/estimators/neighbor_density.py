@@ -85,7 +85,7 @@ class NeighborDensity(DensityEstimator[NeighborDensityFit]):
         self.n_jobs = n_jobs
 
     def __softcount_traits__(self) -> Traits:
-        return super().__softcount_traits__()._replace(is_normalized=False)
+        return Traits(is_normalized=False)
 
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads

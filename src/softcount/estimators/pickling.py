@@ -23,7 +23,6 @@ State = dict[str, Any]
 
 MODELS = (*SECTIONS, "Hypotheses")
 MARK = "__softcount__"  # the key of a state's version, and of the name in one of our objects
-FINDINGS = ("_errors", "_chosen")  # an estimator's attributes that are (a fit, a result about it)
 
 
 def public_class(thing: object) -> type:
@@ -114,10 +113,6 @@ def unpacked_attributes(model: Any, state: State) -> State:
 def estimator_state(estimator: Any) -> State:
     """Serve as an estimator's `__getstate__`."""
     state = packed_attributes(estimator)
-    for name in state.keys() & FINDINGS:
-        fit, result = state.pop(name)
-        if fit is state["_state"]:
-            state[name] = result
     if "_state" in state:
         state["_state"] = packed_fit(model_name(estimator), state["_state"])
     return state
@@ -128,8 +123,6 @@ def restore_estimator(estimator: Any, state: State) -> None:
     state = unpacked_attributes(estimator, state)
     if "_state" in state:
         state["_state"] = unpacked_fit(state["_state"])
-    for name in state.keys() & FINDINGS:
-        state[name] = state["_state"], state[name]
     vars(estimator).update(state)
 
 

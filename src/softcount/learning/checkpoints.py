@@ -35,8 +35,6 @@ from softcount.threads import spans
 
 MAGIC = b"softcount checkpoint"
 THRIFT = 20  # times as long as a save took, before the next
-# These arguments change how a fit is run or how long, and not its path.
-INCIDENTAL = ("n_jobs", "memory", "checkpoint", "progress", "max_iter")
 # Reading builds these and softcount's own values, and calls nothing else.
 PLAIN = {
     "builtins": ("range", "slice", "set", "frozenset"),
@@ -63,6 +61,16 @@ class Watch:
     path: Path | None = None
     settings: bytes = b""  # their signature
 
+    @staticmethod
+    def saving_to(location: object, settings: bytes) -> "Watch":
+        """Check the argument `checkpoint`."""
+        if not isinstance(location, str | os.PathLike):
+            raise SoftcountError(f"checkpoint must be the path of a file, not {location!r}.")
+        path = Path(location).expanduser()
+        if not path.parent.is_dir():
+            raise SoftcountError(f"Cannot write {path}: there is no folder {path.parent}.")
+        return Watch(path=path, settings=settings)
+
     def checkpoint(self, data: Callable[[], object]) -> "Checkpoint | None":
         """Open the checkpoint. `data` tells these rows from any others, which takes a pass."""
         return Checkpoint(self.path, self.settings, signature(data())) if self.path else None
@@ -88,20 +96,6 @@ class Watch:
             yield
         finally:
             signal.signal(signal.SIGINT, usual)
-
-
-def watch_for(class_name: str, arguments: Mapping[str, object], start: object) -> Watch:
-    """Watch an estimator's first fit, given its arguments. One of no steps has no checkpoint."""
-    location = arguments["checkpoint"]
-    if location is None or arguments["max_iter"] == 0:
-        return Watch()
-    if not isinstance(location, str | os.PathLike):
-        raise SoftcountError(f"checkpoint must be the path of a file, not {location!r}.")
-    path = Path(location).expanduser()
-    if not path.parent.is_dir():
-        raise SoftcountError(f"Cannot write {path}: there is no folder {path.parent}.")
-    decisive = {name: value for name, value in arguments.items() if name not in INCIDENTAL}
-    return Watch(path=path, settings=signature(class_name, decisive, start))
 
 
 # The file

@@ -30,7 +30,6 @@ class Maximizer(Protocol):
 
 
 Iterate = TypeVar("Iterate", bound=Maximizer)
-Note = TypeVar("Note")
 EStep = Callable[[Iterate], tuple[Any, Totals]]  # a pass: statistics and log-likelihood
 
 
@@ -101,11 +100,6 @@ class Run(Generic[Iterate]):
     converged: bool = False
     stalled: bool = False  # it ended because its M-step loses, however much it is damped
 
-    @classmethod
-    def at(cls, point: Point[Iterate]) -> Self:
-        """Begin a run that has taken no step yet."""
-        return cls(point, (point.objective,))
-
 
 @dataclass
 class RunState:
@@ -150,6 +144,11 @@ class LoopState(NamedTuple, Generic[Iterate]):
     runs: list[RunState]
 
     @staticmethod
+    def at(point: Point[Iterate]) -> "LoopState[Iterate]":
+        """Begin a run for each model of a stack whose E-step has been taken."""
+        return LoopState([point], [RunState([objective]) for objective in point.objectives()])
+
+    @staticmethod
     def of(runs: Sequence[Run[Iterate]]) -> "LoopState[Iterate]":
         states = [RunState(list(run.history), run.converged, run.stalled) for run in runs]
         return LoopState([Point.stacked([run.point for run in runs])], states)
@@ -179,43 +178,27 @@ class EM(Generic[Iterate]):
         """Take the E-step."""
         return Point.of(model, *self.e_step(model))
 
-    def begin(self, model: Iterate) -> Run[Iterate]:
-        return Run.at(self.at(model))
-
     def runs_from(self, stack: Iterate, max_iter: int) -> list[Run[Iterate]]:
         """Run each model of a stack until it ends or has taken `max_iter` steps."""
-        return self.runs_at(self.at(stack), max_iter)
-
-    def runs_at(self, point: Point[Iterate], max_iter: int) -> list[Run[Iterate]]:
-        """Run each model of a stack whose E-step has been taken."""
-        states = [RunState([objective]) for objective in point.objectives()]
-        return self.iterate(LoopState([point], states), max_iter)
-
-    def advance(self, runs: Sequence[Run[Iterate]], max_iter: int) -> list[Run[Iterate]]:
-        """Go on, as one stack, until each run ends or has taken `max_iter` steps in all."""
-        return self.iterate(LoopState.of(runs), max_iter)
+        return self.iterate(LoopState.at(self.at(stack)), max_iter)
 
     def finish(
         self,
-        first: Callable[[], tuple[Run[Iterate], Note]],
+        state: LoopState[Iterate],
         max_iter: int,
-        checkpoint: Checkpoint | None,
-    ) -> tuple[Run[Iterate], Note]:
-        """Advance the saved run, or else the `first`. A note on how it was found goes with it."""
-        saved = checkpoint.read() if checkpoint else None
-        if checkpoint and saved:
-            state, note = saved
-            if len(state.runs[0].history) - 1 > max_iter:
-                raise checkpoint.refusal(f"has taken more steps than max_iter={max_iter}")
-        else:
-            run, note = first()
-            if self.stop.is_set():  # a start that was cut short is none to resume from
-                return Run(run.point, run.history), note
-            if run.point.log_likelihood == -math.inf:
-                return run, note
-            state = LoopState.of([run])
+        checkpoint: Checkpoint | None = None,
+        note: object = None,
+    ) -> Run[Iterate]:
+        """Take one run to its end. The checkpoint gets pairs of its state and of the `note`."""
+        run = state.result(0)
+        if checkpoint and len(run.history) - 1 > max_iter:
+            raise checkpoint.refusal(f"has taken more steps than max_iter={max_iter}")
+        if self.stop.is_set():  # a start that was cut short is none to resume from
+            return Run(run.point, run.history)
+        if run.point.log_likelihood == -math.inf:
+            return run
         save = (lambda now, is_last: checkpoint.write((now, note), is_last)) if checkpoint else None
-        return self.iterate(state, max_iter, save)[0], note
+        return self.iterate(state, max_iter, save)[0]
 
     def iterate(
         self,

@@ -1,58 +1,27 @@
 """The one driver around EM: the prior, the starts, the loop, the conclusion and the record."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Generic, NamedTuple, Self
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from softcount.errors import Interrupted, SoftcountError, counted, listing, notice
 from softcount.families.product import Statistics
 from softcount.learning.checkpoints import Watch, fingerprint
-from softcount.learning.em import EM, Point, Run
-from softcount.learning.passes import PartPasses, Past
+from softcount.learning.em import EM, LoopState, Point, Run
+from softcount.learning.passes import PartPasses, Past, RowCounts
 from softcount.learning.settings import FitSettings
-from softcount.learning.starts import StartCounts, best_start
+from softcount.learning.starts import MultiStart, StartCounts
 from softcount.models.base import Model
-from softcount.models.fit import Record
+from softcount.models.fit import ProductFit, Record
 from softcount.models.source import Initialization, ModelType, Source, Specification
-from softcount.tables.encoding import Rows
 from softcount.tables.parts.base import Parts
 from softcount.threads import Threads, one_blas_thread
 
-
-@dataclass(frozen=True)
-class RowCounts:
-    """What the record of a fit says about its encoded rows. The counts of parts add."""
-
-    n_rows: int
-    weight: float  # of the rows that show anything
-    empty_cells: Mapping[str, int]
-    labels: frozenset[int] = frozenset()  # the positions of the hidden states that labels name
-
-    @classmethod
-    def of(cls, rows: Rows, empty_cells: Mapping[str, int]) -> Self:
-        labels: list[int] = []
-        if rows.labels is not None:
-            labels = np.flatnonzero(np.bincount(rows.labels + 1)[1:]).tolist()
-        return cls(len(rows), float(rows.weights.sum()), empty_cells, frozenset(labels))
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
-            self.n_rows + other.n_rows,
-            self.weight + other.weight,
-            {name: count + other.empty_cells[name] for name, count in self.empty_cells.items()},
-            self.labels | other.labels,
-        )
-
-    def after(self, past: Past) -> Self:
-        """Add the rows of earlier batches."""
-        record = past.record
-        empty_cells = {name: past.empty_cells(name) for name in self.empty_cells}
-        earlier = type(self)(record.n_rows, record.weight, empty_cells, frozenset(record.labelled))
-        return self + earlier
+Layout = TypeVar("Layout", bound=ProductFit)
 
 
 class Outcome(NamedTuple, Generic[ModelType]):
@@ -60,6 +29,10 @@ class Outcome(NamedTuple, Generic[ModelType]):
     statistics: Statistics
     record: Record
     stalled: bool = False  # as in `Run`
+
+    def within(self, layout: Layout) -> Layout:
+        """Make the fit that has this outcome, and the columns and labels of the layout."""
+        return replace(layout, model=self.model, statistics=self.statistics, record=self.record)
 
 
 def fit(
@@ -73,7 +46,7 @@ def fit(
     """Fit a model to the rows of the sources, and to those of the `past`."""
     with one_blas_thread(), settings.watch.listening():
         earlier = past.statistics if past else None
-        initial = specification.initialize(sources, settings.assumptions, earlier, threads)
+        initial = specification.initialize(sources, settings, earlier, threads)
         passes = PartPasses(initial.passes, past)
         run, starts = _in_closed_form(initial, passes), StartCounts()
         if run is None:
@@ -82,8 +55,18 @@ def fit(
                 passes.e_step, least_gain, settings.accelerate, settings.report, watch.stop
             )
             checkpoint = watch.checkpoint(partial(_identity, initial.model, sources))
-            first = partial(_first_run, initial, em, settings)
-            run, starts = em.finish(first, settings.max_iter, checkpoint)
+            saved = checkpoint.read() if checkpoint else None
+            if saved:
+                state, starts = saved
+            elif initial.draw_sample:
+                sample = initial.draw_sample(settings.random)
+                mean_row = initial.pooled * (1 / initial.weight)
+                state, starts = MultiStart(initial.model, sample, settings).best(em, mean_row)
+            elif initial.guess:
+                state = LoopState.at(em.first_step(initial.model, initial.guess))
+            else:
+                state = LoopState.at(em.at(initial.model))
+            run = em.finish(state, settings.max_iter, checkpoint, starts)
     point = run.point
     if point.log_likelihood == -math.inf:
         raise _impossible(point.model, sources)
@@ -92,32 +75,25 @@ def fit(
         model, statistics = point.model.reordered(order), point.statistics.reordered(order)
         point = point._replace(model=model, statistics=statistics)
     run = replace(run, point=_concluded(point, passes.log_likelihood))
-    return _outcome(run, starts, counts.after(past) if past else counts)
+    return _outcome(run, starts, counts + past.counts if past else counts)
 
 
 def merge(
-    specification: Specification[ModelType],
-    settings: FitSettings,
-    one: Past,
-    other: Past,
-    columns: Iterable[str],
+    specification: Specification[ModelType], settings: FitSettings, past: Past
 ) -> Outcome[ModelType]:
-    """Fit a model to the rows of two earlier fits, which are known only by their statistics.
+    """Fit a model to the rows of earlier fits, which are known only by their statistics.
 
-    The record counts the empty cells of these `columns`. Its log-likelihood is -inf if the fixed
-    parameters rule out some of the rows.
+    The log-likelihood is -inf if the fixed parameters rule out some of the rows.
     """
-    past = one.joined(other, columns)
-    model = specification.estimate_from(past.statistics, settings.assumptions)
+    model = specification.estimate_from(past.statistics, settings)
     if _is_fixed_point(model, past.statistics):
         run = _counted_run(Point.of(model, *past.e_step(model)))
     else:
-        em: EM[ModelType] = EM(past.e_step, settings.tol * past.record.weight, accelerate=False)
+        em: EM[ModelType] = EM(past.e_step, settings.tol * past.counts.weight, accelerate=False)
         (run,) = em.runs_from(model, settings.max_iter)
     point = _concluded(run.point, past.log_likelihood)
-    run = replace(run, point=point, converged=run.converged and past.record.converged)
-    no_rows = RowCounts(0, 0.0, dict.fromkeys(past.record.empty_cells, 0))
-    return _outcome(run, StartCounts(), no_rows.after(past))
+    run = replace(run, point=point, converged=run.converged and past.converged)
+    return _outcome(run, StartCounts(), past.counts)
 
 
 def _in_closed_form(
@@ -145,18 +121,6 @@ def _is_fixed_point(model: Model, statistics: Statistics) -> bool:
 
 def _counted_run(point: Point[ModelType]) -> Run[ModelType]:
     return Run(point, (point.objective, point.objective), converged=True)
-
-
-def _first_run(
-    initial: Initialization[ModelType], em: EM[ModelType], settings: FitSettings
-) -> tuple[Run[ModelType], StartCounts]:
-    if initial.draw_sample:
-        mean_row = initial.pooled * (1 / initial.weight)
-        sample = initial.draw_sample(settings.random)
-        return best_start(initial.model, sample, em, mean_row, settings)
-    if initial.guess:
-        return Run.at(em.first_step(initial.model, initial.guess)), StartCounts()
-    return em.begin(initial.model), StartCounts()
 
 
 def _identity(model: ModelType, sources: Parts[Source[ModelType]]) -> object:

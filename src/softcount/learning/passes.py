@@ -1,21 +1,51 @@
 """Passes over all the rows of a fit: those of every part, and those of earlier batches."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from softcount.arrays import Totals, pairwise_sum
 from softcount.families.product import Statistics
 from softcount.models.base import Model
-from softcount.models.fit import Record
+from softcount.models.fit import ProductFit
 from softcount.models.source import Passes
+from softcount.tables.encoding import Rows
 from softcount.tables.parts.base import Parts
 
 Total = TypeVar("Total")
 
 
-class Past(NamedTuple):
+@dataclass(frozen=True)
+class RowCounts:
+    """What the record of a fit says about its encoded rows."""
+
+    n_rows: int
+    weight: float  # of the rows that show anything
+    empty_cells: Mapping[str, int]
+    labels: frozenset[int]  # the positions of the hidden states that labels name
+
+    @classmethod
+    def of(cls, rows: Rows, empty_cells: Mapping[str, int]) -> Self:
+        labels: list[int] = []
+        if rows.labels is not None:
+            labels = np.flatnonzero(np.bincount(rows.labels + 1)[1:]).tolist()
+        return cls(len(rows), float(rows.weights.sum()), empty_cells, frozenset(labels))
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        """Rows that lacked one of the others' columns were empty in it."""
+        empty_cells = {
+            name: sum(counts.empty_cells.get(name, counts.n_rows) for counts in (self, other))
+            for name in {**self.empty_cells, **other.empty_cells}
+        }
+        n_rows, weight = self.n_rows + other.n_rows, self.weight + other.weight
+        return RowCounts(n_rows, weight, empty_cells, self.labels | other.labels)
+
+
+@dataclass(frozen=True)
+class Past:
     """Rows that a model has seen before, as `partial_fit` and `merge` carry them along.
 
     Their log-likelihood is `offset` + the statistics' expected one. That is exact if nothing in
@@ -25,30 +55,29 @@ class Past(NamedTuple):
 
     statistics: Statistics  # in the layout of the model to be fitted
     offset: float
-    record: Record  # whose `labelled` are positions among that model's states
+    counts: RowCounts
+    converged: bool
+
+    @classmethod
+    def of(cls, old: ProductFit, statistics: Statistics, labelled: Iterable[int] = ()) -> Self:
+        """Take a fit's rows, given their statistics and labelled states in the new layout."""
+        assert old.record
+        record = old.record
+        counts = RowCounts(record.n_rows, record.weight, record.empty_cells, frozenset(labelled))
+        return cls(statistics, old.offset(), counts, record.converged)
 
     def faded(self, kept: float) -> "Past":
         """Multiply the rows' weights by `kept`."""
-        record = replace(self.record, weight=kept * self.record.weight)
-        return Past(self.statistics * kept, self.offset * kept, record)
+        counts = replace(self.counts, weight=kept * self.counts.weight)
+        return Past(self.statistics * kept, self.offset * kept, counts, self.converged)
 
-    def joined(self, other: "Past", columns: Iterable[str]) -> "Past":
-        """Add other rows. Those that lacked one of the `columns` were empty in it."""
-        one, two = self.record, other.record
-        record = replace(
-            one,
-            n_rows=one.n_rows + two.n_rows,
-            weight=one.weight + two.weight,
-            empty_cells={
-                name: self.empty_cells(name) + other.empty_cells(name) for name in columns
-            },
-            converged=one.converged and two.converged,
-            labelled=tuple(sorted({*one.labelled, *two.labelled})),
+    def __add__(self, other: "Past") -> "Past":
+        return Past(
+            self.statistics + other.statistics,
+            self.offset + other.offset,
+            self.counts + other.counts,
+            self.converged and other.converged,
         )
-        return Past(self.statistics + other.statistics, self.offset + other.offset, record)
-
-    def empty_cells(self, column: str) -> int:
-        return self.record.empty_cells.get(column, self.record.n_rows)
 
     def e_step(self, model: Model) -> tuple[Statistics, float]:
         return self.statistics, self.log_likelihood(model)

@@ -11,7 +11,7 @@ import numpy as np
 
 from softcount.families.product import Statistics
 from softcount.learning import stacks
-from softcount.learning.em import EM, Run
+from softcount.learning.em import EM, LoopState, Run
 from softcount.learning.settings import FitSettings
 from softcount.models.source import InitializationSample, ModelType
 from softcount.threads import SERIAL
@@ -61,43 +61,11 @@ def _ranked(run: Run[ModelType], settings: FitSettings) -> RankedRun[ModelType]:
     return RankedRun(bool(unearned and not settings.rule.pseudo_rows), unearned - objective, run)
 
 
-def search(
-    model: ModelType,
-    sample: InitializationSample,
-    em: EM[ModelType],
-    mean_row: Statistics,
-    settings: FitSettings,
-) -> tuple[Run[ModelType], StartCounts]:
-    """Find the best start as `best_start` does, and finish it on all the rows."""
-    best, counts = best_start(model, sample, em, mean_row, settings)
-    return em.advance([best], settings.max_iter)[0], counts
-
-
-def best_start(
-    model: ModelType,
-    sample: InitializationSample,
-    em: EM[ModelType],
-    mean_row: Statistics,
-    settings: FitSettings,
-) -> tuple[Run[ModelType], StartCounts]:
-    """Let starts compete on the sample, and give the best as a run for `em` to go on with.
-
-    `model` has its prior, its fixed parameters, and otherwise the pooled estimates. `em` runs on
-    all the rows, and `mean_row` is their pooled statistics per unit of weight.
-    """
-    multi_start = MultiStart(model, sample, settings)
-    runs, counts = multi_start.optima()
-    if sample.is_subsample:
-        trace = mean_row * (1e-6 * sample.weight)  # keeps levels that the sample lacks possible
-        points = [em.first_step(run.point.model, run.point.statistics + trace) for run in runs[:3]]
-        candidates = [_ranked(Run.at(point), settings) for point in points]
-        return min(candidates, key=lambda ranked: ranked.rank).run, counts
-    is_final = multi_start.em.least_gain <= em.least_gain * (1 + 1e-9)
-    return runs[0] if is_final else replace(runs[0], converged=False), counts
-
-
 class MultiStart(Generic[ModelType]):
-    """Starts on one sample, in stacks. Each stack runs on one thread."""
+    """Starts on one sample, in stacks. Each stack runs on one thread.
+
+    The model has its prior, its fixed parameters, and otherwise the pooled estimates.
+    """
 
     def __init__(
         self, model: ModelType, sample: InitializationSample, settings: FitSettings
@@ -117,9 +85,12 @@ class MultiStart(Generic[ModelType]):
             e_step, tol * sample.weight, settings.accelerate, stop=settings.watch.stop
         )
 
-    def optima(self) -> tuple[list[Run[ModelType]], StartCounts]:
-        """Find one finished run per distinct optimum, best first.
+    def best(
+        self, em: EM[ModelType], mean_row: Statistics
+    ) -> tuple[LoopState[ModelType], StartCounts]:
+        """Let starts compete on the sample, and give the best for `em` to go on with.
 
+        `em` runs on all the rows, and `mean_row` is their pooled statistics per unit of weight.
         By default, where passes are cheap, further rounds of longer starts follow unless nearly
         all the finalists agree.
         """
@@ -128,21 +99,36 @@ class MultiStart(Generic[ModelType]):
         finished: list[RankedRun[ModelType]] = []
         for n_steps in SHORT_STEPS:
             seeds = list(enumerate(self.settings.random.spawn(n_starts)))
-            finalists = self._best(
+            finalists = self._best_runs(
                 "Short starts", partial(self._short, n_steps), seeds, n_finalists
             )
-            finished += self._best("Finishing", self._finish, finalists, len(finalists))
+            finished += self._best_runs("Finishing", self._finish, finalists, len(finalists))
             finished.sort(key=lambda ranked: ranked.rank)
             n_tried += n_starts
             n_at_best = 1 + sum(self._are_alike(finished[0], other) for other in finished[1:])
             is_last = self.settings.n_init or not self.is_cheap or self.em.stop.is_set()
             if is_last or n_at_best >= len(finalists) - 1:
                 break
-        runs = [finished[0].run]
-        runs += [
+        winner = self._on_all_rows(finished, em, mean_row)
+        return LoopState.of([winner]), StartCounts(n_tried, len(finished), n_at_best)
+
+    def _on_all_rows(
+        self, finished: Sequence[RankedRun[ModelType]], em: EM[ModelType], mean_row: Statistics
+    ) -> Run[ModelType]:
+        """Choose among the finished runs. After a subsample, all the rows judge the best optima."""
+        best = finished[0].run
+        if not self.sample.is_subsample:
+            is_final = self.em.least_gain <= em.least_gain * (1 + 1e-9)
+            return best if is_final else replace(best, converged=False)
+        others = [
             worse.run for better, worse in pairwise(finished) if not self._are_alike(better, worse)
         ]
-        return runs, StartCounts(n_tried, len(finished), n_at_best)
+        trace = mean_row * (1e-6 * self.sample.weight)  # keeps possible the levels that it lacks
+        candidates = []
+        for run in best, *others[:2]:
+            point = em.first_step(run.point.model, run.point.statistics + trace)
+            candidates.append(_ranked(Run(point, (point.objective,)), self.settings))
+        return min(candidates, key=lambda ranked: ranked.rank).run
 
     def _are_alike(self, one: RankedRun[ModelType], other: RankedRun[ModelType]) -> bool:
         tolerance = SAME_ON_SUBSAMPLE if self.sample.is_subsample else SAME_OPTIMUM
@@ -160,12 +146,13 @@ class MultiStart(Generic[ModelType]):
         guess = self.sample.guess(stack, randoms, np.array(careful))
         blend = stacks.by_state(stack, blends)
         point = self.em.first_step(stack, guess * (1 - blend) + pooled * blend)
-        return self.em.runs_at(point, min(n_steps, self.settings.max_iter))
+        return self.em.iterate(LoopState.at(point), min(n_steps, self.settings.max_iter))
 
     def _finish(self, finalists: Sequence[RankedRun[ModelType]]) -> list[Run[ModelType]]:
-        return self.em.advance([ranked.run for ranked in finalists], self.settings.max_iter)
+        state = LoopState.of([ranked.run for ranked in finalists])
+        return self.em.iterate(state, self.settings.max_iter)
 
-    def _best(
+    def _best_runs(
         self,
         stage: str,
         work: Callable[[Sequence[Item]], list[Run[ModelType]]],

@@ -112,7 +112,8 @@ class InitializationSample(NamedTuple):
     takes_stacks: bool  # whether the passes and the guesses do
 
 
-class Assumptions(NamedTuple):
+@dataclass(frozen=True)
+class Assumptions:
     """What the user's settings say about where a fit begins."""
 
     rule: PriorRule

@@ -11,7 +11,8 @@ import numpy as np
 
 from softcount.arrays import Flags
 from softcount.families.entries import keyed
-from softcount.learning.fit import Outcome, RowCounts, fit
+from softcount.learning.fit import Outcome, fit
+from softcount.learning.passes import RowCounts
 from softcount.learning.settings import FitSettings
 from softcount.learning.structure.rows import SearchRows
 from softcount.learning.structure.rules import SearchRules

@@ -1,6 +1,6 @@
 """The user's arguments and a table become a fitted network here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.families.entries import Entry, keyed
 from softcount.formats.arrows import arcs_of
 from softcount.formats.parameters.nodes import fixed_node_entries
-from softcount.learning.fit import Outcome, RowCounts, announce_end, fit, merge
+from softcount.learning import fit as driver
+from softcount.learning.fit import Outcome
 from softcount.learning.network import nodes
 from softcount.learning.network.declaration import (
     Namer,
@@ -22,10 +23,10 @@ from softcount.learning.network.declaration import (
     read_structure,
 )
 from softcount.learning.network.structural_em import GraphFitter, learn_structure
-from softcount.learning.passes import Past
+from softcount.learning.passes import Past, RowCounts
 from softcount.learning.settings import FitSettings
 from softcount.learning.structure.rules import CRITERIA, METHODS, SearchRules
-from softcount.learning.trainer import EMOptions, Trained
+from softcount.learning.trainer import EMTrainer, Trained, encoded_parts
 from softcount.models.network.entries import (
     all_entries,
     for_representatives,
@@ -45,19 +46,16 @@ from softcount.tables.parts.base import Parts
 from softcount.tables.resources import Budget
 from softcount.tables.subsampling import joined
 from softcount.threads import Threads
-from softcount.types import KindsLike
+from softcount.types import LabelsLike, Lengths, TableLike, WeightsLike
 
 
 class _EncodedPart(NamedTuple):
     rows: Rows
     row_name: RowName
-    counts: RowCounts
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkTrainer:
-    """Its fields are the arguments of `BayesNet`, as the user gave them."""
-
+class NetworkTrainer(EMTrainer[NetworkFit]):
     structure: Any
     hidden: Any
     states: Any
@@ -68,10 +66,6 @@ class NetworkTrainer:
     forbidden: Any
     max_parents: int | None
     target: Any
-    columns: KindsLike | None
-    prior: object
-    fixed: Any
-    options: EMOptions
 
     def check(self, has_start: bool) -> None:
         """Refuse the arguments that are wrong whatever the rows are."""
@@ -108,7 +102,7 @@ class NetworkTrainer:
         layout = NetworkFit(NetworkModel.blank(graph), columns, named, table.library)
         fixed = _fixed_entries(self.fixed, first or declared.source, graph, name)
         begin = _start_entries(first, graph) if first else []
-        settings = replace(self._settings(begin, fixed), watch=self.options.watch(begin))
+        settings = replace(self.settings(1, begin, fixed), watch=self.watch(begin))
         outcome = self._learn(layout, inputs, settings, None, declared if is_search else None)
         # Hidden states that nothing tells apart are numbered from the largest.
         numbered = [graph.places[node] for node, size in declared.hidden.items() if size]
@@ -117,44 +111,74 @@ class NetworkTrainer:
         if numbered and not (has_identity or has_priors):
             model, statistics = largest_first(outcome.model, outcome.statistics, numbered)
             outcome = outcome._replace(model=model, statistics=statistics)
-        return _trained(layout, outcome, settings)
+        return self.trained(layout, outcome, settings)
 
-    def partial_fit(self, inputs: Inputs, old: NetworkFit, kept: float) -> Trained[NetworkFit]:
+    def update(self, inputs: Inputs, old: NetworkFit, kept: float) -> Trained[NetworkFit]:
         inputs = old.matched(inputs)
         if not inputs.table.n_rows:
             return Trained(old)
-        layout = _relaid(old, nodes.extended(inputs.table, self._redeclared(old), old))
-        settings = self._settings([], transferred(old.fixed_entries(), old.graph, layout.graph))
+        found = nodes.extended(inputs.table, self._redeclared(old), old)
+        layout, settings = self._continuing(old, found)
         try:
             outcome = self._learn(layout, inputs, settings, _past(old, layout).faded(kept))
         except _NothingObserved:
             return Trained(old)
-        return _trained(layout, outcome, settings)
+        return self.trained(layout, outcome, settings)
 
     def merge(self, old: NetworkFit, other: NetworkFit) -> Trained[NetworkFit]:
-        assert old.record
         _require_mergeable(old.graph, other.graph)
-        layout = _relaid(old, nodes.united(other.graph, self._redeclared(old), old))
-        settings = self._settings([], transferred(old.fixed_entries(), old.graph, layout.graph))
-        specification = self._specification(layout, settings)
-        pasts = _past(old, layout), _past(other, layout)
-        outcome = merge(specification, settings, *pasts, old.record.empty_cells)
-        return Trained(_fit_of(layout, outcome))
+        found = nodes.united(other.graph, self._redeclared(old), old)
+        layout, settings = self._continuing(old, found)
+        past = _past(old, layout) + _past(other, layout)
+        outcome = driver.merge(self._specification(layout, settings), settings, past)
+        return Trained(outcome.within(layout))
 
-    def primed(self, inputs: Inputs, old: NetworkFit) -> NetworkFit:
-        """Give a fit the prior that its rows imply, which a file lacks, and take no step."""
+    def primed(
+        self,
+        old: NetworkFit,
+        X: TableLike,
+        labels: LabelsLike | None,
+        sample_weight: WeightsLike | None,
+        lengths: Lengths | None,
+    ) -> NetworkFit:
+        """The graph stays as it is, even if a search found it."""
         layout = replace(old, model=NetworkModel.blank(old.graph))
-        settings = replace(self._settings(old.model.entries(), old.fixed_entries()), max_iter=0)
-        return _fit_of(layout, self._learn(layout, old.matched(inputs), settings, None))
+        settings = replace(self.settings(1, old.model.entries(), old.fixed_entries()), max_iter=0)
+        return self._learn(layout, old.read(X, labels, sample_weight), settings, None).within(
+            layout
+        )
+
+    def announce(self, fit: NetworkFit, settings: FitSettings) -> None:
+        assert fit.record
+        graph, unseen = fit.graph, fit.unseen_settings()
+        if unseen:
+            n_settings = counted(sum(map(len, unseen.values())), "setting")
+            notice(
+                f"The rows never show {n_settings} of the parents of "
+                f"{listing(graph.named(unseen))}. What the tables say there is a guess; "
+                "see unseen_."
+            )
+        collapsed = graph.named(graph.listed[at] for at in fit.record.collapsed)
+        if collapsed:
+            is_ml = not settings.rule.pseudo_rows
+            support = "a floor, so the likelihood means little" if is_ml else "the prior or a floor"
+            notice(
+                f"{listing(collapsed)} collapsed: given some setting of its parents it does not "
+                "vary, as when rows are too few, constant or collinear. That variance rests on "
+                f"{support}."
+            )
+
+    def _continuing(self, old: NetworkFit, found: nodes.Nodes) -> tuple[NetworkFit, FitSettings]:
+        """Lay out a fit that goes on from the old one, and keep fixed what that had fixed."""
+        layout = NetworkFit(NetworkModel.blank(found.graph), found.columns, old.named, old.library)
+        fixed = transferred(old.fixed_entries(), old.graph, found.graph)
+        return layout, self.settings(1, fixed=fixed)
 
     def _prior(self) -> NetworkPrior:
-        return NetworkPrior.of(self.prior, self.options.estimate, self.options.smoothing)
-
-    def _settings(self, start: Sequence[Entry], fixed: Sequence[Entry]) -> FitSettings:
-        return replace(self.options.settings(1), start=keyed(start), fixed=keyed(fixed))
+        return NetworkPrior.of(self.prior, self.estimate, self.smoothing)
 
     def _specification(self, layout: NetworkFit, settings: FitSettings) -> NetworkSpecification:
-        memory, rule = self.options.resources.limit, settings.rule
+        memory, rule = self.resources.limit, settings.rule
         return NetworkSpecification(layout.model, self._prior(), memory, rule.keeps_posterior)
 
     def _redeclared(self, old: NetworkFit) -> NetworkDeclaration:
@@ -171,13 +195,15 @@ class NetworkTrainer:
         search_from: NetworkDeclaration | None = None,
     ) -> Outcome[NetworkModel]:
         specification = self._specification(layout, settings)
-        with self.options.resources.threads() as threads:
-            parts, counts = _encoded(layout, inputs, threads)
+        with self.resources.threads() as threads:
+            parts, counts = encoded_parts(inputs, partial(_encoded, layout, threads))
+            if not counts.weight:
+                raise _NothingObserved("No row shows anything to learn from.")
             if search_from is None:
                 sources = parts.map(
                     lambda part: specification.source(part.rows, threads, part.row_name)
                 )
-                return fit(specification, sources, settings, threads, counts, past)
+                return driver.fit(specification, sources, settings, threads, counts, past)
             prior, memory = specification.prior, specification.memory
             rows = _in_memory(parts, memory)
             rules = self._search_rules(layout, prior.sample_size)
@@ -215,27 +241,16 @@ class _NothingObserved(SoftcountError):
 
 
 def _encoded(
-    layout: NetworkFit, inputs: Inputs, threads: Threads
-) -> tuple[Parts[_EncodedPart], RowCounts]:
-    """Encode the parts, keep those in which some row observes a node, and count the rows."""
-    parts = inputs.parts()
-    encoded = parts.map(partial(_encoded_part, layout, threads)).kept()
-    each = encoded.gather(lambda part: part.counts)
-    parts.release()
-    counts = sum(each[1:], each[0])
-    if not counts.weight:
-        raise _NothingObserved("No row shows anything to learn from.")
-    return encoded.only([part.weight for part in each]), counts
-
-
-def _encoded_part(layout: NetworkFit, threads: Threads, inputs: Inputs) -> _EncodedPart:
+    layout: NetworkFit, threads: Threads, inputs: Inputs
+) -> tuple[_EncodedPart, RowCounts, bool]:
     rows, unseen = layout.encode_inputs(inputs, threads)
     announce_unseen(unseen)
     inputs.table.release()
     rows, empty_cells = count_gaps(layout.groups, rows, threads)
     for name in layout.hidden_columns:
         del empty_cells[name]
-    return _EncodedPart(rows, inputs.table.row_names, RowCounts.of(rows, empty_cells))
+    counts = RowCounts.of(rows, empty_cells)
+    return _EncodedPart(rows, inputs.table.row_names), counts, counts.weight > 0
 
 
 def _in_memory(parts: Parts[_EncodedPart], memory: int) -> Rows:
@@ -308,45 +323,6 @@ def _require_mergeable(one: Graph, other: Graph) -> None:
         )
 
 
-def _relaid(old: NetworkFit, found: nodes.Nodes) -> NetworkFit:
-    return NetworkFit(NetworkModel.blank(found.graph), found.columns, old.named, old.library)
-
-
 def _past(old: NetworkFit, layout: NetworkFit) -> Past:
-    assert old.record
     entries = transferred(old.model.entries(old.statistics), old.graph, layout.graph)
-    return Past(layout.model.statistics_from(keyed(entries)), old.offset(), old.record)
-
-
-# The result
-
-
-def _fit_of(layout: NetworkFit, outcome: Outcome[NetworkModel]) -> NetworkFit:
-    model, statistics, record, _ = outcome
-    return replace(layout, model=model, statistics=statistics, record=record)
-
-
-def _trained(
-    layout: NetworkFit, outcome: Outcome[NetworkModel], settings: FitSettings
-) -> Trained[NetworkFit]:
-    network = _fit_of(layout, outcome)
-    return Trained(network, partial(_announce, network, outcome, settings))
-
-
-def _announce(network: NetworkFit, outcome: Outcome[NetworkModel], settings: FitSettings) -> None:
-    graph, unseen = network.graph, network.unseen_settings()
-    if unseen:
-        notice(
-            f"The rows never show {counted(sum(map(len, unseen.values())), 'setting')} of the "
-            f"parents of {listing(graph.named(unseen))}. What the tables say there is a guess; "
-            "see unseen_."
-        )
-    collapsed = graph.named(graph.listed[at] for at in outcome.record.collapsed)
-    if collapsed:
-        has_prior = settings.rule.pseudo_rows > 0
-        support = "the prior or a floor" if has_prior else "a floor, so the likelihood means little"
-        notice(
-            f"{listing(collapsed)} collapsed: given some setting of its parents it does not vary, "
-            f"as when rows are too few, constant or collinear. That variance rests on {support}."
-        )
-    announce_end(outcome, settings)
+    return Past.of(old, layout.model.statistics_from(keyed(entries)))

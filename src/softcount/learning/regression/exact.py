@@ -9,7 +9,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, read_only
 from softcount.errors import SoftcountError
 from softcount.learning.checkpoints import Checkpoint, Watch
-from softcount.learning.em import EM, Run
+from softcount.learning.em import EM, LoopState
 from softcount.learning.passes import PartPasses
 from softcount.learning.progress import Report
 from softcount.models.regression.factors import Factors
@@ -165,15 +165,16 @@ def solve_by_em(
     least_gain = stopping.tol * float(rough.joined(*rough.parts().values())[0, 0] ** 2)
     em: EM[PosteriorMode] = EM(e_step, least_gain, False, stopping.report, stopping.watch.stop)
 
-    def first_run() -> tuple[Run[PosteriorMode], None]:
+    def first_state() -> LoopState[PosteriorMode]:
         factors = rough
         if rule.estimate != "ml" and not rule.prior:
             # The weak prior's scale must be the noise, without what rough fills add to it.
-            pilot = em.begin(PosteriorMode.of(problem_of(rough, Rule(intercept=rule.intercept))))
-            factors = em.advance([pilot], min(stopping.max_iter, PILOT_STEPS))[0].point.statistics
-        return em.begin(PosteriorMode.of(problem_of(factors, rule), start)), None
+            pilot = PosteriorMode.of(problem_of(rough, Rule(intercept=rule.intercept)))
+            factors = em.runs_from(pilot, min(stopping.max_iter, PILOT_STEPS))[0].point.statistics
+        return LoopState.at(em.at(PosteriorMode.of(problem_of(factors, rule), start)))
 
-    run, _ = em.finish(first_run, stopping.max_iter, checkpoint)
+    saved = checkpoint.read() if checkpoint else None
+    run = em.finish(saved[0] if saved else first_state(), stopping.max_iter, checkpoint)
     mode = run.point.model
     at_mode = expected(mode.model, final=True).factors
     factors = known + at_mode

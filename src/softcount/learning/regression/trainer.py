@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,11 @@ from softcount.families.priors import NormalInverseGamma
 from softcount.learning.checkpoints import Watch, fingerprint
 from softcount.learning.fit import announce_interrupted
 from softcount.learning.passes import PartPasses
-from softcount.learning.progress import Report
 from softcount.learning.regression import exact
 from softcount.learning.regression.any_loss import checked_learning_rate
 from softcount.learning.regression.exact import SolverResult, Stopping
 from softcount.learning.regression.gradient import Batches, solve_by_descent
-from softcount.learning.trainer import Trained
+from softcount.learning.trainer import Trained, Trainer
 from softcount.models.fit import Record
 from softcount.models.regression.columns import (
     dense_table,
@@ -39,10 +39,9 @@ from softcount.tables.encoding import Rows
 from softcount.tables.inference import EMPTY
 from softcount.tables.inputs import Inputs
 from softcount.tables.parts.base import Parts
-from softcount.tables.resources import Resources
 from softcount.tables.table import Table
 from softcount.threads import Threads, one_blas_thread, spans
-from softcount.types import KindsLike, LabelsLike, RandomState, TableLike, WeightsLike
+from softcount.types import LabelsLike, TableLike, WeightsLike
 
 # Each solver's default max_iter and tol.
 SOLVERS = {
@@ -53,7 +52,7 @@ SOLVERS = {
 }
 
 
-def read_first(
+def _read_first(
     X: TableLike | Table, y: LabelsLike | None, sample_weight: WeightsLike | None
 ) -> Inputs:
     """Read the table of a first fit, which must come with a target."""
@@ -65,25 +64,17 @@ def read_first(
     return Inputs.of(dense_table(X), y, sample_weight)
 
 
-@dataclass(frozen=True)
-class RegressionTrainer:
-    """The user's arguments, which are checked when they are used."""
-
+@dataclass(frozen=True, kw_only=True)
+class RegressionTrainer(Trainer[RegressionFit]):
     degree: int
     penalty: float
     fit_intercept: bool
-    columns: KindsLike | None
-    estimate: str
-    prior: object
     solver: str
     batch_size: int
     learning_rate: float | None
-    max_iter: int | None
-    tol: float | None
-    random_state: RandomState
-    resources: Resources
-    watch: Callable[[Solution | None], Watch]  # for a first fit, given its start
-    report: Report | None
+
+    def reader(self, old: RegressionFit | None) -> Callable[[Any, Any, Any], Inputs]:
+        return old.read if old else _read_first
 
     def fit(
         self, inputs: Inputs, start: RegressionFit | None, is_batch: bool = False
@@ -101,9 +92,11 @@ class RegressionTrainer:
         return self._learn(blank, inputs, start.model if start else None, None, watch, is_batch)
 
     def partial_fit(
-        self, inputs: Inputs, old: RegressionFit, kept: float
+        self, inputs: Inputs, old: RegressionFit | None, kept: float
     ) -> Trained[RegressionFit]:
-        """Add rows to a fit, whose own rows keep the fraction `kept` of their weight."""
+        return self.update(inputs, old, kept) if old else self.fit(inputs, None, is_batch=True)
+
+    def update(self, inputs: Inputs, old: RegressionFit, kept: float) -> Trained[RegressionFit]:
         assert old.statistics
         table = old.require_target(inputs).table
         if not table.n_rows:

@@ -1,12 +1,13 @@
-"""What the user gives a fit besides rows: a model to start from, and parameters to fix."""
+"""What the user gives a fit besides rows: labels, a model to start from, and parameters to fix."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from softcount.errors import SoftcountError, listing, unknown
+from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis
 from softcount.families.roles import Roles
@@ -17,6 +18,31 @@ from softcount.tables.columns import Column, Index, Label, used
 from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.types import KindsLike
+
+
+def hidden_states(
+    size: int, labels: Sequence[Label], before: Sequence[Label], noun: str, spare_name: str
+) -> tuple[Label, ...]:
+    """Name so many states: as `before` or by number if the labels allow, or else by the labels."""
+    argument = f"n_{noun}s"
+    if before and len(before) != size:
+        raise SoftcountError(
+            f"{argument} is {size}, but the model to go on from has {len(before)}."
+        )
+    usual = Index(tuple(before or range(size)))
+    if all(usual.find(label) >= 0 and not isinstance(label, bool) for label in labels):
+        return tuple(usual.labels)
+    marks_unknown = -1 in labels and all(label in range(-1, size) for label in labels)
+    if len(labels) > size or marks_unknown:
+        raise SoftcountError(
+            f"The labels {listing(labels)} do not fit {counted(size, noun)}. Leave "
+            f"unknown labels empty (None or NaN), or raise {argument}."
+        )
+    candidates: Iterable[Label] = itertools.count()
+    if not all(type(label) is int for label in labels):
+        candidates = (f"{spare_name} {n}" for n in itertools.count(len(labels)))
+    spare = (candidate for candidate in candidates if candidate not in labels)
+    return (*labels, *itertools.islice(spare, size - len(labels)))
 
 
 def adopted(
@@ -125,21 +151,6 @@ def _taken_from(
         choices += [column.name for column in used(columns)]
         raise unknown("parameter or column to hold called", name, choices)
     return entries
-
-
-def class_prior_entries(
-    class_prior: object, states: Sequence[Label], vocabulary: Vocabulary
-) -> list[Entry]:
-    """Read `class_prior`, which fixes the mixing weights."""
-    if class_prior is None:
-        return []
-    (entry,) = fixed_entries({vocabulary.keywords[0]: class_prior}, vocabulary, states)
-    if not (entry.values > 0).all() or abs(entry.values.sum() - 1) > 1e-3:
-        raise SoftcountError(
-            f"class_prior needs a positive share for each of {listing(states)}, and they "
-            "must sum to 1."
-        )
-    return [entry]
 
 
 def with_levels_of(

@@ -1,119 +1,207 @@
-"""From a blueprint and rows to the fit of a model that has one state per row."""
+"""The trainer of the models that have one state per row."""
 
-from collections.abc import Collection, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
+from softcount import checks
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
+from softcount.families.gaussian.real import COVARIANCES
+from softcount.families.parameters import Parameter
 from softcount.families.roles import Roles
 from softcount.formats.parameters.states import SpecifiedStates
 from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.learning import fit as driver
-from softcount.learning.fit import Outcome, RowCounts
-from softcount.learning.passes import Past
+from softcount.learning.passes import Past, RowCounts
 from softcount.learning.settings import FitSettings
 from softcount.learning.states import given, merging
 from softcount.learning.states.roles import kinds_in_roles, roles_from
-from softcount.learning.trainer import EMOptions, Trained
+from softcount.learning.trainer import EMTrainer, Trained, encoded_parts
 from softcount.models.source import Source
-from softcount.models.states.blueprint import Blueprint, StateFitType, TableInfo
 from softcount.models.states.conditioning import require_given
 from softcount.models.states.fit import StateFit
-from softcount.tables.columns import Index, Label
+from softcount.models.states.model import StateModel, StateSource
+from softcount.models.states.priors import StatePriors
+from softcount.tables.columns import Column, Index, Label
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.inputs import Inputs, count_gaps
-from softcount.tables.schema import announce_lookalikes, match
+from softcount.tables.parts.base import Parts
+from softcount.tables.schema import announce_lookalikes
 from softcount.threads import Threads
-from softcount.types import KindsLike
+from softcount.types import ColumnKeys, KindsLike, Regressions
+
+StateFitType = TypeVar("StateFitType", bound=StateFit)
 
 
-@dataclass(frozen=True)
-class StateTrainer(Generic[StateFitType]):
-    """Settles the states, the columns and the given parameters, and hands them to the driver."""
+@dataclass(frozen=True, kw_only=True)
+class StateTrainer(EMTrainer[StateFitType]):
+    """It lays out the columns and the given parameters. A subclass says where states come from."""
 
-    blueprint: Blueprint[StateFitType]
-    options: EMOptions
+    covariance: str = "diag"
+    regress: Regressions | None = None
+    covariates: ColumnKeys | None = None
+    binarize: float | None = None
+
+    fit_class: ClassVar[type[StateFit]]
+    latent: ClassVar[tuple[Parameter, ...]]  # all that the states themselves may have
+    noun: ClassVar[str]  # for a state, in messages
+    is_classifier: ClassVar[bool] = False  # whether labels make the states, or only name some
+
+    def __post_init__(self) -> None:
+        checks.one_of("covariance", self.covariance, COVARIANCES)
+
+    @abstractmethod
+    def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
+        """Name the states, from the rows' labels and the states of a start or of earlier rows."""
+
+    @abstractmethod
+    def blank(self, columns: Sequence[Column], n_states: int) -> StateModel:
+        """Make a model that has neither parameters nor a prior."""
+
+    @staticmethod
+    def source(
+        layout: StateFitType, inputs: Inputs, rows: Rows, threads: Threads
+    ) -> StateSource[Any]:
+        """Lay out the encoded rows of some inputs for EM."""
+        return layout.model.source(rows, threads, inputs.table.row_names)
+
+    def fixed_weights(self, states: Sequence[Label]) -> list[Entry]:
+        """List the mixing weights, if an argument other than `fixed` fixes them."""
+        return []
+
+    @classmethod
+    def vocabulary(cls) -> Vocabulary:
+        """Give the parameters that a user can name in this class of model."""
+        return Vocabulary.of_states(cls.latent, regressions=not cls.is_classifier)
+
+    # Fits
 
     def fit(self, inputs: Inputs, start: StateFit | None) -> Trained[StateFitType]:
-        """Learn from these rows alone, beginning at the parameters of any `start`."""
-        blueprint, inputs = self.blueprint, inputs.without_target().present()
-        table, vocabulary = inputs.table, vocabulary_of(type(blueprint))
-        states = blueprint.states(inputs.distinct_labels(), start.states if start else ())
+        inputs = inputs.without_target().present()
+        table, vocabulary = inputs.table, self.vocabulary()
+        states = self.states(inputs.distinct_labels(), start.states if start else ())
         announce_lookalikes({inputs.target or "labels": states})
         roles, kinds = self._roles_in(inputs), self._kinds_in(inputs)
 
         initial: list[Entry] = []
         if start:
-            initial, kinds = given.adopted(start, table, kinds, roles, blueprint.model_name)
-            if blueprint.is_classifier:
+            initial, kinds = given.adopted(start, table, kinds, roles, self.fit_class.model_name)
+            if self.is_classifier:
                 initial = given.for_states(initial, start, states)
         kinds, weight = kinds_in_roles(roles, table, kinds), float(inputs.weights.sum())
-        columns = roles.cast(describe(table, kinds, blueprint.threshold, weight))
+        columns = roles.cast(describe(table, kinds, threshold_of(self.binarize), weight))
         fixed = given.fixed_parameters(
-            blueprint.fixed, initial, states, columns, blueprint.covariance, vocabulary
+            self.fixed, initial, states, columns, self.covariance, vocabulary
         )
         columns = given.with_levels_of(columns, initial + fixed, vocabulary)
 
-        target = inputs.target or blueprint.default_target
-        info = TableInfo(target, table.library is not None, table.library, inputs.timeline)
-        layout = blueprint.layout(columns, states, info)
-        settings = self._settings(states, fixed)
-        settings = replace(settings, start=keyed(initial), watch=self.options.watch(initial))
-        return self._learn(layout, inputs, settings, None)
+        blank = self._blank_fit(columns, states, table.library is not None)
+        target = inputs.target or blank.target
+        layout = self.with_priors(
+            replace(blank, library=table.library, target=target, timeline=inputs.timeline)
+        )
+        settings = self.settings(len(states), initial, fixed + self.fixed_weights(states))
+        settings = replace(settings, watch=self.watch(initial))
+        with self.resources.threads() as threads:
+            sources, counts = self._sources(layout, inputs, threads)
+            if not counts.weight:
+                raise SoftcountError("No row shows anything to learn from.")
+            outcome = driver.fit(layout.model, sources, settings, threads, counts)
+        return self.trained(layout, outcome, settings)
 
-    def partial_fit(self, inputs: Inputs, old: StateFitType, kept: float) -> Trained[StateFitType]:
-        """Learn from these rows and from those of `old`, whose weights are multiplied by `kept`."""
-        blueprint = self.blueprint
+    def update(self, inputs: Inputs, old: StateFitType, kept: float) -> Trained[StateFitType]:
         self._require_same_arguments(old)
-        table = match(inputs.table, old.columns, old.named, blueprint.model_name)
-        if not table.n_rows:
+        inputs = old.matched(inputs)
+        if not inputs.table.n_rows:
             return Trained(old)
-        states = blueprint.states(inputs.distinct_labels(), old.states)
-        if not blueprint.is_classifier and states != old.states:
+        states = self.states(inputs.distinct_labels(), old.states)
+        if not self.is_classifier and states != old.states:
             raise SoftcountError(f"Labels must be among the model's states, {listing(old.states)}.")
         weight, constants = float(inputs.weights.sum()), merging.constant_values(old)
-        columns = extend(old.columns, table, blueprint.kinds, weight, True, constants)
+        columns = extend(old.columns, inputs.table, self.columns, weight, True, constants)
         columns = merging.without_late_gaussians(old, columns)
 
-        info = TableInfo(old.target, old.named, old.library, inputs.timeline)
-        layout = blueprint.layout(columns, states, info)
-        settings = self._settings(states, given.for_states(old.fixed_entries(), old, states))
+        layout, settings = self._continuing(old, columns, states)
+        layout = replace(layout, timeline=inputs.timeline)  # these rows may have settled the step
         past = _past(old, layout).faded(kept)
-        return self._learn(layout, replace(inputs, table=table), settings, past)
+        with self.resources.threads() as threads:
+            sources, counts = self._sources(layout, inputs, threads)
+            outcome = driver.fit(layout.model, sources, settings, threads, counts, past)
+        return self.trained(layout, outcome, settings)
 
     def merge(self, old: StateFitType, other: StateFitType) -> Trained[StateFitType]:
-        """Learn from the statistics of two fits."""
-        blueprint = self.blueprint
         self._require_same_arguments(old)
         columns = merging.joined_columns(old, other)
-        if blueprint.is_classifier:
-            states = blueprint.states(other.states, old.states)
+        if self.is_classifier:
+            states = self.states(other.states, old.states)
         else:
-            labels = merging.labelled_states(old, other, blueprint.noun)
-            states = old.states if labels is None else blueprint.states(labels, ())
+            labels = merging.labelled_states(old, other, self.noun)
+            states = old.states if labels is None else self.states(labels, ())
 
-        info = TableInfo(old.target, old.named, old.library, old.timeline)
-        layout = blueprint.layout(columns, states, info)
-        settings = self._settings(states, given.for_states(old.fixed_entries(), old, states))
-        names = [column.name for column in columns if not column.is_ignored]
-        pasts = _past(old, layout), _past(other, layout)
-        outcome = driver.merge(layout.model, settings, *pasts, names)
+        layout, settings = self._continuing(old, columns, states)
+        outcome = driver.merge(layout.model, settings, _past(old, layout) + _past(other, layout))
         if outcome.record.log_likelihood == -np.inf:
             raise SoftcountError(
                 "What this model holds fixed or does not allow rules out the other's rows."
             )
-        return self._trained(layout, outcome, replace(settings, max_iter=0))
+        return self.trained(layout, outcome, replace(settings, max_iter=0))
+
+    def specified(self, specified: SpecifiedStates) -> StateFitType:
+        """Make the fit of a model whose parameters were specified by hand."""
+        if not self._has_roles_of(specified.columns):
+            raise SoftcountError(
+                f"The coefficients do not suit this {self.fit_class.model_name}'s arguments."
+            )
+        blank = self._blank_fit(specified.columns, specified.states, specified.named)
+        return replace(blank, model=blank.model.with_entries(keyed(specified.entries)))
+
+    # Layouts, which are fits that have no parameters yet
+
+    def _blank_fit(
+        self, columns: tuple[Column, ...], states: tuple[Label, ...], named: bool
+    ) -> StateFitType:
+        fit = self.fit_class(
+            self.blank(columns, len(states)),
+            columns,
+            named,
+            covariance=self.covariance,
+            states=states,
+            target=self.noun if self.is_classifier else None,
+            timeline=self.timeline,
+        )
+        return cast(StateFitType, fit)
+
+    def with_priors(self, blank: StateFitType) -> StateFitType:
+        """Give a blank fit the user's priors, and any levels that only these name."""
+        if self.prior is None:
+            return blank
+        priors = StatePriors.of(self.prior, self.estimate, blank)
+        columns = priors.widened(blank.columns)
+        model = priors.imposed_on(self.blank(columns, len(blank.states)), blank.states)
+        return replace(blank, model=model, columns=columns)
+
+    def _continuing(
+        self, old: StateFitType, columns: tuple[Column, ...], states: tuple[Label, ...]
+    ) -> tuple[StateFitType, FitSettings]:
+        """Lay out a fit that goes on from the old one, and keep fixed what that had fixed."""
+        model = self.blank(columns, len(states))
+        layout = self.with_priors(
+            replace(old, model=model, columns=columns, states=states, statistics=None, record=None)
+        )
+        fixed = given.for_states(old.fixed_entries(), old, states) + self.fixed_weights(states)
+        return layout, self.settings(len(states), fixed=fixed)
 
     # Arguments
 
     def _kinds_in(self, inputs: Inputs) -> KindsLike | None:
         """A kind for the column of labels, sequences or times is passed over."""
-        kinds = self.blueprint.kinds
+        kinds = self.columns
         if not isinstance(kinds, Mapping):
             return kinds
         taken_out = set(inputs.roles()) - set(inputs.table.places)
@@ -121,7 +209,7 @@ class StateTrainer(Generic[StateFitType]):
 
     def _roles_in(self, inputs: Inputs) -> Roles:
         names = inputs.table.places
-        roles = _roles_among(self.blueprint, [*names, *filter(None, inputs.roles())])
+        roles = roles_from(self.regress, self.covariates, [*names, *filter(None, inputs.roles())])
         taken_out = [name for name in roles.names if name not in names]
         if taken_out:
             raise SoftcountError(
@@ -130,54 +218,49 @@ class StateTrainer(Generic[StateFitType]):
             )
         return roles
 
+    def _has_roles_of(self, columns: Sequence[Column]) -> bool:
+        roles = roles_from(self.regress, self.covariates, [column.name for column in columns])
+        return roles.agree_with(Roles.of(columns))
+
     def _require_same_arguments(self, old: StateFitType) -> None:
-        if old.covariance != self.blueprint.covariance:
+        if old.covariance != self.covariance:
             raise SoftcountError(
                 f"This model was fitted with covariance={old.covariance!r}. Fit it anew."
             )
-        roles = _roles_among(self.blueprint, [column.name for column in old.columns])
-        if not roles.agree_with(Roles.of(old.columns)):
+        if not self._has_roles_of(old.columns):
             raise SoftcountError(
                 "This model was fitted with other regress or covariates. Fit it anew."
             )
 
-    def _settings(self, states: Sequence[Label], fixed: list[Entry]) -> FitSettings:
-        vocabulary = vocabulary_of(type(self.blueprint))
-        fixed = fixed + given.class_prior_entries(self.blueprint.class_prior, states, vocabulary)
-        return replace(self.options.settings(len(states)), fixed=keyed(fixed))
+    # Rows and notices
 
-    # EM
+    def _sources(
+        self, layout: StateFitType, inputs: Inputs, threads: Threads
+    ) -> tuple[Parts[Source[Any]], RowCounts]:
+        encode_part = partial(self._encoded, layout, inputs.has_labels, threads)
+        sources, counts = encoded_parts(inputs, encode_part)
+        if self.is_classifier:  # its states are not hidden, so none needs naming
+            counts = replace(counts, labels=frozenset())
+        return sources, counts
 
-    def _learn(
-        self, layout: StateFitType, inputs: Inputs, settings: FitSettings, past: Past | None
-    ) -> Trained[StateFitType]:
-        with self.options.resources.threads() as threads:
-            parts = inputs.parts()
-            encode_part = partial(_encoded, self.blueprint, layout, inputs.has_labels, threads)
-            encoded = parts.map(encode_part).kept()
-            by_part = encoded.gather(lambda pair: (len(pair[0].rows), pair[1]))
-            parts.release()
-            sizes, (first, *others) = zip(*by_part, strict=True)
-            counts = sum(others, first)
-            if not past and not counts.weight:
-                raise SoftcountError("No row shows anything to learn from.")
-            if self.blueprint.is_classifier:  # its states are not hidden, so none needs naming
-                counts = replace(counts, labels=frozenset())
-            sources = encoded.map(lambda pair: pair[0]).only(sizes)
-            outcome = driver.fit(layout.model, sources, settings, threads, counts, past)
-        return self._trained(layout, outcome, settings)
+    @classmethod
+    def _encoded(
+        cls, layout: StateFitType, has_labels: bool, threads: Threads, inputs: Inputs
+    ) -> tuple[Source[Any], RowCounts, bool]:
+        """This may run on a worker, which needs the class but none of the arguments."""
+        values, _ = encode(inputs.table, layout.groups, threads)
+        labels = inputs.label_codes(layout.states)[0] if has_labels else None
+        rows = Rows(values, inputs.weights, labels)
+        require_given(layout.model, rows, inputs.table)
+        inputs.table.release()
+        rows, empty_cells = count_gaps(layout.groups, rows, threads)
+        source = cls.source(layout, inputs, rows, threads)
+        return source, RowCounts.of(rows, empty_cells), len(source.rows) > 0
 
-    def _trained(
-        self, layout: StateFitType, outcome: Outcome[Any], settings: FitSettings
-    ) -> Trained[StateFitType]:
-        fit = replace(
-            layout, model=outcome.model, statistics=outcome.statistics, record=outcome.record
-        )
-        return Trained(fit, partial(self._announce, fit, outcome, settings))
-
-    def _announce(self, fit: StateFitType, outcome: Outcome[Any], settings: FitSettings) -> None:
-        record, noun = outcome.record, self.blueprint.noun
-        is_hidden, is_ml = not self.blueprint.is_classifier, not settings.rule.pseudo_rows
+    def announce(self, fit: StateFitType, settings: FitSettings) -> None:
+        assert fit.record
+        record, noun = fit.record, self.noun
+        is_hidden, is_ml = not self.is_classifier, not settings.rule.pseudo_rows
 
         def named(places: Sequence[int]) -> str:
             return f"{noun.capitalize()} {listing(fit.states[place] for place in places)}"
@@ -195,56 +278,17 @@ class StateTrainer(Generic[StateFitType]):
         # Variational Bayes is meant to empty the states that it does not need.
         if record.emptied and is_hidden and not settings.rule.keeps_posterior:
             notice(f"{named(record.emptied)} is empty: no row belongs to it. Use fewer {noun}s.")
-        self.blueprint.announce(fit)
-        driver.announce_end(outcome, settings)
 
 
-def vocabulary_of(blueprint: type[Blueprint[Any]]) -> Vocabulary:
-    """Give the parameters that a user can name in this class of model."""
-    return Vocabulary.of_states(blueprint.latent, regressions=not blueprint.is_classifier)
-
-
-def specified_fit(blueprint: Blueprint[StateFitType], specified: SpecifiedStates) -> StateFitType:
-    """Make the fit of a model whose parameters were specified by hand."""
-    columns = specified.columns
-    roles = _roles_among(blueprint, [column.name for column in columns])
-    if not roles.agree_with(Roles.of(columns)):
-        raise SoftcountError(
-            f"The coefficients do not suit this {blueprint.model_name}'s arguments."
-        )
-    info = TableInfo(blueprint.default_target, specified.named)
-    blank = blueprint.blank(columns, specified.states, info)
-    return replace(blank, model=blank.model.with_entries(keyed(specified.entries)))
-
-
-def _roles_among(blueprint: Blueprint[Any], names: Collection[str]) -> Roles:
-    return roles_from(blueprint.regress, blueprint.covariates, names)
-
-
-def _encoded(
-    blueprint: Blueprint[StateFitType],
-    layout: StateFitType,
-    has_labels: bool,
-    threads: Threads,
-    inputs: Inputs,
-) -> tuple[Source[Any], RowCounts]:
-    """Encode and count one part of a table. This may run on a worker."""
-    groups = layout.model.groups
-    values, _ = encode(inputs.table, groups, threads)
-    labels = inputs.label_codes(layout.states)[0] if has_labels else None
-    rows = Rows(values, inputs.weights, labels)
-    require_given(layout.model, rows, inputs.table)
-    inputs.table.release()
-    rows, empty_cells = count_gaps(groups, rows, threads)
-    return blueprint.source(layout, inputs, rows, threads), RowCounts.of(rows, empty_cells)
+def threshold_of(binarize: object) -> float | None:
+    """Check the argument `binarize`, above which a number is on."""
+    return None if binarize is None else checks.number("binarize", binarize)
 
 
 def _past(old: StateFit, layout: StateFit) -> Past:
     """Carry an earlier fit's rows over to a layout that may have more levels and states."""
-    assert old.statistics
     assert old.record
     entries = given.for_states(old.model.entries(old.statistics), old, layout.states)
     index = Index(layout.states)
-    labelled = sorted({index.find(old.states[place]) for place in old.record.labelled})
-    record = replace(old.record, labelled=tuple(labelled))
-    return Past(layout.model.statistics_from(keyed(entries)), old.offset(), record)
+    labelled = [index.find(old.states[place]) for place in old.record.labelled]
+    return Past.of(old, layout.model.statistics_from(keyed(entries)), labelled)

@@ -1,5 +1,6 @@
-"""The blueprint of a hidden Markov model, with the argument `allowed`."""
+"""The trainer of a hidden Markov model, with the argument `allowed`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,50 +8,49 @@ import numpy as np
 from softcount import checks
 from softcount.arrays import Flags
 from softcount.errors import SoftcountError
+from softcount.learning.states.given import hidden_states
+from softcount.learning.states.trainer import StateTrainer
+from softcount.learning.trainer import Trained
 from softcount.models.hmm.chain import MarkovChain
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.model import HiddenMarkovModel
-from softcount.models.states.blueprint import HiddenBlueprint, TableInfo
 from softcount.models.states.model import StateSource
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Inputs
-from softcount.tables.sequence_inputs import SequenceInputs
+from softcount.tables.sequence_inputs import SequenceInputs, timeline_of
 from softcount.tables.sequences import Timeline
 from softcount.threads import Threads
-from softcount.types import AllowedTransitions
+from softcount.types import AllowedTransitions, ColumnKey, TimeStep
 
 
 @dataclass(frozen=True, kw_only=True)
-class HMMBlueprint(HiddenBlueprint[HMMFit]):
-    timeline: Timeline
+class HMMTrainer(StateTrainer[HMMFit]):
+    n_states: int
+    sequence: ColumnKey | None
+    time: ColumnKey | None
+    time_step: TimeStep | None
     allowed: AllowedTransitions | None
 
-    model_name = HMMFit.model_name
-    noun = spare_name = HMMFit.noun
-    most_states = 1_000
+    fit_class = HMMFit
     latent = MarkovChain.declarations
+    noun = HMMFit.noun
 
-    def blank(
-        self, columns: tuple[Column, ...], states: tuple[Label, ...], info: TableInfo
-    ) -> HMMFit:
-        allowed = allowed_transitions(self.allowed, len(states))
-        return HMMFit(
-            HiddenMarkovModel.blank(columns, len(states), self.covariance, allowed),
-            columns,
-            info.named,
-            info.library,
-            covariance=self.covariance,
-            states=states,
-            target=info.target,
-            timeline=info.timeline or self.timeline,  # rows may have settled the time step
-        )
+    @property
+    def timeline(self) -> Timeline:
+        return timeline_of(self.sequence, self.time, self.time_step)
 
-    def layout(
-        self, columns: tuple[Column, ...], states: tuple[Label, ...], info: TableInfo
-    ) -> HMMFit:
+    def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
+        size = checks.whole("n_states", self.n_states, 1, 1_000)
+        return hidden_states(size, labels, before, self.noun, spare_name=self.noun)
+
+    def blank(self, columns: Sequence[Column], n_states: int) -> HiddenMarkovModel:
+        allowed = allowed_transitions(self.allowed, n_states)
+        return HiddenMarkovModel.blank(columns, n_states, self.covariance, allowed)
+
+    def with_priors(self, blank: HMMFit) -> HMMFit:
         """A prior puts no weight on the transitions that are not allowed."""
-        layout = super().layout(columns, states, info)
+        layout = super().with_priors(blank)
         chain = layout.model.chain
         if not chain.user_prior:
             return layout
@@ -58,20 +58,21 @@ class HMMBlueprint(HiddenBlueprint[HMMFit]):
         chain = replace(chain, user_prior={**chain.user_prior, "moves": concentrations})
         return replace(layout, model=layout.model.with_latent(chain))
 
+    @staticmethod
     def source(
-        self, layout: HMMFit, inputs: Inputs, rows: Rows, threads: Threads
+        layout: HMMFit, inputs: Inputs, rows: Rows, threads: Threads
     ) -> StateSource[HiddenMarkovModel]:
         assert isinstance(inputs, SequenceInputs)
         sequences = inputs.arranged(rows)
         layout.require_allowed_labels(sequences, threads)
         return layout.model.source(sequences, threads)
 
-    def require_same_transitions(self, old: HMMFit) -> None:
-        """Refuse to add rows to a fit in which other transitions were allowed."""
+    def update(self, inputs: Inputs, old: HMMFit, kept: float) -> Trained[HMMFit]:
         chain = old.model.chain
         allowed = allowed_transitions(self.allowed, chain.n_states)
         if (chain.is_allowed != (True if allowed is None else allowed)).any():
             raise SoftcountError("This model was fitted with other allowed moves. Fit it anew.")
+        return super().update(inputs, old, kept)
 
 
 def allowed_transitions(allowed: AllowedTransitions | None, n_states: int) -> Flags | None:

@@ -1,0 +1,89 @@
+"""The trainers of the two models whose rows are independent: a mixture, and naive Bayes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from softcount import checks
+from softcount.errors import SoftcountError, listing, notice
+from softcount.families.entries import Entry
+from softcount.formats.parameters.states import fixed_entries
+from softcount.learning.settings import FitSettings
+from softcount.learning.states.given import hidden_states
+from softcount.learning.states.trainer import StateTrainer
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.logit import LogitWeights
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.mixture.weights import MixingWeights
+from softcount.tables.columns import Column, Index, Label
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureTrainer(StateTrainer[MixtureFit]):
+    n_components: int
+
+    fit_class = MixtureFit
+    latent = LogitWeights.declarations
+    noun = "component"
+
+    def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
+        size = checks.whole("n_components", self.n_components, 1, 10_000)
+        return hidden_states(size, labels, before, self.noun, spare_name=MixtureFit.noun)
+
+    def blank(self, columns: Sequence[Column], n_states: int) -> MixtureModel:
+        return MixtureModel.blank(columns, n_states, self.covariance)
+
+    def announce(self, fit: MixtureFit, settings: FitSettings) -> None:
+        assert fit.statistics
+        super().announce(fit, settings)
+        weights, counts = fit.model.latent, fit.model.latent_statistics(fit.statistics)
+        if isinstance(weights, LogitWeights) and weights.is_separated(counts):
+            notice(
+                "The covariates rule some component in or out for some rows, so the shares' "
+                "coefficients have no finite estimate: their size means little. Consider "
+                "estimate='map'."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaiveBayesTrainer(StateTrainer[NaiveBayesFit]):
+    class_prior: object
+    classes: tuple[Label, ...] = ()  # declared ahead of their rows
+
+    fit_class = NaiveBayesFit
+    latent = MixingWeights.declarations
+    noun = NaiveBayesFit.noun
+    is_classifier = True
+
+    def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
+        classes = Index(before).joined(dict.fromkeys([*labels, *self.classes]))
+        if not classes:
+            raise SoftcountError(
+                "NaiveBayes requires y to be passed, but the target y is None or all empty. To "
+                "find groups without labels, use Mixture."
+            )
+        return classes
+
+    def blank(self, columns: Sequence[Column], n_states: int) -> MixtureModel:
+        return MixtureModel.blank(columns, n_states, self.covariance, plain_weights=True)
+
+    def settings(
+        self, n_states: int, start: Iterable[Entry] = (), fixed: Iterable[Entry] = ()
+    ) -> FitSettings:
+        """By default the smoothing is Laplace's, and EM begins at the labelled rows alone."""
+        settings = super().settings(n_states, start, fixed)
+        rule = settings.rule
+        if self.smoothing is None and self.estimate != "ml":
+            rule = rule._replace(smoothing=1.0)
+        return replace(settings, rule=rule, n_init=settings.n_init or 0)
+
+    def fixed_weights(self, states: Sequence[Label]) -> list[Entry]:
+        if self.class_prior is None:
+            return []
+        vocabulary = self.vocabulary()
+        (entry,) = fixed_entries({vocabulary.keywords[0]: self.class_prior}, vocabulary, states)
+        if not (entry.values > 0).all() or abs(entry.values.sum() - 1) > 1e-3:
+            raise SoftcountError(
+                f"class_prior needs a positive share for each of {listing(states)}, and they "
+                "must sum to 1."
+            )
+        return [entry]
