@@ -8,13 +8,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from softcount.kernels.lanes import Lanes, define
+from softcount.kernels.lanes import Lanes, check_bounds, define
 
 
 def _vector_at(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     place = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    pointer = builder.gep(array.data, [builder.mul(place, place.type(width))], inbounds=True)
+    first = builder.mul(place, place.type(width))
+    check_bounds(context, builder, first, width, array.nitems)
+    pointer = builder.gep(array.data, [first], inbounds=True)
     return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
 
@@ -34,7 +36,7 @@ def _zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return ir.VectorType(ir.DoubleType(), signature.return_type.width)(None)
 
 
-# take(array, i, lanes) is the array's i-th vector, whatever its shape. Nothing checks bounds.
+# take(array, i, lanes) is the array's i-th vector, whatever its shape.
 take = define(lambda array, place, lanes: Lanes(len(lanes)), _take)
 put = define(lambda array, place, vector: types.none, _put)
 zeros = define(lambda lanes: Lanes(len(lanes)), _zeros)

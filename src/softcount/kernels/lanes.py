@@ -4,6 +4,7 @@ The kernels say which axis is the vector axis, and leave nothing to the auto-vec
 lowers a vector of any width to the registers the machine has. Multiplies and adds may fuse;
 NaN and infinity keep their meaning.
 
+Loads and stores check their bounds only under NUMBA_BOUNDSCHECK=1, as Numba's indexing does.
 Numba's cache does not notice edits here: run `make clean` after one.
 """
 
@@ -107,6 +108,13 @@ _arithmetic("fmul", operator.mul, operator.imul)
 _arithmetic("fdiv", operator.truediv)
 
 
+def check_bounds(context: Any, builder: Any, first: Any, count: int, length: Any) -> None:
+    """Under NUMBA_BOUNDSCHECK=1, raise IndexError unless `count` cells from `first` on exist."""
+    if context.enable_boundscheck:
+        for index in first, builder.add(first, first.type(count - 1)):
+            cgutils.do_boundscheck(context, builder, index, length)
+
+
 def _address(
     context: Any, builder: Any, signature: Any, arguments: Any, width: int, rows_down: int = 0
 ) -> Any:
@@ -117,6 +125,12 @@ def _address(
         for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     ]
     index[0] = builder.add(index[0], index[0].type(rows_down))
+    if context.enable_boundscheck and width > 1 and array_type.layout != "C":
+        raise TypeError("A vector's cells must be consecutive, as in a C-ordered array.")
+    counts = [1] * (len(index) - 1) + [width]
+    shape = cgutils.unpack_tuple(builder, array.shape)
+    for first, count, length in zip(index, counts, shape, strict=True):
+        check_bounds(context, builder, first, count, length)
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
     return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
@@ -193,7 +207,7 @@ def _log(builder: Any, x: Any) -> Any:
     return builder.fadd(builder.fmul(whole, _constant(x, math.log(2))), builder.fmul(s, series))
 
 
-# load(array, (i, j)) is array[i, j : j + WIDTH] of a C-ordered array. Nothing checks bounds.
+# load(array, (i, j)) is array[i, j : j + WIDTH] of a C-ordered array.
 load = _loader(WIDTH)
 load_strip = _loader(STRIP)
 load_down = define(lambda array, index: Lanes(WIDTH), _load_down)  # array[i : i + WIDTH, j]

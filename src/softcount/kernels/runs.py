@@ -19,6 +19,7 @@ from softcount.kernels.lanes import (
     WORD,
     Function,
     Lanes,
+    check_bounds,
     define,
     if_above,
     kernel,
@@ -38,10 +39,12 @@ def _cells(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterat
     """Each lane and its cell's address, the last lane first."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     line = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    width = cgutils.unpack_tuple(builder, array.shape)[1]
+    height, width = cgutils.unpack_tuple(builder, array.shape)
+    check_bounds(context, builder, line, 1, height)
     start = builder.gep(array.data, [builder.mul(line, width)])
     for lane in map(INDEX, reversed(range(WIDTH))):
         row = builder.fptosi(builder.extract_element(arguments[2], lane), WORD)
+        check_bounds(context, builder, row, 1, width)
         yield lane, builder.gep(start, [row])
 
 
