@@ -1,11 +1,12 @@
-"""The kernels' own exp and log against NumPy's."""
+"""The vectors' exp and log against NumPy's, and their bounds checks."""
 
 import numpy as np
 import pytest
 from numba import njit
 from numpy.testing import assert_array_equal, assert_array_max_ulp
 
-from softcount.kernels.lanes import WIDTH, exp, load, log, store
+from softcount.kernels.lanes import WIDTH, exp, load, load_down, log, put, splat, store, take
+from softcount.kernels.runs import load_rows, store_rows
 
 
 @njit
@@ -36,3 +37,42 @@ def test_exp_at_the_ends():
 def test_log(ends):
     values = np.geomspace(*ends, 20_001)
     assert_array_max_ulp(computed(values)[1], np.log(values), 4)
+
+
+@njit(boundscheck=True)
+def access(array, how, i, j):
+    if how == 0:
+        load(array, (i, j))
+    elif how == 1:
+        store(array, (i, j), splat(1.0))
+    elif how == 2:
+        load_down(array, (i, j))
+    elif how == 3:
+        take(array, i, (0, 0))
+    elif how == 4:
+        put(array, i, splat(1.0))
+    elif how == 5:
+        load_rows(array, i, splat(np.float64(j)))
+    else:
+        store_rows(array, i, splat(np.float64(j)), splat(1.0))
+
+
+@pytest.mark.parametrize(
+    ("how", "last", "beyond"),
+    [
+        (0, (WIDTH - 1, 0), [(WIDTH, 0), (0, 1), (0, -1)]),
+        (1, (WIDTH - 1, 0), [(WIDTH, 0), (0, 1), (-1, 0)]),
+        (2, (0, WIDTH - 1), [(1, 0), (0, WIDTH)]),
+        (3, (WIDTH**2 // 2 - 1, 0), [(WIDTH**2 // 2, 0), (-1, 0)]),
+        (4, (WIDTH - 1, 0), [(WIDTH, 0)]),
+        (5, (WIDTH - 1, WIDTH - 1), [(WIDTH, 0), (0, WIDTH)]),
+        (6, (WIDTH - 1, WIDTH - 1), [(WIDTH, 0), (0, WIDTH)]),
+    ],
+    ids=["load", "store", "load_down", "take", "put", "load_rows", "store_rows"],
+)
+def test_bounds_are_checked_on_request(how, last, beyond):
+    array = np.zeros((3, WIDTH, WIDTH))[1]  # with room on both sides, should a check be missing
+    access(array, how, *last)
+    for index in beyond:
+        with pytest.raises(IndexError):
+            access(array, how, *index)

@@ -18,7 +18,7 @@ from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.posterior import Marginal, Posterior, Priors, by_state
 from softcount.families.priors import Beta
 from softcount.families.statistics import Sums
-from softcount.kernels.lookups import add_words
+from softcount.kernels.categorical import add_words
 from softcount.kernels.tiles import states_last
 from softcount.threads import spans
 

@@ -11,12 +11,12 @@ import numpy as np
 from softcount.arrays import Floats, Integers
 from softcount.kernels.lanes import kernel
 
-DUST = 1e-13  # the share of the total weight that subtraction can leave in an empty cell
+ROUNDING = 1e-13  # the fraction of the total weight that subtraction can leave in an empty cell
 
 
 @kernel
-def _term(count: float, prior: float, dust: float) -> float:
-    if count <= dust:
+def _term(count: float, prior: float, rounding: float) -> float:
+    if count <= rounding:
         return 0.0
     return math.lgamma(prior + count) - math.lgamma(prior) if prior else count * math.log(count)
 
@@ -51,7 +51,7 @@ def sum_tables(
     left = 0.0  # the weight that no setting has taken yet
     for slot in range(offsets[1]):
         left += margins[slot]
-    dust = DUST * left
+    rounding = ROUNDING * left
     for setting in range(n_settings - 1, -1, -1):
         total = 0.0
         if setting == 0:
@@ -71,11 +71,11 @@ def sum_tables(
             commonest, terms = total, 0.0
             for slot in range(offsets[column] + 1, offsets[column + 1]):
                 count = counts[np.uintp(slot)]
-                terms += _term(count, priors[column], dust)
+                terms += _term(count, priors[column], rounding)
                 commonest -= count
                 rest[np.uintp(slot)] -= count
                 counts[np.uintp(slot)] = 0.0
-            out[column] += terms + _term(commonest, priors[column], dust)
+            out[column] += terms + _term(commonest, priors[column], rounding)
 
 
 @kernel

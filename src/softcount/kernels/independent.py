@@ -7,6 +7,7 @@ from softcount.kernels.lanes import (
     if_number,
     kernel,
     load_strip,
+    log,
     splat_strip,
     store,
     total,
@@ -18,7 +19,7 @@ from softcount.kernels.tiles import TILE, copy_from, copy_into, scratch, transpo
 def add_normal(
     values: Floats, means: Floats, curvatures: Floats, peaks: Floats, out: Floats
 ) -> None:
-    """out[state, row] += Σ peak - curvature (x - mean)², over the cells that the row shows."""
+    """out[state, row] += Σ peak - curvature (x - mean)², over the row's observed cells."""
     states, columns = means.shape
     tile, sums = scratch(columns, TILE), scratch(states, TILE)
     for start in range(0, len(values), TILE):
@@ -37,8 +38,32 @@ def add_normal(
 
 
 @kernel
+def add_student(
+    values: Floats, means: Floats, curvatures: Floats, powers: Floats, peaks: Floats, out: Floats
+) -> None:
+    """out[state, row] += Σ peak - power × log(1 + curvature (x - mean)²), over observed cells."""
+    tile, sums = scratch(means.shape[1], TILE), scratch(len(means), TILE)
+    for start in range(0, len(values), TILE):
+        rows = min(TILE, len(values) - start)
+        transpose_into(tile, values, start, rows)
+        copy_into(sums, out, start, rows)
+        for state in range(len(means)):
+            for column in range(means.shape[1]):
+                peak, power = peaks[state, column], powers[state, column]
+                for row in range(0, rows, STRIP):
+                    residual = load_strip(tile, (column, row)) - means[state, column]
+                    square = curvatures[state, column] * residual * residual
+                    square = if_above(square, 1e300, 1e300, square)
+                    rounded = square + 1.0  # the second term restores what this loses
+                    logs = log(rounded) + (square - (rounded - 1.0)) / rounded
+                    term = if_number(residual, peak - power * logs)
+                    store(sums, (state, row), load_strip(sums, (state, row)) + term)
+        copy_from(sums, out, start, rows)
+
+
+@kernel
 def add_poisson(values: Floats, rates: Floats, log_rates: Floats, out: Floats) -> None:
-    """out[state, row] += Σ x log rate - rate, over the cells that the row shows."""
+    """out[state, row] += Σ x log rate - rate, over the row's observed cells."""
     states, columns = rates.shape
     tile, sums = scratch(columns, TILE), scratch(states, TILE)
     for start in range(0, len(values), TILE):
@@ -63,14 +88,14 @@ def add_moments(
     """Merge each column's weight, mean and Σ weight (x - mean)² into (states, columns) arrays.
 
     A tile is centred before it is squared, so no offset costs digits: on the mean so far if that
-    outweighs the tile or lies within it, and otherwise on its own.
+    outweighs the tile or lies within it, and otherwise on the mean of the tile.
     """
     states, columns = means.shape
-    tile, shares = scratch(columns, TILE), scratch(states, TILE)
+    tile, responsibilities = scratch(columns, TILE), scratch(states, TILE)
     for start in range(0, len(values), TILE):
         rows = min(TILE, len(values) - start)
         transpose_into(tile, values, start, rows)
-        copy_into(shares, weights, start, rows)
+        copy_into(responsibilities, weights, start, rows)
         for column in range(columns):
             for state in range(states):
                 before, centre = counts[state, column], means[state, column]
@@ -80,7 +105,7 @@ def add_moments(
                     mass = first = second = splat_strip(0.0)
                     for row in range(0, rows, STRIP):
                         x = load_strip(tile, (column, row))
-                        weight = load_strip(shares, (state, row))
+                        weight = load_strip(responsibilities, (state, row))
                         residual = if_number(x, x - centre)
                         mass += if_number(x, weight)
                         first += weight * residual

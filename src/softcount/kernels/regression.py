@@ -1,4 +1,4 @@
-"""Least squares: rows into a triangular factor, and stochastic gradient steps.
+"""Least squares: rows into the triangular factor of a QR decomposition, and gradient steps.
 
 A row's terms are 1, the powers of each z = (x - centre) × gain, a 0 or 1 for each level, and the
 target's own z. An empty cell gives terms of 0.
@@ -29,27 +29,27 @@ NOTHING = 1e-280  # a sum of squares whose reciprocal could overflow
 
 
 @kernel
-def widen(values: Floats, low: Floats, high: Floats) -> int:
+def widen_ranges(values: Floats, low: Floats, high: Floats) -> int:
     """Stretch each column's range over these rows. Gives the number of empty cells."""
     n_rows, width = values.shape
     # WIDTH rows are a whole number of vectors, whose lanes always meet the same columns.
     flat, period, whole = values.reshape(-1), WIDTH * width, n_rows - n_rows % WIDTH
-    ends, shown = np.empty((2, period)), splat(0.0)
+    ends, observed = np.empty((2, period)), splat(0.0)
     for cell in range(period):
         ends[0, cell], ends[1, cell] = np.inf, -np.inf
     for row in range(0, whole, WIDTH):
         some = splat(0.0)
         for cell in range(0, period, WIDTH):
-            own, least, most = (
+            cells, least, most = (
                 load(flat, (row * width + cell,)),
                 load(ends, (0, cell)),
                 load(ends, (1, cell)),
             )
-            store(ends, (0, cell), if_above(least, own, own, least))
-            store(ends, (1, cell), if_above(own, most, own, most))
-            some += if_number(own, 1.0)
-        shown += some
-    gaps = whole * width - int(total(shown))
+            store(ends, (0, cell), if_above(least, cells, cells, least))
+            store(ends, (1, cell), if_above(cells, most, cells, most))
+            some += if_number(cells, 1.0)
+        observed += some
+    gaps = whole * width - int(total(observed))
     for cell in range(period):
         low[cell % width] = min(low[cell % width], ends[0, cell])
         high[cell % width] = max(high[cell % width], ends[1, cell])
@@ -63,16 +63,16 @@ def widen(values: Floats, low: Floats, high: Floats) -> int:
 
 
 @kernel
-def _sweep(tile: Floats, shares: Floats, pivot: int, products: Floats) -> None:
+def _reflect(tile: Floats, multiples: Floats, pivot: int, products: Floats) -> None:
     """Catch up on reflections, and take the pivot's products with itself and the later terms.
 
-    A reflection takes its share of its own pivot's line from each later line. Stores are what
+    A reflection subtracts a multiple of its pivot's line from each later line. Stores are what
     costs, so an odd pivot leaves those lines as they are, and the next applies two reflections.
     """
     zeros, is_odd = len(tile) - 4, pivot % 2
     even = pivot - 2 + is_odd if pivot else zeros
     odd = pivot - 1 if pivot and not is_odd else zeros
-    s0, t0, squares = shares[0, pivot], shares[1, pivot], splat_strip(0.0)
+    s0, t0, squares = multiples[0, pivot], multiples[1, pivot], splat_strip(0.0)
     for row in range(0, TILE, STRIP):
         rest = load_strip(tile, (pivot, row)) - s0 * load_strip(tile, (even, row))
         rest = rest - t0 * load_strip(tile, (odd, row))
@@ -81,7 +81,7 @@ def _sweep(tile: Floats, shares: Floats, pivot: int, products: Floats) -> None:
     products[pivot] = total(squares)
     for a in range(pivot + 1, zeros, 4):
         b, c, d = a + 1, a + 2, a + 3
-        s0, s1, s2, s3 = shares[0, a], shares[0, b], shares[0, c], shares[0, d]
+        s0, s1, s2, s3 = multiples[0, a], multiples[0, b], multiples[0, c], multiples[0, d]
         p0 = p1 = p2 = p3 = splat(0.0)
         if is_odd:
             for row in range(0, TILE, WIDTH):
@@ -91,7 +91,7 @@ def _sweep(tile: Floats, shares: Floats, pivot: int, products: Floats) -> None:
                 p2 += (load(tile, (c, row)) - s2 * first) * new
                 p3 += (load(tile, (d, row)) - s3 * first) * new
         else:
-            t0, t1, t2, t3 = shares[1, a], shares[1, b], shares[1, c], shares[1, d]
+            t0, t1, t2, t3 = multiples[1, a], multiples[1, b], multiples[1, c], multiples[1, d]
             for row in range(0, TILE, WIDTH):
                 first, second = load(tile, (even, row)), load(tile, (odd, row))
                 new = load(tile, (pivot, row))
@@ -116,7 +116,7 @@ def _sweep(tile: Floats, shares: Floats, pivot: int, products: Floats) -> None:
 
 
 @kernel
-def absorb(
+def update_qr(
     reals: Floats,
     codes: Integers,
     targets: Floats,
@@ -130,7 +130,7 @@ def absorb(
     """Add Σ weight × terms termsᵀ to RᵀR, by Householder reflections of R above a tile of rows."""
     size, width = len(triangle), reals.shape[1]
     tile = np.zeros((size + 4, TILE + 8))  # padded to whole groups, and against cache conflicts
-    shares, products = np.zeros((2, size + 4)), np.zeros(size + 4)
+    multiples, products = np.zeros((2, size + 4)), np.zeros(size + 4)
     for start in range(0, len(weights), TILE):
         count = min(TILE, len(weights) - start)
         for slot in range(0 if count < TILE else 1 + width * degree, size):
@@ -157,22 +157,22 @@ def absorb(
                     z = (reals[start + row, place] - centre) * gain
                     tile[slot, row] = tile[below, row] * z if z == z else 0.0
         for pivot in range(size):
-            _sweep(tile, shares, pivot, products)
+            _reflect(tile, multiples, pivot, products)
             if products[pivot] < NOTHING:
                 for other in range(pivot + 1, size):
-                    shares[pivot % 2, other] = 0.0
+                    multiples[pivot % 2, other] = 0.0
                 continue
             length = math.sqrt(triangle[pivot, pivot] ** 2 + products[pivot])
             head = triangle[pivot, pivot] + length
             triangle[pivot, pivot], factor = length, 1 / (length * head)
             for other in range(pivot + 1, size):
-                share = (head * triangle[pivot, other] + products[other]) * factor
-                shares[pivot % 2, other] = share
-                triangle[pivot, other] = share * head - triangle[pivot, other]
+                multiple = (head * triangle[pivot, other] + products[other]) * factor
+                multiples[pivot % 2, other] = multiple
+                triangle[pivot, other] = multiple * head - triangle[pivot, other]
 
 
 @kernel
-def descend(
+def gradient_steps(
     features: Floats,
     targets: Floats,
     weights: Floats,
@@ -197,24 +197,24 @@ def descend(
         shrink = rate * (stop - start)
         for slot in range(0, size, WIDTH):
             if len(penalty) == 1:
-                pull = load(penalty, (0, slot)) * load(state, (0, slot))
+                gradient = load(penalty, (0, slot)) * load(state, (0, slot))
             else:
-                pull = splat(0.0)
+                gradient = splat(0.0)
                 for other in range(size):
-                    pull += state[0, other] * load(penalty, (other, slot))
-            store(state, (2, slot), shrink * (pull - load(anchor, (0, slot))))
+                    gradient += state[0, other] * load(penalty, (other, slot))
+            store(state, (2, slot), shrink * (gradient - load(anchor, (0, slot))))
         for turn in range(start, stop):
             row = order[turn]
             products, squares = splat(0.0), splat(0.0)
             for slot in range(0, size, WIDTH):
-                own = load(features, (row, slot))
-                products += own * load(state, (0, slot))
-                squares += own * own
-            stride = min(rate * weights[row], reach / (total(squares) + NOTHING))
-            push = stride * (total(products) - targets[row])
+                terms = load(features, (row, slot))
+                products += terms * load(state, (0, slot))
+                squares += terms * terms
+            step_length = min(rate * weights[row], reach / (total(squares) + NOTHING))
+            push = step_length * (total(products) - targets[row])
             for slot in range(0, size, WIDTH):
-                move = load(state, (2, slot)) + push * load(features, (row, slot))
-                store(state, (2, slot), move)
+                change = load(state, (2, slot)) + push * load(features, (row, slot))
+                store(state, (2, slot), change)
         for slot in range(0, size, WIDTH):
             moved = load(state, (0, slot)) - load(state, (2, slot))
             store(state, (0, slot), moved)
@@ -222,7 +222,7 @@ def descend(
 
 
 @kernel
-def expand(
+def expand_terms(
     reals: Floats,
     codes: Integers,
     picked: Integers,

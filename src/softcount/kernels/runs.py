@@ -48,27 +48,27 @@ def _cells(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterat
         yield lane, builder.gep(start, [row])
 
 
-def _pick(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _load_rows(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = ir.VectorType(ir.DoubleType(), WIDTH)(None)
     for lane, address in _cells(context, builder, signature, arguments):
         vector = builder.insert_element(vector, builder.load(address), lane)
     return vector
 
 
-def _deal(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _store_rows(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     for lane, address in _cells(context, builder, signature, arguments):
         builder.store(builder.extract_element(arguments[3], lane), address)
     return context.get_dummy_value()
 
 
-# pick(array, line, rows) is array[line, rows] of a C-ordered array, with a row in each lane.
-# deal(array, line, rows, vector) writes there, and of lanes that share a row the first one wins.
-pick = define(lambda array, line, rows: Lanes(WIDTH), _pick)
-deal = define(lambda array, line, rows, vector: types.none, _deal)
+# load_rows(array, line, rows) is array[line, rows] of a C-ordered array, with a row in each lane.
+# store_rows(array, line, rows, vector) writes there. Of lanes with the same row, the first wins.
+load_rows = define(lambda array, line, rows: Lanes(WIDTH), _load_rows)
+store_rows = define(lambda array, line, rows, vector: types.none, _store_rows)
 
 
 @kernel
-def place(starts: Integers, lengths: Integers, first: int, spans: Floats) -> int:
+def fill_spans(starts: Integers, lengths: Integers, first: int, spans: Floats) -> int:
     """Fill in `spans` for the group from run `first` on, and return the number of lanes in use.
 
     The others have length 0, and the rows of the last run.
@@ -95,7 +95,7 @@ def gather(lines: Floats, by_state: Floats, spans: Floats, steps: int) -> None:
     for step in range(steps):
         rows = rows_at(spans, step)
         for state in range(states):
-            store(lines, (step * states + state, 0), pick(by_state, state, rows))
+            store(lines, (step * states + state, 0), load_rows(by_state, state, rows))
 
 
 @kernel
@@ -105,7 +105,7 @@ def scatter(lines: Floats, by_state: Floats, spans: Floats, steps: int) -> None:
     for step in range(steps - 1, -1, -1):
         rows = rows_at(spans, step)
         for state in range(states):
-            deal(by_state, state, rows, load(lines, (step * states + state, 0)))
+            store_rows(by_state, state, rows, load(lines, (step * states + state, 0)))
 
 
 @kernel

@@ -3,7 +3,7 @@
 A term is log weight + Σ over columns of a log factor, whose peak is 0 before reflection.
 `queries` is (3 × columns, whole strips). Per column it holds the cell, NaN if empty; the log
 factor of a point that lacks the column; and for a category that of a point of the same level.
-A row of `forms` is (form, 1 / bandwidth or the log share of a level that is drawn afresh,
+A row of `forms` is (form, 1 / bandwidth or the log probability of drawing a level afresh,
 exponent, first mirror, end of mirrors). A row of `mirrors` is (sign, shift).
 """
 
@@ -164,20 +164,20 @@ def bin_linearly(
         line, end = values.reshape(-1), shape[0] - 1.0
         nodes, uppers = np.empty(RUN, np.int32), np.empty(RUN)
         for start in range(0, len(line), RUN):
-            some, own = line[start : start + RUN], weights[start : start + RUN]
+            some, run_weights = line[start : start + RUN], weights[start : start + RUN]
             for row in range(len(some)):  # free of branches, so that it vectorises
                 place = (some[row] - origin) * scale
                 place = place if (place >= 0) & (place < end) else spare
                 nodes[row], uppers[row] = np.int32(place), place - np.floor(place)
             for row in range(len(some)):
-                node, weight = np.uintp(np.uint32(nodes[row])), own[row]
+                node, weight = np.uintp(np.uint32(nodes[row])), run_weights[row]
                 upper = uppers[row] * weight
                 out[node] += weight - upper
                 out[node + np.uintp(1)] += upper
         return
-    cells, shares = np.empty(1 << width, np.intp), np.empty(1 << width)
+    cells, masses = np.empty(1 << width, np.intp), np.empty(1 << width)
     for row in range(len(values)):
-        cells[0], shares[0], corners = 0, weights[row], 1
+        cells[0], masses[0], corners = 0, weights[row], 1
         for column in range(width):
             place = (values[row, column] - origins[column]) * scales[column]
             if not 0 <= place < shape[column] - 1:
@@ -187,8 +187,8 @@ def bin_linearly(
             for corner in range(corners):
                 cells[corner] = cells[corner] * shape[column] + whole
                 cells[corners + corner] = cells[corner] + 1
-                shares[corners + corner] = shares[corner] * (place - whole)
-                shares[corner] -= shares[corners + corner]
+                masses[corners + corner] = masses[corner] * (place - whole)
+                masses[corner] -= masses[corners + corner]
             corners *= 2
         for corner in range(corners):
-            out[cells[corner]] += shares[corner]
+            out[cells[corner]] += masses[corner]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from softcount.arrays import Floats, Integers, read_only
-from softcount.kernels.coding import find_levels
+from softcount.kernels.encoding import find_levels
 from softcount.tables.labels import FIRST_ROWS
 from softcount.tables.table import Table
 

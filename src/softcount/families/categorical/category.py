@@ -11,7 +11,7 @@ from softcount.families.distribution import Distribution
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
-from softcount.kernels.lookups import add_categories, count_categories
+from softcount.kernels.categorical import add_categories, count_categories
 from softcount.kernels.tiles import zeros_states_last
 from softcount.tables.kinds import Support
 from softcount.threads import spans

@@ -11,11 +11,11 @@ from softcount.families.categorical.category import PROBABILITY, Categorical
 from softcount.families.categorical.multinomial import Multinomial
 from softcount.families.entries import Entries, Entry, Slot
 from softcount.families.statistics import Sums
-from softcount.kernels.settled import visit_cells
+from softcount.kernels.categorical import visit_cpts
 
 
 class CPTBlock(NamedTuple):
-    """Rows, and the tables to look them up in, as `kernels.settled.visit_cells` describes."""
+    """Rows, and the tables to look them up in, as `kernels.categorical.visit_cpts` describes."""
 
     codes: Integers
     tables: Integers
@@ -70,11 +70,11 @@ class CPTs(Multinomial):
         return np.concatenate([np.empty(0), *tables], axis=None)[None]
 
     def add_log_probability(self, block: CPTBlock, out: Floats) -> None:
-        visit_cells(*block, self.logs[0], out[0], False)
+        visit_cpts(*block, self.logs[0], out[0], False)
 
     def statistics(self, block: CPTBlock, weights: Floats) -> Sums:
         counts = np.zeros((1, self.starts[-1]))
-        visit_cells(*block, counts[0], weights[0].copy(), True)
+        visit_cpts(*block, counts[0], weights[0].copy(), True)
         return Sums({"count": counts})
 
     def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:

@@ -12,7 +12,7 @@ from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.distribution import Distribution
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
-from softcount.kernels.lookups import add_words, count_words
+from softcount.kernels.categorical import add_words, count_words
 from softcount.kernels.tiles import states_last, zeros_states_last
 
 Bags = tuple[Any, Any, Floats]  # a CSR matrix's row bounds, word numbers and counts

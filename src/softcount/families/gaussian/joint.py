@@ -21,8 +21,8 @@ from softcount.families.gaussian.base import (
 )
 from softcount.families.parameters import TINY
 from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
-from softcount.kernels.gaps import condition
-from softcount.kernels.joint import add_joint_normal, joint_moments, whiten
+from softcount.kernels.conditional_gaussian import condition
+from softcount.kernels.joint_gaussian import add_joint_normal, joint_moments, whiten
 from softcount.kernels.tiles import states_last, zeros_states_last
 
 NO_GAPS = np.empty(0, np.int32)
@@ -31,7 +31,7 @@ NO_SPREAD = np.empty((0, 0, 0))
 
 
 class JointBlock(NamedTuple):
-    """Rows with an index of their gaps, as `kernels.gaps.condition` describes it."""
+    """Rows with an index of their gaps, as the kernel `condition` describes it."""
 
     values: Floats
     gaps: Integers = NO_GAPS
@@ -96,7 +96,7 @@ class JointGaussian(Gaussian):
         )
 
     def _fills(self, block: JointBlock, by_state: Floats, spread: Floats = NO_SPREAD) -> Floats:
-        """By gap and state, the conditional mean less the mean. See `kernels.gaps.condition`."""
+        """By gap and state, the conditional mean less the mean. See the kernel `condition`."""
         if not len(block.gaps):
             return NO_FILLS
         fills = zeros_states_last(len(block.gaps), self.n_states)

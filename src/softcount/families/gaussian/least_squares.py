@@ -10,7 +10,7 @@ import numpy as np
 
 from softcount.arrays import LAST_DIGITS, Flags, Floats, ratio
 from softcount.families.statistics import Sums
-from softcount.kernels.joint import whiten
+from softcount.kernels.joint_gaussian import whiten
 
 COLLINEAR = 1e-13  # an eigenvalue of the correlations below this share of the largest is rounding
 

@@ -28,7 +28,7 @@ from softcount.families.gaussian.least_squares import (
 )
 from softcount.families.gaussian.prior_scale import lower_quartile, of_hidden_states, thinned
 from softcount.families.statistics import Sums
-from softcount.kernels.joint import joint_moments
+from softcount.kernels.joint_gaussian import joint_moments
 from softcount.threads import Threads
 
 

@@ -11,7 +11,7 @@ from softcount.families.gaussian.base import Gaussian
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.joint import JointBlock, JointGaussian
 from softcount.families.posterior import Predictive
-from softcount.kernels.student import add_student
+from softcount.kernels.independent import add_student
 
 
 def peak_ratio(degrees: Any, size: Any) -> Floats:

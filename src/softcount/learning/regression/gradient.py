@@ -12,7 +12,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.kernels.lanes import WIDTH
-from softcount.kernels.regression import descend
+from softcount.kernels.regression import gradient_steps
 from softcount.learning.regression.any_loss import divergence
 from softcount.learning.regression.exact import SolverResult, Stopping
 from softcount.models.regression.model import RegressionModel
@@ -122,7 +122,7 @@ class StandardizedLoss:
             design = terms.design_matrix(reals, codes, picked, standardization)
             if len(order) != len(picked):
                 order = batches.random.permutation(len(picked))
-            descend(
+            gradient_steps(
                 design, targets_of(rows)[picked] - centre, rows.weights[picked] / mean_weight,
                 order, batches.size, step, 1.0 if guarded else np.inf, self.penalty, self.anchor,
                 state,

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from softcount.arrays import Floats, Integers
-from softcount.kernels.moves import best_move
+from softcount.kernels.hill_climbing import best_move
 from softcount.learning.structure.rows import MOST_CELLS, Candidates, Nodes
 from softcount.learning.structure.rules import SearchRules, allowed_arcs, descends, required_parents
 from softcount.learning.structure.scores import Scores

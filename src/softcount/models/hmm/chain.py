@@ -13,7 +13,7 @@ from softcount.families.categorical.dirichlet import DirichletPosterior
 from softcount.families.entries import Entries
 from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Sums
-from softcount.kernels.log_chain import sample_forward
+from softcount.kernels.viterbi import sample_forward
 from softcount.models.mixture.weights import probabilities_of_states, summing_to_one
 
 MOST_SQUARINGS = 1200  # 2¹²⁰⁰ steps outlast any probability that a float can hold

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ranges
-from softcount.kernels.log_chain import log_backward, log_forward
-from softcount.kernels.scaled_chain import forward_backward
+from softcount.kernels.forward_backward import forward_backward
+from softcount.kernels.log_forward_backward import log_backward, log_forward
 from softcount.models.hmm.pieces import Batch, of_pieces
 from softcount.threads import spans
 

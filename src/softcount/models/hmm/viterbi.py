@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from softcount.arrays import Integers
-from softcount.kernels.log_chain import backtrack
+from softcount.kernels.viterbi import backtrack
 from softcount.models.hmm.forward_backward import require_possible
 from softcount.models.hmm.messages import Messages, Recursion, with_messages
 from softcount.models.hmm.model import HiddenMarkovModel

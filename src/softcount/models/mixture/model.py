@@ -10,7 +10,7 @@ from softcount.families.base import Family
 from softcount.families.categorical.multinomial import pick
 from softcount.families.product import Statistics, families_for
 from softcount.families.roles import Design, Roles
-from softcount.kernels.posterior import normalize
+from softcount.kernels.responsibilities import normalize
 from softcount.models.mixture.logit import LogitWeights
 from softcount.models.mixture.source import RowSource
 from softcount.models.mixture.weights import MixingWeights

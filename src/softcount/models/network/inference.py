@@ -8,7 +8,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.gaussian.bayesian_regression import LinearStudent
-from softcount.kernels.junction import choose
+from softcount.kernels.junction_tree import choose
 from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
 from softcount.models.network.linear_gaussian import Integrals
 from softcount.models.network.model import NetworkBlock, NetworkModel, NetworkPosterior

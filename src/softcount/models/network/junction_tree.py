@@ -9,7 +9,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.families.categorical.cpts import CPTs
-from softcount.kernels.junction import LOG_MAX, LOG_SUM, SUM, Evidence, Schedule
+from softcount.kernels.junction_tree import LOG_MAX, LOG_SUM, SUM, Evidence, Schedule
 from softcount.kernels.lanes import WIDTH
 from softcount.models.network.graph import Graph
 from softcount.models.network.triangulation import Scope, assign_to_cliques, triangulate
@@ -69,7 +69,7 @@ class JunctionTree:
 
     @cached_property
     def schedule(self) -> Schedule:
-        """The tree in the records that `kernels.junction.Schedule` describes."""
+        """The tree in the records that `kernels.junction_tree.Schedule` describes."""
         maps = _IndexMaps(self.graph)
         tables, terms = self._table_records(maps)
         likelihoods = [

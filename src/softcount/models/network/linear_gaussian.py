@@ -12,7 +12,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, read_only
 from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.families.gaussian.linear import LinearGaussianFamily
-from softcount.kernels.regions import HALF_LOG_TAU, Equations, integrate
+from softcount.kernels.linear_gaussian import HALF_LOG_TAU, Equations, integrate
 from softcount.models.network.graph import CATEGORIES, REALS
 from softcount.models.network.junction_tree import index_array
 from softcount.models.network.plan import LikelihoodFactor

@@ -14,8 +14,8 @@ from softcount.families.categorical.cpts import CPTBlock, CPTs
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.families.product import Statistics, families_for
 from softcount.families.statistics import Moments, Sums
-from softcount.kernels.junction import propagate
-from softcount.kernels.regions import integrate
+from softcount.kernels.junction_tree import propagate
+from softcount.kernels.linear_gaussian import integrate
 from softcount.models.base import Degeneracies, Model
 from softcount.models.network.graph import CATEGORIES, REALS, Graph
 from softcount.models.network.linear_gaussian import (

@@ -18,7 +18,7 @@ from rich.filesize import decimal
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, listing
-from softcount.kernels.regions import Equations
+from softcount.kernels.linear_gaussian import Equations
 from softcount.models.network.graph import Graph, observed_nodes, representatives_of
 from softcount.models.network.junction_tree import LANES, JunctionTree, index_array, index_map
 from softcount.models.network.triangulation import Scope

@@ -14,7 +14,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, read_only
 from softcount.errors import SoftcountError
-from softcount.kernels.regression import absorb, expand, widen
+from softcount.kernels.regression import expand_terms, update_qr, widen_ranges
 from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows
 
@@ -139,7 +139,9 @@ class Terms:
         """Stretch the ranges over these rows, and tell whether any cell is missing."""
         reals, codes, targets = rows.values
         low, high = self.low.copy(), self.high.copy()
-        n_missing = widen(reals, low[:-1], high[:-1]) + widen(targets, low[-1:], high[-1:])
+        n_missing = widen_ranges(reals, low[:-1], high[:-1]) + widen_ranges(
+            targets, low[-1:], high[-1:]
+        )
         return replace(self, low=low, high=high), bool(n_missing) or not codes.all()
 
     def covering(self, other: Self) -> Self:
@@ -185,7 +187,7 @@ class Terms:
         """Compute R with RᵀR = Σ weight × terms termsᵀ, the target included."""
         result = np.zeros((self.size + 1, self.size + 1))
         reals, codes, targets = rows.values
-        absorb(
+        update_qr(
             read_only(reals), read_only(codes.astype(np.int32)), read_only(targets),
             read_only(rows.weights), self.centres, 1 / self.scales, self.bounds, self.degree,
             result,
@@ -205,7 +207,7 @@ class Terms:
         zeros = np.zeros(self.size)
         offsets, means, gains = standardization or (zeros, zeros, zeros + 1)
         result = np.empty((len(picked), len(means)))
-        expand(
+        expand_terms(
             read_only(reals), read_only(codes[picked].astype(np.int32)), picked, self.centres,
             1 / self.scales, offsets, self.bounds, self.degree, means, gains, result,
         )  # fmt: skip

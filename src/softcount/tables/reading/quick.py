@@ -119,7 +119,7 @@ def _lone_returns(_: Any, byte: Any, after: Any) -> Any:
 
 
 def _leading_zeros(*sides: Any) -> int:
-    from softcount.kernels.zeros import count_leading_zeros
+    from softcount.kernels.encoding import count_leading_zeros
 
     return count_leading_zeros(*map(read_only, sides))
 

@@ -1,11 +1,11 @@
-"""Conditioning a joint Gaussian on the cells that each row shows. States lie in the lanes.
+"""Conditioning a joint Gaussian on each row's observed cells. States lie in the lanes.
 
-With precision Λ = WᵀW and empty cells M, the residual r = x - mean has
+With precision Λ = WᵀW and missing cells M, the residual r = x - mean has
 
-    E r[M] = -Λ[M, M]⁻¹ Λ[M, shown] r[shown],    Cov r[M] = Λ[M, M]⁻¹,
+    E r[M] = -Λ[M, M]⁻¹ Λ[M, observed] r[observed],    Cov r[M] = Λ[M, M]⁻¹,
 
-and the density of the shown cells is the joint density at E r[M], times |2π Λ[M, M]⁻¹|^½. The
-work grows with the number of gaps in a row, not with the cube of the number of columns.
+and the density of the observed cells is the joint density at E r[M], times |2π Λ[M, M]⁻¹|^½.
+The work grows with the number of gaps in a row, not with the cube of the number of columns.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from softcount.kernels.tiles import scratch
 
 @kernel
 def _invert(
-    whiteners: Floats, empty: Integers, count: np.intp, lane: int, work: Floats, inverse: Floats
+    whiteners: Floats, missing: Integers, count: np.intp, lane: int, work: Floats, inverse: Floats
 ) -> None:
     """inverse[a · count + b] = Λ[M, M]⁻¹[a, b], followed by one row with ½ log |2π Λ[M, M]⁻¹|.
 
@@ -28,7 +28,7 @@ def _invert(
     stride = columns + count
     for a in range(count):
         for i in range(columns):
-            store(work, (a * stride + i, 0), load(whiteners, (i, empty[a], lane)))
+            store(work, (a * stride + i, 0), load(whiteners, (i, missing[a], lane)))
         for b in range(count):
             store(work, (a * stride + columns + b, 0), splat(1.0 if a == b else 0.0))
             store(inverse, (a * count + b, 0), splat(0.0))
@@ -66,29 +66,29 @@ def condition(
     precisions: Floats,
     fills: Floats,
     by_state: Floats,
-    spread: Floats,
+    covariances: Floats,
 ) -> None:
-    """Write fills[gap, state] = E r, then finish the E-step's or the M-step's share of the work.
+    """Write fills[gap, state] = E r, then finish the work of the E-step or of the M-step.
 
     `firsts` holds each incomplete row's first index into `gaps`, with rows of one pattern
     together. `patterns` is (end in `firsts`, number of gaps) per pattern. Parameters have states
-    last. If `spread` is empty, by_state[state, row] gains the log volume of the row's gaps.
-    Otherwise `by_state` holds weights, and spread[i, j, state] gains Σ weight × Cov r.
+    last. If `covariances` is empty, by_state[state, row] gains the log volume of the row's gaps.
+    Otherwise `by_state` holds weights, and covariances[i, j, state] gains Σ weight × Cov r.
     """
     states, columns = len(by_state), values.shape[1]
     most = 0
     for pattern in range(len(patterns)):
         most = max(most, patterns[pattern, 1])
     work, inverse = scratch(most * (columns + most), WIDTH), scratch(most * most + 1, WIDTH)
-    residuals, pulls, mass = scratch(columns, WIDTH), scratch(most, WIDTH), scratch(1, WIDTH)
-    empty = np.empty(most, np.intp)
+    residuals, gradients, mass = scratch(columns, WIDTH), scratch(most, WIDTH), scratch(1, WIDTH)
+    missing = np.empty(most, np.intp)
     for lane in range(0, states, WIDTH):
         used, begin = min(WIDTH, states - lane), 0
         for pattern in range(len(patterns)):
             end, count = patterns[pattern, 0], np.intp(patterns[pattern, 1])
             for a in range(count):
-                empty[a] = gaps[firsts[begin] + a] % columns
-            _invert(whiteners, empty, count, lane, work, inverse)
+                missing[a] = gaps[firsts[begin] + a] % columns
+            _invert(whiteners, missing, count, lane, work, inverse)
             store(mass, (0, 0), splat(0.0))
             for member in range(begin, end):
                 first = firsts[member]
@@ -97,24 +97,26 @@ def condition(
                     residual = load(means, (j, lane)) - values[row, j]
                     store(residuals, (j, 0), if_number(residual, residual))
                 for a in range(count):
-                    pull = splat(0.0)
+                    gradient = splat(0.0)
                     for j in range(columns):
-                        pull += load(precisions, (empty[a], j, lane)) * load(residuals, (j, 0))
-                    store(pulls, (a, 0), pull)
+                        gradient += load(precisions, (missing[a], j, lane)) * load(
+                            residuals, (j, 0)
+                        )
+                    store(gradients, (a, 0), gradient)
                 for a in range(count):
                     fill = splat(0.0)
                     for b in range(count):
-                        fill += load(inverse, (a * count + b, 0)) * load(pulls, (b, 0))
+                        fill += load(inverse, (a * count + b, 0)) * load(gradients, (b, 0))
                     store(fills, (first + a, lane), fill)
                 for state in range(used):
-                    if len(spread):
+                    if len(covariances):
                         mass[0, state] += by_state[np.uintp(lane + state), row]
                     else:
                         by_state[np.uintp(lane + state), row] += inverse[count * count, state]
-            if len(spread):
+            if len(covariances):
                 for a in range(count):
                     for b in range(count):
                         term = load(mass, (0, 0)) * load(inverse, (a * count + b, 0))
-                        cell = (empty[a], empty[b], lane)
-                        store(spread, cell, load(spread, cell) + term)
+                        cell = (missing[a], missing[b], lane)
+                        store(covariances, cell, load(covariances, cell) + term)
             begin = end

@@ -1,9 +1,11 @@
-"""Finding numbers among the levels of their columns."""
+"""Scans of a table as it is read and encoded: for known levels, and for codes such as 010."""
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.kernels.lanes import kernel
+
+POINT, ZERO = b".0"
 
 
 @kernel
@@ -13,7 +15,7 @@ def find_levels(values: Floats, levels: Floats, bounds: Integers, found: Integer
     Column c's levels are levels[bounds[c] : bounds[c + 1]], ascending. Returns how many cells
     were not there.
     """
-    strangers = 0
+    n_unknown = 0
     for row in range(len(values)):
         for column in range(values.shape[1]):
             value, low, end = values[row, column], bounds[column], bounds[column + 1]
@@ -31,5 +33,16 @@ def find_levels(values: Floats, levels: Floats, bounds: Integers, found: Integer
                 low, high = (middle + 1, high) if levels[middle] < value else (low, middle)
             known = low < end and levels[low] == value
             found[row, column] = low + 1 if known else -1
-            strangers += not known
-    return strangers
+            n_unknown += not known
+    return n_unknown
+
+
+@kernel
+def count_leading_zeros(before: Integers, byte: Integers, after: Integers) -> int:
+    """Zeros that follow no digit or point, and precede a digit. In ASCII: . / 0 1 … 9."""
+    count = np.int32(0)
+    for place in range(len(byte)):
+        starts = np.uint8(before[place] - POINT) >= 12
+        goes_on = np.uint8(after[place] - ZERO) < 10
+        count = np.int32(count + (starts & goes_on & (byte[place] == ZERO)))
+    return int(count)

@@ -2,7 +2,7 @@
 
 Underflow costs a step at most 1e-308 of its mass. That is harmless while mass × the next
 prediction of every reachable state stays above SAFE. A run is given up at the first row where it
-does not, and `log_chain` redoes it. Rows of transitions may sum to less than 1.
+does not, and `log_forward_backward` redoes it. Rows of transitions may sum to less than 1.
 """
 
 import numpy as np
@@ -20,17 +20,26 @@ from softcount.kernels.lanes import (
     store,
     total,
 )
-from softcount.kernels.runs import LENGTH, deal, gather_runs, inlined, pick, place, rows_at, scatter
+from softcount.kernels.runs import (
+    LENGTH,
+    fill_spans,
+    gather_runs,
+    inlined,
+    load_rows,
+    rows_at,
+    scatter,
+    store_rows,
+)
 from softcount.kernels.tiles import scratch
 
 SAFE = 1e-150  # leaves room for weights of 1e100 in the backward pass
 DENSE = 1e-60  # if no transition is below this, the mass alone shows whether a step is safe
-CHUNK = 16  # steps whose chances are taken, or whose moves are counted, together
+CHUNK = 16  # steps whose likelihoods are scaled, or whose transitions are counted, together
 ONE, TWO, THREE = map(np.uintp, (1, 2, 3))  # unsigned indices need no check for being negative
 
 
 @kernel
-def _chances(
+def _scaled_likelihoods(
     lines: Floats, tops: Floats, logs: Floats, spans: Floats, start: int, stop: int
 ) -> None:
     """For these steps, lines = exp(log - the row's top log).
@@ -41,7 +50,7 @@ def _chances(
     for step in range(start, stop):
         rows, top = rows_at(spans, step), splat(-np.inf)
         for state in range(states):
-            value = pick(logs, state, rows)
+            value = load_rows(logs, state, rows)
             store(lines, (step * states + state, 0), value)
             top = if_above(value, top, value, top)
         store(tops, (step, 0), top)
@@ -81,24 +90,26 @@ def _multiply(result: Floats, lines: Floats, base: np.uintp, matrix: Floats) -> 
 
 
 @kernel
-def _add_moves(moves: Floats, sources: Floats, gains: Floats, base: np.uintp, steps: int) -> None:
-    """Line i × padded + j of moves += Σ sources[step, i] gains[base + step, j], two by four."""
-    states = len(sources) // CHUNK
+def _add_transition_counts(
+    transition_counts: Floats, filtered: Floats, ratios: Floats, base: np.uintp, steps: int
+) -> None:
+    """Line i × padded + j gains Σ filtered[step, i] ratios[base + step, j], two by four."""
+    states = len(filtered) // CHUNK
     padded = (states + 3) // 4 * 4
     for i in range(0, states, 2):
         for j in range(0, states, 4):
             a = b = c = d = e = f = g = h = splat(0.0)
             for step in range(steps):
                 line, at = np.uintp(step * states + i), base + np.uintp(step * states + j)
-                x, y = load(sources, (line, 0)), load(sources, (line + ONE, 0))
-                p, q = load(gains, (at, 0)), load(gains, (at + ONE, 0))
-                r, s = load(gains, (at + TWO, 0)), load(gains, (at + THREE, 0))
+                x, y = load(filtered, (line, 0)), load(filtered, (line + ONE, 0))
+                p, q = load(ratios, (at, 0)), load(ratios, (at + ONE, 0))
+                r, s = load(ratios, (at + TWO, 0)), load(ratios, (at + THREE, 0))
                 a, b, c, d = a + x * p, b + x * q, c + x * r, d + x * s
                 e, f, g, h = e + y * p, f + y * q, g + y * r, h + y * s
             sums = a, b, c, d, e, f, g, h
             for cell in range(8):
                 pair = (i + cell // 4) * padded + j + cell % 4, 0
-                store(moves, pair, load(moves, pair) + sums[cell])
+                store(transition_counts, pair, load(transition_counts, pair) + sums[cell])
 
 
 @kernel
@@ -111,7 +122,7 @@ def forward_backward(
     following: Floats,
     weights: Floats,
     scores: Floats,
-    moves: Floats,
+    transition_counts: Floats,
     onward: Floats,
     reached: Integers,
 ) -> None:
@@ -121,57 +132,59 @@ def forward_backward(
     after its last, or zeros if there is none. They and the one line of `weights` have a column for
     each run, or one for all.
 
-    Also fills in `scores` (1, rows), each row's log chance given the earlier ones; and `reached`,
-    how many of each run's rows are right. Smoothing takes a run whole or not at all. It adds the
-    expected moves to `moves`, and writes the prediction for a row that follows to `onward`.
+    Also fills in `scores` (1, rows), each row's log probability given the earlier ones; and
+    `reached`, how many of each run's rows are right. Smoothing takes a run whole or not at all. It
+    adds to `transition_counts`, and writes the prediction for a row that follows to `onward`.
     """
     states, size, least = len(transitions), np.uintp(len(transitions)), 1.0
     padded = (states + 3) // 4 * 4
-    forth, back = scratch(states, padded), scratch(states, padded)
+    forward, backward = scratch(states, padded), scratch(states, padded)
     for i in range(states):
         for j in range(states):
-            forth[i, j] = back[j, i] = transitions[i, j]
+            forward[i, j] = backward[j, i] = transitions[i, j]
             least = min(least, transitions[i, j])
     enough, lines = SAFE / max(least, DENSE), lengths[0] * states + padded
     work, sums = scratch(2 * lines, WIDTH), scratch(padded * padded, WIDTH)
-    table, gains, sources = work[:lines], work[lines:], scratch(CHUNK * states + 1, WIDTH)
+    alphas, ratios, filtered = work[:lines], work[lines:], scratch(CHUNK * states + 1, WIDTH)
     step_scores, inverses = scratch(lengths[0], WIDTH), scratch(lengths[0], WIDTH)
     spans, spare = scratch(3, WIDTH), scratch(1, WIDTH)
     other, product = scratch(states, WIDTH), scratch(padded, WIDTH)
     for first in range(0, len(starts), WIDTH):
-        steps, lanes = lengths[first], place(starts, lengths, first, spans)
+        steps, lanes = lengths[first], fill_spans(starts, lengths, first, spans)
         gather_runs(product, entering, first)
         length, safe_steps = load(spans, (LENGTH, 0)), splat(0.0)
         alive = inverse = splat(1.0)
 
-        # `gains` becomes the chances, and `table` mass × filtered.
+        # Forward: `ratios` holds the scaled likelihoods, and `alphas` mass × filtered.
         for step in range(steps):
             if step % CHUNK == 0:
                 if not total(if_above(length, np.float64(step), alive, 0.0)):
                     steps = step  # every run has ended or been given up
                     break
-                _chances(gains, step_scores, logs, spans, step, min(step + CHUNK, steps))
+                _scaled_likelihoods(
+                    ratios, step_scores, logs, spans, step, min(step + CHUNK, steps)
+                )
             base, mass = np.uintp(step * states), splat(0.0)
             if least < DENSE:
                 for i in range(size):  # above 0 where the state is possible
-                    value = load(gains, (base + i, 0))
+                    value = load(ratios, (base + i, 0))
                     store(other, (i, 0), if_above(value, -1.0, load(product, (i, 0)), 0.0))
             for i in range(size):
-                value = load(gains, (base + i, 0))
+                value = load(ratios, (base + i, 0))
                 value = if_above(value, 0.0, value, 0.0) * (load(product, (i, 0)) * inverse)
-                store(table, (base + i, 0), value)
+                store(alphas, (base + i, 0), value)
                 mass += value
             alive = if_above(mass, enough, alive, 0.0)
             inverse = if_above(alive, 0.0, 1.0 / mass, 0.0)
             store(inverses, (step, 0), inverse)
             store(step_scores, (step, 0), load(step_scores, (step, 0)) + log(mass))
-            _multiply(product, table, base, forth)
+            _multiply(product, alphas, base, forward)
             if least < DENSE:
                 for j in range(size):
                     if total(if_above(load(product, (j, 0)), SAFE, 0.0, alive)):
                         reachable = splat(0.0)
                         for i in range(size):
-                            if back[j, i] > 0:
+                            if backward[j, i] > 0:
                                 reachable += load(other, (i, 0))
                         unless_reachable = if_above(reachable, 0.0, 0.0, alive)
                         alive = if_above(load(product, (j, 0)), SAFE, alive, unless_reachable)
@@ -181,7 +194,9 @@ def forward_backward(
             for step in range(steps - 1, -1, -1):
                 rows, inverse = rows_at(spans, step), load(inverses, (step, 0))
                 for state in range(states):
-                    deal(logs, state, rows, load(table, (step * states + state, 0)) * inverse)
+                    store_rows(
+                        logs, state, rows, load(alphas, (step * states + state, 0)) * inverse
+                    )
         else:
             safe_steps = length = if_above(length, safe_steps, 0.0, length)
             gather_runs(spare, weights, first)
@@ -189,34 +204,34 @@ def forward_backward(
             weight, goes_on = load(spare, (0, 0)), splat(0.0)
             for j in range(states):
                 goes_on = if_above(load(other, (j, 0)), 0.0, 1.0, goes_on)
-                store(gains, (steps * states + j, 0), splat(0.0))
+                store(ratios, (steps * states + j, 0), splat(0.0))
             any_goes_on = total(goes_on) > 0
-            # `gains` becomes weight × smoothed / predicted. A lane holds 0 until its last step.
+            # Backward: `ratios` becomes weight × smoothed / predicted, from a lane's last step on.
             for step in range(steps - 1, -1, -1):
                 base, then = np.uintp(step * states), np.float64(step + 1)
                 later, slot = base + size, np.uintp(step % CHUNK * states)
                 rows, inverse = rows_at(spans, step), load(inverses, (step, 0))
                 ends = if_above(length, then, 0.0, if_above(then, length, 0.0, 1.0))
                 if any_goes_on and total(ends * goes_on):
-                    _multiply(product, table, base, forth)
+                    _multiply(product, alphas, base, forward)
                     for j in range(size):
                         predicted = load(product, (j, 0)) * inverse * ends
-                        gain = weight * (load(other, (j, 0)) / predicted)
-                        before = load(gains, (later + j, 0))
-                        store(gains, (later + j, 0), if_above(predicted, 0.0, gain, before))
+                        ratio = weight * (load(other, (j, 0)) / predicted)
+                        before = load(ratios, (later + j, 0))
+                        store(ratios, (later + j, 0), if_above(predicted, 0.0, ratio, before))
                         store(spare, (0, 0), predicted)
                         for lane in range(lanes):
                             onward[j, first + lane] += spare[0, lane]
-                _multiply(product, gains, later, back)
+                _multiply(product, ratios, later, backward)
                 final = weight * (ends - ends * goes_on)
                 for i in range(size):
-                    value, factor = load(table, (base + i, 0)), load(product, (i, 0)) + final
-                    store(sources, (slot + i, 0), value * inverse)
-                    deal(logs, i, rows, value * inverse * factor)
-                    gain = load(gains, (base + i, 0)) * inverse * factor
-                    store(gains, (base + i, 0), if_above(value, 0.0, gain, 0.0))
+                    value, factor = load(alphas, (base + i, 0)), load(product, (i, 0)) + final
+                    store(filtered, (slot + i, 0), value * inverse)
+                    store_rows(logs, i, rows, value * inverse * factor)
+                    ratio = load(ratios, (base + i, 0)) * inverse * factor
+                    store(ratios, (base + i, 0), if_above(value, 0.0, ratio, 0.0))
                 if step % CHUNK == 0:
-                    _add_moves(sums, sources, gains, later, min(CHUNK, steps - step))
+                    _add_transition_counts(sums, filtered, ratios, later, min(CHUNK, steps - step))
 
         store(spare, (0, 0), safe_steps)
         for lane in range(lanes):
@@ -224,4 +239,4 @@ def forward_backward(
         scatter(step_scores, scores, spans, steps)
     for i in range(states):
         for j in range(states):
-            moves[i, j] += total(load(sums, (i * padded + j, 0))) * transitions[i, j]
+            transition_counts[i, j] += total(load(sums, (i * padded + j, 0))) * transitions[i, j]

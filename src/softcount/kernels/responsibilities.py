@@ -1,4 +1,4 @@
-"""From joint log probabilities to posteriors."""
+"""The E-step of a mixture: from joint log probabilities to responsibilities."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from softcount.kernels.tiles import TILE, copy_from, copy_into, scratch
 
 @kernel
 def normalize(stack: Floats, all_weights: Floats, all_scores: Floats, totals: Floats) -> None:
-    """Turn each model's joint (states, rows) into weight × posterior, and add up weight × score.
+    """Turn each model's joint (states, rows) into weight × responsibility; sum weight × score.
 
     Scores are (models, rows), and so are weights unless one line serves all. A row's score is its
     log-sum-exp. An impossible row scores -inf and gets zeros.

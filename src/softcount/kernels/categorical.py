@@ -1,7 +1,7 @@
-"""Categories and words: table look-ups with states in the lanes.
+"""Look-ups and counts for categories, words and fully observed conditional probability tables.
 
-A table is (slots, states), padded to whole vectors. A category cell's slot is its column's
-offset plus its code. Code 0 is an empty cell, and its slot holds zeros.
+A `table` is (slots, states), padded to whole vectors, so that states lie in the lanes. A category's
+slot is its column's offset plus its code. Code 0 is a missing cell, and its slot holds zeros.
 """
 
 import numpy as np
@@ -19,10 +19,12 @@ def _add_transposed(out: Floats, lane: int, start: int, rows: int, sums: Floats)
 
 
 @kernel
-def _transposed(weights: Floats, lane: int, start: int, rows: int, shares: Floats) -> None:
+def _transposed(
+    weights: Floats, lane: int, start: int, rows: int, responsibilities: Floats
+) -> None:
     for state in range(min(WIDTH, len(weights) - lane)):
         for row in range(rows):
-            shares[row, state] = weights[np.uintp(lane + state), np.uintp(start + row)]
+            responsibilities[row, state] = weights[np.uintp(lane + state), np.uintp(start + row)]
 
 
 @kernel
@@ -54,16 +56,16 @@ def add_categories(codes: Integers, offsets: Integers, table: Floats, out: Float
 @kernel
 def count_categories(codes: Integers, offsets: Integers, weights: Floats, table: Floats) -> None:
     """table[slot, state] += weights[state, row] for each of the row's cells."""
-    shares = scratch(TILE, WIDTH)
+    responsibilities = scratch(TILE, WIDTH)
     for start in range(0, len(codes), TILE):
         rows = min(TILE, len(codes) - start)
         for lane in range(0, len(weights), WIDTH):
-            _transposed(weights, lane, start, rows, shares)
+            _transposed(weights, lane, start, rows, responsibilities)
             for row in range(rows):
-                share, source = load(shares, (row, 0)), np.uintp(start + row)
+                weight, source = load(responsibilities, (row, 0)), np.uintp(start + row)
                 for column in range(codes.shape[1]):
                     slot = (offsets[column] + codes[source, column], lane)
-                    store(table, slot, load(table, slot) + share)
+                    store(table, slot, load(table, slot) + weight)
 
 
 @kernel
@@ -88,13 +90,37 @@ def count_words(
     bounds: Integers, words: Integers, counts: Floats, weights: Floats, table: Floats
 ) -> None:
     """table[word, state] += count × weights[state, row] over a CSR matrix."""
-    shares = scratch(TILE, WIDTH)
+    responsibilities = scratch(TILE, WIDTH)
     for start in range(0, len(bounds) - 1, TILE):
         rows = min(TILE, len(bounds) - 1 - start)
         for lane in range(0, len(weights), WIDTH):
-            _transposed(weights, lane, start, rows, shares)
+            _transposed(weights, lane, start, rows, responsibilities)
             for row in range(rows):
-                share = load(shares, (row, 0))
+                weight = load(responsibilities, (row, 0))
                 for cell in range(bounds[start + row], bounds[start + row + 1]):
                     slot = (words[cell], lane)
-                    store(table, slot, load(table, slot) + counts[cell] * share)
+                    store(table, slot, load(table, slot) + counts[cell] * weight)
+
+
+@kernel
+def visit_cpts(
+    codes: Integers, tables: Integers, terms: Integers, by_cell: Floats, by_row: Floats, count: bool
+) -> None:
+    """by_row[row] += by_cell[its cell], or to `count` the other way round, for each CPT.
+
+    `tables` is (first cell, first term, last term), and a term is (node, stride). A row that
+    lacks one of a CPT's nodes passes it by.
+    """
+    for row in range(len(codes)):
+        total = 0.0
+        for line in range(len(tables)):
+            cell, least = tables[line, 0], 1
+            for term in range(tables[line, 1], tables[line, 2]):
+                code = codes[row, np.uintp(terms[np.uintp(term), 0])]
+                cell += (code - 1) * terms[np.uintp(term), 1]
+                least = min(least, code)
+            if least and count:
+                by_cell[np.uintp(cell)] += by_row[row]
+            elif least:
+                total += by_cell[np.uintp(cell)]
+        by_row[row] += total

@@ -1,6 +1,6 @@
 """Jointly Gaussian columns, each state centred on its own point so that no digits are lost.
 
-`values` is (rows, columns). `gaps` lists its empty cells as ascending flat positions, and
+`values` is (rows, columns). `gaps` lists its missing cells as ascending flat positions, and
 `fills` (gaps, states) gives each one's conditional mean, less the state's mean.
 """
 
@@ -27,7 +27,7 @@ from softcount.kernels.tiles import TILE, copy_from, copy_into, scratch, transpo
 def whiten(covariances: Floats, whiteners: Floats, log_determinants: Floats) -> float:
     """Fill in lower-triangular W with W Σ Wᵀ = I, and log |Σ|, for each state.
 
-    Returns the least share of a column's variance that the columns before it leave unexplained;
+    Returns the least fraction of a column's variance that the columns before it leave unexplained;
     it is not positive for a matrix that is not positive definite. Pivots stop at rounding level.
     """
     states, columns, _ = covariances.shape
@@ -55,7 +55,7 @@ def whiten(covariances: Floats, whiteners: Floats, log_determinants: Floats) -> 
 
 
 @kernel
-def locate(gaps: Integers, first: np.intp, start: int, columns: int, places: Integers) -> int:
+def _locate_gaps(gaps: Integers, first: np.intp, start: int, columns: int, places: Integers) -> int:
     """Note (column, row in tile) of the gaps from `first` on that lie in this tile; count them."""
     count = 0
     while first + count < len(gaps) and gaps[first + count] < (start + TILE) * columns:
@@ -87,7 +87,7 @@ def add_joint_normal(
         rows = min(TILE, len(values) - start)
         transpose_into(tile, values, start, rows)
         copy_into(sums, out, start, rows)
-        count = locate(gaps, first, start, columns, places)
+        count = _locate_gaps(gaps, first, start, columns, places)
         for state in range(states):
             for column in range(columns):
                 mean = means[state, column]
@@ -113,7 +113,7 @@ def add_joint_normal(
 
 
 @kernel
-def add_outer(features: Floats, rows: int, products: Floats, state: int) -> None:
+def _add_outer(features: Floats, rows: int, products: Floats, state: int) -> None:
     """products[state] += F Fᵀ on and below the diagonal, three by three in registers."""
     for i in range(0, len(features), 3):
         aa = ba = bb = ca = cb = cc = splat(0.0)
@@ -184,7 +184,7 @@ def joint_moments(
         rows = min(TILE, len(values) - start)
         transpose_into(tile, values, start, rows)
         copy_into(roots, weights, start, rows)
-        count = locate(gaps, first, start, columns, places)
+        count = _locate_gaps(gaps, first, start, columns, places)
         for state in range(states):
             for row in range(0, rows, STRIP):
                 root = sqrt(load_strip(roots, (state, row)))
@@ -196,7 +196,7 @@ def joint_moments(
                 at, line = places[gap, 0], places[gap, 1]
                 filled = fills[np.uintp(first + gap), state] + offsets[state, at]
                 features[at, line] = features[np.uintp(columns), line] * filled
-            add_outer(features, rows, products, state)
+            _add_outer(features, rows, products, state)
         first += count
     for state in range(states):
         mass = products[state, columns, columns]
