@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import polars as pl
 
 from softcount.errors import SoftcountError
-from softcount.report.plots.canvas import Canvas, Plots, draw, svg_style
+from softcount.report.plots.canvas import Canvas, Plots
 from softcount.report.wording import capital, number, rounded, short, term
 
 FULL_WIDTH, HALF_WIDTH = 8.4, 4.1  # inches
@@ -98,10 +98,9 @@ def picture(
     """Draw one of the plots as an image for a page, or nothing if it is not among them."""
     if not plots or (kind is not None and kind not in plots):
         return []
-    canvas = Canvas(is_embedded=True, width=HALF_WIDTH if is_half else FULL_WIDTH)
-    with svg_style():
-        caption = draw(plots, kind, canvas, column)
-        source = f"data:image/svg+xml;base64,{base64.b64encode(canvas.svg()).decode()}"
+    canvas = Canvas(column, is_embedded=True, width=HALF_WIDTH if is_half else FULL_WIDTH)
+    caption, svg = canvas.draw_svg(plots, kind)
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     return [Picture(canvas.title, source, caption, is_half)]
 
 

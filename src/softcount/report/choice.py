@@ -69,7 +69,7 @@ def _lead(selection: Selection[Any]) -> str:
 
 def _settings(selection: Selection[Any], place: int) -> str:
     row = selection.frame.row(place, named=True)
-    return joined(_setting(name, row[name]) for name in selection.varied or selection.arguments)
+    return joined(_setting(name, row[name]) for name in selection.varied or selection.best_params_)
 
 
 def _argument(name: str) -> str:

@@ -14,11 +14,12 @@ from softcount.analysis.dataset import Dataset
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, unknown
 from softcount.models.fit import Fit, Record
-from softcount.report.plots.canvas import Asked, sample_positions
+from softcount.report.plots.canvas import sample_positions
 from softcount.tables.columns import Column, used
+from softcount.tables.findings import name_for
 from softcount.tables.schema import match
 from softcount.tables.table import Table
-from softcount.types import LabelsLike, Lengths, TableLike, WeightsLike
+from softcount.types import ColumnKeys, LabelsLike, Lengths, TableLike, WeightsLike
 
 if TYPE_CHECKING:
     from softcount.analysis.protocols import Resamplable
@@ -71,18 +72,7 @@ class ReportContext(Generic[FitType]):
         has_truth = y is not None or has_target
         if fit.task == "regression" and not has_truth:
             y = np.full(table.n_rows, np.nan)
-        return replace(self, data=self.dataset(X, y, sample_weight, labels, lengths, has_truth))
-
-    def dataset(
-        self,
-        X: TableLike,
-        y: LabelsLike | None = None,
-        sample_weight: WeightsLike | None = None,
-        labels: LabelsLike | None = None,
-        lengths: Lengths | None = None,
-        classify: bool = True,
-    ) -> Dataset:
-        return Dataset.of(self.fit, X, y, sample_weight, labels, lengths, classify)
+        return replace(self, data=Dataset.of(fit, X, y, sample_weight, labels, lengths, has_truth))
 
     # The fit
 
@@ -104,13 +94,13 @@ class ReportContext(Generic[FitType]):
         """The columns that the model uses, by name."""
         return {column.name: column for column in used(self.fit.columns)}
 
-    def among(self, asked: Asked, choices: Sequence[str], what: str) -> list[str]:
+    def among(self, asked: ColumnKeys | None, choices: Sequence[str], what: str) -> list[str]:
         """Name the columns that the user asked for, or else give all the choices."""
         if asked is None:
             return list(choices)
         is_several = isinstance(asked, Iterable) and not isinstance(asked, str)
         keys = list(asked) if is_several else [asked]  # type: ignore[arg-type]
-        names = [f"x{k}" if isinstance(k, int) and not self.fit.named else str(k) for k in keys]
+        names = [name_for(key, self.fit.named) for key in keys]
         for name in names or [""]:
             if name not in choices:
                 raise unknown(what, name, choices)

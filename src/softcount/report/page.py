@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from softcount import checks
+from softcount.analysis.dataset import Dataset
 from softcount.analysis.folds import kept_notices
 from softcount.analysis.uncertainty import bootstrap
 from softcount.errors import SoftcountError
@@ -105,7 +106,7 @@ def _held_out(view: AnyView, test: Any, arguments: Mapping[str, Any]) -> Evaluat
         if isinstance(value, str) and argument != "labels"
     }
     parts = dict(zip(("X", "y"), test if isinstance(test, tuple) else [test], strict=False))
-    return view.evaluate(view.dataset(**names | parts))
+    return view.evaluate(Dataset.of(view.fit, **names | parts))
 
 
 def _with_intervals(view: AnyView, refits: int | None) -> tuple[AnyView, list[Block]]:

@@ -5,6 +5,7 @@ Matplotlib is imported when one of them is first drawn.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from softcount.analysis.selection import edge_note
 from softcount.errors import counted, unknown
 from softcount.models.fit import Fit, Task
 from softcount.report.plots.canvas import show
-from softcount.report.plots.results import curve_plots, evaluation_plots, selection_plots
+from softcount.report.plots.results import draw_curve, evaluation_plots, selection_plots
 from softcount.tables.decoding import in_library
 from softcount.types import Frame
 
@@ -105,11 +106,6 @@ class Selection(Generic[LearnerType]):
     def column(self) -> str:
         """The column of the table that decided."""
         return self._column
-
-    @property
-    def arguments(self) -> list[str]:
-        """The arguments that the grid names."""
-        return self._arguments
 
     @property
     def varied(self) -> list[str]:
@@ -232,7 +228,7 @@ class Curve:
         -------
         matplotlib.axes.Axes
         """
-        return show(curve_plots(self), kind, ax)
+        return show({"curve": partial(draw_curve, self)}, kind, ax)
 
     def __repr__(self) -> str:
         return f"{self.scoring} by {self.along}:\n{text_of(self._frame)}"

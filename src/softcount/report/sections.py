@@ -52,10 +52,8 @@ def _tell_performance(view: AnyView, findings: Findings) -> None:
         return
     performance = _performance(evaluation)
     if view.test:
-        rows, verdict = (
-            "held-out",
-            f"On {counted(evaluation.n_rows, 'held-out row')} {performance}.",
-        )
+        rows = "held-out"
+        verdict = f"On {counted(evaluation.n_rows, 'held-out row')} {performance}."
     elif view.is_training:
         rows = "training"
         verdict = f"On the rows that it learned from, {performance}. New rows may be harder."
@@ -105,10 +103,10 @@ def _fit_cautions(view: AnyView) -> Iterator[str]:
 
 
 def data(view: AnyView) -> Iterator[Block]:
-    hidden, account = view.fit.hidden_columns, view.account
-    if account:
-        empty_cells = {name: n for name, n in account.empty_cells.items() if name not in hidden}
-        account = account._replace(empty_cells=empty_cells)
+    hidden, account = view.fit.hidden_columns, None
+    if view.account:
+        counts = {name: n for name, n in view.account.empty_cells.items() if name not in hidden}
+        account = Account(view.account.n_rows, view.account.weight, counts)
     yield Prose(paragraph(_data_sentences(view, account)))
     if view.data is not None and view.record and not view.is_training:
         yield Prose(

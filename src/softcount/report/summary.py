@@ -1,13 +1,13 @@
 """The summary of any fitted model, in plain text and in the data's own labels and units."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from softcount.errors import counted, listing
 from softcount.models.fit import Fit, Record
 from softcount.report.terminal import MOST_COLUMNS, grid, printable
 from softcount.report.views import view_of
-from softcount.report.views.base import AnyView
+from softcount.report.views.base import Account
 from softcount.tables.columns import Column
 
 
@@ -31,17 +31,16 @@ class Summary(str):
 def summarize(fit: Fit) -> Summary:
     """Say what was read, how the fit went, and what was estimated."""
     view = view_of(fit)
-    record = view.summary_record
     paragraphs = [
-        _account(fit.columns, record),
-        _column_table(fit.columns, record),
-        "\n".join(_fit_lines(view, record)),
+        _account(fit.columns, view.account),
+        _column_table(fit.columns, view.account.empty_cells if view.account else {}),
+        "\n".join(view.fit_lines()),
         *view.summary_tables(),
     ]
     return Summary("\n\n".join(paragraphs))
 
 
-def _account(columns: Sequence[Column], record: Record | None) -> str:
+def _account(columns: Sequence[Column], record: Account | Record | None) -> str:
     n_columns = counted(len(columns), "column")
     if record is None:
         text = f"Written from parameters: {n_columns}"
@@ -56,8 +55,7 @@ def _account(columns: Sequence[Column], record: Record | None) -> str:
     return f"{text}."
 
 
-def _column_table(columns: Sequence[Column], record: Record | None) -> str:
-    empty_cells = record.empty_cells if record else {}
+def _column_table(columns: Sequence[Column], empty_cells: Mapping[str, int]) -> str:
     lines = [["column", "kind", "empty"]]
     for column in columns[:MOST_COLUMNS]:
         detail = _detail(column)
@@ -84,19 +82,3 @@ def _detail(column: Column) -> str:
         noun = "word" if column.is_text else "value" if column.is_numeric else "level"
         return counted(len(column.levels), noun)
     return "constant" if column.constant else printable(column.reason)
-
-
-def _fit_lines(view: AnyView, record: Record | None) -> Iterator[str]:
-    yield f"{view.title}, {view.complexity}."
-    yield from view.structure_notes()
-    if record is None:
-        return
-    fit = view.fit
-    scores = [f"Log-likelihood {record.log_likelihood:,.3f}", f"BIC {fit.bic():,.3f}"]
-    if fit.log_evidence is not None:
-        scores.append(f"log evidence {fit.log_evidence:,.3f}")
-    line = ", ".join([*scores, *view.further_scores()]) + "."
-    if fit.log_evidence is not None and not view.summary_has_intervals:
-        line += " The values below are posterior means."
-    yield line
-    yield from view.fit_notes(record)

@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 
 from softcount.arrays import Floats
-from softcount.report.plots.canvas import INK, Canvas, figure_of, label
+from softcount.report.plots.canvas import INK, Canvas, label
 from softcount.report.wording import color
 
 SWEEPS, TRIES = 7, 30
@@ -37,7 +37,7 @@ def draw_graph(
 ) -> None:
     """Draw the named nodes, which list parents first, with every arc pointing the same way."""
     layers, routes = _assign_layers(list(names), arcs)
-    inches = figure_of(canvas.ax).get_figwidth() * 0.75 if canvas.ax else canvas.width - 0.2
+    inches = canvas.figure_width * 0.75 if canvas.given_ax else canvas.width - 0.2
     layout = _place(_reduce_crossings(layers, routes), names, 72 * inches)
     ax = canvas.axes(title, float(np.clip(layout.height + 0.2, 1.2, 9.5)), None)
     boxes: dict[Spot, Text] = {}

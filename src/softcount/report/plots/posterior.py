@@ -1,28 +1,16 @@
 """Pictures of a prior beside its posterior: of a parameter, or over a list of hypotheses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
 
 import numpy as np
 
+from softcount.analysis.posterior import Curves
 from softcount.arrays import Floats
-from softcount.report.plots.canvas import (
-    MUTED,
-    Asked,
-    Canvas,
-    Plots,
-    label,
-    legend,
-    percent_ticks,
-    plain_ticks,
-    rows_axis,
-)
+from softcount.report.plots.canvas import MUTED, Canvas, Plots, label, percent_ticks, plain_ticks
 from softcount.report.wording import color, short
 
 MOST_HYPOTHESES = 12
-# By legend, frozen SciPy distributions: the prior if it is proper, and the posterior.
-Curves: TypeAlias = Mapping[str, tuple[Any, Any]]
 
 
 def draw_posterior(canvas: Canvas, name: str, curves: Curves) -> str:
@@ -46,7 +34,7 @@ def draw_posterior(canvas: Canvas, name: str, curves: Curves) -> str:
     inner = [0.1, 0.3, 0.5, 0.7, 0.9]  # a density may have a pole at either end
     top = max(posterior.pdf(posterior.ppf(inner)).max() for posterior in posteriors)
     ax.set(xlabel=label(name.removeprefix("the "), 70), ylabel="Density", ylim=(0, 1.15 * top))
-    legend(ax, [*curves, "Prior"], [*handles, Line2D([], [], color=MUTED, linestyle="--")])
+    canvas.legend([*curves, "Prior"], [*handles, Line2D([], [], color=MUTED, linestyle="--")])
     return "Where the dashed prior is nearly flat, the rows decide the answer."
 
 
@@ -61,7 +49,7 @@ def hypothesis_plots(names: Sequence[object], path: Floats) -> Plots:
     return {"posterior": ends, "path": steps}
 
 
-def _path(names: Sequence[object], path: Floats, canvas: Canvas, columns: Asked) -> str:
+def _path(names: Sequence[object], path: Floats, canvas: Canvas) -> str:
     ax = canvas.axes("Belief in each hypothesis")
     marker = "o" if len(path) < 40 else ""
     for place, probabilities in enumerate(path.T):
@@ -69,16 +57,16 @@ def _path(names: Sequence[object], path: Floats, canvas: Canvas, columns: Asked)
     ax.set(xlabel="Observations", ylabel="Probability")
     plain_ticks(ax.xaxis)
     percent_ticks(ax.yaxis)
-    legend(ax, names)
+    canvas.legend(names)
     return "The prior, and then the posterior after each observation."
 
 
-def _before_and_after(names: Sequence[object], path: Floats, canvas: Canvas, columns: Asked) -> str:
+def _before_and_after(names: Sequence[object], path: Floats, canvas: Canvas) -> str:
     ax = canvas.axes("Prior and posterior", 0.42 * len(names) + 1, "x")
     places = np.arange(len(names))
     before = ax.barh(places - 0.19, path[0], 0.36, color="#b5bfca")
     after = ax.barh(places + 0.19, path[-1], 0.36, color=color(0))
-    rows_axis(ax, list(map(label, names)))
+    canvas.label_rows(list(map(label, names)))
     percent_ticks(ax.xaxis)
-    legend(ax, ["Prior", "Posterior"], [before.patches[0], after.patches[0]])
+    canvas.legend(["Prior", "Posterior"], [before.patches[0], after.patches[0]])
     return "Each hypothesis's probability before and after the observations."

@@ -12,17 +12,13 @@ from softcount.arrays import Floats, ratio
 from softcount.report.plots.canvas import (
     INK,
     MUTED,
-    Asked,
     Canvas,
     Plots,
-    dots,
-    heat_map,
     label,
-    legend,
     percent_ticks,
     plain_ticks,
 )
-from softcount.report.wording import capital, color, paragraph, term
+from softcount.report.wording import capital, color, term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,10 +30,6 @@ MOST_CLASSES = 25
 
 def selection_plots(selection: Selection[Any]) -> Plots:
     return {"selection": partial(_selection, selection)}
-
-
-def curve_plots(curve: Curve) -> Plots:
-    return {"curve": partial(_curve, curve)}
 
 
 def evaluation_plots(evaluation: Evaluation) -> Plots:
@@ -88,7 +80,7 @@ def _line(ax: Axes, x: Floats, table: pl.DataFrame, name: str, place: int) -> No
         ax.fill_between(x[order], y - errors, y + errors, color=color(place), alpha=0.13, lw=0)
 
 
-def _selection(selection: Selection[Any], canvas: Canvas, columns: Asked) -> str:
+def _selection(selection: Selection[Any], canvas: Canvas) -> str:
     table, varied = selection.frame, selection.varied
     if not varied:
         table, varied = table.with_row_index("candidate"), ["candidate"]
@@ -108,28 +100,28 @@ def _selection(selection: Selection[Any], canvas: Canvas, columns: Asked) -> str
     ax.plot(x[best], table[selection.column][best], "o", ms=13, mfc="none", mec=INK, mew=1.3)
     ax.margins(y=0.1)
     ax.set_ylabel(measure)
-    legend(ax, distinct)
+    canvas.legend(distinct)
     better = "Higher" if higher_is_better(selection) else "Lower"
     return f"{better} is better, and the ring marks the choice."
 
 
-def _curve(curve: Curve, canvas: Canvas, columns: Asked) -> str:
+def draw_curve(curve: Curve, canvas: Canvas) -> str:
     ax = canvas.axes("Learning curve" if curve.along == "rows" else "Capacity curve", 3.4)
     x = _argument_axis(ax, curve.frame[curve.along])
     for place, name in enumerate(("training", "validation")):
         _line(ax, x, curve.frame, name, place)
     ax.set_ylabel(capital(term(curve.scoring)))
-    legend(ax, ["Training", "Validation"])
+    canvas.legend(["Training", "Validation"])
     return "Bands are one standard error over the folds."
 
 
-def _confusion(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+def _confusion(table: pl.DataFrame, canvas: Canvas) -> str:
     counts, size = table.drop("actual").to_numpy(), min(len(table), MOST_CLASSES)
     shades = ratio(counts, counts.sum(axis=1, keepdims=True), 0.0)[:size, :size]
     names = [label(name, 22) for name in table["actual"][:size]]
     ax = canvas.axes("Actual and predicted classes", max(min(1.6 + 0.3 * size, 7), 3.2), None)
     texts = [[f"{n:,.0f}" if n or size < 8 else "" for n in row] for row in counts[:size]]
-    heat_map(ax, shades, names, names[: shades.shape[1]], texts)
+    canvas.heat_map(shades, names, names[: shades.shape[1]], texts)
     ax.set(xlabel="Predicted", ylabel="Actual")
     caption = "Counts of rows, shaded by their share of the actual class."
     if size < len(table):
@@ -137,28 +129,27 @@ def _confusion(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
     return caption
 
 
-def _calibration(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+def _calibration(table: pl.DataFrame, canvas: Canvas) -> str:
     ax = canvas.axes("Calibration", 3.2, "both")
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=0.9, linestyle="--")
     ax.plot(table["predicted"], table["observed"], color=color(0), linewidth=1, alpha=0.5)
     sizes = 12 + 160 * np.sqrt(table["rows"].to_numpy() / table["rows"].sum())
     ax.scatter(table["predicted"], table["observed"], sizes, color(0), linewidths=0)
     ax.set(xlabel="Predicted probability", ylabel="Observed share")
-    percent_ticks(ax.xaxis)
-    percent_ticks(ax.yaxis)
+    percent_ticks(ax.xaxis, ax.yaxis)
     return "Honest probabilities lie on the diagonal. Larger dots hold more rows."
 
 
-def _predictions(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+def _predictions(table: pl.DataFrame, canvas: Canvas) -> str:
     ax = canvas.axes("Actual against predicted", 3.2, "both")
     predicted = table["predicted"].to_numpy()
-    sampling = dots(ax, predicted, table["actual"].to_numpy())
+    canvas.dots(predicted, table["actual"].to_numpy())
     ax.axline((predicted[0], predicted[0]), slope=1, color=INK, linewidth=0.9)
     ax.set(xlabel="Predicted", ylabel="Actual")
-    return paragraph(["Perfect predictions would lie on the line.", sampling])
+    return "Perfect predictions would lie on the line."
 
 
-def _scores(table: pl.DataFrame, canvas: Canvas, columns: Asked) -> str:
+def _scores(table: pl.DataFrame, canvas: Canvas) -> str:
     scores = table["log_probability"].to_numpy()
     ax = canvas.axes("How likely the rows are", 3.2)
     ax.hist(scores[np.isfinite(scores)], 40, color=color(0), alpha=0.8)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,21 +12,9 @@ from softcount.families.distribution import is_discrete, quantiles_of
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
 from softcount.report.parameters import ColumnParameters
-from softcount.report.plots.canvas import (
-    INK,
-    MUTED,
-    Asked,
-    Canvas,
-    dots,
-    heat_map,
-    histogram,
-    label,
-    legend,
-    percent_ticks,
-    rows_axis,
-)
+from softcount.report.plots.canvas import INK, MUTED, Canvas, label, percent_ticks
 from softcount.report.profiles import leading, telling_words
-from softcount.report.wording import color, number, paragraph, percent, short
+from softcount.report.wording import color, number, percent, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,21 +27,21 @@ MOST_STATES = 40
 RADIUS = np.sqrt(-2 * np.log(0.05))  # of the ellipse that holds 95% of a Gaussian
 
 
-def _legend_with_weights(ax: Axes, view: StateView[StateFit]) -> None:
+def _legend_with_weights(canvas: Canvas, view: StateView[StateFit]) -> None:
     pairs = zip(view.names, view.fit.mixing_weights, strict=True)
-    legend(ax, [f"{short(name, 17)} ({percent(weight)})" for name, weight in pairs])
+    canvas.legend([f"{short(name, 17)} ({percent(weight)})" for name, weight in pairs])
 
 
-def _draw_rows(ax: Axes, view: StateView[StateFit], x: str, y: str) -> str:
+def _draw_rows(canvas: Canvas, view: StateView[StateFit], x: str, y: str) -> None:
     states = view.responsibilities.argmax(axis=1)
-    return dots(ax, view.table.floats(x), view.table.floats(y), states, view.rows.weights)
+    canvas.dots(view.table.floats(x), view.table.floats(y), view.rows.weights, states)
 
 
-def profiles(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+def profiles(view: StateView[StateFit], canvas: Canvas) -> str:
     noun, n_states = view.fit.noun, len(view.names)
-    names = view.among(columns, list(view.strengths), "column with a profile called")
+    names = view.among(canvas.asked, list(view.strengths), "column with a profile called")
     wanted = [profile for profile in view.profiles if profile.column in names]
-    drawn = leading(wanted, MOST_PROFILES if columns is None else 200)
+    drawn = leading(wanted, MOST_PROFILES if canvas.asked is None else 200)
     are_levels = not any(profile.is_number for profile in drawn)
     values = np.array([profile.means if are_levels else profile.z_scores for profile in drawn])
     labels = [label(profile.label(26), 44) for profile in drawn]
@@ -62,22 +49,23 @@ def profiles(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
     height = max(0.25 * len(drawn) + (0.9 if is_dotted else 1.2), 0.24 * min(n_states, 9) + 0.5)
     ax = canvas.axes(f"Profile of each {noun}", height, "x" if is_dotted else None)
     if is_dotted:
-        _dot_plot(ax, values, labels)
+        _dot_plot(ax, values)
+        canvas.label_rows(labels)
         if are_levels:
             ax.set(xlabel=f"Share of the {noun}", xlim=(-0.03, 1.03))
             percent_ticks(ax.xaxis)
         else:
             ax.set_xlabel("Standard deviations from the mean")
             ax.axvline(0, color=MUTED, linewidth=0.8, zorder=1)
-        _legend_with_weights(ax, view)
+        _legend_with_weights(canvas, view)
         caption = f"The farther apart the dots on a line, the more it tells about the {noun}."
     else:
         values, states = values[:, :MOST_STATES], list(map(label, view.names[:MOST_STATES]))
         if are_levels:
-            heat_map(ax, values, labels, states)
+            canvas.heat_map(values, labels, states)
             caption = "Darker is a larger share."
         else:
-            heat_map(ax, values / 2, labels, states, is_signed=True)
+            canvas.heat_map(values / 2, labels, states, is_signed=True)
             caption = "Blue is above the mean, orange below."
         if n_states > MOST_STATES:
             caption += f" The first {MOST_STATES} are shown."
@@ -87,32 +75,33 @@ def profiles(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
     return caption
 
 
-def _dot_plot(ax: Axes, values: Floats, labels: Sequence[str]) -> None:
+def _dot_plot(ax: Axes, values: Floats) -> None:
     """Draw a line for each row of a (profiles, states) array, with a dot for each state."""
     places, n_states = np.arange(len(values)), values.shape[1]
     ax.hlines(places, values.min(axis=1), values.max(axis=1), "#cdd5de", linewidth=2)
     for state, x in enumerate(values.T):
         shift = 0.45 * (state - (n_states - 1) / 2) / n_states  # so that equal values all show
         ax.plot(x, places + shift, "o", color=color(state), mec="white", mew=0.6, ms=7)
-    rows_axis(ax, labels)
 
 
-def scatter(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+def scatter(view: StateView[StateFit], canvas: Canvas) -> str:
     gaussians = [name for name in view.strengths if view.columns[name].is_gaussian]
-    names = view.among(columns, gaussians, "real column")
-    if len(names) < 2 or (columns is not None and len(names) > 2):
+    names = view.among(canvas.asked, gaussians, "real column")
+    if len(names) < 2 or (canvas.asked is not None and len(names) > 2):
         raise SoftcountError("A scatter takes two real columns.")
-    across, up = names if columns is not None else filter(names[:2].__contains__, view.columns)
+    if canvas.asked is None:  # the two most telling, in the table's order
+        names = [name for name in view.columns if name in names[:2]]
+    across, up = names
     ax = canvas.axes(f"{short(up)} against {short(across)}", 4.2, "both")
-    caption = [f"Each ellipse holds 95% of its {view.fit.noun}."]
+    caption = f"Each ellipse holds 95% of its {view.fit.noun}."
     if view.data is not None:
-        caption.append(f"Rows have the colour of their likeliest {view.fit.noun}.")
-        caption.append(_draw_rows(ax, view, across, up))
+        caption += f" Rows have the colour of their likeliest {view.fit.noun}."
+        _draw_rows(canvas, view, across, up)
     for state, (x, y) in enumerate(zip(*_ellipses(view.fit, across, up), strict=True)):
         ax.fill(x, y, facecolor=(color(state), 0.07), edgecolor=color(state), linewidth=1.3)
     ax.set(xlabel=label(across), ylabel=label(up))
-    _legend_with_weights(ax, view)
-    return paragraph(caption)
+    _legend_with_weights(canvas, view)
+    return caption
 
 
 def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
@@ -132,28 +121,28 @@ def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
     return mean_x + RADIUS * sd_x * np.cos(angles), mean_y + RADIUS * sd_y * np.cos(angles - phases)
 
 
-def density(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
-    name = view.among(columns, view.distributed_numbers, "numeric column")[0]
+def density(view: StateView[StateFit], canvas: Canvas) -> str:
+    name = view.among(canvas.asked, view.distributed_numbers, "numeric column")[0]
     column, distribution = view.columns[name], view.fit.state_distribution(name)
     is_mass = is_discrete(distribution)
     may_be_skewed = not (is_mass or column.is_gaussian or column.has_knots)
     is_logarithmic = may_be_skewed and _needs_log_axis(distribution)
     if is_logarithmic:
-        low, high = (
-            quantiles_of(distribution, 0.005).min(),
-            quantiles_of(distribution, 0.9995).max(),
-        )
+        low, high = _span(distribution, 0.005, 0.9995)
         edges = np.geomspace(max(low, 1e-30 * high), high, 401)
         middles, widths = np.sqrt(edges[1:] * edges[:-1]), np.diff(np.log10(edges))
     else:
-        edges = _even_edges(distribution)
+        low, high = _span(distribution, 0.001, 0.999)
+        edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, 401)
+        if is_mass:  # each bin holds whole numbers
+            edges = np.unique(np.append(edges.round(), low - 1)) + 0.5
         middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     masses = np.diff([distribution.cdf(edge) for edge in edges], axis=0)  # (bins, states)
     heights = masses / widths[:, None] * view.fit.mixing_weights
     ax = canvas.axes(f"Distribution of {short(name)}", 3.2)
     caption = f"Each {view.fit.noun} is scaled by its share, and the dashed line is their sum."
     if view.data is not None:
-        histogram(ax, view.table.floats(name), view.rows.row_weights, is_logarithmic)
+        canvas.histogram(view.table.floats(name), view.rows.row_weights, is_logarithmic)
         caption += " The rows are in grey."
     for state, curve in enumerate(heights.T):
         ax.plot(middles, curve, color=color(state), linewidth=1.8)
@@ -163,7 +152,7 @@ def density(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
         ax.set(xscale="log", ylabel="Density of the logarithm")
         ax.xaxis.set_major_formatter("{x:,g}")
         caption += " The axis is logarithmic, and areas are still probabilities."
-    _legend_with_weights(ax, view)
+    _legend_with_weights(canvas, view)
     return caption
 
 
@@ -173,20 +162,14 @@ def _needs_log_axis(distribution: Any) -> bool:
     return bool(low.min() >= 0 and lower.min() > 0 and middle.min() < high.max() / 40)
 
 
-def _even_edges(distribution: Any) -> Floats:
-    """Cut the range of all the states into equal bins. Those of a count hold whole numbers."""
-    low, high = quantiles_of(distribution, 0.001).min(), quantiles_of(distribution, 0.999).max()
-    if high <= low:
-        high = low + max(abs(low), 1) * 1e-6
-    edges = np.linspace(low, high, 401)
-    return (
-        np.unique(np.append(edges.round(), low - 1)) + 0.5 if is_discrete(distribution) else edges
-    )
+def _span(distribution: Any, lower: float, upper: float) -> tuple[float, float]:
+    """Give the range that reaches between these quantiles in every state."""
+    return quantiles_of(distribution, lower).min(), quantiles_of(distribution, upper).max()
 
 
-def words(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+def words(view: StateView[StateFit], canvas: Canvas) -> str:
     texts = [name for name, column in view.columns.items() if column.is_text]
-    column = view.columns[view.among(columns, texts, "text column")[0]]
+    column = view.columns[view.among(canvas.asked, texts, "text column")[0]]
     n_states = min(len(view.names), 24)
     n_words = min(24 // n_states, 12)
     places, ratios = telling_words(view.fit, column.name, n_words)
@@ -197,12 +180,12 @@ def words(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
     ax = canvas.axes(f"The strongest words in {short(column.name)}", 0.21 * len(places) + 0.9, "x")
     bars = ax.barh(range(len(places)), ratios - 1, 0.7, left=1, color=colors, log=True)
     ax.bar_label(bars, [f"{number(ratio)}×" for ratio in ratios], padding=3, size=8, color=MUTED)
-    rows_axis(ax, [label(column.levels[place], 24) for place in places.tolist()])
+    canvas.label_rows([label(column.levels[place], 24) for place in places.tolist()])
     ax.xaxis.set_major_formatter("{x:,.3g}")
     ax.minorticks_off()
     ax.set_xlabel(f"Times likelier than outside the {view.fit.noun}")
     ax.set_xlim(1, 2 * ratios.max() + 1)
-    legend(ax, view.names[:n_states])
+    canvas.legend(view.names[:n_states])
     return "Words that are both common and telling. A rare word may have a larger ratio."
 
 
@@ -240,22 +223,22 @@ def band_pairs(view: StateView[StateFit]) -> list[tuple[str, str]]:
     ]
 
 
-def bands(view: StateView[StateFit], canvas: Canvas, columns: Asked) -> str:
+def bands(view: StateView[StateFit], canvas: Canvas) -> str:
     pairs = band_pairs(view)
     choices = [name for pair in pairs for name in pair]
-    asked = set(view.among(columns, choices, "response or predictor"))
+    asked = set(view.among(canvas.asked, choices, "response or predictor"))
     predictor, response = max(pairs, key=lambda pair: len(asked.intersection(pair)))
     regression = ColumnParameters.of(view.fit, response)
     x, means = lines_along(view, regression, predictor)
     margins = 1.96 * np.sqrt(regression.by_role[Role.VARIANCE].values)
     ax = canvas.axes(f"{short(response)} against {short(predictor)}", 4, "both")
-    sampling = _draw_rows(ax, view, predictor, response)
+    _draw_rows(canvas, view, predictor, response)
     for state, (mean, margin) in enumerate(zip(means, margins, strict=True)):
         ax.fill_between(x, mean - margin, mean + margin, color=color(state), alpha=0.12, lw=0)
         ax.plot(x, mean, color=color(state), linewidth=1.8)
     ax.set(xlabel=label(predictor), ylabel=label(response))
-    _legend_with_weights(ax, view)
+    _legend_with_weights(canvas, view)
     caption = f"Each {view.fit.noun}'s line, with a band for 95% of its noise."
     if len(view.roles.regress[response]) > 1:
         caption += " Other predictors are at their means."
-    return paragraph([caption, sampling])
+    return caption

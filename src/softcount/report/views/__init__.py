@@ -10,8 +10,7 @@ from softcount.report.context import Provenance
 from softcount.report.views.base import AnyView
 from softcount.report.views.density import DensityView
 from softcount.report.views.hmm import HMMView
-from softcount.report.views.mixture import MixtureView
-from softcount.report.views.naive_bayes import NaiveBayesView
+from softcount.report.views.mixture import MixtureView, NaiveBayesView
 from softcount.report.views.network import NetworkView
 from softcount.report.views.regression import RegressionView
 

@@ -9,10 +9,12 @@ from softcount.errors import counted
 from softcount.models.fit import Fit, Record
 from softcount.report.blocks import Block, Findings, optional, picture
 from softcount.report.context import FitType, ReportContext
-from softcount.report.plots.canvas import Asked, Canvas, Offer, Plots, offered, plain_ticks
+from softcount.report.plots.canvas import Canvas, Plot, Plots, plain_ticks
 from softcount.report.plots.results import evaluation_plots, selection_plots
 from softcount.report.wording import color
 from softcount.tables.columns import Column
+
+Offer: TypeAlias = tuple[str, Plot, bool]  # a kind, its plot, and whether it applies
 
 
 class Account(NamedTuple):
@@ -24,37 +26,28 @@ class Account(NamedTuple):
 
 
 class View(ReportContext[FitType], ABC):
-    summary_has_intervals: ClassVar[bool] = False
     counts_columns: ClassVar[bool] = True  # among the figures at the top of the page
     weighed_content: ClassVar[str] = "anything"  # what a row must show for its weight to count
     ranks_all_rows: ClassVar[bool] = True  # for the least likely ones; or else only `rows`
 
-    # The summary
-
     @property
-    @abstractmethod
-    def title(self) -> str:
-        """What the model is, as in 'Mixture of 3 groups'."""
-
-    @property
-    def complexity(self) -> str:
-        return counted(self.fit.n_parameters, "free parameter")
-
-    @property
-    def summary_record(self) -> Record | None:
+    def account(self) -> Account | Record | None:
         return self.record
 
-    def structure_notes(self) -> Iterable[str]:
-        """Give the lines below the title, which hold with or without a record of the fit."""
-        return ()
+    # The summary
 
-    def further_scores(self) -> Iterable[str]:
-        """Give the clauses that follow the log-likelihood and the BIC."""
-        return ()
+    @abstractmethod
+    def fit_lines(self) -> Iterable[str]:
+        """Say what the model is, and how its fit went."""
 
-    def fit_notes(self, record: Record) -> Iterable[str]:
-        """Give the lines on how the fit went."""
-        return ()
+    def heading(self, title: str) -> str:
+        return f"{title}, {counted(self.fit.n_parameters, 'free parameter')}."
+
+    def scores(self, record: Record, *further: str) -> str:
+        scores = [f"Log-likelihood {record.log_likelihood:,.3f}", f"BIC {self.fit.bic():,.3f}"]
+        if self.fit.log_evidence is not None:
+            scores.append(f"log evidence {self.fit.log_evidence:,.3f}")
+        return ", ".join([*scores, *further]) + "."
 
     @abstractmethod
     def summary_tables(self) -> Iterable[str]:
@@ -64,7 +57,10 @@ class View(ReportContext[FitType], ABC):
 
     @abstractmethod
     def offers(self) -> list[Offer]:
-        """List the model's particular plots, the most useful first."""
+        """List the model's particular plots, the most useful first.
+
+        One that is offered twice stands where it first applies.
+        """
 
     @cached_property
     def plots(self) -> Plots:
@@ -79,18 +75,18 @@ class View(ReportContext[FitType], ABC):
             ("posterior", self.plot_posterior, self.is_bayesian),
             ("trace", self.plot_trace, self.record is not None),
         ]
-        plots = offered([*self.offers(), *shared])
+        plots = {kind: plot for kind, plot, applies in self.offers() + shared if applies}
         return {**plots, **selection_plots(selection)} if selection else plots
 
-    def _judged(self, kind: str, canvas: Canvas, columns: Asked) -> str:
+    def _judged(self, kind: str, canvas: Canvas) -> str:
         self.require_truth()
-        return evaluation_plots(self.evaluation or self.evaluate(self.rows))[kind](canvas, columns)
+        return evaluation_plots(self.evaluation or self.evaluate(self.rows))[kind](canvas)
 
-    def plot_posterior(self, canvas: Canvas, columns: Asked) -> str:
+    def plot_posterior(self, canvas: Canvas) -> str:
         """Draw a parameter's prior and posterior. A model that can be Bayesian has to."""
         raise NotImplementedError
 
-    def plot_trace(self, canvas: Canvas, columns: Asked) -> str:
+    def plot_trace(self, canvas: Canvas) -> str:
         assert self.record
         history = self.record.history
         ax = canvas.axes("Progress of the fit", 2.8)
@@ -104,11 +100,6 @@ class View(ReportContext[FitType], ABC):
     @abstractmethod
     def findings(self) -> Findings:
         """Say what the model found."""
-
-    @property
-    def account(self) -> Account | None:
-        record = self.record
-        return Account(record.n_rows, record.weight, record.empty_cells) if record else None
 
     @property
     def listed_columns(self) -> Sequence[Column]:

@@ -9,21 +9,10 @@ import polars as pl
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted
 from softcount.models.density.fit import DensityFit
-from softcount.models.fit import Record
 from softcount.report.blocks import MOST_LINES, Block, Findings, grid_of, picture
-from softcount.report.plots.canvas import (
-    BLUES,
-    Asked,
-    Canvas,
-    Offer,
-    colormap,
-    dots,
-    histogram,
-    label,
-    share_bars,
-)
+from softcount.report.plots.canvas import BLUES, Canvas, colormap, label
 from softcount.report.terminal import MOST_COLUMNS, grid, printable
-from softcount.report.views.base import Account, View
+from softcount.report.views.base import Account, Offer, View
 from softcount.report.wording import color, joined, number, paragraph, percent, short
 
 MOST_PICTURES = 8
@@ -69,21 +58,11 @@ class DensityView(View[DensityFit]):
 
     # The summary
 
-    @property
-    def title(self) -> str:
-        return self.fit.model.title
-
-    @property
-    def complexity(self) -> str:
-        return f"about {counted(self.fit.n_parameters, 'effective parameter')}"
-
-    @property
-    def summary_record(self) -> Record:
-        return self.fit.estimated_record()
-
-    def further_scores(self) -> Iterator[str]:
-        if not self.fit.is_score_exact:
-            yield f"estimated from {self.fit.n_scored_rows:,} rows"
+    def fit_lines(self) -> Iterator[str]:
+        fit = self.fit
+        yield f"{fit.model.title}, about {counted(fit.n_parameters, 'effective parameter')}."
+        notes = [] if fit.is_score_exact else [f"estimated from {fit.n_scored_rows:,} rows"]
+        yield self.scores(fit.estimated_record(), *notes)
 
     def summary_tables(self) -> Iterator[str]:
         table = self._smoothing
@@ -105,23 +84,23 @@ class DensityView(View[DensityFit]):
             ("density", self._plot_density, True),
         ]
 
-    def _plot_density(self, canvas: Canvas, columns: Asked) -> str:
-        name = self.among(columns, self._numbers_first, "column")[0]
+    def _plot_density(self, canvas: Canvas) -> str:
+        name = self.among(canvas.asked, self._numbers_first, "column")[0]
         if self.columns[name].is_categorical:
             likeliest = list(self._level_probabilities(name).items())[:MOST_LEVELS]
-            share_bars(canvas, f"Distribution of {short(name)}", dict(likeliest))
+            canvas.share_bars(f"Distribution of {short(name)}", dict(likeliest))
             return "The likeliest levels."
         x, heights = self.fit.grid(400, [name])
         ax = canvas.axes(f"Density of {short(name)}", 2.9)
-        histogram(ax, *self._weighted_cells(name))
+        canvas.histogram(*self._weighted_cells(name))
         ax.plot(x, heights, color=color(0), linewidth=1.5)
         ax.set(xlabel=label(name), ylabel="Density", ylim=(0, None))
         return "The estimate, with the rows in grey."
 
-    def _plot_contours(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_contours(self, canvas: Canvas) -> str:
         """Shade the regions of highest density."""
-        names = self.among(columns, self._numbers, "real column")
-        if len(names) < 2 or (columns is not None and len(names) > 2):
+        names = self.among(canvas.asked, self._numbers, "real column")
+        if len(names) < 2 or (canvas.asked is not None and len(names) > 2):
             raise SoftcountError("Contours take two real columns.")
         across, up = names[:2]
         x, y, heights = self.fit.grid(80, [across, up])
@@ -132,10 +111,9 @@ class DensityView(View[DensityFit]):
         ax = canvas.axes(f"Density of {short(across)} and {short(up)}", 4.4, None)
         ax.contourf(x, y, heights.T, levels, colors=shades)
         (first, weights), (second, _) = self._weighted_cells(across), self._weighted_cells(up)
-        sampling = dots(ax, first, second, weights=weights, shade=BLUES[-1], scale=0.5)
+        canvas.dots(first, second, weights, shade=BLUES[-1], scale=0.5)
         ax.set(xlabel=label(across), ylabel=label(up))
-        caption = "From dark to light, the shades hold 25%, 50%, 80%, 95% and 99% of what is drawn."
-        return paragraph([caption, sampling])
+        return "From dark to light, the shades hold 25%, 50%, 80%, 95% and 99% of what is drawn."
 
     # The page
 
@@ -153,7 +131,7 @@ class DensityView(View[DensityFit]):
         sentences = [f"The estimate smooths {rows} of {what}, and assumes no shape."]
         if self.is_thorough:
             sentences += map(self._shape_sentence, self._numbers_first[:3])
-        findings = Findings(self.title, f"The distribution of {what}", sentences)
+        findings = Findings(self.fit.model.title, f"The distribution of {what}", sentences)
         if not self.fit.is_normalized:
             findings.cautions.append(
                 "This estimate does not integrate to 1, so its scores only rank the rows."

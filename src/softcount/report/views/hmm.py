@@ -18,8 +18,9 @@ from softcount.models.hmm.chain import TRANSITION
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.tracking import Tracks
 from softcount.report.blocks import Block, Prose, Row, optional, picture
-from softcount.report.plots.canvas import INK, MUTED, Asked, Canvas, Offer, heat_map, label, legend
+from softcount.report.plots.canvas import INK, MUTED, Canvas, label
 from softcount.report.terminal import Line, printable
+from softcount.report.views.base import Offer
 from softcount.report.views.state_tables import PANEL, headed, percentages
 from softcount.report.views.states import HiddenStateView
 from softcount.report.wording import color, fine_percent, joined, number, percent, rounded, short
@@ -113,7 +114,7 @@ class HMMView(HiddenStateView[HMMFit]):
             ("residuals", self._plot_residuals, has_residuals),
         ]
 
-    def _plot_transitions(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_transitions(self, canvas: Canvas) -> str:
         transitions = self.fit.model.chain.transitions[:MOST_STATES, :MOST_STATES]
         names = [label(name, 18) for name in self.names[:MOST_STATES]]
         ax = canvas.axes("Moves between states", 1.3 + min(0.45 * len(names), 4.6), None)
@@ -123,16 +124,16 @@ class HMMView(HiddenStateView[HMMFit]):
                 return fine_percent(probability)
             return percent(probability) if probability >= 0.02 else ""
 
-        heat_map(ax, transitions, names, names, [list(map(text, row)) for row in transitions])
+        canvas.heat_map(transitions, names, names, [list(map(text, row)) for row in transitions])
         ax.set(xlabel="To", ylabel="From")
         caption = "Each row gives the probabilities of the next state."
         if len(self.names) > MOST_STATES:
             caption += f" The first {MOST_STATES} states are shown."
         return caption
 
-    def _plot_residuals(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_residuals(self, canvas: Canvas) -> str:
         """Draw a normal Q-Q plot, which thins the middle and keeps the tails in full."""
-        names = self.among(columns, self._residuals.columns, "numeric column")[:6]
+        names = self.among(canvas.asked, self._residuals.columns, "numeric column")[:6]
         ax = canvas.axes("Pseudo-residuals", 3.2, "both")
         for place, name in enumerate(names):
             residuals = self._residuals[name].to_numpy()
@@ -143,18 +144,18 @@ class HMMView(HiddenStateView[HMMFit]):
             ax.plot(x, y, "o", color=color(place), ms=3.5, mew=0, alpha=0.75)
         ax.axline((0, 0), slope=1, color=INK, linewidth=0.9)
         ax.set(xlabel="Expected normal score", ylabel="Observed")
-        legend(ax, names)
+        canvas.legend(names)
         return (
             "Each value against its forecast from the earlier rows. A good model follows the line."
         )
 
-    def _plot_series(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_series(self, canvas: Canvas) -> str:
         """Draw the end of the longest sequence, with its Viterbi path and its forecast."""
         from matplotlib.dates import ConciseDateFormatter
 
         fit, data = self.fit, self.require_data()
         assert data.sequences is not None
-        column = self._series_column(columns)
+        column = self._series_column(canvas)
         sequence = data.take(np.flatnonzero(data.sequences == np.bincount(data.sequences).argmax()))
         encoded = fit.encode(sequence.X, lengths=sequence.lengths)
         steps = np.arange(len(sequence))[-MOST_STEPS:]
@@ -177,15 +178,15 @@ class HMMView(HiddenStateView[HMMFit]):
         if x.dtype.kind == "M":
             locator = ax.xaxis.get_major_locator()
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        legend(ax, self.names)
+        canvas.legend(self.names)
         return caption
 
-    def _series_column(self, asked: Asked) -> Column:
+    def _series_column(self, canvas: Canvas) -> Column:
         """Choose a response if there is one, or else the most telling column. Numbers go first."""
         modelled = [name for name, column in self.columns.items() if not column.is_conditioned]
         ranked = list(dict.fromkeys([*self.roles.regress, *self.strengths, *modelled]))
         ranked.sort(key=lambda name: not self.columns[name].is_numeric)
-        return self.columns[self.among(asked, ranked, "column")[0]]
+        return self.columns[self.among(canvas.asked, ranked, "column")[0]]
 
     def _times(self, ax: Axes, rows: Dataset, steps: Integers) -> NDArray[Any]:
         """Label the x axis, and give the rows' numbers or dates if they have some, else steps."""

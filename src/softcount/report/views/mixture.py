@@ -1,4 +1,4 @@
-"""A mixture: its weights along covariates, and the test of fit of a latent class model."""
+"""Naive Bayes, and a mixture with its weights along covariates and its test of fit."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,16 +6,36 @@ from functools import cached_property
 from scipy.special import chdtrc, softmax
 
 from softcount.analysis.latent_classes import GoodnessOfFit, goodness_of_fit
-from softcount.errors import SoftcountError
-from softcount.models.mixture.fit import MixtureFit
+from softcount.errors import SoftcountError, counted
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
 from softcount.report.blocks import Block, Findings, Grid, Prose
 from softcount.report.parameters import ColumnParameters
-from softcount.report.plots.canvas import Asked, Canvas, Offer, label, legend, percent_ticks
+from softcount.report.plots.canvas import Canvas, label, percent_ticks
 from softcount.report.plots.states import lines_along
-from softcount.report.views.states import HiddenStateView
-from softcount.report.wording import color, rounded, short
+from softcount.report.views.base import Offer
+from softcount.report.views.states import HiddenStateView, StateView
+from softcount.report.wording import color, joined, rounded, short
 
 SIGNIFICANCE = 0.05
+
+
+class NaiveBayesView(StateView[NaiveBayesFit]):
+    plural_ending = "es"
+
+    @property
+    def title(self) -> str:
+        return f"Naive Bayes with {len(self.fit.states)} {self.plural}"
+
+    def opening(self) -> Findings:
+        target = short(self.fit.target or "the class")
+        if len(self.columns) < 4:
+            source = joined(map(short, self.columns))
+        else:
+            source = counted(len(self.columns), "column")
+        sentences = [f"The model predicts {target}, one of {self.state_count}, from {source}."]
+        if self.record:
+            sentences.append(f"It learned from {self.training_rows}.")
+        return Findings("Naive Bayes", f"Predicting {target}", sentences)
 
 
 class MixtureView(HiddenStateView[MixtureFit]):
@@ -35,15 +55,15 @@ class MixtureView(HiddenStateView[MixtureFit]):
     def offers(self) -> list[Offer]:
         return [*super().offers(), ("shares", self._plot_weights, bool(self._numeric_covariates))]
 
-    def _plot_weights(self, canvas: Canvas, columns: Asked) -> str:
-        name = self.among(columns, self._numeric_covariates, "real covariate")[0]
+    def _plot_weights(self, canvas: Canvas) -> str:
+        name = self.among(canvas.asked, self._numeric_covariates, "real covariate")[0]
         x, logits = lines_along(self, ColumnParameters.of(self.fit, None), name)
         ax = canvas.axes(f"Shares of the groups by {short(name)}", 3.2)
         for state, weights in enumerate(softmax(logits, axis=0)):
             ax.plot(x, weights, color=color(state), linewidth=2)
         ax.set(xlabel=label(name), ylabel="Share", ylim=(-0.02, 1.02))
         percent_ticks(ax.yaxis)
-        legend(ax, self.names)
+        canvas.legend(self.names)
         caption = "Each group's probability before the row's other cells are seen."
         if len(self.roles.covariates) > 1:
             caption += " Other covariates are at their means."

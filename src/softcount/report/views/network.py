@@ -5,21 +5,20 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import polars as pl
 
 from softcount.analysis.information import informative
 from softcount.arrays import Floats
 from softcount.errors import counted, listing
 from softcount.families.entries import Entry, keyed
 from softcount.families.parameters import Role
-from softcount.models.fit import Record
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.report import terminal
 from softcount.report.blocks import UNAVAILABLE, Block, Findings, Grid, Prose, Row, width_of
 from softcount.report.parameters import ColumnParameters, largest_slots
-from softcount.report.plots.canvas import Asked, Canvas, Offer, share_bars
+from softcount.report.plots.canvas import Canvas
 from softcount.report.terminal import printable
+from softcount.report.views.base import Offer
 from softcount.report.views.product import MOST_CELLS, ProductView
 from softcount.report.wording import (
     deviation,
@@ -80,29 +79,23 @@ class NetworkView(ProductView[NetworkFit]):
         means, variances = parameters.moments
         return {"mean": means, "sd": np.sqrt(variances)}
 
-    def _unseen(self) -> tuple[str, Sequence[str]] | None:
+    def _unseen(self) -> tuple[str, Sequence[str]]:
         """Count the settings that no row has shown, and name the nodes that have them."""
         unseen = self.fit.unseen_settings()
-        if not unseen:
-            return None
         return counted(sum(map(len, unseen.values())), "setting"), self.graph.named(unseen)
 
     # The summary
 
-    @property
-    def title(self) -> str:
+    def fit_lines(self) -> Iterator[str]:
         nodes, arcs = counted(len(self.graph.nodes), "node"), counted(self.n_arcs, "arc")
-        return f"Network of {nodes} and {arcs}"
-
-    def structure_notes(self) -> Iterator[str]:
+        yield self.heading(f"Network of {nodes} and {arcs}")
         if self.graph.hidden:
             yield f"Hidden: {listing(self.graph.named(sorted(self.graph.hidden)))}."
-
-    def fit_notes(self, record: Record) -> Iterator[str]:
-        unseen = self._unseen()
-        if unseen:
-            settings, names = unseen
-            yield f"Never seen: {settings} of the parents of {listing(names)}."
+        if self.record:
+            yield self.scores(self.record)
+            settings, names = self._unseen()
+            if names:
+                yield f"Never seen: {settings} of the parents of {listing(names)}."
 
     def summary_tables(self) -> Iterator[str]:
         nodes = self.graph.listed
@@ -170,12 +163,12 @@ class NetworkView(ProductView[NetworkFit]):
     def most_telling_column(self) -> str:
         return self.focus or next(iter(self.columns))
 
-    def _plot_graph(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_graph(self, canvas: Canvas) -> str:
         from softcount.report.plots.graph import draw_graph  # imports Matplotlib
 
         graph = self.graph
-        kept = {graph.places[name] for name in self.among(columns, graph.names, "node")}
-        is_cut = columns is None and len(kept) > MOST_DRAWN_NODES
+        kept = {graph.places[name] for name in self.among(canvas.asked, graph.names, "node")}
+        is_cut = canvas.asked is None and len(kept) > MOST_DRAWN_NODES
         if is_cut:
             kept = self._neighborhood(max(sorted(kept), key=lambda n: len(self._neighbors(n))))
         names = {node: short(graph.names[node], 22) for node in graph.order if node in kept}
@@ -203,16 +196,13 @@ class NetworkView(ProductView[NetworkFit]):
                 break
         return set(found[:MOST_DRAWN_NODES])
 
-    def _informative(self, target: str | None) -> pl.DataFrame:
-        assert target is not None
-        return informative(self.fit, target, None)
-
-    def _plot_informative(self, canvas: Canvas, columns: Asked) -> str:
-        target = self.focus if columns is None else self.among(columns, [*self.columns], "node")[0]
-        table = self._informative(target).head(MOST_FINDINGS)
+    def _plot_informative(self, canvas: Canvas) -> str:
+        asked = self.focus if canvas.asked is None else canvas.asked
+        target = self.among(asked, list(self.columns), "node")[0]
+        table = informative(self.fit, target, None).head(MOST_FINDINGS)
         title = f"What tells most about {short(target)}"
-        ax = share_bars(canvas, title, dict(table.select("column", "share").iter_rows()))
-        ax.set_xlabel("Share of its uncertainty that the finding removes")
+        canvas.share_bars(title, dict(table.select("column", "share").iter_rows()))
+        canvas.ax.set_xlabel("Share of its uncertainty that the finding removes")
         return "Each finding on its own: its mutual information with the target, over its entropy."
 
     # The page
@@ -227,12 +217,11 @@ class NetworkView(ProductView[NetworkFit]):
             opening += f", and was fitted to {counted(self.record.n_rows, 'row')}"
         sentences = [f"{opening}.", *self._structure_sentences()]
         if self.focus is not None and self.is_thorough:
-            sentences += self._most_informative()
+            sentences += self._most_informative(self.focus)
         findings = Findings("Bayesian network", f"A network of {variables}", sentences)
         findings.figures += [(f"{len(graph.nodes):,}", "nodes"), (f"{self.n_arcs:,}", "arcs")]
-        unseen = self._unseen()
-        if unseen:
-            settings, names = unseen
+        settings, names = self._unseen()
+        if names:
             findings.cautions.append(
                 f"The rows never show {settings} of the parents of {joined(map(short, names), 5)}, "
                 "so those estimates rest on no data."
@@ -256,9 +245,9 @@ class NetworkView(ProductView[NetworkFit]):
         if self.graph.hidden:
             yield f"No row shows {listed(list(self.graph.hidden))}."
 
-    def _most_informative(self) -> list[str]:
+    def _most_informative(self, target: str) -> list[str]:
         try:
-            table = self._informative(self.focus).head(3)
+            table = informative(self.fit, target, None).head(3)
         except UNAVAILABLE:  # the section of checks gives the reason
             return []
         best = [(short(name), percent(share)) for name, _, share in table.rows() if share >= 0.005]
@@ -266,7 +255,7 @@ class NetworkView(ProductView[NetworkFit]):
             return []
         (first, removed), *others = best
         sentence = (
-            f"To learn about {short(self.focus)}, look first at {first}, which removes {removed} "
+            f"To learn about {short(target)}, look first at {first}, which removes {removed} "
             "of the uncertainty"
         )
         if others:

@@ -10,9 +10,9 @@ import polars as pl
 
 from softcount.analysis.posterior import parameters_with_errors, prior_and_posterior
 from softcount.families.entries import Entry
-from softcount.models.fit import ProductFit
+from softcount.models.fit import ProductFit, Record
 from softcount.report.blocks import Cell
-from softcount.report.plots.canvas import Asked, Canvas
+from softcount.report.plots.canvas import Canvas
 from softcount.report.plots.posterior import draw_posterior
 from softcount.report.views.base import View
 from softcount.report.wording import number
@@ -25,6 +25,10 @@ class ProductView(View[ProductFitType]):
     @abstractmethod
     def most_telling_column(self) -> str:
         """Name the column whose posterior is drawn, unless the user asks for another."""
+
+    def scores(self, record: Record, *further: str) -> str:
+        line = super().scores(record, *further)
+        return f"{line} The values below are posterior means." if self.is_bayesian else line
 
     @cached_property
     def _tidy_table(self) -> pl.DataFrame:
@@ -74,6 +78,6 @@ class ProductView(View[ProductFitType]):
             return "For intervals, ask for refits (--bootstrap on the command line)."
         return ""
 
-    def plot_posterior(self, canvas: Canvas, columns: Asked) -> str:
-        asked = self.most_telling_column() if columns is None else str(columns)
+    def plot_posterior(self, canvas: Canvas) -> str:
+        asked = self.most_telling_column() if canvas.asked is None else str(canvas.asked)
         return draw_posterior(canvas, *prior_and_posterior(self.fit, asked))

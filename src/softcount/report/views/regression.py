@@ -11,15 +11,14 @@ from scipy.special import ndtri
 
 from softcount.errors import counted, unknown
 from softcount.families.gaussian.base import COEFFICIENT
-from softcount.models.fit import Record
 from softcount.models.marginals import key_of
 from softcount.models.regression.coefficients import power_labels
 from softcount.models.regression.fit import RegressionFit
 from softcount.report.blocks import MOST_LINES, Block, Findings, Grid, picture
-from softcount.report.plots.canvas import INK, MUTED, Asked, Canvas, Offer, dots, label, rows_axis
+from softcount.report.plots.canvas import INK, MUTED, Canvas, label
 from softcount.report.plots.posterior import draw_posterior
 from softcount.report.terminal import grid, printable
-from softcount.report.views.base import View, convergence_notes
+from softcount.report.views.base import Offer, View, convergence_notes
 from softcount.report.wording import color, fine_percent, joined, number, paragraph, short
 from softcount.tables.columns import Column
 from softcount.tables.findings import name_for
@@ -58,7 +57,6 @@ class Effect(NamedTuple):
 
 
 class RegressionView(View[RegressionFit]):
-    summary_has_intervals = True
     weighed_content = "a target"
 
     @property
@@ -103,14 +101,12 @@ class RegressionView(View[RegressionFit]):
 
     # The summary
 
-    @property
-    def title(self) -> str:
-        return f"{self.method} of {printable(self.fit.target)}"
-
-    def further_scores(self) -> list[str]:
-        return [f"R² {self.fit.r_squared():.4f}"]
-
-    def fit_notes(self, record: Record) -> Iterator[str]:
+    def fit_lines(self) -> Iterator[str]:
+        yield self.heading(f"{self.method} of {printable(self.fit.target)}")
+        record = self.record
+        if record is None:
+            return
+        yield self.scores(record, f"R² {self.fit.r_squared():.4f}")
         n_unanswered = record.empty_cells.get(self.fit.target)
         if n_unanswered:
             yield f"The target is empty in {counted(n_unanswered, 'row')}."
@@ -145,16 +141,16 @@ class RegressionView(View[RegressionFit]):
             ("residuals", self._plot_residuals, True),
         ]
 
-    def _plot_bands(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_bands(self, canvas: Canvas) -> str:
         fit, terms = self.fit, self.fit.model.terms
         reals = [column.name for column in terms.reals]
         ranked = [str(effect.predictor) for effect in self.effects if effect.predictor in reals]
-        name = self.among(columns, list(dict.fromkeys([*ranked, *reals])), "real predictor")[0]
+        name = self.among(canvas.asked, list(dict.fromkeys([*ranked, *reals])), "real predictor")[0]
         low, high = terms.low[reals.index(name)], terms.high[reals.index(name)]
-        ax, sampling = canvas.axes(f"{short(fit.target)} against {short(name)}", 3.8, "both"), ""
+        ax = canvas.axes(f"{short(fit.target)} against {short(name)}", 3.8, "both")
         if self.has_truth:
             cells = self.table.floats(name)
-            sampling = dots(ax, cells, self.true_numbers(), weights=self.rows.weights)
+            canvas.dots(cells, self.true_numbers(), self.rows.weights)
             low, high = np.fmin.reduce(cells, initial=low), np.fmax.reduce(cells, initial=high)
         x = np.linspace(low, high, 120)
         # Marginalising the powers of many numbers would take too long, so those stay central.
@@ -169,19 +165,19 @@ class RegressionView(View[RegressionFit]):
             caption += ", with the other numbers at the middle of their range"
         elif len(self.columns) > 1:
             caption += ", when the other predictors are unknown"
-        return paragraph([f"{caption}.", sampling])
+        return f"{caption}."
 
-    def _plot_coefficients(self, canvas: Canvas, columns: Asked) -> str:
-        names = self.among(columns, list(self.columns), "predictor")
+    def _plot_coefficients(self, canvas: Canvas) -> str:
+        names = self.among(canvas.asked, list(self.columns), "predictor")
         effects = [effect for effect in self.effects if effect.predictor in names]
-        drawn = effects[:MOST_DRAWN] if columns is None else effects
+        drawn = effects[:MOST_DRAWN] if canvas.asked is None else effects
         scaled = [np.multiply(each.step, (each.value, each.low, each.high)) for each in drawn]
         values, low, high = np.reshape(scaled, (-1, 3)).T
         ax = canvas.axes(f"Effects on {short(self.fit.target)}", 0.26 * len(drawn) + 1, "x")
         ax.axvline(0, color=MUTED, linewidth=0.8)
         ax.hlines(range(len(drawn)), low, high, color(0), linewidth=2.5, alpha=0.45)
         ax.plot(values, range(len(drawn)), "o", color=color(0), ms=6)
-        rows_axis(ax, [label(effect.name) for effect in drawn])
+        canvas.label_rows([label(effect.name) for effect in drawn])
         ax.set_xlabel(f"Change in {label(self.fit.target)}")
         caption = (
             f"The effect of a level, or of one {'standard deviation' if self.record else 'unit'} "
@@ -193,34 +189,31 @@ class RegressionView(View[RegressionFit]):
             caption += f" These are the clearest of {len(effects):,} terms."
         return caption
 
-    def _plot_residuals(self, canvas: Canvas, columns: Asked) -> str:
+    def _plot_residuals(self, canvas: Canvas) -> str:
         actual = self.true_numbers()
         predicted = self.fit.predict(self.rows.source)
         ax = canvas.axes("Residuals", 3.2, "both")
         ax.axhline(0, color=INK, linewidth=0.9)
-        sampling = dots(ax, predicted, actual - predicted, weights=self.rows.weights)
+        canvas.dots(predicted, actual - predicted, self.rows.weights)
         ax.set(xlabel=f"Predicted {label(self.fit.target)}", ylabel="Actual − predicted")
-        caption = "An even band is good. A curve suggests a missing term, and a fan uneven noise."
-        return paragraph([caption, sampling])
+        return "An even band is good. A curve suggests a missing term, and a fan uneven noise."
 
-    def plot_posterior(self, canvas: Canvas, columns: Asked) -> str:
+    def plot_posterior(self, canvas: Canvas) -> str:
         """Draw a key of `posterior()`, or a predictor's term, or else the clearest slope."""
         fit = self.fit
         priors, posteriors = fit.prior_coefficients.marginals(), fit.coefficients.marginals()
 
-        def slope_key(term: object) -> str:
-            return key_of(COEFFICIENT.name, None, fit.target, name_for(term, fit.named))
-
         def clarity(key: str) -> float:
             return float(abs(posteriors[key].median()) / np.ptp(posteriors[key].interval(0.5)))
 
-        if columns is None:
+        if canvas.asked is None:
             slopes = [key for key in posteriors if key.startswith(COEFFICIENT.name)]
             key = max(slopes or posteriors, key=clarity)
         else:
-            key = slope_key(columns) if slope_key(columns) in posteriors else str(columns)
+            slope = key_of(COEFFICIENT.name, None, fit.target, name_for(canvas.asked, fit.named))
+            key = slope if slope in posteriors else str(canvas.asked)
         if key not in posteriors:
-            raise unknown("uncertain column or parameter", columns, posteriors)
+            raise unknown("uncertain column or parameter", canvas.asked, posteriors)
         return draw_posterior(canvas, key, {"Posterior": (priors[key], posteriors[key])})
 
     # The page

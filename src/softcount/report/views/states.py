@@ -17,11 +17,10 @@ from softcount.models.states.fit import StateFit
 from softcount.report.blocks import Block, Findings, Portrait, Row, picture
 from softcount.report.parameters import ColumnParameters
 from softcount.report.plots import states as plots
-from softcount.report.plots.canvas import Offer
 from softcount.report.profiles import Profile, column_strengths, portrait, profiles_of
 from softcount.report.terminal import Line
 from softcount.report.views import state_tables
-from softcount.report.views.base import convergence_notes
+from softcount.report.views.base import Offer, convergence_notes
 from softcount.report.views.product import ProductView
 from softcount.report.wording import capital, color, fine_percent, joined, paragraph, percent, short
 from softcount.tables.columns import Column
@@ -91,7 +90,17 @@ class StateView(ProductView[StateFitType]):
 
     # The summary
 
-    def fit_notes(self, record: Record) -> Iterator[str]:
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What the model is, as in 'Mixture of 3 groups'."""
+
+    def fit_lines(self) -> Iterator[str]:
+        yield self.heading(self.title)
+        record = self.record
+        if record is None:
+            return
+        yield self.scores(record)
         yield from convergence_notes(record)
         if record.starts_tried > 1:
             advice = " More starts may find a better one." if record.starts_at_best == 1 else ""
