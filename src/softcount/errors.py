@@ -69,6 +69,15 @@ def gathered_notices() -> Iterator[Notices]:
         _gathering.reset(token)
 
 
+@contextmanager
+def kept_notices() -> Iterator[list[warnings.WarningMessage]]:
+    """Collect the notices instead of giving them, since many fits would each say the same."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SoftcountWarning)
+        warnings.simplefilter("error", Interrupted)  # Ctrl-C ends them all
+        yield caught
+
+
 def notice(message: str, kind: type[SoftcountWarning] = SoftcountWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
     if notices := _gathering.get():

@@ -1,12 +1,12 @@
 """What a fit says for itself: information criteria, and how sharply its states divide the rows."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.identification import n_identified
 from softcount.analysis.protocols import Learner, Refittable
-from softcount.models.fit import Fit, ProductFit, fit_of
+from softcount.models.fit import ProductFit, Record, fit_of
 from softcount.models.states.fit import StateFit
 
 NOT_CONVERGED = "not converged"
@@ -15,38 +15,33 @@ EMPTY_STATE = "empty state"
 NOT_IDENTIFIED = "not identified"
 
 
-class Assessment(NamedTuple):
-    criteria: dict[str, Any]  # by column of the table of candidates
-    troubles: list[str]
-
-
-def assess(learner: Learner, data: Dataset) -> Assessment:
+def assess(learner: Learner, data: Dataset) -> tuple[dict[str, Any], list[str]]:
     """Gather the criteria that a fitted estimator has on its training rows, and what went wrong."""
-    if isinstance(learner, Refittable):
-        fit = fit_of(learner)
-        if fit.record is not None:
-            return Assessment(_criteria(fit, data), _troubles(fit, data))
-    return _by_convention(learner, data)
-
-
-def _criteria(fit: Fit, data: Dataset) -> dict[str, Any]:
-    assert fit.record
+    fit = fit_of(learner) if isinstance(learner, Refittable) else None
+    if fit is None or fit.record is None:
+        return _by_convention(learner, data)
+    record, is_unsupervised = fit.record, data.task == "likelihood"
     criteria: dict[str, Any] = {
-        "log_likelihood": fit.record.log_likelihood,
+        "log_likelihood": record.log_likelihood,
         "n_parameters": fit.n_parameters,
         "aic": fit.aic(),
         "bic": fit.bic(),
     }
-    if isinstance(fit, StateFit) and data.task == "likelihood":
-        criteria |= _criteria_of_hidden_states(fit, data)
+    if is_unsupervised and isinstance(fit, StateFit):
+        criteria |= _criteria_of_hidden_states(fit, record, data)
     if fit.log_evidence is not None:
         criteria["log_evidence"] = float(fit.log_evidence)
-    return criteria
+    applies = {
+        NOT_CONVERGED: not record.converged,
+        COLLAPSED: bool(record.collapsed),
+        EMPTY_STATE: bool(record.emptied),
+    }
+    if is_unsupervised and isinstance(fit, ProductFit):
+        applies[NOT_IDENTIFIED] = n_identified(fit, data.labels is not None) < fit.n_parameters
+    return criteria, [trouble for trouble in applies if applies[trouble]]
 
 
-def _criteria_of_hidden_states(fit: StateFit, data: Dataset) -> dict[str, Any]:
-    record = fit.record
-    assert record
+def _criteria_of_hidden_states(fit: StateFit, record: Record, data: Dataset) -> dict[str, Any]:
     rows = fit.training_rows(
         data.X, labels=data.labels, sample_weight=data.weights, lengths=data.lengths
     )
@@ -63,23 +58,7 @@ def _criteria_of_hidden_states(fit: StateFit, data: Dataset) -> dict[str, Any]:
     }
 
 
-def _troubles(fit: Fit, data: Dataset) -> list[str]:
-    assert fit.record
-    is_unidentified = (
-        isinstance(fit, ProductFit)
-        and data.task == "likelihood"
-        and n_identified(fit, has_labels=data.labels is not None) < fit.n_parameters
-    )
-    applies = {
-        NOT_CONVERGED: not fit.record.converged,
-        COLLAPSED: bool(fit.record.collapsed),
-        EMPTY_STATE: bool(fit.record.emptied),
-        NOT_IDENTIFIED: is_unidentified,
-    }
-    return [trouble for trouble in applies if applies[trouble]]
-
-
-def _by_convention(estimator: Any, data: Dataset) -> Assessment:
+def _by_convention(estimator: Any, data: Dataset) -> tuple[dict[str, Any], list[str]]:
     """Ask an estimator that keeps no record for whichever of the usual attributes it has."""
     criteria = {
         name: getattr(estimator, f"{name}_")
@@ -93,4 +72,4 @@ def _by_convention(estimator: Any, data: Dataset) -> Assessment:
             criteria[name] = float(criterion)
     if hasattr(estimator, "log_evidence_"):
         criteria["log_evidence"] = float(estimator.log_evidence_)
-    return Assessment(criteria, [] if getattr(estimator, "converged_", True) else [NOT_CONVERGED])
+    return criteria, [] if getattr(estimator, "converged_", True) else [NOT_CONVERGED]

@@ -8,22 +8,14 @@ import polars as pl
 from sklearn.base import clone
 
 from softcount.analysis.evaluation import Scoring, error_of
-from softcount.analysis.folds import Fold, average, kept_notices
-from softcount.analysis.grids import FAILURES, Candidate, column_of, require_any_success
+from softcount.analysis.folds import Fold, average
+from softcount.analysis.grids import Candidate, attempted, column_of
 from softcount.analysis.protocols import Learner
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, kept_notices
 
-SCHEMA = pl.Schema(
-    {
-        "training": pl.Float64,
-        "training_se": pl.Float64,
-        "validation": pl.Float64,
-        "validation_se": pl.Float64,
-        "note": pl.String,
-    }
-)
+_Point = tuple[Learner, int | None]  # an estimator, and its training rows if they are not all
 
-Errors = dict[str, float | None]  # by column
+ERROR_COLUMNS = "training", "training_se", "validation", "validation_se"
 
 
 def errors_by_size(
@@ -35,8 +27,7 @@ def errors_by_size(
     counts = sorted({_n_rows(size, most) for size in listed})
     if not counts:
         raise SoftcountError("sizes is empty. Give numbers of rows, or shares of them.")
-    outcomes = [_errors(learner, folds, scoring, count) for count in counts]
-    return _table(pl.Series("rows", counts), outcomes)
+    return _curve(pl.Series("rows", counts), [(learner, size) for size in counts], folds, scoring)
 
 
 def errors_by_argument(
@@ -46,10 +37,8 @@ def errors_by_argument(
     name = next(iter(candidates[0]), None)
     if name is None or any(candidate.keys() != {name} for candidate in candidates):
         raise SoftcountError("A capacity curve follows one argument. For several, use select.")
-    outcomes = [
-        _errors(clone(learner).set_params(**candidate), folds, scoring) for candidate in candidates
-    ]
-    return _table(column_of(name, candidates), outcomes)
+    points = [(clone(learner).set_params(**candidate), None) for candidate in candidates]
+    return _curve(column_of(name, candidates), points, folds, scoring)
 
 
 def _n_rows(size: object, most: int) -> int:
@@ -62,32 +51,21 @@ def _n_rows(size: object, most: int) -> int:
     )
 
 
-def _errors(
-    learner: Learner, folds: Sequence[Fold], scoring: Scoring, n_rows: int | None = None
-) -> Errors | Exception:
-    on_training, on_validation = [], []
-    try:
-        with kept_notices():
-            for fold in folds:
-                rows = fold.training(n_rows)
-                fitted = rows.train(clone(learner))
-                on_training.append(error_of(fitted, rows, scoring))
-                on_validation.append(error_of(fitted, fold.validation(), scoring))
-    except FAILURES as failure:
-        return failure
-    training, validation = average(on_training), average(on_validation)
-    return {
-        "training": training.mean,
-        "training_se": training.standard_error,
-        "validation": validation.mean,
-        "validation_se": validation.standard_error,
-    }
+def _curve(
+    along: pl.Series, points: Sequence[_Point], folds: Sequence[Fold], scoring: Scoring
+) -> pl.DataFrame:
+    def errors(point: _Point) -> dict[str, object]:
+        learner, n_rows = point
+        on_training, on_validation = [], []
+        for fold in folds:
+            rows = fold.training(n_rows)
+            fitted = rows.train(clone(learner))
+            on_training.append(error_of(fitted, rows, scoring))
+            on_validation.append(error_of(fitted, fold.validation(), scoring))
+        return dict(zip(ERROR_COLUMNS, average(on_training) + average(on_validation), strict=True))
 
-
-def _table(along: pl.Series, outcomes: Sequence[Errors | Exception]) -> pl.DataFrame:
-    require_any_success(outcomes)
-    lines = [
-        {"note": f"failed: {outcome}"} if isinstance(outcome, Exception) else outcome
-        for outcome in outcomes
-    ]
-    return pl.DataFrame(lines, SCHEMA).insert_column(0, along)
+    with kept_notices():
+        results, notes = attempted(errors, points)
+    lines = [results.get(place) or {"note": notes[place]} for place in range(len(points))]
+    schema = dict.fromkeys(ERROR_COLUMNS, pl.Float64) | {"note": pl.String}
+    return pl.DataFrame(lines, schema).insert_column(0, along)

@@ -1,10 +1,9 @@
 """Training and validation parts of a data set."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +18,8 @@ from sklearn.model_selection import (
 from softcount import checks
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.protocols import Learner
-from softcount.arrays import Floats, Integers
-from softcount.errors import Interrupted, SoftcountError, SoftcountWarning, counted, notice
+from softcount.arrays import Integers
+from softcount.errors import SoftcountError, counted, notice
 from softcount.types import TableLike
 
 MOST_COPIES = 20_000_000
@@ -44,13 +43,8 @@ class Fold:
 
     data: Dataset
     train: Integers  # in the order in which a learning curve adds them
-    test: Integers | Dataset
+    test: Integers | Dataset  # rows of the same data, or another table
     by_copies: bool = False
-
-    @property
-    def trains_on_all(self) -> bool:
-        """Whether the validation rows come from another table."""
-        return isinstance(self.test, Dataset)
 
     def training(self, size: int | None = None) -> Dataset:
         """Take the first `size` rows, and the rest of a sequence unless it is the only one."""
@@ -135,7 +129,14 @@ def _splits(
     if isinstance(cv, Splitter) and not isinstance(cv, str):
         splitter = cv
     else:
-        splitter = _usual_splitter(data, checks.whole("cv", cv, 2), seed)
+        n_folds = checks.whole("cv", cv, 2)
+        if data.sequences is None:
+            folding = StratifiedKFold if data.task == "classification" else KFold
+            splitter = folding(n_folds, shuffle=True, random_state=seed)
+        elif data.sequences.any():
+            splitter = GroupKFold(min(n_folds, int(data.sequences[-1]) + 1))
+        else:
+            splitter = TimeSeriesSplit(n_folds)
     try:
         with warnings.catch_warnings(action="ignore"):  # of rare classes, and of unused groups
             return list(splitter.split(units, _strata(data, units), data.sequences))
@@ -143,18 +144,6 @@ def _splits(
         raise SoftcountError(
             f"Cannot make folds of {counted(len(units), 'row')}: {error} Use fewer folds."
         ) from error
-
-
-def _usual_splitter(data: Dataset, n_folds: int, seed: int) -> Splitter:
-    splitter: Splitter
-    if data.sequences is None:
-        folding = StratifiedKFold if data.task == "classification" else KFold
-        splitter = folding(n_folds, shuffle=True, random_state=seed)
-    elif data.sequences.any():
-        splitter = GroupKFold(min(n_folds, int(data.sequences[-1]) + 1))
-    else:
-        splitter = TimeSeriesSplit(n_folds)
-    return splitter
 
 
 def _listed_splits(data: Dataset, pairs: Iterable[Any]) -> list[tuple[Integers, Integers]]:
@@ -197,23 +186,9 @@ def _shuffled(data: Dataset, rows: Integers, random: np.random.Generator) -> Int
     return np.asarray(rows[np.argsort(quantiles, kind="stable")])
 
 
-class Average(NamedTuple):
-    mean: float
-    standard_error: float | None
-
-
-def average(errors: Sequence[float] | Floats) -> Average:
-    """Average the folds' errors. One fold, or an infinite error, gives no standard error."""
+def average(errors: Sequence[float]) -> tuple[float, float | None]:
+    """Give the folds' mean error, and its standard error if they are several and finite."""
     values = np.array(errors)
     if len(values) < 2 or not np.isfinite(values).all():
-        return Average(float(values.mean()), None)
-    return Average(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))))
-
-
-@contextmanager
-def kept_notices() -> Iterator[list[warnings.WarningMessage]]:
-    """Collect the notices instead of giving them, since many fits would each say the same."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", SoftcountWarning)
-        warnings.simplefilter("error", Interrupted)  # Ctrl-C ends them all
-        yield caught
+        return float(values.mean()), None
+    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))

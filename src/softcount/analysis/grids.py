@@ -3,8 +3,8 @@
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,12 @@ import polars as pl
 from softcount.analysis.protocols import Learner
 from softcount.errors import SoftcountError, unknown
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Candidate: TypeAlias = dict[str, Any]  # a value for each of some arguments
 GridLike: TypeAlias = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 
 MOST_CANDIDATES = 10_000
-FAILURES = ValueError, ArithmeticError  # of one candidate; anything else ends the search
 # No edge lies here, since there is nothing beyond. For other arguments that is at 0.
 LEAST = {"n_components": 1, "n_states": 1, "n_neighbors": 1, "degree": 1}
 
@@ -85,8 +86,16 @@ def edges_of(best: Candidate, candidates: Sequence[Candidate]) -> list[str]:
     return edges
 
 
-def require_any_success(outcomes: Sequence[object]) -> None:
-    """Raise with the first failure's reason if every candidate failed."""
-    failures = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
-    if len(failures) == len(outcomes):
+def attempted(
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> tuple[dict[int, Result], dict[int, str]]:
+    """Give by position the results and the notes of failures. Raise only if all the items fail."""
+    results, failures = {}, {}
+    for place, item in enumerate(items):
+        try:
+            results[place] = work(item)
+        except (ValueError, ArithmeticError) as failure:  # anything else ends the search
+            failures[place] = failure
+    if not results:
         raise SoftcountError(f"No candidate could be fitted. {failures[0]}") from failures[0]
+    return results, {place: f"failed: {failure}" for place, failure in failures.items()}

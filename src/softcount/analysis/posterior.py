@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -21,23 +21,18 @@ MOST_CURVES = 12
 Curves: TypeAlias = dict[str, tuple[Any, Any]]
 
 
-class _PlacedMarginal(NamedTuple):
-    first: int  # the position of its part's first number
-    marginal: Marginal
-
-
 class NumberedParameters:
     """The table of parameters, with each line's position among all the parts laid end to end."""
 
     def __init__(self, fit: ProductFit) -> None:
         self.size, families, values = 0, [], []
-        self.marginals: list[_PlacedMarginal] = []
+        self.marginals: list[tuple[int, Marginal]] = []  # after its part's first position
         for family in fit.model.families:
             positions = {}
             for part, numbers in family.parameters.items():
                 positions[part] = self.size + np.arange(float(numbers.size)).reshape(numbers.shape)
                 marginals = family.posterior().marginals(part) if family.keeps_posterior else []
-                self.marginals += [_PlacedMarginal(self.size, marginal) for marginal in marginals]
+                self.marginals += [(self.size, marginal) for marginal in marginals]
                 values.append(numbers.ravel() if marginals else np.full(numbers.size, np.nan))
                 self.size += numbers.size
             families.append(replace(family, parameters=positions))

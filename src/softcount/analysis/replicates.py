@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softcount.analysis.dataset import Dataset, without
-from softcount.analysis.folds import kept_notices
 from softcount.analysis.protocols import Resamplable
 from softcount.arrays import Floats
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, kept_notices
 from softcount.learning.em import EM, Run
 from softcount.learning.progress import progress_bar
 from softcount.learning.settings import FitSettings

@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
@@ -12,18 +11,11 @@ from sklearn.base import clone
 from softcount.analysis.criteria import COLLAPSED, NOT_IDENTIFIED, assess
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.evaluation import Scoring, error_of
-from softcount.analysis.folds import Fold, average, kept_notices
-from softcount.analysis.grids import (
-    FAILURES,
-    Candidate,
-    column_of,
-    edges_of,
-    names_in,
-    require_any_success,
-)
+from softcount.analysis.folds import Fold, average
+from softcount.analysis.grids import Candidate, attempted, column_of, edges_of, names_in
 from softcount.analysis.protocols import Learner, LearnerType, Refittable, Resamplable, traits_of
 from softcount.analysis.replicates import ratio_test
-from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.errors import SoftcountError, kept_notices, listing, notice, unknown
 from softcount.models.fit import fit_of
 
 Criterion: TypeAlias = Literal[
@@ -32,17 +24,8 @@ Criterion: TypeAlias = Literal[
 
 HELD_OUT = "held_out"
 LOG_EVIDENCE = "log_evidence"  # the one criterion of which more is better
-DECIDING_COLUMNS = {
-    "bic": "bic",
-    "aic": "aic",
-    "adjusted_bic": "adjusted_bic",
-    "caic": "caic",
-    "icl": "icl",
-    "log_evidence": LOG_EVIDENCE,
-    "evidence": LOG_EVIDENCE,
-    "validation": HELD_OUT,
-    "cv": HELD_OUT,
-}
+DECIDING_COLUMNS = {name: name for name in get_args(Criterion)}
+DECIDING_COLUMNS |= {"evidence": LOG_EVIDENCE, "validation": HELD_OUT, "cv": HELD_OUT}
 
 
 class Rule(NamedTuple):
@@ -62,11 +45,10 @@ class Ranking(NamedTuple, Generic[LearnerType]):
     edges: list[str]  # the arguments whose best value is the least or greatest tried
 
 
-@dataclass
-class _Trial(Generic[LearnerType]):
+class _Trial(NamedTuple):
     """A candidate that could be fitted."""
 
-    model: LearnerType
+    model: Learner
     criteria: dict[str, Any]
     troubles: list[str]
     notices: list[warnings.WarningMessage]
@@ -97,11 +79,8 @@ def rank(
 ) -> Ranking[LearnerType]:
     """Fit a copy of the estimator for each candidate, tabulate their criteria, and choose one."""
     nested = _nested_pairs(learner, candidates) if rule.n_simulations else []
-    outcomes = [
-        _try(clone(learner).set_params(**candidate), data, rule) for candidate in candidates
-    ]
-    require_any_success(outcomes)
-    trials = {place: trial for place, trial in enumerate(outcomes) if isinstance(trial, _Trial)}
+    copies = [clone(learner).set_params(**candidate) for candidate in candidates]
+    trials, notes = attempted(lambda model: _trial(model, data, rule), copies)
     best = _winner(trials, rule.column)
     for smaller, larger in nested:
         if smaller in trials and larger in trials:
@@ -109,13 +88,21 @@ def rank(
             assert isinstance(null, Resamplable)
             assert isinstance(alternative, Resamplable)
             test = ratio_test(null, alternative, data, rule.n_simulations, rule.random_state)
-            trials[larger].criteria |= test
+            trials[larger].criteria.update(test)
     value = trials[best].criteria[rule.column]
     tied = [place for place, trial in trials.items() if trial.criteria.get(rule.column) == value]
     edges = min((edges_of(candidates[place], candidates) for place in [best, *tied]), key=len)
     _announce(trials, best, edges, len(candidates))
-    models = [trials[place].model if place in trials else None for place in range(len(candidates))]
-    return Ranking(_table(candidates, outcomes, best), models, best, edges)
+
+    places = range(len(candidates))
+    criteria = [trials[place].criteria if place in trials else {} for place in places]
+    notes |= {place: ", ".join(trial.troubles) for place, trial in trials.items() if trial.troubles}
+    columns = {name: column_of(name, candidates) for name in names_in(candidates)}
+    columns |= {name: column_of(name, criteria) for name in names_in(criteria)}
+    columns["best"] = pl.Series([place == best for place in places])
+    columns["note"] = pl.Series([notes.get(place) for place in places], dtype=pl.String)
+    models = [copies[place] if place in trials else None for place in places]
+    return Ranking(pl.DataFrame(columns), models, best, edges)
 
 
 def _nested_pairs(learner: Learner, candidates: Sequence[Candidate]) -> list[tuple[int, int]]:
@@ -139,27 +126,24 @@ def _nested_pairs(learner: Learner, candidates: Sequence[Candidate]) -> list[tup
     return pairs
 
 
-def _try(model: LearnerType, data: Dataset, rule: Rule) -> _Trial[LearnerType] | Exception:
-    try:
-        with kept_notices() as notices:
-            data.train(model)
-        with kept_notices():
-            criteria, troubles = assess(model, data)
-            if rule.scoring is not None:
-                errors = [_held_out_error(model, fold, rule.scoring) for fold in rule.folds]
-                criteria[HELD_OUT], criteria[f"{HELD_OUT}_se"] = average(errors)
-    except FAILURES as failure:
-        return failure
+def _trial(model: Learner, data: Dataset, rule: Rule) -> _Trial:
+    with kept_notices() as notices:
+        data.train(model)
+    with kept_notices():
+        criteria, troubles = assess(model, data)
+        if rule.scoring is not None:
+            errors = [_held_out_error(model, fold, rule.scoring) for fold in rule.folds]
+            criteria[HELD_OUT], criteria[f"{HELD_OUT}_se"] = average(errors)
     return _Trial(model, criteria, troubles, notices)
 
 
 def _held_out_error(fitted: Learner, fold: Fold, scoring: Scoring) -> float:
-    if not fold.trains_on_all:
+    if not isinstance(fold.test, Dataset):  # or else it trains on all the rows, as `fitted` did
         fitted = fold.training().train(clone(fitted))
     return error_of(fitted, fold.validation(), scoring)
 
 
-def _winner(trials: Mapping[int, _Trial[Any]], column: str) -> int:
+def _winner(trials: Mapping[int, _Trial], column: str) -> int:
     rated = [place for place, trial in trials.items() if column in trial.criteria]
     if not rated:
         remedy = "estimate='bayes'" if column == LOG_EVIDENCE else "criterion='cv'"
@@ -185,9 +169,7 @@ def _winner(trials: Mapping[int, _Trial[Any]], column: str) -> int:
     return best
 
 
-def _announce(
-    trials: Mapping[int, _Trial[Any]], best: int, edges: list[str], n_candidates: int
-) -> None:
+def _announce(trials: Mapping[int, _Trial], best: int, edges: list[str], n_candidates: int) -> None:
     for caught in trials[best].notices:
         notice(str(caught.message))
     if len(trials) < n_candidates:
@@ -210,20 +192,3 @@ def _kinds(model: Learner) -> tuple[tuple[str, str], ...]:
 def edge_note(edges: Sequence[str]) -> str:
     """Say that the best values of these arguments lie at the edge of the grid."""
     return f"The best {listing(edges)} lies at the edge of the grid; a better one may lie beyond."
-
-
-def _table(
-    candidates: Sequence[Candidate], outcomes: Sequence[_Trial[Any] | Exception], best: int
-) -> pl.DataFrame:
-    criteria = [outcome.criteria if isinstance(outcome, _Trial) else {} for outcome in outcomes]
-    columns = {name: column_of(name, candidates) for name in names_in(candidates)}
-    columns |= {name: column_of(name, criteria) for name in names_in(criteria)}
-    columns["best"] = pl.Series(np.arange(len(outcomes)) == best)
-    columns["note"] = pl.Series([_note(outcome) for outcome in outcomes], dtype=pl.String)
-    return pl.DataFrame(columns)
-
-
-def _note(outcome: _Trial[Any] | Exception) -> str | None:
-    if isinstance(outcome, Exception):
-        return f"failed: {outcome}"
-    return ", ".join(outcome.troubles) or None

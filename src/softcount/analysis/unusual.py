@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from softcount.analysis.dataset import Dataset
-from softcount.analysis.folds import kept_notices
 from softcount.arrays import Floats, Integers
+from softcount.errors import kept_notices
 from softcount.models.fit import Fit
 from softcount.tables.columns import as_label, is_gap, used
 from softcount.tables.table import Table

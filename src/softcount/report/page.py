@@ -12,9 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from softcount import checks
 from softcount.analysis.dataset import Dataset
-from softcount.analysis.folds import kept_notices
 from softcount.analysis.uncertainty import bootstrap
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, kept_notices
 from softcount.files import replacing
 from softcount.report import sections
 from softcount.report.blocks import UNAVAILABLE, Block, Findings, Prose, grid_of, optional, picture
