@@ -94,6 +94,13 @@ def test_the_summary_of_many_rows_says_that_it_is_an_estimate(monkeypatch):
     assert model.log_likelihood_ == pytest.approx(model.score_samples(table(0, 3000)).sum())
 
 
+def test_the_training_rows_are_scored_once_whatever_the_threads(monkeypatch):
+    model = KernelDensity(n_jobs=1).fit(table(0, 50))
+    first = model.log_likelihood_
+    monkeypatch.setattr("softcount.models.density.kernel.KernelModel.log_density", None)
+    assert model.log_likelihood_ == first
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [

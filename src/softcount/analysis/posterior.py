@@ -13,7 +13,7 @@ from softcount.families.parameters import Role
 from softcount.families.posterior import Marginal
 from softcount.formats.parameters.tidy import parameter_table
 from softcount.models.fit import ProductFit
-from softcount.models.marginals import NEEDS_BAYES, Marginals, key_of
+from softcount.models.marginals import NEEDS_BAYES, Marginals, parameter_key
 from softcount.models.states.fit import StateFit
 
 MOST_CURVES = 12
@@ -36,6 +36,7 @@ class NumberedParameters:
                 values.append(numbers.ravel() if marginals else np.full(numbers.size, np.nan))
                 self.size += numbers.size
             families.append(replace(family, parameters=positions))
+        self.declarations = {p.name: p for family in families for p in family.declarations}
         numbered = replace(fit, model=replace(fit.model, families=tuple(families)))
         self.table = parameter_table(numbered)
         self.positions = self.table["value"].to_numpy().astype(np.intp)
@@ -67,7 +68,8 @@ class NumberedParameters:
         for (part, state, column, level), position in zip(lines, self.positions, strict=True):
             if owners[position] >= 0:
                 given = f"{state_name}={state}" if state_name else state
-                places[key_of(part, given, column, level)] = owners[position], position
+                key = parameter_key(self.declarations[part], given, column, level)
+                places[key] = owners[position], position
         return Marginals(places, self._marginal)
 
     def _marginal(self, place: tuple[int, int]) -> Any:

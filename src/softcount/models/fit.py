@@ -143,16 +143,15 @@ class Fit:
         vars(twin)["resources"] = resources
         return twin
 
-    def bic(self) -> float:
-        """Compute the BIC on the rows that it was fitted to."""
+    def training_likelihood(self) -> Likelihood:
         assert self.record
-        penalty = self.n_parameters * np.log(self.record.weight)
-        return float(penalty - 2 * self.record.log_likelihood)
+        return Likelihood(self.record.log_likelihood, self.record.weight, self.record.weight)
+
+    def bic(self) -> float:
+        return self.training_likelihood().bic(self.n_parameters)
 
     def aic(self) -> float:
-        """Compute the AIC on the rows that it was fitted to."""
-        assert self.record
-        return 2 * self.n_parameters - 2 * self.record.log_likelihood
+        return self.training_likelihood().aic(self.n_parameters)
 
     def at_parameters(self) -> Self:
         """Give the fit that information criteria judge, which averages over no posterior."""
@@ -255,8 +254,7 @@ class Fit:
         lengths: Lengths | None = None,
     ) -> Floats:
         """Compute the log probability of each row's observed cells, with its label if given."""
-        encoded = self.encode(X, labels=labels, lengths=lengths)
-        return self.row_scores(encoded)
+        return self.row_scores(self.encode(X, labels=labels, lengths=lengths))
 
     @summed("No row shows anything to score.")
     def likelihood(

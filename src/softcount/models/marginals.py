@@ -5,24 +5,30 @@ from itertools import islice
 from typing import Any
 
 from softcount.errors import unknown
+from softcount.families.gaussian.base import VARIANCE
+from softcount.families.parameters import Axis, Parameter, Role
 
-CHANCES = ("probability", "word", "presence")
-MOST_SHOWN = 40
+MOST_PRINTED = 40
 NEEDS_BAYES = "This needs a model that was fitted with estimate='bayes'."
 
 
-def key_of(part: str, state: Any, column: str | None, level: str | None) -> str:
-    """For a line of the table of parameters."""
+def key_of(name: str, state: str | None, column: str | None, level: str | None) -> str:
+    """Write a key such as "mean(height | group=0)" or "coefficient(price, size)"."""
+    subject = column if level is None else f"{column}, {level}"
+    return f"{name}({subject} | {state})" if state else f"{name}({subject})"
+
+
+def parameter_key(parameter: Parameter, state: str, column: str | None, level: str | None) -> str:
+    """Write the key for a line of the table of parameters. A probability reads "P(event)"."""
+    if parameter.axis is Axis.STATE:
+        return f"P(next={level} | {state})"
     if column is None:
-        if part == "transition":
-            return f"P(next={level} | {state})"
-        return f"P({'first ' * (part == 'initial')}{state})"
-    given = f" | {state}" if state else ""
-    if part in CHANCES:
-        return f"P({column}={level}{given})"
-    if part == "covariance" and level == column:
-        part, level = "variance", None
-    return f"{part}({column}{'' if level is None else f', {level}'}{given})"
+        return f"P(first {state})" if parameter.role is Role.INITIAL else f"P({state})"
+    if parameter.axis is Axis.LEVEL and parameter.domain.is_probability:
+        return key_of("P", state, f"{column}={level}", None)
+    if parameter.axis is Axis.COLUMN and level == column:
+        return key_of(VARIANCE.name, state, column, None)
+    return key_of(parameter.name, state, column, level)
 
 
 class Marginals(Mapping[str, Any]):
@@ -46,8 +52,10 @@ class Marginals(Mapping[str, Any]):
         return len(self._places)
 
     def __repr__(self) -> str:
-        shown = [
-            f"{key!r}: {own.dist.name}(mean {own.mean():.4g}, sd {own.std():.4g})"
-            for key, own in islice(self.items(), MOST_SHOWN)
+        lines = [
+            f"{key!r}: {marginal.dist.name}(mean {marginal.mean():.4g}, sd {marginal.std():.4g})"
+            for key, marginal in islice(self.items(), MOST_PRINTED)
         ]
-        return "{" + ",\n ".join(shown + ["..."] * (len(self) > MOST_SHOWN)) + "}"
+        if len(self) > MOST_PRINTED:
+            lines.append("...")
+        return "{" + ",\n ".join(lines) + "}"

@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers
-from softcount.families.kernel.smoothing import SmoothedDistribution
+from softcount.arrays import Floats, Integers, draw_by_column
+from softcount.families.kernel.smoothing import SmoothingKernel
 from softcount.models.density.points import Points, systematic_sample
 from softcount.threads import Threads
+
+SmoothingParameter = tuple[str, str | None, float]  # its part, its column and its value
 
 
 class Donors(NamedTuple):
@@ -19,14 +22,6 @@ class Donors(NamedTuple):
     points: Integers  # (rows, donors), or (1, donors) if the same for all; into the distinct rows
     probabilities: Floats  # (rows, donors)
     n_impossible: int = 0  # rows that no point reaches, which take the points by their weights
-
-
-class SmoothingParameter(NamedTuple):
-    """A line of the table of parameters."""
-
-    part: str
-    column: str | None
-    value: float
 
 
 class TrainingScore(NamedTuple):
@@ -69,19 +64,18 @@ class Density(ABC):
     ) -> Iterator[tuple[Integers, Donors]]:
         """Yield some of the rows at a time with their donors, in which the column is observed."""
 
+    @property
     @abstractmethod
+    def real_kernels(self) -> dict[int, SmoothingKernel]:
+        """By place, the kernel that smooths a real column's donors in the answer to a query."""
+
     def donor_means(self, place: int) -> Floats:
         """Compute the mean that each distinct row gives as a donor of a real column."""
+        return self.points.distinct.values[:, place]
 
-    @abstractmethod
     def draw_around(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
-        """Draw a value around each of the donors' cells."""
-
-    @abstractmethod
-    def real_distribution(
-        self, place: int, cells: Floats, probabilities: Floats
-    ) -> SmoothedDistribution:
-        """Smooth the donors' cells of a real column."""
+        """Draw a value around each of the donors' cells. By default it is the cell itself."""
+        return cells
 
     def level_probabilities(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
         """Turn the donors' cells of a category into the probability of each level."""
@@ -109,34 +103,35 @@ class Density(ABC):
             kept = self.donor_means(place) if takes_means else self.points.distinct.values[:, place]
             n_impossible = 0
             for batch, donors in self.donors(evidence[gaps], place, threads):
-                cells = np.broadcast_to(kept[donors.points], donors.probabilities.shape)
+                probabilities = donors.probabilities
+                cells = np.broadcast_to(kept[donors.points], probabilities.shape)
                 if random:
-                    filled = self._draw(place, cells, donors.probabilities, random)
+                    picked = draw_by_column(probabilities.T, random)
+                    filled = self.draw_around(place, cells[np.arange(len(cells)), picked], random)
                 elif takes_means:
-                    filled = np.einsum("ij,ij->i", cells, donors.probabilities)
+                    filled = np.einsum("ij,ij->i", cells, probabilities)
                 else:
-                    filled = self._likeliest_codes(place, cells, donors.probabilities)
+                    filled = self._likeliest_codes(place, cells, probabilities)
                 result[gaps[batch], place] = filled
                 n_impossible += donors.n_impossible
             most_impossible = max(most_impossible, n_impossible)
         return result, most_impossible
 
-    def _draw(
-        self, place: int, cells: Floats, probabilities: Floats, random: np.random.Generator
-    ) -> Floats:
-        cumulative = np.cumsum(probabilities, axis=1)
-        picked = (cumulative <= random.random((len(cells), 1)) * cumulative[:, -1:]).sum(axis=1)
-        return self.draw_around(place, cells[np.arange(len(cells)), picked], random)
-
     def _likeliest_codes(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
         rows = zip(cells, probabilities, strict=True)
         return np.array([self.level_probabilities(place, *row).argmax() + 1.0 for row in rows])
 
+    @cached_property
+    def _training_scores(self) -> dict[int, TrainingScore]:
+        return {}
+
     def training_score(self, most_rows: int, threads: Threads) -> TrainingScore:
-        """Score the kept rows, or estimate their scores from at most `most_rows` of them."""
-        values, counts = self.points.distinct
-        picked, weights = systematic_sample(counts, most_rows)
-        scores = self.log_density(values[picked], threads)
-        influence = self.influence(picked, scores, threads) @ (weights / counts[picked])
-        total = scores @ weights * (self.points.weight / counts.sum())
-        return TrainingScore(float(total), float(influence))
+        """Score the kept rows, or estimate their scores from at most `most_rows` of them, once."""
+        if most_rows not in self._training_scores:
+            values, counts = self.points.distinct
+            picked, weights = systematic_sample(counts, most_rows)
+            scores = self.log_density(values[picked], threads)
+            influence = self.influence(picked, scores, threads) @ (weights / counts[picked])
+            total = scores @ weights * (self.points.weight / counts.sum())
+            self._training_scores[most_rows] = TrainingScore(float(total), float(influence))
+        return self._training_scores[most_rows]

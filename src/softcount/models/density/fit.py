@@ -1,9 +1,7 @@
 """A fitted density estimate, and its answers about a user's table."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,9 +10,10 @@ import polars as pl
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.distribution import Distribution, mixture_of
+from softcount.families.kernel.smoothing import SmoothedDistribution
 from softcount.families.registry import Category, Real
 from softcount.models.density import grid
-from softcount.models.density.base import Density, TrainingScore
+from softcount.models.density.base import Density
 from softcount.models.density.columns import dense_inputs, groups_of, joined_cells, split_cells
 from softcount.models.density.kernel import KernelModel, LeaveOneOutModel
 from softcount.models.density.neighbor import NeighborModel
@@ -75,17 +74,8 @@ class DensityFit(Fit):
     def is_score_exact(self) -> bool:
         return self.n_scored_rows == self._n_distinct
 
-    @cached_property
-    def _training_scores(self) -> dict[int, TrainingScore]:
-        return {}
-
-    def _training_score(self, n_rows: int) -> TrainingScore:
-        if n_rows not in self._training_scores:
-            self._training_scores[n_rows] = self.model.training_score(n_rows, self.threads)
-        return self._training_scores[n_rows]
-
     def _record_from(self, n_rows: int) -> Record:
-        points, total = self.model.points, self._training_score(n_rows).log_likelihood
+        points, (total, _) = self.model.points, self.model.training_score(n_rows, self.threads)
         names = [column.name for column in points.columns]
         empty_cells = dict(zip(names, np.isnan(points.values).sum(axis=0).tolist(), strict=True))
         return Record(
@@ -103,17 +93,12 @@ class DensityFit(Fit):
     @property
     def n_parameters(self) -> int:
         """The effective number, which is the sum of each row's share in its own density."""
-        return max(round(self._training_score(self.n_scored_rows).effective_parameters), 1)
+        score = self.model.training_score(self.n_scored_rows, self.threads)
+        return max(round(score.effective_parameters), 1)
 
-    def _training_likelihood(self) -> Likelihood:
-        total = self._training_score(self.n_scored_rows).log_likelihood
-        return Likelihood(total, self.model.points.weight, self.model.points.weight)
-
-    def bic(self) -> float:
-        return self._training_likelihood().bic(self.n_parameters)
-
-    def aic(self) -> float:
-        return self._training_likelihood().aic(self.n_parameters)
+    def training_likelihood(self) -> Likelihood:
+        score = self.model.training_score(self.n_scored_rows, self.threads)
+        return Likelihood(score.log_likelihood, self.model.points.weight, self.model.points.weight)
 
     def facts(self) -> dict[str, Any]:
         record = self.estimated_record()
@@ -168,7 +153,9 @@ class DensityFit(Fit):
         column, weights = model.points.columns[place], donors.probabilities[0]
         cells = model.points.distinct.values[donors.points[0], place]
         if column.is_numeric:
-            return mixture_of(target, np.ones(1), model.real_distribution(place, cells, weights))
+            possible, kernel = weights > 0, model.real_kernels[place]
+            smoothed = SmoothedDistribution(cells[possible], weights[None, possible], [kernel])
+            return mixture_of(target, np.ones(1), smoothed)
         probabilities = model.level_probabilities(place, cells, weights).tolist()
         return Distribution(target, dict(zip(column.levels, probabilities, strict=True)))
 
@@ -178,13 +165,19 @@ class DensityFit(Fit):
 
     # Grids
 
-    @abstractmethod
     def default_limits(self, place: int) -> tuple[float, float]:
         """Give the ends of a grid over a real column."""
+        extent = self.model.points.extent
+        low, high = extent.least[place], extent.greatest[place]
+        margin = GRID_MARGIN * (high - low) or 1.0
+        return low - margin, high + margin
 
-    @abstractmethod
     def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
         """Compute some real columns' marginal density at each combination of the axes' values."""
+        mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+        rows = np.full((mesh.size // len(axes), len(self.model.points.columns)), np.nan)
+        rows[:, places] = mesh.reshape(-1, len(axes))
+        return np.exp(self.model.log_density(rows, self.threads)).reshape(mesh.shape[:-1])
 
     def grid(self, size: int, names: Sequence[str]) -> tuple[Floats, ...]:
         """Give `size` values along each of some real columns, and then their marginal density."""
@@ -201,7 +194,13 @@ class KernelDensityFit(DensityFit):
     kinds: ClassVar[tuple[ColumnKind, ...]] = (Real(), Category())
 
     def default_limits(self, place: int) -> tuple[float, float]:
-        return grid.default_limits(self.model, place)
+        """A grid spans the column's bounds, and where it has none, a little more than the data."""
+        kernel, extent = self.model.real_kernels[place], self.model.points.extent
+        margin = min(kernel.shape.reach, 4) * kernel.width
+        return (
+            kernel.low if kernel.low > -np.inf else extent.least[place] - margin,
+            kernel.high if kernel.high < np.inf else extent.greatest[place] + margin,
+        )
 
     def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
         return grid.on_grid(self.model, places, axes, self.threads)
@@ -210,14 +209,11 @@ class KernelDensityFit(DensityFit):
         self, X: TableLike | Table, *, lengths: Lengths | None = None
     ) -> tuple[Fit, Callable[[int], Fit]]:
         """Judge a training row, and its cells, by the other rows alone."""
-        others = LeaveOneOutModel.of(self.model)
-        rows, _ = self.encode_inputs(self.read(X), self.threads)
-        cells = self._joined(rows)
-
-        def without(row: int) -> Fit:
-            return replace(self, model=others.without(cells[row]))
-
-        return replace(self, model=others), without
+        model = self.model
+        others = LeaveOneOutModel(model.points, model.kernel, model.bandwidths, model.bounds)
+        rows, _ = self.encode_inputs(self.read(X), self.threads)  # scoring warns of unseen levels
+        cells, ranker = self._joined(rows), replace(self, model=others)
+        return ranker, lambda row: replace(self, model=others.without(cells[row]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,15 +223,3 @@ class NeighborDensityFit(DensityFit):
     model_name: ClassVar[str] = "NeighborDensity"
     kinds: ClassVar[tuple[ColumnKind, ...]] = (Real(),)
     is_normalized: ClassVar[bool] = False
-
-    def default_limits(self, place: int) -> tuple[float, float]:
-        extent = self.model.points.extent
-        low, high = extent.least[place], extent.greatest[place]
-        margin = GRID_MARGIN * (high - low) or 1.0
-        return low - margin, high + margin
-
-    def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
-        mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-        rows = np.full((mesh.size // len(axes), len(self.model.points.columns)), np.nan)
-        rows[:, places] = mesh.reshape(-1, len(axes))
-        return np.exp(self.model.log_density(rows, self.threads)).reshape(mesh.shape[:-1])

@@ -1,7 +1,6 @@
 """A kernel density on a grid: bin the rows on a fine lattice, convolve by FFT, and interpolate."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,16 +26,6 @@ class Lattice(NamedTuple):
     origin: float
     spacing: float
     size: int
-
-
-def default_limits(model: KernelModel, place: int) -> tuple[float, float]:
-    """A grid spans the column's bounds, and where it has none, a little more than the data."""
-    kernel, extent = model.real_kernels[place], model.points.extent
-    margin = min(kernel.shape.reach, 4) * kernel.width
-    return (
-        kernel.low if kernel.low > -math.inf else extent.least[place] - margin,
-        kernel.high if kernel.high < math.inf else extent.greatest[place] + margin,
-    )
 
 
 def on_grid(

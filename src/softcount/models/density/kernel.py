@@ -13,7 +13,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.errors import SoftcountError, counted
-from softcount.families.kernel.smoothing import SHAPES, SmoothedDistribution, SmoothingKernel
+from softcount.families.kernel.smoothing import SHAPES, SmoothingKernel
 from softcount.families.kernel.sums import CategoricalKernel, KernelSum
 from softcount.models.density.base import Density, Donors, SmoothingParameter
 from softcount.models.density.points import Points
@@ -84,15 +84,15 @@ class KernelModel(Density):
         return f"Kernel density with the {self.kernel} kernel"
 
     def parameters(self) -> list[SmoothingParameter]:
-        parameters = []
+        parameters: list[SmoothingParameter] = []
         for place, column in enumerate(self.points.columns):
             if column.is_categorical:
                 parts = {"blur": self.categorical_kernels[place].chance}
             else:
                 kernel = self.real_kernels[place]
                 parts = {"bandwidth": kernel.width, "low": kernel.low, "high": kernel.high}
-            parameters += [SmoothingParameter(part, column.name, x) for part, x in parts.items()]
-        return [parameter for parameter in parameters if np.isfinite(parameter.value)]
+            parameters += [(part, column.name, x) for part, x in parts.items() if np.isfinite(x)]
+        return parameters
 
     def facts(self) -> dict[str, Any]:
         names = [self.points.columns[place].name for place in self.points.reals]
@@ -185,12 +185,6 @@ class KernelModel(Density):
         fresh = random.choice(len(marginal), len(cells), p=marginal) + 1
         return np.where(random.random(len(cells)) < p_fresh, fresh, cells)
 
-    def real_distribution(
-        self, place: int, cells: Floats, probabilities: Floats
-    ) -> SmoothedDistribution:
-        possible, kernel = probabilities > 0, self.real_kernels[place]
-        return SmoothedDistribution(cells[possible], probabilities[None, possible], [kernel])
-
     def level_probabilities(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
         p_fresh, marginal = self.categorical_kernels[place]
         kept = super().level_probabilities(place, cells, probabilities)
@@ -215,10 +209,6 @@ class LeaveOneOutModel(KernelModel):
     A row's own kernel puts a floor under its density. In several columns most rows lie near that
     floor, so the odd ones would not stand out, and each cell would seem to be what its row expects.
     """
-
-    @classmethod
-    def of(cls, model: KernelModel) -> Self:
-        return cls(model.points, model.kernel, model.bandwidths, model.bounds)
 
     @cached_property
     def _removable(self) -> dict[bytes, int]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
-from softcount.families.kernel.smoothing import SHAPES, SmoothedDistribution, SmoothingKernel
+from softcount.families.kernel.smoothing import SHAPES, SmoothingKernel
 from softcount.models.density.base import Density, Donors, SmoothingParameter
 from softcount.models.density.points import patterns
 from softcount.threads import Threads, spans
@@ -139,10 +139,9 @@ class NeighborModel(Density):
         return f"Nearest-neighbour density with k = {self.k:,}"
 
     def parameters(self) -> list[SmoothingParameter]:
-        parameters = [SmoothingParameter("n_neighbors", None, float(self.k))]
+        parameters: list[SmoothingParameter] = [("n_neighbors", None, float(self.k))]
         for column, scale, step in zip(self.points.columns, self.scales, self.steps, strict=True):
-            parameters.append(SmoothingParameter("scale", column.name, scale))
-            parameters.append(SmoothingParameter("step", column.name, step))
+            parameters += [("scale", column.name, scale), ("step", column.name, step)]
         return parameters
 
     def facts(self) -> dict[str, Any]:
@@ -203,18 +202,11 @@ class NeighborModel(Density):
         for span in spans(len(rows), max(NEIGHBORS_AT_ONCE // len(eligible), 1)):
             yield rows[span], Donors(eligible[None], np.tile(marginal, (len(rows[span]), 1)))
 
-    def donor_means(self, place: int) -> Floats:
-        return self.points.distinct.values[:, place]
-
-    def draw_around(self, place: int, cells: Floats, random: np.random.Generator) -> Floats:
-        return cells
-
-    def real_distribution(
-        self, place: int, cells: Floats, probabilities: Floats
-    ) -> SmoothedDistribution:
-        rounding = SmoothingKernel(self.steps[place] / 2, SHAPES["tophat"])
-        possible = probabilities > 0
-        return SmoothedDistribution(cells[possible], probabilities[None, possible], [rounding])
+    @property
+    def real_kernels(self) -> dict[int, SmoothingKernel]:
+        """A donor's cell stands for the interval that rounds to it."""
+        tophat = SHAPES["tophat"]
+        return {place: SmoothingKernel(step / 2, tophat) for place, step in enumerate(self.steps)}
 
     def sample(self, n: int, random: np.random.Generator, threads: Threads) -> Floats:
         """Draw uniformly from the ball around a kept row, and then its gaps from its neighbours."""

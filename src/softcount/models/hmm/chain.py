@@ -84,7 +84,7 @@ class MarkovChain(Family):
 
     @property
     def expected_stay(self) -> Floats:
-        """1 / p(leaving), summed over the ways to leave: 1 - p(staying) would lose digits."""
+        """This is 1 / p(leaving), summed over the ways out, as 1 - p(staying) would lose digits."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(1 / (self.transitions * (1 - np.eye(self.n_states))).sum(axis=1))
 
@@ -97,10 +97,10 @@ class MarkovChain(Family):
         return path
 
     def add_log_probability(self, block: Values, out: Floats) -> None:
-        """Nothing: the chain links rows, which is the recursions' work."""
+        """Add nothing: the chain links rows, which is the recursions' work."""
 
     def statistics(self, block: Values, weights: Floats) -> ChainCounts:
-        """Zeros, to which the model adds what the recursions count."""
+        """Give zeros, to which the model adds what the recursions count."""
         return ChainCounts.of(np.zeros(self.n_states), np.zeros(self.is_allowed.shape))
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:

@@ -25,7 +25,7 @@ LOGIT_INTERCEPT = Parameter("share_intercept", role=Role.INTERCEPT)
 LOGIT_COEFFICIENT = Parameter("share_coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
 LOGIT_PARTS = (LOGIT_INTERCEPT.name, LOGIT_COEFFICIENT.name)
 MOST_LOGITS = 1_000  # states × terms
-# The least curvature that a step assumes, as a share of the most there can be. The first is
+# The least curvature that a step assumes, as a fraction of the most there can be. The first is
 # Newton's step, and the last can never lose.
 DAMPINGS = (1e-10, 1e-5, 1e-3, 0.03, 0.3, 1.0)
 SEPARATED = 1e-7
@@ -39,8 +39,10 @@ class LogitBlock(NamedTuple):
 
 
 class Quadratic(Sums):
-    """With z = (1, terms - origin): `products` sums over the states to Σ weight z zᵀ, `slope` is
-    (states, z), and `curvature` is (states, z, states, z).
+    """The quadratic's sums are over z = (1, terms - origin).
+
+    `products` sums over the states to Σ weight z zᵀ, `slope` is (states, z), and `curvature` is
+    (states, z, states, z).
     """
 
     @classmethod
@@ -76,9 +78,8 @@ class Quadratic(Sums):
         shift = np.eye(len(origin) + 1)
         shift[1:, 0] = self.origin - origin
         states, size = self["slope"].shape
-        curvature = shift @ (self["curvature"].reshape(-1, size) @ shift.T).reshape(
-            states, size, -1
-        )
+        on_the_right = self["curvature"].reshape(-1, size) @ shift.T
+        curvature = shift @ on_the_right.reshape(states, size, -1)
         products = shift @ self.products @ shift.T
         return self.of(self["rows"], origin, products, self["slope"] @ shift.T, curvature)
 
@@ -91,7 +92,7 @@ class Quadratic(Sums):
         return type(self)({**super().__mul__(factor).parts, "origin": self["origin"]})
 
     def pooled(self, n_states: int) -> Self:
-        """As if every row were shared equally, and counted at equal weights."""
+        """Count every row as shared equally among the states, at equal mixing weights."""
         rows = np.full((n_states, 1), self["rows"].sum() / n_states)
         curvature = np.asarray(np.kron(np.eye(n_states) - 1 / n_states, self.products) / n_states)
         return self.of(rows, self.origin, self.products, 0 * self["slope"], curvature)
@@ -107,7 +108,7 @@ class Quadratic(Sums):
         return type(self)({**self.parts, "rows": rows})
 
     def axes(self) -> tuple[Floats, Floats]:
-        """The directions (states × z, axes) that change any row's weights, and their curvatures.
+        """Find the (states × z, axes) directions that change any weights, and their curvatures.
 
         Each is scaled so that Böhning's bound, ½ (I - 1/K) ⊗ products, has curvature 1 along it.
         """
@@ -159,11 +160,15 @@ class LogitWeights(Family):
         return {}
 
     def _coefficients(self, origin: Floats) -> Floats:
-        """(states, z): the logits at the origin, and then their coefficients."""
+        """Give the logits at the origin, and then their coefficients, as (states, z)."""
         if not self.parameters:
             return np.zeros((self.n_states, len(origin) + 1))
         intercepts, coefficients = (self.parameters[part] for part in LOGIT_PARTS)
         return np.hstack([intercepts + coefficients @ origin[:, None], coefficients])
+
+    def _centred_coefficients(self, origin: Floats) -> Floats:
+        beta = self._coefficients(origin)
+        return np.asarray(beta - beta.mean(axis=0))
 
     def _logs(self, block: LogitBlock) -> Floats:
         logits = self._coefficients(block.origin) @ block.terms
@@ -174,11 +179,9 @@ class LogitWeights(Family):
     def prepare(self, values: Floats) -> LogitBlock:
         """The origin is a median, which keeps digits at any offset and leaves a constant 0."""
         all_missing = np.isnan(values.sum(axis=1))
-        origin = (
-            np.zeros(values.shape[1])
-            if all_missing.all()
-            else np.median(values[~all_missing], axis=0)
-        )
+        origin = np.zeros(values.shape[1])
+        if not all_missing.all():
+            origin = np.median(values[~all_missing], axis=0)
         terms = np.vstack([np.ones(len(values)), np.nan_to_num(values - origin).T])
         return LogitBlock(terms, origin, np.flatnonzero(all_missing))
 
@@ -197,18 +200,16 @@ class LogitWeights(Family):
         curvature = -(flat @ flat.T)
         diagonal, size = np.arange(states), len(terms)
         curvature.reshape(states, size, states, size)[diagonal, :, diagonal] += spread @ rooted.T
-        pull = curvature @ _centred(self._coefficients(block.origin)).ravel()
+        pull = curvature @ self._centred_coefficients(block.origin).ravel()
         slope = (weights - probabilities * totals) @ terms.T + pull.reshape(states, size)
         rows = weights.sum(axis=1, keepdims=True)
         return Quadratic.of(rows, block.origin, rooted @ rooted.T, slope, curvature)
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """One damped Newton step, which at most doubles the logits or moves them by about 2."""
+        """Take a damped Newton step, which at most doubles the logits or moves them by about 2."""
         assert isinstance(statistics, Quadratic)
-        beta, (axes, curvatures) = (
-            _centred(self._coefficients(statistics.origin)),
-            statistics.axes(),
-        )
+        beta = self._centred_coefficients(statistics.origin)
+        axes, curvatures = statistics.axes()
         gradient = statistics["slope"].ravel() - statistics.curvature @ beta.ravel()
         step = (axes @ (gradient @ axes / np.maximum(curvatures, self.damping))).reshape(beta.shape)
         products = ratio(statistics.products, statistics.products[0, 0], 0.0)
@@ -227,16 +228,16 @@ class LogitWeights(Family):
 
     def expected_log_probability(self, statistics: Sums) -> float:
         assert isinstance(statistics, Quadratic)
-        beta = _centred(self._coefficients(statistics.origin)).ravel()
+        beta = self._centred_coefficients(statistics.origin).ravel()
         return float((statistics["slope"].ravel() - 0.5 * statistics.curvature @ beta) @ beta)
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """Part of a row, spread as the covariates are and shared equally among the states."""
+        """The prior is part of a row, spread as the covariates are and shared by all the states."""
         rows = PRIOR_ROWS * rule.pseudo_rows * self.n_states
         return replace(self, prior=pooled * (rows / pooled["rows"].sum()) if rows else None)
 
     def is_separated(self, statistics: Sums) -> bool:
-        """Whether some direction is flat because weights have run to 0 or 1."""
+        """Tell whether some direction is flat because weights have run to 0 or 1."""
         assert isinstance(statistics, Quadratic)
         return not (self.prior or self.fixed) and bool((statistics.axes()[1] < SEPARATED).any())
 
@@ -267,7 +268,3 @@ class LogitWeights(Family):
             )
         weights = MixingWeights((), self.n_states, {"weight": self.parameters["weight"]}).checked()
         return replace(self, parameters={**self.parameters, **weights.parameters})
-
-
-def _centred(beta: Floats) -> Floats:
-    return np.asarray(beta - beta.mean(axis=0))
