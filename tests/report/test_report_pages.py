@@ -13,6 +13,7 @@ from scipy import sparse, stats
 
 from softcount import (
     HMM,
+    BayesNet,
     KernelDensity,
     LinearGaussian,
     Mixture,
@@ -49,6 +50,20 @@ def test_a_class_is_set_against_the_others_with_its_own_interval(told):
     assert f"75% {100 * low:.0f} to {high:.0%} Blue" in text
     assert "differ from those of the fit" not in text
     assert "differ from those of the fit" in told(model, X.drop("n"))
+
+
+@pytest.mark.parametrize("name", ["naive Bayes", "network"])
+def test_a_classifiers_least_likely_rows_are_those_of_unusual(name, told):
+    model, X = fitted(name)
+    listed = told(model, X, refits=0).partition("Most surprising cells")[2]
+    for row, score in model.unusual(X, 8, cells=1)["row", "log_probability"].rows():
+        assert f" {row + 1} {wording.rounded(score)} " in listed
+
+
+def test_a_network_ranks_the_findings_about_its_hidden_node(told):
+    arcs, X = [("cause", MATH), ("cause", CLASS)], rows()[MATH, CLASS]
+    model = BayesNet(arcs, hidden={"cause": 2}, n_init=2).fit(X)
+    assert "What tells most about cause" in told(model, X, refits=0)
 
 
 def test_a_regression_tells_its_slope_and_its_test(told):

@@ -37,7 +37,8 @@ class Surprise(NamedTuple):
 def unusual_rows(fit: Fit, data: Dataset, n_rows: int, n_cells: int) -> pl.DataFrame:
     """List the least likely rows, with a line for each of their most surprising cells."""
     ranker, judge_of = fit.outlier_fits(data.X, lengths=data.lengths)
-    scores = ranker.score_samples(data.X, labels=data.y, lengths=data.lengths)
+    responses = data.y if data.task == "regression" else None
+    scores = ranker.score_samples(data.X, labels=responses, lengths=data.lengths)
     lines: list[tuple[Any, ...]] = []
     for position in _least_likely(scores, data.sequences)[:n_rows]:
         row, judge = data.take(np.array([position])), judge_of(position)

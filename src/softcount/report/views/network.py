@@ -197,8 +197,9 @@ class NetworkView(ProductView[NetworkFit]):
         return set(found[:MOST_DRAWN_NODES])
 
     def _plot_informative(self, canvas: Canvas) -> str:
-        asked = self.focus if canvas.asked is None else canvas.asked
-        target = self.among(asked, list(self.columns), "node")[0]
+        target = str(self.focus)
+        if canvas.asked is not None:
+            target = self.among(canvas.asked, list(self.columns), "node")[0]
         table = informative(self.fit, target, None).head(MOST_FINDINGS)
         title = f"What tells most about {short(target)}"
         canvas.share_bars(title, dict(table.select("column", "share").iter_rows()))
