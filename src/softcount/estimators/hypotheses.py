@@ -13,11 +13,10 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted
 from softcount.estimators import pickling
 from softcount.formats import model_file
-from softcount.formats.document import Document
-from softcount.formats.document.common import header, settings_in
-from softcount.formats.document.hypotheses import totals_in, totals_out
+from softcount.formats.document.hypotheses import HypothesesSchema
+from softcount.formats.document.schema import Document, header, settings_in
 from softcount.models.hypotheses import HypothesisModel, first_best
-from softcount.tables.containers import is_pandas
+from softcount.tables.containers import by_label, is_pandas
 from softcount.types import Estimate, Label, PathLike, SupportsArray
 
 if TYPE_CHECKING:
@@ -72,10 +71,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         self._reset()
 
     def _reset(self) -> None:
-        prior: Any = self.prior
-        self._model = HypothesisModel.of(
-            _by_hypothesis(self.likelihoods), prior.to_dict() if is_pandas(prior) else prior
-        )
+        self._model = _model_of(self.likelihoods, self.prior)
         # The running log-likelihoods, batch by batch, so that an update copies none of them.
         self._totals = [np.zeros((1, len(self._model.names)))]
 
@@ -349,7 +345,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         """
         document = self._document(likelihoods=self.likelihoods, prior=self.prior)
         try:
-            again = Hypotheses(**settings_in(document))._model
+            again = _model_of(**settings_in(document))
             is_kept = again.names == self._model.names
             is_kept &= again.likelihoods.outcomes == self._model.likelihoods.outcomes
         except SoftcountError:
@@ -362,10 +358,11 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         model_file.write(path, document)
 
     def _document(self, **arguments: object) -> Document:
-        return header("Hypotheses", arguments) | totals_out(np.vstack(self._totals)[1:])
+        return header("Hypotheses", arguments) | HypothesesSchema.write(np.vstack(self._totals)[1:])
 
     def _restore(self, document: Document) -> None:
-        self._totals = [np.vstack([self._totals[0], totals_in(document, self._model)])]
+        totals = HypothesesSchema.model_validate(document).read(self._model)
+        self._totals = [np.vstack([self._totals[0], totals])]
 
     def __getstate__(self) -> pickling.State:
         state = pickling.packed_attributes(self)
@@ -382,6 +379,10 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
     __reduce__ = pickling.reduced
     __copy__ = pickling.shallow_copy
     __deepcopy__ = pickling.deep_copy
+
+
+def _model_of(likelihoods: Likelihoods, prior: Probabilities | None) -> HypothesisModel:
+    return HypothesisModel.of(_by_hypothesis(likelihoods), by_label(prior))
 
 
 def _by_hypothesis(likelihoods: Any) -> dict[Hashable, Any]:

@@ -6,8 +6,7 @@ import softcount
 from softcount.errors import listing
 from softcount.estimators.pickling import MODELS
 from softcount.formats import model_file, networks
-from softcount.formats.document.common import settings_in
-from softcount.formats.document.schema import require
+from softcount.formats.document.schema import require, settings_in
 from softcount.types import PathLike
 
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import softcount
 from softcount.families.kinds import FamilyKind, KindLike, is_built_in, kind_named, kind_of
-from softcount.formats.document import VERSION, fit_document, from_document
-from softcount.formats.document.sections import SECTIONS
+from softcount.formats.document import SCHEMAS, fit_document, from_document
+from softcount.formats.document.schema import VERSION
 from softcount.formats.model_file import require_known_version
 from softcount.models.fit import Fit
 from softcount.released_paths import CONVERSION
@@ -21,7 +21,7 @@ from softcount.tables.kinds import ColumnKind
 Public = TypeVar("Public")
 State = dict[str, Any]
 
-MODELS = (*SECTIONS, "Hypotheses")
+MODELS = (*SCHEMAS, "Hypotheses")
 MARK = "__softcount__"  # the key of a state's version, and of the name in one of our objects
 
 

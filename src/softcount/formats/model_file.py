@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from softcount.errors import SoftcountError
 from softcount.files import replacing
-from softcount.formats.document import VERSION, Document
+from softcount.formats.document.schema import VERSION, Document
 from softcount.formats.document.values import UnregisteredKind, to_json
 from softcount.formats.networks import is_network_file
 from softcount.types import PathLike

@@ -8,12 +8,28 @@ from typing import Any
 
 from softcount.errors import SoftcountError, listing
 from softcount.families.kinds import KindLike, is_registered
-from softcount.formats.document.common import column_out, columns_in, header
-from softcount.formats.document.schema import VERSION, Document, require
-from softcount.formats.document.sections import SECTIONS
+from softcount.formats.document import densities, products, regression
+from softcount.formats.document.schema import (
+    ColumnSchema,
+    Document,
+    FitSchema,
+    RecordSchema,
+    header,
+    require,
+)
 from softcount.models.fit import Fit
 
-__all__ = ["VERSION", "Document", "fit_document", "from_document", "to_document"]
+__all__ = ["SCHEMAS", "Document", "fit_document", "from_document", "to_document"]
+
+SCHEMAS: dict[str, type[FitSchema]] = {
+    "Mixture": products.MixtureSchema,
+    "NaiveBayes": products.NaiveBayesSchema,
+    "HMM": products.HMMSchema,
+    "BayesNet": products.NetworkSchema,
+    "LinearGaussian": regression.RegressionSchema,
+    "KernelDensity": densities.KernelDensitySchema,
+    "NeighborDensity": densities.NeighborDensitySchema,
+}
 
 
 def to_document(model: str, settings: Mapping[str, Any], fit: Fit, **more: Any) -> Document:
@@ -30,19 +46,17 @@ def to_document(model: str, settings: Mapping[str, Any], fit: Fit, **more: Any) 
 
 def fit_document(model: str, fit: Fit) -> Document:
     """Make the document of a fit alone, whether or not its kinds are registered."""
-    return {
-        **header(model, {}),
-        "columns": [column_out(column) for column in fit.columns],
-        "named": fit.named,
-        "library": fit.library,
-        **SECTIONS[model].write(fit),
-    }
+    columns = list(map(ColumnSchema.write, fit.columns))
+    document = header(model, {}) | {"columns": columns, "named": fit.named, "library": fit.library}
+    document |= SCHEMAS[model].write(fit)
+    if fit.record:
+        document["fit"] = RecordSchema.write(fit.record)
+    return document
 
 
 def from_document(document: Document, kinds: Mapping[str, KindLike] | None = None) -> Fit:
     """Check a document and make its fit. `kinds` has, by column, any not to be looked up."""
     model = document.get("model")
-    require(model in SECTIONS, f"Its model, {model!r}, is unknown to this softcount.")
-    section = SECTIONS[str(model)]
-    checked = section.schema.model_validate(document)
-    return section.read(checked, columns_in(checked.columns, kinds or {}))
+    require(model in SCHEMAS, f"Its model, {model!r}, is unknown to this softcount.")
+    checked = SCHEMAS[str(model)].model_validate(document)
+    return checked.read(checked.read_columns(kinds or {}))

@@ -1,21 +1,31 @@
-"""The shape of a document, version 1. docs/model-file.md describes it.
+"""What the documents of all models share, in version 1. docs/model-file.md describes it.
 
 A document is a dict. In memory it holds arrays and tuples of labels, which a file has as lists.
+A schema checks the shape of one part. Its `write` makes that part, and its `read` checks the rest.
 """
 
-from collections.abc import Callable
+import datetime
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, WrapValidator
 
 from softcount.errors import SoftcountError
-from softcount.models.regression.terms import MOST_DEGREE
-from softcount.tables.columns import LARGEST
+from softcount.families.kinds import KindLike, kind_of
+from softcount.families.roles import Roles
+from softcount.formats.document.values import from_json, kind_in, to_json
+from softcount.models.fit import Fit, Record
+from softcount.tables.columns import LARGEST, Column, Label, Switch, used
+from softcount.tables.kinds import ColumnKind
 
 VERSION = 1
 
 Document = dict[str, Any]
+Columns = tuple[Column, ...]
 Item = TypeVar("Item")
 
 
@@ -25,13 +35,62 @@ def require(is_sound: object, fault: str) -> None:
         raise SoftcountError(fault)
 
 
+def require_distinct(items: Iterable[object], fault: str) -> None:
+    listed = list(items)
+    require(len(set(listed)) == len(listed), fault)
+
+
 def _unless_native(value: object, validate: Callable[[object], object]) -> object:
     """Let an array or a tuple pass, since no file can give one and its items are many."""
     return value if isinstance(value, np.ndarray | tuple) else validate(value)
 
 
+Many = Annotated[list[Item], WrapValidator(_unless_native)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0)]
+Cell = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+
+
 class Strict(BaseModel):
+    """A field has the name of the attribute that it stores. Any alias is its key in a document."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def write(cls, source: Any) -> Document:
+        written = {}
+        for name, field in cls.model_fields.items():
+            value = getattr(source, name)
+            written[field.alias or name] = (
+                value if isinstance(value, np.ndarray) else to_json(value)
+            )
+        return written
+
+
+# The header
+
+
+class DocumentSchema(Strict):
+    format: Literal["softcount"]
+    version: Literal[1]
+    model: str
+    settings: dict[str, JsonValue]
+
+
+def header(model: str, settings: Mapping[str, Any]) -> Document:
+    """Begin a document. It names no checkpoint, since a file must not say where to write."""
+    written = {
+        name: None if name == "checkpoint" else to_json(value) for name, value in settings.items()
+    }
+    return {"format": "softcount", "version": VERSION, "model": model, "settings": written}
+
+
+def settings_in(document: Document) -> dict[str, Any]:
+    """Read the arguments of the model's class."""
+    return {name: from_json(value) for name, value in dict(document.get("settings", {})).items()}
+
+
+# Labels and columns
 
 
 class DateLabel(Strict):
@@ -42,23 +101,21 @@ class DatetimeLabel(Strict):
     datetime: str
 
 
-Many = Annotated[list[Item], WrapValidator(_unless_native)]
 LabelValue = bool | int | float | str | DateLabel | DatetimeLabel
-Count = Annotated[int, Field(ge=0, lt=2**63)]
-Positive = Annotated[float, Field(gt=0)]
-Size = Annotated[float, Field(ge=0, lt=1e300)]
-Cell = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
-Number = Annotated[float, Field(gt=-1e150, lt=1e150)]
 
 
-# Every model
+def labels_in(values: Sequence[LabelValue], owner: str) -> tuple[Label, ...]:
+    labels = tuple(map(_label_in, values))
+    require_distinct(labels, f"The {owner} repeat.")
+    return labels
 
 
-class Header(Strict):
-    format: Literal["softcount"]
-    version: Literal[1]
-    model: str
-    settings: dict[str, JsonValue]
+def _label_in(value: LabelValue) -> Label:
+    if type(value) is DateLabel:
+        return datetime.date.fromisoformat(value.date)
+    if type(value) is DatetimeLabel:
+        return datetime.datetime.fromisoformat(value.datetime)
+    return value  # type: ignore[return-value]
 
 
 class SwitchSchema(Strict):
@@ -80,6 +137,51 @@ class ColumnSchema(Strict):
     predictors: list[str] = []
     covariate: bool = False
 
+    @classmethod
+    def write(cls, column: Column) -> Document:
+        """Leave out the details that are empty or false, as their defaults are."""
+        arguments = {} if column.is_ignored else column.kind.config()
+        details = {
+            "arguments": {name: to_json(value) for name, value in arguments.items()},
+            "width": len(column.levels) if column.is_matrix else None,
+            "levels": None if column.is_matrix else tuple(column.levels),
+            "switch": asdict(column.switch) if column.switch else None,
+            "constant": column.constant,
+            "reason": column.reason,
+            "markers": list(column.markers),
+            "predictors": list(column.predictors),
+            "covariate": column.is_covariate,
+        }
+        present = {key: value for key, value in details.items() if value}
+        return {"name": column.name, "kind": column.kind.name} | present
+
+    def read(self, kind: ColumnKind) -> Column:
+        levels = labels_in(self.levels, f"levels of {self.name!r}")
+        column = Column(
+            self.name,
+            kind,
+            range(self.width) if self.width else levels,
+            switch=Switch(**dict(self.switch)) if self.switch else None,
+            constant=self.constant,
+            reason=self.reason,
+            markers=tuple(self.markers),
+        )
+        takes_levels = column.is_categorical or column.is_text or column.has_knots
+        has_words = column.is_matrix or all(isinstance(level, str) for level in levels)
+        is_binary = column.is_categorical and levels == (0, 1)
+        checks = [
+            bool(column.levels) == takes_levels,
+            has_words if column.is_text else not column.is_matrix,
+            column.is_matrix or is_binary or not column.switch,
+            column.is_gaussian or not column.constant,
+        ]
+        require(all(checks), f"The details of column {self.name!r} do not suit its kind.")
+        require_distinct(self.predictors, "Predictors repeat.")
+        return column
+
+
+# A fit
+
 
 class RecordSchema(Strict):
     n_rows: Annotated[Count, Field(gt=0)]
@@ -95,144 +197,50 @@ class RecordSchema(Strict):
     emptied: list[Count]
     labelled: list[Count] = []
 
+    @classmethod
+    def write(cls, record: Record) -> Document:
+        written = super().write(record) | {"empty_cells": dict(record.empty_cells)}
+        if not record.labelled:
+            del written["labelled"]
+        return written
 
-class FitSchema(Header):
+
+class FitSchema(DocumentSchema):
+    """Each class of model adds its own keys to these, and writes only those."""
+
     columns: Annotated[list[ColumnSchema], Field(min_length=1)]
     named: bool
     library: Literal["pandas", "polars", "pyarrow"] | None = None
     fit: RecordSchema | None = None
 
+    @abstractmethod
+    def read(self, columns: Columns) -> Fit: ...
 
-# Products of families
+    def read_columns(self, kinds: Mapping[str, KindLike]) -> Columns:
+        columns = []
+        for place, item in enumerate(self.columns):
+            if item.name in kinds:
+                kind = kind_of(kinds[item.name])
+            else:
+                kind = kind_in(item.kind, item.arguments, f"columns.{place}.kind")
+            columns.append(item.read(kind))
+        require_distinct((column.name for column in columns), "Column names repeat.")
+        require(used(columns), "Every column is ignored.")
+        has_matrix = any(column.is_matrix for column in columns)
+        require(len(columns) == 1 or not has_matrix, "A matrix stands alone.")
+        regress = {item.name: item.predictors for item in self.columns if item.predictors}
+        return Roles(regress, [item.name for item in self.columns if item.covariate]).cast(columns)
 
-
-class EntrySchema(Strict):
-    part: str
-    column: str | None = None
-    values: Many[list[float]]
-    held: list[Count] = []
-
-
-class HyperparametersSchema(Strict):
-    column: str | None
-    parts: dict[str, Many[list[float]]]
-
-
-class ProductSchema(FitSchema):
-    parameters: list[EntrySchema]
-    statistics: list[EntrySchema] | None = None
-    hyperparameters: list[HyperparametersSchema] = []
-
-
-class StatesSchema(ProductSchema):
-    covariance: str
-    target: str | None = None
-    states: Many[LabelValue]
-
-
-class StepSchema(Strict):
-    size: Positive
-    unit: Literal["", "s", "d", "mo"]
-
-
-class HMMSchema(StatesSchema):
-    allowed: list[list[bool]] | None
-    sequence: str | None
-    time: str | None
-    step: StepSchema | None
-    fills: bool
-
-
-class NodeSchema(Strict):
-    name: str
-    parents: list[str] = []
-    hidden: Many[LabelValue] | None = None
-    tied: str | None = None
-
-
-class NetworkPriorSchema(Strict):
-    sample_size: Positive
-    expert: Document | None = None
-
-
-class NetworkSchema(ProductSchema):
-    nodes: Annotated[list[NodeSchema], Field(min_length=1)]
-    prior: NetworkPriorSchema | None = None
-
-
-# Regressions
-
-
-class RegressionPriorSchema(Strict):
-    mean: float | Many[float]
-    precision: float | Many[float] | list[list[float]]
-    shape: float
-    scale: float
-
-
-class RuleSchema(Strict):
-    estimate: Literal["ml", "map", "bayes"]
-    intercept: bool
-    penalty: Size
-    prior: RegressionPriorSchema | None
-
-
-class SolutionSchema(Strict):
-    weights: Many[Number]
-    variance: Positive
-    rank: Count
-    root: Many[list[Number]] | None
-    spread: Size
-    freedom: Size
-    aliased: list[Count]
-    log_evidence: float | None
-
-
-class FactorsSchema(Strict):
-    complete: list[Many[Number]] | None = None
-    expected: list[Many[Number]] | None = None
-    telling: list[Many[Number]] | None = None
-    unanswered: list[Many[Number]] | None = None
-    surplus: float
-
-
-class RegressionSchema(FitSchema):
-    target: str
-    degree: Annotated[int, Field(ge=1, le=MOST_DEGREE)]
-    solver: Literal["exact", "gd", "minibatch", "sgd"]
-    rule: RuleSchema
-    low: list[Cell]
-    high: list[Cell]
-    parameters: SolutionSchema
-    statistics: FactorsSchema | None = None
-
-
-# Densities
-
-
-class CellsSchema(Strict):
-    column: str
-    values: Many[Cell | None]
-
-
-class PointsSchema(FitSchema):
-    rows: list[CellsSchema]
-    weights: Many[Annotated[float, Field(gt=0, lt=LARGEST)]] | None
-
-
-class KernelDensitySchema(PointsSchema):
-    kernel: str
-    bandwidths: list[float]
-    bounds: list[Annotated[list[Cell | None], Field(min_length=2, max_length=2)]]
-
-
-class NeighborDensitySchema(PointsSchema):
-    n_neighbors: Annotated[int, Field(ge=1, lt=2**63)]
-    standardize: bool
-
-
-# Hypotheses
-
-
-class HypothesesSchema(Header):
-    log_likelihoods: Many[list[Annotated[float, Field(gt=-1e300, lt=1e300)] | None]]
+    def read_record(self, has_statistics: bool, n_places: int) -> Record | None:
+        """Read the record, which may name any of `n_places` states or nodes."""
+        given = self.fit
+        require(has_statistics == (given is not None), "The statistics or fit are missing.")
+        if given is None:
+            return None
+        places = [0, *given.collapsed, *given.emptied, *given.labelled]
+        require(max(places) < n_places, "The fit names an unknown state.")
+        fields = dict(given)
+        fields["history"] = [-math.inf if value is None else value for value in given.history]
+        for name in "history", "collapsed", "emptied", "labelled":
+            fields[name] = tuple(fields[name])
+        return Record(**fields)

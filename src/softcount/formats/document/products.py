@@ -1,0 +1,315 @@
+"""The documents of products of families: mixtures, naive Bayes, HMMs and networks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from softcount.arrays import Floats
+from softcount.errors import listing
+from softcount.families.base import Family
+from softcount.families.columns import DEFAULT_KINDS
+from softcount.families.entries import Entry, keyed
+from softcount.families.gaussian.real import COVARIANCES
+from softcount.families.product import Product, Statistics
+from softcount.families.roles import Roles
+from softcount.formats.document.schema import (
+    Columns,
+    Count,
+    Document,
+    FitSchema,
+    LabelValue,
+    Many,
+    Positive,
+    Strict,
+    labels_in,
+    require,
+    require_distinct,
+)
+from softcount.formats.document.values import to_json
+from softcount.models.fit import ProductFit
+from softcount.models.hmm.fit import HMMFit
+from softcount.models.hmm.model import HiddenMarkovModel
+from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.network.fit import NetworkFit
+from softcount.models.network.graph import Graph
+from softcount.models.network.model import NetworkModel
+from softcount.models.states.fit import StateFit
+from softcount.models.states.model import StateModel
+from softcount.tables.columns import Column, used
+from softcount.tables.kinds import Support
+from softcount.tables.sequences import Timeline
+from softcount.tables.times import Step
+
+GREATEST = 1e300  # leaves room to add
+
+
+class EntrySchema(Strict):
+    part: str
+    column: str | None = None
+    values: Many[list[float]]
+    held: list[Count] = Field(default_factory=list)
+
+
+class HyperparametersSchema(Strict):
+    column: str | None
+    parts: dict[str, Many[list[float]]]
+
+    def read(self, family: Family) -> Family:
+        """Give the family this prior."""
+        require(family.conjugate, "A family has a prior that it cannot take.")
+        posterior = family.posterior()
+        parts = {part: np.array(values, np.float64) for part, values in self.parts.items()}
+        shapes = {part: values.shape for part, values in parts.items()}
+        require(shapes == posterior.hyperparameter_shapes(), "A prior is misshapen.")
+        is_sound = all(_has_sound_signs(family, part, values) for part, values in parts.items())
+        require(is_sound, "A prior is negative.")
+        with_prior: Family = posterior.with_hyperparameters(parts)
+        return with_prior
+
+
+class ProductSchema(FitSchema):
+    parameters: list[EntrySchema]
+    statistics: list[EntrySchema] | None = None
+    hyperparameters: list[HyperparametersSchema] = Field(default_factory=list)
+
+    def read_fields(self, blank: Product, columns: Columns, n_places: int) -> dict[str, Any]:
+        """Fill in a `blank` model, and give it with the other fields that every fit has."""
+        entries = _entries_in(self.parameters, blank, "parameters")
+        model = blank.with_entries(keyed(entries))
+        pairs = zip(entries, self.parameters, strict=True)
+        fixed = [_in_states(entry, given.held) for entry, given in pairs if given.held]
+        if fixed:
+            model = model.with_entries(keyed(fixed), True)
+        record = self.read_record(self.statistics is not None, n_places)
+        statistics = None
+        if self.statistics is not None:
+            sums = _entries_in(self.statistics, blank, "statistics")
+            statistics = model.statistics_from(keyed(sums))
+            if self.hyperparameters:
+                require(record and np.isfinite(record.history[-1]), "The evidence is missing.")
+                model = self._with_posterior(model, statistics)
+        table = {"columns": columns, "named": self.named, "library": self.library}
+        return {"model": model, "statistics": statistics, "record": record, **table}
+
+    def _with_posterior(self, model: Product, statistics: Statistics) -> Product:
+        families = list(model.families)
+        keys = _family_keys(model)
+        named = [item.column for item in self.hyperparameters]
+        require(
+            named[0] is None and set(named) <= set(keys), "The priors do not match the columns."
+        )
+        for item in self.hyperparameters:
+            place = keys.index(item.column)
+            families[place] = item.read(families[place])
+        with np.errstate(all="ignore"):
+            model = replace(model, families=tuple(families)).predictive(statistics)
+            require(np.isfinite(model.log_prior(statistics)), "A prior is not a distribution.")
+        return model
+
+
+def _product_out(fit: ProductFit) -> Document:
+    model = fit.model
+    fixed = keyed(fit.fixed_entries())
+    section = {"parameters": [_entry_out(e, fixed.get(e[:2])) for e in model.entries()]}
+    if fit.statistics:
+        section["statistics"] = list(map(_entry_out, model.entries(fit.statistics)))
+    if model.keeps_posterior:
+        section["hyperparameters"] = [
+            {"column": key, "parts": family.posterior().hyperparameters()}
+            for key, family in zip(_family_keys(model), model.families, strict=True)
+            if family.keeps_posterior and family.conjugate
+        ]
+    return section
+
+
+def _entry_out(entry: Entry, fixed: Entry | None = None) -> Document:
+    written: Document = {"part": entry.part, "column": entry.column, "values": entry.values}
+    if fixed:
+        written["held"] = np.flatnonzero(~np.isnan(fixed.values[:, 0])).tolist()
+    return written
+
+
+def _family_keys(model: Product) -> list[str | None]:
+    """Name each family by its last column, but the first: the states', or a network's tables."""
+    return [None, *(family.columns[-1].name for family in model.families[1:])]
+
+
+def _entries_in(given: Sequence[EntrySchema], blank: Product, what: str) -> list[Entry]:
+    """Label the "parameters" or "statistics", which must be exactly those of the model's layout."""
+    are_sums = what == "statistics"
+    layout = {}
+    for family in blank.families:
+        for part in family.statistic_parts if are_sums else family.parameter_parts:
+            for entry in family.entries({part: family.unknown(part)}):
+                layout[entry[:2]] = family, entry
+    keys = [(item.part, item.column) for item in given]
+    unmatched = sorted(set(layout) ^ set(keys), key=str)
+    is_whole = not unmatched and len(keys) == len(layout)
+    require(is_whole, f"The {what} do not match the columns: {listing(unmatched)}.")
+    found = []
+    for item, key in zip(given, keys, strict=True):
+        family, entry = layout[key]
+        n_states, width = entry.values.shape
+        is_shaped = len(item.values) == n_states and all(len(row) == width for row in item.values)
+        require(is_shaped and max(item.held, default=0) < n_states, f"{key} has the wrong shape.")
+        values = np.array(item.values)
+        require((abs(values) < GREATEST).all(), f"{key} is out of range.")
+        is_sound = not are_sums or _has_sound_signs(family, item.part, values)
+        require(is_sound, f"The statistic {key} is out of range.")
+        found.append(entry._replace(values=values))
+    return found
+
+
+def _in_states(entry: Entry, states: Sequence[int]) -> Entry:
+    """Keep the values of these states, with NaN in the others."""
+    is_kept = np.isin(np.arange(len(entry.values)), states)
+    return entry._replace(values=np.where(is_kept[:, None], entry.values, np.nan))
+
+
+def _has_sound_signs(family: Family, part: str, values: Floats) -> bool:
+    signed = family.signed_statistics
+    return signed is None or part in signed or bool((values >= 0).all())
+
+
+# One state per row
+
+
+class StatesSchema(ProductSchema):
+    covariance: str
+    target: str | None = None
+    states: Many[LabelValue]
+
+    @classmethod
+    def write(cls, fit: StateFit) -> Document:
+        states = {"covariance": fit.covariance, "target": fit.target, "states": tuple(fit.states)}
+        return states | _product_out(fit)
+
+    def read_states(
+        self, columns: Columns, blank: Callable[..., StateModel], **layout: Any
+    ) -> dict[str, Any]:
+        """Read the fields of a `StateFit`, whose model `blank` lays out."""
+        states = labels_in(self.states, "states")
+        require(states, "It has no states.")
+        require(self.covariance in COVARIANCES, f"The covariance {self.covariance!r} is unknown.")
+        model = blank(columns, len(states), self.covariance, **layout)
+        fields = self.read_fields(model, columns, len(states))
+        return fields | {"covariance": self.covariance, "states": states, "target": self.target}
+
+
+class MixtureSchema(StatesSchema):
+    def read(self, columns: Columns) -> MixtureFit:
+        return MixtureFit(**self.read_states(columns, MixtureModel.blank))
+
+
+class NaiveBayesSchema(StatesSchema):
+    def read(self, columns: Columns) -> NaiveBayesFit:
+        roles = Roles.of(columns)
+        require(not roles.covariates, "It has covariates.")
+        require(not roles.regress, "It has predictors.")
+        return NaiveBayesFit(**self.read_states(columns, MixtureModel.blank))
+
+
+class StepSchema(Strict):
+    size: Positive
+    unit: Literal["", "s", "d", "mo"]
+
+
+class HMMSchema(StatesSchema):
+    allowed: list[list[bool]] | None
+    sequence: str | None
+    time: str | None
+    step: StepSchema | None
+    fills: bool
+
+    @classmethod
+    def write(cls, fit: HMMFit) -> Document:  # type: ignore[override]
+        timeline = fit.timeline
+        return {
+            "allowed": to_json(fit.model.chain.allowed),
+            "sequence": timeline.sequence,
+            "time": timeline.time,
+            "step": timeline.step._asdict() if timeline.step else None,
+            "fills": timeline.fills,
+            **super().write(fit),
+        }
+
+    def read(self, columns: Columns) -> HMMFit:
+        require(not Roles.of(columns).covariates, "It has covariates.")
+        allowed = None
+        if self.allowed is not None:
+            sizes = {len(self.states), len(self.allowed), *map(len, self.allowed)}
+            is_sound = len(sizes) == 1 and all(map(any, self.allowed))
+            require(is_sound, "`allowed` must be states by states, with a move from each.")
+            allowed = np.array(self.allowed)
+        step = Step(**dict(self.step)) if self.step else None
+        require(not step or step.is_sound, "The step must be a whole number of days or months.")
+        keys = [name for name in (self.sequence, self.time) if name is not None]
+        require_distinct([*keys, *(column.name for column in columns)], "Column names repeat.")
+        fields = self.read_states(columns, HiddenMarkovModel.blank, allowed=allowed)
+        return HMMFit(**fields, timeline=Timeline(self.sequence, self.time, step, self.fills))
+
+
+# Networks
+
+
+class NodeSchema(Strict):
+    name: str
+    parents: list[str] = Field(default_factory=list)
+    hidden: Many[LabelValue] | None = None
+    tied: str | None = None
+
+
+class NetworkPriorSchema(Strict):
+    sample_size: Positive
+    expert: Document | None = None
+
+
+class NetworkSchema(ProductSchema):
+    nodes: Annotated[list[NodeSchema], Field(min_length=1)]
+    prior: NetworkPriorSchema | None = None
+
+    @classmethod
+    def write(cls, fit: NetworkFit) -> Document:
+        nodes = [_node_out(fit.graph, node) for node in fit.graph.listed]
+        return {"nodes": nodes} | _product_out(fit)
+
+    def read(self, columns: Columns) -> NetworkFit:
+        blank = NetworkModel.blank(_graph_in(self.nodes, columns))
+        return NetworkFit(**self.read_fields(blank, columns, len(self.nodes)))
+
+
+def _node_out(graph: Graph, node: int) -> Document:
+    written: Document = {"name": graph.names[node]}
+    if graph.parents[node]:
+        written["parents"] = graph.named(graph.parents[node])
+    if node in graph.hidden:
+        written["hidden"] = tuple(graph.nodes[node].levels)
+    if graph.representatives[node] != node:
+        written["tied"] = graph.names[graph.representatives[node]]
+    return written
+
+
+def _graph_in(nodes: Sequence[NodeSchema], columns: Columns) -> Graph:
+    observed = {column.name: column for column in used(columns)}
+    require_distinct((node.name for node in nodes), "Node names repeat.")
+    is_whole = {node.name for node in nodes if node.hidden is None} == set(observed)
+    require(is_whole, "The nodes do not match the columns.")
+    for column in observed.values():
+        is_special = column.switch or column.is_matrix or column.constant
+        require(not is_special, "A node's details do not suit a network.")
+    hidden = {}
+    for node in nodes:
+        if node.hidden is not None:
+            require(node.hidden, "A hidden node has no states.")
+            states = labels_in(node.hidden, "hidden states")
+            hidden[node.name] = Column(node.name, DEFAULT_KINDS[Support.LEVELS], states)
+    return Graph.of(
+        [hidden.get(node.name) or observed[node.name] for node in nodes],
+        {node.name: node.parents for node in nodes},
+        hidden,
+        [(node.name, node.tied) for node in nodes if node.tied is not None],
+    )
