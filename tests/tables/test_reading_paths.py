@@ -7,7 +7,7 @@ import pytest
 
 from softcount import SoftcountError
 from softcount.tables.reading import File, Options, delimited
-from softcount.tables.reading.quick import Block
+from softcount.tables.reading.quick import TextBlock
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
@@ -54,7 +54,7 @@ def test_all_paths_agree(tmp_path, monkeypatch, seed):
     as_text = outcome(path)
     monkeypatch.setattr(delimited, "SMALL", 16)
     typed, in_batches = outcome(path), outcome(path, 150)
-    monkeypatch.setattr(Block, "cells", lambda *_: None)
+    monkeypatch.setattr(TextBlock, "cells", lambda *_: None)
     assert as_text == typed == in_batches == outcome(path)
 
 

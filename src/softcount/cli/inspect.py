@@ -9,7 +9,7 @@ from softcount.errors import SoftcountError, counted, inert
 
 if TYPE_CHECKING:
     from softcount.tables.reading.plan import ColumnPlan
-    from softcount.tables.reading.sources import Layout
+    from softcount.tables.reading.sources import FileLayout
     from softcount.tables.table import Table
 
 READ_AS = {
@@ -71,7 +71,7 @@ def _column_table(columns: list[dict[str, Any]]) -> str:
     return grid([header, *lines], 5)
 
 
-def _layout(layout: "Layout") -> dict[str, Any]:
+def _layout(layout: "FileLayout") -> dict[str, Any]:
     facts = {
         "file": str(layout.origin),
         "format": layout.format,

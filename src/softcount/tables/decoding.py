@@ -37,8 +37,8 @@ def in_library(frame: pl.DataFrame, library: str | None) -> Frame:
         # DataFrame.to_pandas would need pyarrow.
         table = pandas.DataFrame({series.name: series.to_numpy(writable=True) for series in frame})
         for name, dtype in frame.schema.items():
-            if zone := getattr(dtype, "time_zone", None):
-                table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(zone)
+            if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+                table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
         return cast(Frame, table)
     if library == "pyarrow":
         return cast(Frame, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -132,7 +132,8 @@ def _numbers(table: Table, columns: Sequence[Column], threads: Threads) -> Float
             result[span] = numbers.in_any_order(span)
         values = result[span]
         _check_size(table, columns, span, values)
-        if checked := columns[0].kind.invalid_cells(values):
+        checked = columns[0].kind.invalid_cells(values)
+        if checked:
             invalid, rule = checked
             why = f"{rule}; correct the cell or make the column 'real'."
             _refuse(table, columns, span, values, invalid, why)
@@ -145,7 +146,8 @@ def code_labels(table: Table, name: str, index: Index, unseen: Unseen) -> Intege
     """Per row 1 + its label's place in `index`, or 0 if it is empty or not there."""
     places, plain = _labels_among(table, name, index)
     codes = np.array([0, *(index.find(label) + 1 for label in plain)], np.int32)
-    if new := {label for label, code in zip(plain, codes[1:], strict=True) if not code}:
+    new = {label for label, code in zip(plain, codes[1:], strict=True) if not code}
+    if new:
         unseen[name] = new
     return codes[places]
 
@@ -164,7 +166,8 @@ def _labels_among(table: Table, name: str, index: Index) -> tuple[Integers, list
         cells = table.file.text.to_series(table.place(name)).alias("cell").cast(pl.String)
         labels = labels_of(plan.text(cells), table.rows)
         texts, values = labels.plain(), plan.apply(labels.values).to_list()
-        if apart := [pair for pair in plan.joins if set(pair) <= index.exact.keys()]:
+        apart = [pair for pair in plan.joins if set(pair) <= index.exact.keys()]
+        if apart:
             notice(f"The model has both {listing(apart[0])}, so they stay apart after all.")
     spelled = list(map(str, texts))
     if table.file.options.spellings != "keep":
@@ -183,8 +186,9 @@ def _categories(
     for place, column in enumerate(columns):
         if column.switch:
             switched.append(place)
-        elif (scale := _scale_codes(table, column)) is not None:
-            result[:, place] = scale
+        elif _is_within_scale(table, column):
+            shift = cast(int, column.levels[0]) - 1
+            result[:, place] = (table.cells(column.name) - shift).to_numpy()
         elif table.is_numeric(column.name) and all(
             isinstance(level, int | float) and abs(level) < EXACT for level in column.levels
         ):
@@ -201,20 +205,17 @@ def _categories(
     return read_only(result)
 
 
-def _scale_codes(table: Table, column: Column) -> Integers | None:
+def _is_within_scale(table: Table, column: Column) -> bool:
     """A long Polars column within a scale such as 1 to 5 needs no search: its codes are a shift."""
     if table.library != "polars" or table.rows is not None or table.n_rows < CELLS_AT_ONCE:
-        return None
+        return False
     cells, levels = table.cells(column.name), column.levels
     low = levels[0] if levels else None
     if cells.dtype != pl.Int64 or cells.has_nulls() or type(low) is not int:
-        return None
-    if not 0 <= low < EXACT or tuple(levels) != tuple(range(low, low + len(levels))):
-        return None
-    if cells.min() < low or cells.max() >= low + len(levels):
-        return None
-    codes: Integers = (cells - (low - 1)).to_numpy()
-    return codes
+        return False
+    scale = range(low, low + len(levels))
+    is_scale = 0 <= low < EXACT and tuple(levels) == tuple(scale)
+    return is_scale and cells.min() in scale and cells.max() in scale
 
 
 def _switch_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Any:

@@ -45,12 +45,10 @@ def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> d
     if table.library is None and table.matrix.dtype.kind in "iuf":
         return dict.fromkeys(names, (Support.REAL, ""))
     repeats = max(total_weight / table.n_rows, 1) if table.n_rows <= SMALL_TABLE else 1
-    table.find_labels([name for name in names if not table.is_numeric(name)])
-    verdicts = {
-        name: verdict
-        for name in names
-        if not table.is_numeric(name) and (verdict := _of_labels(table, name, repeats))
-    }
+    labelled = [name for name in names if not table.is_numeric(name)]
+    table.find_labels(labelled)
+    found = {name: _of_labels(table, name, repeats) for name in labelled}
+    verdicts = {name: verdict for name, verdict in found.items() if verdict}
     numeric = {name: MOST_CODES for name in names if name not in verdicts}
     for name, levels in distinct_numbers(table, numeric).items():
         verdicts[name] = _of_numbers(table, name, levels, repeats)

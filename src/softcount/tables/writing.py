@@ -45,7 +45,7 @@ def write(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
 
 
 def flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """The table with lists, durations and other cells that CSV has no form for as text."""
+    """Make text of lists, durations and other cells that CSV has no form for."""
     return frame_of(
         pl.Series(series.name, [x if x is None else str(x) for x in series.to_list()], pl.String)
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration)
@@ -55,7 +55,7 @@ def flat(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def guarded(frame: pl.DataFrame) -> pl.DataFrame:
-    """For CSV: an apostrophe before each text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
     names, count = _guarded(pl.Series(frame.columns, dtype=pl.String))
     columns = {}
     for name, series in zip(names, frame, strict=True):
@@ -74,7 +74,8 @@ def guarded(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _guarded(texts: pl.Series) -> tuple[pl.Series, int]:
-    if (runs := texts.str.contains(FORMULA)).any():
+    runs = texts.str.contains(FORMULA)
+    if runs.any():
         runs = (runs & ~texts.str.contains(SIGNED_NUMBER)).fill_null(False)
         texts = ("'" + texts.str.strip_chars_start()).zip_with(runs, texts)
     return texts, int(runs.sum())

@@ -20,9 +20,10 @@ Frames = Iterable[pl.DataFrame]
 
 
 def write_parts(frames: Frames, path: str | os.PathLike[str]) -> None:
-    """As `writing.write`: the file appears whole or not at all."""
+    """Write the frames as one table, in a file that appears whole or not at all."""
     writing.check_format(path)
-    if (kind := extension(path)) == ".xlsx":
+    kind = extension(path)
+    if kind == ".xlsx":
         writing.write(_sheet(frames), path)
         return
     with ExitStack() as stack:
@@ -47,10 +48,12 @@ def write_text(frames: Frames, write: Callable[[str], object], separator: str = 
 
 
 def _sheet(frames: Frames) -> pl.DataFrame:
-    every, n_rows = [], 0
+    every = []
+    n_rows = 0
     for frame in frames:
         every.append(frame)
-        if (n_rows := n_rows + len(frame)) > writing.SHEET_ROWS:
+        n_rows += len(frame)
+        if n_rows > writing.SHEET_ROWS:
             raise SoftcountError(
                 f"A sheet holds {writing.SHEET_ROWS:,} rows, and the table has more. Write .csv "
                 "or .parquet."

@@ -17,7 +17,7 @@ from softcount.threads import Threads
 ALIGNMENT = 64  # bytes
 
 
-class Extent(NamedTuple):
+class Location(NamedTuple):
     """Where one value lies in the file."""
 
     start: int
@@ -46,24 +46,24 @@ class Cache:
                 f"{error.strerror or error}. Set TMPDIR to a folder with more room."
             ) from error
 
-    def put(self, value: Any) -> Extent:
-        extent = Extent(_rounded_up(self.end, mmap.ALLOCATIONGRANULARITY), [])
-        self.end = extent.start
+    def put(self, value: Any) -> Location:
+        location = Location(_rounded_up(self.end, mmap.ALLOCATIONGRANULARITY), [])
+        self.end = location.start
         with self._writing():
             for buffer in packed(value):
                 if len(buffer):
                     self.end = self.file.seek(_rounded_up(self.end, ALIGNMENT))
-                offset = self.end - extent.start
-                extent.spans.append(slice(offset, offset + len(buffer)))
+                offset = self.end - location.start
+                location.spans.append(slice(offset, offset + len(buffer)))
                 self.end += len(buffer)
                 while len(buffer):  # an unbuffered write may take only some
                     buffer = buffer[self.file.write(buffer) :]
-        return extent
+        return location
 
-    def get(self, extent: Extent) -> Any:
-        size = extent.spans[-1].stop
-        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=extent.start)
-        return unpacked([memoryview(mapped)[span] for span in extent.spans], self.threads)
+    def get(self, location: Location) -> Any:
+        size = location.spans[-1].stop
+        mapped = mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=location.start)
+        return unpacked([memoryview(mapped)[span] for span in location.spans], self.threads)
 
 
 class OnDisk(StoredParts[Part]):
@@ -94,13 +94,15 @@ class OnDisk(StoredParts[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "OnDisk[Result]":
-        cache, extents = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
+        cache, locations = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
         for pieces in self._visits(cut):
             for key, piece in pieces.items():
-                extents[key].append(cache.put(piece))
+                locations[key].append(cache.put(piece))
         self.release()
         with cache.file:
-            return self._beside(join(list(map(cache.get, extents[key]))) for key in sorted(extents))
+            return self._beside(
+                join(list(map(cache.get, locations[key]))) for key in sorted(locations)
+            )
 
     def release(self) -> None:
         self.cache.file.close()

@@ -13,7 +13,7 @@ from softcount.tables.parts.cluster import OnWorkers, connected, is_dask
 from softcount.tables.parts.disk import OnDisk
 from softcount.tables.reading import File
 from softcount.tables.reading.excerpt import Excerpt
-from softcount.tables.reading.sources import Batch
+from softcount.tables.reading.sources import CellBatch
 from softcount.tables.resources import Budget
 from softcount.threads import Threads
 
@@ -66,11 +66,11 @@ def stored(
         return parts, parts.gather(lambda part: _length(part[0]))
     sizes: list[int] = []
 
-    def counted(batch: Batch) -> Batch:
+    def counted(batch: CellBatch) -> CellBatch:
         sizes.append(len(batch.cells))
         return batch
 
-    def kept(batches: Iterable[Batch]) -> OnDisk[Batch]:
+    def kept(batches: Iterable[CellBatch]) -> OnDisk[CellBatch]:
         sizes.clear()  # text may have to be parsed anew
         return OnDisk(map(counted, batches), stack, threads)
 
@@ -78,7 +78,7 @@ def stored(
     if isinstance(X, File):
         batches = X.parsed(budget.part, kept)
         return batches.map(lambda batch: (Excerpt(batch.cells, X), *no_partitions)), sizes
-    batches = kept(map(Batch, frames_of(X, budget)))
+    batches = kept(map(CellBatch, frames_of(X, budget)))
     return batches.map(lambda batch: (batch.cells, *no_partitions)), sizes
 
 

@@ -29,22 +29,68 @@ def read(
     spellings: str | None = None,
     keep_empty_rows: bool = False,
 ) -> pl.DataFrame:
-    """The table in a CSV, Excel, JSON Lines or Parquet file, in a glob's files, or piped to "-".
+    """Read the table in a CSV, Excel, JSON Lines or Parquet file.
 
     What is left as None is found from the file, with a notice or an error where there is doubt.
 
-    sheet: a workbook's sheet, by name or by number from 1.
-    encoding, separator, decimal: as "cp1252", ";" and ",".
-    header: the row of names, counting from 1, or 0 if there is none.
-    footer: how many rows at the end are not data.
-    missing, not_missing: more markers of a gap, as -99, and usual ones that are values, as "NA".
-    markers: False switches off all the usual markers.
-    dates: "day-first" or "month-first", for 01/02/2024.
-    spellings: "join" or "keep" labels such as Male and male.
-    keep_empty_rows: keep the rows in which every cell is empty.
+    Parameters
+    ----------
+    path : str or path-like
+        A file, a glob of files with the same columns, or "-" for standard input.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1.
+    encoding, separator, decimal : str, optional
+        Such as "cp1252", ";" and ",".
+    header : int, optional
+        The row of names, counting from 1, or 0 if there is none.
+    footer : int, optional
+        How many rows at the end are not data.
+    missing : value or list, optional
+        More markers of a gap, such as -99.
+    not_missing : value or list, optional
+        Usual markers that are values here, such as "NA".
+    markers : bool, default True
+        False switches off all the usual markers.
+    dates : {"day-first", "month-first"}, optional
+        How to read 01/02/2024.
+    spellings : {"join", "keep"}, optional
+        What to do with labels such as Male and male.
+    keep_empty_rows : bool, default False
+        Whether to keep the rows in which every cell is empty.
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Raises
+    ------
+    SoftcountError
+        If the file cannot be read, or could be read in two ways. The message names the option.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from softcount import read
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "sizes.csv")
+    ...     _ = path.write_text("name;size\\nAda;1,5\\nBo;-99\\n")
+    ...     read(path, missing=-99).rows()
+    [('Ada', 1.5), ('Bo', None)]
     """
     options = Options(
-        sheet, encoding, separator, decimal, header, footer, missing, not_missing, markers, dates,
-        spellings, keep_empty_rows,
-    )  # fmt: skip
-    return (path if isinstance(path, File) and options == Options() else File(path, options)).values
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        footer=footer,
+        missing=missing,
+        not_missing=not_missing,
+        markers=markers,
+        dates=dates,
+        spellings=spellings,
+        keep_empty_rows=keep_empty_rows,
+    )
+    if isinstance(path, File) and options == Options():
+        return path.values
+    return File(path, options).values

@@ -22,63 +22,71 @@ NAMES = {".": "point", ",": "comma"}
 def decide(
     tallies: Mapping[str, Tally], options: Options, separator: str | None, is_stored: bool
 ) -> tuple[tuple[ColumnPlan, ...], list[str]]:
-    """The columns' plans, and remarks. Only delimited text has a `separator`."""
-    proven = {name: mark for name, own in tallies.items() if (mark := _proven_mark(own))}
+    """Make the columns' plans, and remarks. Only delimited text has a `separator`."""
+    proven: dict[str, str] = {}  # by decimal mark, the first column that proves it
+    for name, tally in tallies.items():
+        mark = _proven_mark(tally)
+        if mark:
+            proven.setdefault(mark, name)
     remarks: list[str] = []
-    if not options.decimal and not is_stored and len(set(proven.values())) > 1:
-        point, comma = (next(n for n in proven if proven[n] == mark) for mark in ".,")
+    if not options.decimal and not is_stored and len(proven) > 1:
+        point, comma = proven["."], proven[","]
         remarks.append(
             f"Column {point!r} is read with decimal points and {comma!r} with decimal commas. If "
             "only one of them holds numbers, give its mark with --decimal."
         )
     columns = []
-    for name, own in tallies.items():
-        found = tuple(sorted(own.markers))
-        markers = tuple(dict.fromkeys((*found, *options.own_markers)))
-        column = ColumnPlan(name, "stored", markers, found, is_tidy=own.is_tidy)
+    for name, tally in tallies.items():
+        found = tuple(sorted(tally.markers))
+        markers = tuple(dict.fromkeys((*found, *options.given_markers)))
+        column = ColumnPlan(name, "stored", markers, found, is_tidy=tally.is_tidy)
         if not is_stored:
-            mark = _mark(name, own, set(proven.values()), options.decimal, separator, remarks)
-            column = replace(column, type=_type(own, mark, options.dates), decimal=mark or ".")
+            mark = _mark(name, tally, set(proven), options.decimal, separator, remarks)
+            column = replace(column, type=_type(tally, mark, options.dates), decimal=mark or ".")
         if column.type == "text" or (is_stored and options.spellings):
-            joins = tuple(_joins(own.words or Counter(), options.spellings))
+            joins = tuple(_joins(tally.words or Counter(), options.spellings))
             column = replace(column, joins=joins)
         columns.append(column)
     remarks += [*_about_markers(columns, tallies, options), *_about_joins(columns, tallies)]
     return tuple(columns), remarks
 
 
-def _suits(own: Tally, mark: str) -> bool:
-    return set(own.forms) <= NEUTRAL | DOUBTFUL | PROOFS[mark]
+def _suits(tally: Tally, mark: str) -> bool:
+    return set(tally.forms) <= NEUTRAL | DOUBTFUL | PROOFS[mark]
 
 
-def _proven_mark(own: Tally) -> str | None:
-    return next((m for m in PROOFS if _suits(own, m) and PROOFS[m] & set(own.forms)), None)
+def _proven_mark(tally: Tally) -> str | None:
+    for mark, proofs in PROOFS.items():
+        if _suits(tally, mark) and proofs & set(tally.forms):
+            return mark
+    return None
 
 
 def _mark(
     name: str,
-    own: Tally,
+    tally: Tally,
     elsewhere: set[str],
     given: str | None,
     separator: str | None,
     remarks: list[str],
 ) -> str | None:
-    """The column's decimal mark, or None if it does not hold numbers."""
-    proven = _proven_mark(own)
+    """Find the column's decimal mark, or None if it does not hold numbers."""
+    proven = _proven_mark(tally)
     if proven == "." and separator is None:
         return "."  # Excel and JSON store their numbers so, whatever they show
     if given:
-        return given if _suits(own, given) else None
-    if proven or not _suits(own, "."):
+        return given if _suits(tally, given) else None
+    if proven or not _suits(tally, "."):
         return proven
-    if not (doubtful := sorted(DOUBTFUL & set(own.forms))):
+    doubtful = sorted(DOUBTFUL & set(tally.forms))
+    if not doubtful:
         return "."
     known = next(iter(elsewhere)) if len(elsewhere) == 1 else None
     if known == "." or (known == "," and doubtful == ["1,234"]):
         return known
     if doubtful == ["1.234"] and not known and separator in (",", None):
         return "."
-    doubt = f"Column {name!r} has {own.forms[doubtful[0]]!r}, whose mark may set off thousands"
+    doubt = f"Column {name!r} has {tally.forms[doubtful[0]]!r}, whose mark may set off thousands"
     if known and separator:
         mark = known
     elif separator == "," or (doubtful == ["1.234"] and separator not in (";", None)):
@@ -91,8 +99,8 @@ def _mark(
     return mark
 
 
-def _type(own: Tally, mark: str | None, dates: str | None) -> str:
-    forms = set(own.forms)
+def _type(tally: Tally, mark: str | None, dates: str | None) -> str:
+    forms = set(tally.forms)
     if "code" in forms and forms <= {"code", "whole", "1e5"}:
         return "codes"
     if mark:
@@ -119,27 +127,25 @@ def _about_markers(
     columns: list[ColumnPlan], tallies: Mapping[str, Tally], options: Options
 ) -> Iterator[str]:
     """NA is also a country and a region, unless it marks gaps in numbers and no label is alike."""
-    marked = [own for own in columns if "NA" in own.found]
-    is_usual = any(own.type in ("whole", "real") for own in marked)
-    names = [
-        own.name
-        for own in marked
-        if own.type == "text" and "NA" not in options.own_markers
-        if not is_usual
-        or any(word.isupper() and word[1:] for word in tallies[own.name].words or ())
-    ]
+    marked = [column for column in columns if "NA" in column.found]
+    is_usual = any(column.type in ("whole", "real") for column in marked)
+    names = []
+    for column in marked:
+        if column.type == "text" and "NA" not in options.given_markers:
+            words = tallies[column.name].words or ()
+            if not is_usual or any(word.isupper() and len(word) > 1 for word in words):
+                names.append(column.name)
     if names:
         yield f"Read as missing: 'NA' in {listing(names, 5)}. To keep it, give --not-missing NA."
 
 
 def _about_joins(columns: list[ColumnPlan], tallies: Mapping[str, Tally]) -> Iterator[str]:
-    told = [
-        f"{listing([other])} ({counted(words[other], 'row')}) joins "
-        f"{listing([usual])} in {column.name!r}"
-        for column in columns
-        if (words := tallies[column.name].words)
-        for other, usual in column.joins
-    ]
+    told = []
+    for column in columns:
+        words = tallies[column.name].words or Counter()
+        for other, usual in column.joins:
+            rows = counted(words[other], "row")
+            told.append(f"{listing([other])} ({rows}) joins {listing([usual])} in {column.name!r}")
     if told:
-        more = f"; and {len(told) - 5:,} more" * (len(told) > 5)
+        more = f"; and {len(told) - 5:,} more" if len(told) > 5 else ""
         yield f"{'; '.join(told[:5])}{more}. To keep them apart, give --spellings keep."

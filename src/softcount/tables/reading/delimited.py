@@ -17,8 +17,8 @@ from softcount.tables.reading.header import SAMPLE_ROWS, find_header
 from softcount.tables.reading.options import Options
 from softcount.tables.reading.origins import Origin
 from softcount.tables.reading.plan import frame_of
-from softcount.tables.reading.quick import Block
-from softcount.tables.reading.sources import Batch, Layout, without_empty_rows
+from softcount.tables.reading.quick import TextBlock
+from softcount.tables.reading.sources import CellBatch, FileLayout, without_empty_rows
 
 SEPARATORS = [",", ";", "\t", "|"]
 SNIFFED_LINES, SNIFFED_CHARACTERS = 60, 4_000
@@ -41,22 +41,28 @@ class Delimited:
         header = find_header([record for record, _ in records], options.header, str(origin))
         self._first = [record for record, _ in records[header.row : -1]]
         self._above = lines[: records[header.row - 1][1] if header.row else 0]
-        remarks: tuple[str, ...] = ()
-        if not options.encoding and not self.encoding.startswith("utf"):
-            remarks = (
-                f"{origin} is not UTF-8, and is read as {self.encoding}. If letters look wrong, "
-                "give its --encoding.",
+        remarks = tuple(self._doubts(header.names))
+        self.layout = FileLayout(
+            origin, "CSV", header, self.encoding, self.separator, None, remarks
+        )
+
+    def _doubts(self, names: Sequence[str]) -> Iterator[str]:
+        """Say where the encoding or the separator that was found may be wrong."""
+        if not self.options.encoding and not self.encoding.startswith("utf"):
+            yield (
+                f"{self.origin} is not UTF-8, and is read as {self.encoding}. If letters look "
+                "wrong, give its --encoding."
             )
-        marks = {";", "\t"} if header.names[1:] else set(SEPARATORS)
-        odd = [name for name in header.names if marks & set(name) - {self.separator}]
-        if len({len(" ".join(row).split()) for row in [header.names, *self._first] if row}) == 1:
-            odd += [name for name in header.names if " " in name and not header.names[1:]]
-        if odd and not options.separator:
-            remarks += (
-                f"{origin} is split at {self.separator!r}, which leaves the name "
-                f"{listing(odd[:1])}. If that is wrong, give its --separator.",
+        marks = {";", "\t"} if len(names) > 1 else set(SEPARATORS)
+        odd = [name for name in names if marks & (set(name) - {self.separator})]
+        n_words = {len(" ".join(row).split()) for row in [names, *self._first] if row}
+        if len(names) == 1 and len(n_words) == 1 and " " in names[0]:
+            odd.append(names[0])
+        if odd and not self.options.separator:
+            yield (
+                f"{self.origin} is split at {self.separator!r}, which leaves the name "
+                f"{listing(odd[:1])}. If that is wrong, give its --separator."
             )
-        self.layout = Layout(origin, "CSV", header, self.encoding, self.separator, None, remarks)
 
     def first_rows(self) -> dict[str, Sequence[str]]:
         names = self.layout.header.names
@@ -65,55 +71,63 @@ class Delimited:
             return {}
         return dict(zip(names, zip(*rows, strict=True), strict=True))
 
-    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[Batch]:
-        names, keep = self.layout.header.names, self.options.keep_empty_rows
+    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[CellBatch]:
         mapped = self._mapped() if size is None else None
-        if mapped and (cells := mapped.cells(names, plain)) is not None:
-            yield without_empty_rows(cells, keep)
+        cells = mapped.cells(self.layout.header.names, plain) if mapped else None
+        if cells is not None:
+            yield without_empty_rows(cells, self.options.keep_empty_rows)
             return
-        line, before = len(self._above), b""
+        line = len(self._above)
+        before = b""  # whose lines are counted only if another block follows
         with self.origin.opened() as stream, self._below_header(stream) as rest:
             for block in self._blocks(rest, size):
-                line, before = line + before.count(b"\n"), block
+                line += before.count(b"\n")
+                before = block
                 yield self._batch(block, line, None if mapped else plain)
 
     def size(self) -> int:
         return self.origin.size()
 
-    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], Batch]]:
+    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], CellBatch]]:
         """Plain UTF-8 is read from where each block begins. Any other file is one batch."""
         with self.origin.opened() as stream:
             if self.encoding != "utf-8" or not isinstance(stream, io.BufferedReader):
                 return [lambda: next(self.batches(None, plain))]
-            start, line, result = len("".join(self._above).encode()), len(self._above), []
+            start = len("".join(self._above).encode())
+            line = len(self._above)
+            result: list[Callable[[], CellBatch]] = []
             for block in self._blocks(self._below_header(stream), size):
                 result.append(partial(self._read, start, len(block), line, plain))
-                start, line = start + len(block), line + block.count(b"\n")
-        return list(result)
+                start += len(block)
+                line += block.count(b"\n")
+        return result
 
-    def _read(self, start: int, length: int, line: int, plain: Mapping[str, Tally]) -> Batch:
+    def _read(self, start: int, length: int, line: int, plain: Mapping[str, Tally]) -> CellBatch:
         with self.origin.opened() as stream:
             stream.seek(start)
             return self._batch(stream.read(length), line, plain)
 
-    def _batch(self, block: bytes, line: int, plain: Mapping[str, Tally] | None) -> Batch:
+    def _batch(self, block: bytes, line: int, plain: Mapping[str, Tally] | None) -> CellBatch:
         """`plain` is None if Polars has already failed on these rows."""
         names = self.layout.header.names
-        cells = None if plain is None else Block(block, self.separator).cells(names, plain)
-        cells = self._exactly(block.decode(), line) if cells is None else cells
+        cells = None if plain is None else TextBlock(block, self.separator).cells(names, plain)
+        if cells is None:
+            cells = self._exactly(block.decode(), line)
         return without_empty_rows(cells, self.options.keep_empty_rows)
 
-    def _mapped(self) -> Block | None:
-        """The file as it lies on disk, if it is large and needs no unpacking or trimming."""
+    def _mapped(self) -> TextBlock | None:
+        """Map the file as it lies on disk, if it is large and needs no unpacking or trimming."""
         if self._is_small or self.encoding != "utf-8" or self.options.footer:
             return None
         with self.origin.opened() as stream:
             if not isinstance(stream, io.BufferedReader):
                 return None
             data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        start, path = len("".join(self._above).encode()), Path(self.origin.name).absolute()
-        is_whole = self._without_end(end := data[-SMALL:]) == end
-        return Block(data, self.separator, start, path) if is_whole else None
+        end = data[-SMALL:]
+        if self._without_end(end) != end:
+            return None
+        start = len("".join(self._above).encode())
+        return TextBlock(data, self.separator, start, Path(self.origin.name).absolute())
 
     # Bytes to blocks of whole rows, in UTF-8
 
@@ -129,7 +143,7 @@ class Delimited:
     def _blocks(self, stream: Any, size: int | None) -> Iterator[bytes]:
         block = _whole_rows(stream, size)
         held = b""
-        while more := _whole_rows(stream, size):
+        for more in iter(partial(_whole_rows, stream, size), b""):
             # Two blocks are held back, since the footer and the blank end may span them.
             if more.strip(b" \t\r\n" + self.separator.encode()):
                 if held:
@@ -140,10 +154,11 @@ class Delimited:
         yield self._without_end(held + block)
 
     def _without_end(self, block: bytes) -> bytes:
-        """Without the empty rows and the footer that follow the table."""
+        """Cut off the empty rows and the footer that follow the table."""
         if self.options.keep_empty_rows and not self.options.footer:
             return block
-        blanks, end = b" \t\r\n\0" + self.separator.encode(), len(block)
+        blanks = b" \t\r\n\0" + self.separator.encode()
+        end = len(block)
         for lines_left in range(min(self.options.footer or 0, end), -1, -1):
             while end and block[end - 1] in blanks:
                 end -= 1
@@ -168,7 +183,9 @@ class Delimited:
         )
 
     def _exactly(self, text: str, lines_above: int) -> pl.DataFrame:
-        width, rows, start = len(self.layout.header.names), [], 0
+        width = len(self.layout.header.names)
+        rows = []
+        start = 0
         lines = [*io.StringIO(text, newline=""), "\n"]  # an open quotation runs into the last
         reader = self._reader(lines)
         for record in reader:
@@ -225,7 +242,10 @@ def _whole_rows(stream: Any, size: int | None) -> bytes:
         return encoded(stream.read())
     pieces = [encoded(stream.read(size) + stream.readline())]
     quotes = pieces[0].count(b'"')
-    while quotes % 2 and (line := encoded(stream.readline())):
+    while quotes % 2:
+        line = encoded(stream.readline())
+        if not line:
+            break
         pieces.append(line)
         quotes += line.count(b'"')
     return b"".join(pieces)

@@ -15,11 +15,13 @@ CACHED = ("values", "text")
 class Excerpt(File):
     def __init__(self, cells: pl.DataFrame, file: File) -> None:
         super().__init__(file.path, file.options, file.expected)
-        self._plan, self.cells = file.plan(), cells
+        self._plan = file.plan()
+        self.cells = cells
 
     def __reduce__(self) -> Any:
-        """Without what can be worked out again."""
-        return object.__new__, (Excerpt,), {n: x for n, x in vars(self).items() if n not in CACHED}
+        """Leave out what can be worked out again."""
+        state = {name: value for name, value in vars(self).items() if name not in CACHED}
+        return object.__new__, (Excerpt,), state
 
     @cached_property
     def values(self) -> pl.DataFrame:
@@ -31,4 +33,4 @@ class Excerpt(File):
 
     @classmethod
     def stacked(cls, excerpts: Sequence["Excerpt"]) -> "Excerpt":
-        return cls(excerpts[0]._joined(own.text for own in excerpts), excerpts[0])
+        return cls(excerpts[0].joined(excerpt.text for excerpt in excerpts), excerpts[0])

@@ -44,7 +44,7 @@ FORMS = {
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Without blanks around or a guard in front, and with accents in one Unicode form."""
+    """Strip blanks around and a guard in front, and put accents in one Unicode form."""
     return cells.str.strip_chars(BLANKS).str.replace(GUARD, "${1}").str.normalize("NFC")
 
 
@@ -53,7 +53,7 @@ def tidy_name(name: str) -> str:
 
 
 def numeric_markers(markers: Sequence[str]) -> dict[str, float]:
-    """-99 also marks -99.0."""
+    """Give the number that each marker also stands for, as -99 does for -99.0."""
     pattern = r"[-+]?(0|[1-9]\d*)?(\.\d+)?(?<=\d)"
     return {text: float(text) for text in markers if re.fullmatch(pattern, text, re.ASCII)}
 
@@ -78,7 +78,7 @@ class Tally:
 
 
 def tally(cells: pl.Series, markers: Sequence[str]) -> Tally:
-    """Of a column of text."""
+    """Tally a column of text."""
     cells = cells.alias("text").drop_nulls()
     # Labels repeat, so each is looked at once, with its count.
     if len(cells) > 1000 and cells[:1000].n_unique() < 500:
@@ -94,15 +94,17 @@ def tally(cells: pl.Series, markers: Sequence[str]) -> Tally:
     if not rest["text"].str.contains("[0-9]|^(?i:true|false|.?inf|.?infinity)$").any():
         return _with_words(rest, forms, found, is_tidy)
     for form, pattern in FORMS.items():
-        if (fits := rest["text"].str.contains(f"^(?:{pattern})$")).any():
-            forms[form], rest = rest["text"].filter(fits)[0], rest.filter(~fits)
+        fits = rest["text"].str.contains(f"^(?:{pattern})$")
+        if fits.any():
+            forms[form] = rest["text"].filter(fits)[0]
+            rest = rest.filter(~fits)
         if rest.is_empty():
             break
     return _with_words(rest, forms, found, is_tidy)
 
 
 def plain_tally(cells: Sequence[str], markers: Sequence[str]) -> Tally | None:
-    """Of a few cells, if they are whole or prove a decimal point, and have one marker at most."""
+    """Tally a few cells, if they are whole or prove a decimal point, with one marker at most."""
     found = frozenset(cells).intersection(markers)
     rest = set(cells) - found - {""}
     others = set(itertools.filterfalse(re.compile(FORMS["whole"]).fullmatch, rest))
@@ -126,6 +128,9 @@ def _with_words(rest: pl.DataFrame, forms: dict[str, str], found: set[str], is_t
 
 
 def marked_numbers(cells: pl.Series, markers: Sequence[str]) -> frozenset[str]:
-    """The markers that are numbers and occur, however they are written."""
-    wanted = numeric_markers(markers).items()
-    return frozenset(x for x, n in wanted if (cells.cast(pl.Float64, strict=False) == n).any())
+    """Find the markers that are numbers and occur, however they are written."""
+    wanted = numeric_markers(markers)
+    if not wanted:
+        return frozenset()
+    numbers = cells.cast(pl.Float64, strict=False)
+    return frozenset(text for text, number in wanted.items() if (numbers == number).any())

@@ -35,12 +35,14 @@ def find_header(sample: Sequence[Row], given: int | None, where: str) -> Header:
     number = given or 1 + _below_titles(rows)
     if number > len(rows) or not any(rows[number - 1]):
         raise SoftcountError(f"Row {number} of {where} is empty, so it cannot be the --header.")
-    cells, body = rows[number - 1], list(filter(any, rows[number:]))
+    cells = rows[number - 1]
+    body = list(filter(any, rows[number:]))
     width = _width(cells, body)
     cells = [*map(tidy_name, cells), *[""] * width][:width]
     _require_distinct(cells, body, f"Row {number} of {where}")
     remarks = []
-    if not given and (titles := list(filter(any, rows[: number - 1]))):
+    titles = list(filter(any, rows[: number - 1]))
+    if not given and titles:
         remarks.append(
             f"The names in {where} are taken from row {number}, below "
             f"{counted(len(titles), 'row')} of titles, starting "
@@ -51,7 +53,9 @@ def find_header(sample: Sequence[Row], given: int | None, where: str) -> Header:
             f"Row {number} of {where} looks like data, but is taken as the columns' names. If it "
             f"is data, give --header 0; if not, --header {number}."
         )
-    names = tuple(name or f"Unnamed: {place}" * bool(place) for place, name in enumerate(cells))
+    # As with pandas' index, the first column may go without a name.
+    others = (name or f"Unnamed: {place}" for place, name in enumerate(cells[1:], 1))
+    names = (cells[0], *others)
     _require_distinct(names, (), f"Row {number} of {where}")
     return Header(number, names, frozenset(names) - set(filter(None, cells)), tuple(remarks))
 
@@ -103,9 +107,10 @@ def _width(names: Row, body: Sequence[Row]) -> int:
 
 
 def _require_distinct(names: Row, body: Sequence[Row], where: str) -> None:
-    held = {place for row in body for place, cell in enumerate(row) if cell}
-    counts = Counter(name for place, name in enumerate(names) if name or place in held)
-    if repeated := [name for name, count in counts.items() if count > 1]:
+    filled = {place for row in body for place, cell in enumerate(row) if cell}
+    counts = Counter(name for place, name in enumerate(names) if name or place in filled)
+    repeated = [name for name, count in counts.items() if count > 1]
+    if repeated:
         fault = "leaves several unnamed" if "" in repeated else f"repeats {listing(repeated)}"
         raise SoftcountError(
             f"{where} must name each column once, but {fault}. Correct the names, give their "
@@ -118,7 +123,8 @@ def _looks_like_data(names: Row, body: Sequence[Row]) -> bool:
     texts = [str(place) for place in range(len(names) + 1)]
     if [name for name in names if name] in (texts[:-1], texts[1:], texts[:-2]):
         return False  # pandas numbers the columns of an array
-    over_numbers, recurring = [], 0
+    over_numbers = []
+    recurring = 0
     for place, name in enumerate(names):
         cells = _column(body, place)
         is_recurring = name in cells

@@ -59,17 +59,19 @@ class Options:
         return None if given is None else SEPARATOR_NAMES.get(str(given), str(given))
 
     @cached_property
-    def own_markers(self) -> tuple[str, ...]:
+    def given_markers(self) -> tuple[str, ...]:
         return _texts(self.missing)
 
     @cached_property
     def all_markers(self) -> tuple[str, ...]:
         spared = _texts(self.not_missing)
-        return (*(x for x in MARKERS if self.markers and x not in spared), *self.own_markers)
+        usual = [marker for marker in MARKERS if self.markers and marker not in spared]
+        return (*usual, *self.given_markers)
 
 
 def _texts(given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     many = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(text for one in many if (text := str(one).strip()))
+    texts = (str(marker).strip() for marker in many)
+    return tuple(filter(None, texts))

@@ -41,7 +41,7 @@ class Origin:
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        """The unpacked bytes. Whatever goes wrong in reading them becomes a SoftcountError."""
+        """Give the unpacked bytes. Whatever goes wrong in reading them becomes a SoftcountError."""
         try:
             with ExitStack() as stack:
                 raw = Path(self.name).open("rb") if self.piped is None else io.BytesIO(self.piped)  # noqa: SIM115
@@ -55,21 +55,22 @@ class Origin:
             raise SoftcountError(f"Cannot read {self}: {cause}.") from error
 
     def size(self) -> int:
-        """In bytes; a guess, if it is packed."""
+        """Count the bytes, or guess them if the file is packed."""
         with self.opened() as stream:
             size = Path(self.name).stat().st_size if self.piped is None else len(self.piped)
             return size * (4 if isinstance(stream, gzip.GzipFile) else 1)
 
     def format(self) -> str:
-        """By the first bytes, since files get misnamed, or else by the extension."""
+        """Tell the format by the first bytes, as files get misnamed, or else by the extension."""
         with self.opened() as stream:
-            if not (start := stream.read(8)):
-                raise SoftcountError(f"There is no table in {self}: it is empty.")
+            start = stream.read(8)
+        if not start:
+            raise SoftcountError(f"There is no table in {self}: it is empty.")
         signed = (name for signature, name in SIGNATURES.items() if start.startswith(signature))
         return next(signed, FORMATS.get(extension(self.name), "CSV"))
 
     def encoding(self, given: str | None) -> str:
-        """Python's name for the encoding that is given, or else found in the first bytes."""
+        """Give Python's name for the encoding that is given, or else found in the first bytes."""
         import chardet
 
         with self.opened() as stream:
@@ -94,5 +95,5 @@ def origins(path: str | os.PathLike[str]) -> list[Origin]:
     names = [given] if os.path.exists(given) else sorted(glob.glob(given))  # noqa: PTH110, PTH207
     if not names:
         raise SoftcountError(f"There is no file {path}.")
-    paths = map(Path, names)
-    return [Origin(str(own), own.read_bytes() if own.is_fifo() else None) for own in paths]
+    files = map(Path, names)
+    return [Origin(str(file), file.read_bytes() if file.is_fifo() else None) for file in files]

@@ -24,14 +24,15 @@ class ColumnPlan:
         return self.type in ("whole", "real", "stored")
 
     def text(self, cells: pl.Series) -> pl.Series:
-        """The cells, tidy and without markers."""
-        cells = cells if self.is_tidy or self.type == "stored" else tidy(cells)
+        """Give the cells tidy and without markers."""
+        if not self.is_tidy and self.type != "stored":
+            cells = tidy(cells)
         if self.markers or not self.is_tidy:
             return _without(cells, cells.is_in(["", *self.markers]))
         return _without(cells, cells == "")
 
     def apply(self, cells: pl.Series) -> pl.Series:
-        """Each cell's value, which depends on no other cell."""
+        """Give each cell's value, which depends on no other cell."""
         cells = cells.alias("cell")  # Polars takes some names for patterns
         if self.type == "stored" and (self.markers or self.joins) and _is_coded(cells):
             cells = cells.cast(pl.String)
@@ -45,7 +46,8 @@ class ColumnPlan:
             cells = _year_first(cells, self.type)
         elif self.joins:
             cells = cells.replace(dict(self.joins))
-        if cells.dtype.is_numeric() and (marked := numeric_markers(self.markers)):
+        marked = numeric_markers(self.markers)
+        if marked and cells.dtype.is_numeric():
             cells = _without(cells, cells.cast(pl.Float64).is_in(list(marked.values())))
         return cells.alias(self.name)
 

@@ -20,7 +20,7 @@ NEWLINE, RETURN, QUOTE = b'\n\r"'
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole rows in UTF-8: some bytes, or a mapped file from `start` on, which saves a copy."""
 
     data: bytes | mmap.mmap
@@ -29,10 +29,10 @@ class Block:
     path: Path | None = None
 
     def cells(self, names: Sequence[str], plain: Mapping[str, Tally]) -> pl.DataFrame | None:
-        """With the `plain` columns as numbers if they all are, or None if Polars cannot do it."""
+        """Parse the cells, the `plain` ones as numbers if all are. Give None if Polars cannot."""
         if self._misleads_polars():
             return None
-        kinds = {n: pl.Float64 if "1.5" in own.forms else pl.Int64 for n, own in plain.items()}
+        kinds = {name: pl.Float64 if "1.5" in plain[name].forms else pl.Int64 for name in plain}
         if pl.Int64 in kinds.values() and self._count(_leading_zeros):
             kinds = {name: kind for name, kind in kinds.items() if kind == pl.Float64}
         marked = {name: marker for name in kinds for marker in plain[name].markers}
@@ -73,7 +73,7 @@ class Block:
         return self.data.find(b'"', self.start) >= 0
 
     def _count(self, test: Callable[[Any, Any, Any], Any]) -> int:
-        """The sum over pieces of test(the bytes before, the bytes, the bytes after)."""
+        """Sum, piece by piece, test(the bytes before, the bytes, the bytes after)."""
         data = self._bytes
 
         def count(first: int) -> int:
@@ -89,7 +89,7 @@ class Block:
             return sum(threads.map(count, range(0, len(data), 16 * IN_CACHE)))
 
     def _misleads_polars(self) -> bool:
-        """A blank start, old Mac line ends, and quotation marks within or beside bare text."""
+        """Look for a blank start, old Mac line ends, and quotation marks in or by bare text."""
         first = self.data[self.start : self.start + 1]
         if self.separator == " " or first in (b"", b"\r", b"\n", b"\xef"):
             return True
@@ -109,7 +109,7 @@ class Block:
     def _is_full(self, cells: pl.DataFrame) -> bool:
         """Polars pads a short row, but then a separator is lacking."""
         texts = [series for series in cells if series.dtype == pl.String and self._has_quotes]
-        quoted = sum(own.str.count_matches(self.separator, literal=True).sum() for own in texts)
+        quoted = sum(text.str.count_matches(self.separator, literal=True).sum() for text in texts)
         found = self._count(lambda _, byte, __: np.count_nonzero(byte == ord(self.separator)))
         return bool(found - quoted == len(cells) * (cells.width - 1))
 

@@ -11,13 +11,13 @@ from softcount.tables.reading.header import Header
 from softcount.tables.reading.origins import Origin
 
 
-class Batch(NamedTuple):
+class CellBatch(NamedTuple):
     cells: pl.DataFrame  # text, but for Parquet and for columns parsed ahead as plain numbers
     skipped: int = 0  # rows with every cell empty
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Where the table lies in a file."""
 
     origin: Origin
@@ -30,42 +30,45 @@ class Layout:
     pointed: frozenset[str] = frozenset()  # columns in which 1.234 is stored as a number
 
 
-class Source(Protocol):
+class CellSource(Protocol):
     @property
-    def layout(self) -> Layout: ...
+    def layout(self) -> FileLayout: ...
 
     def first_rows(self) -> dict[str, Sequence[str]]:
-        """Some cells of each column, if parsing numbers ahead would pay."""
+        """Give some cells of each column, if parsing numbers ahead would pay."""
 
     def size(self) -> int:
-        """About how many bytes the cells take."""
+        """Estimate how many bytes the cells take."""
 
-    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], Batch]]:
-        """`batches` as calls that can be made apart."""
+    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], CellBatch]]:
+        """Give `batches` as calls that can be made apart."""
 
-    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[Batch]:
-        """All rows, about `size` bytes at a time, in at least one batch.
+    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[CellBatch]:
+        """Yield all rows, about `size` bytes at a time, in at least one batch.
 
         `plain` has the columns that may come as numbers, with the tallies of their first rows.
         """
 
 
 def empty_rows(cells: pl.DataFrame) -> pl.Series:
-    """Which rows hold nothing but blanks."""
+    """Mark the rows that hold nothing but blanks."""
     is_empty = pl.repeat(True, len(cells), eager=True)
     for series in sorted(cells, key=lambda series: series.dtype == pl.String):
-        own = series.alias("cell")
-        if own.dtype == pl.String:
-            is_empty &= (own.str.strip_chars(BLANKS) == "").fill_null(True)
+        column = series.alias("cell")
+        if column.dtype == pl.String:
+            is_empty &= (column.str.strip_chars(BLANKS) == "").fill_null(True)
         else:
-            is_empty &= own.is_null()
+            is_empty &= column.is_null()
         if not is_empty.any():
             break
     return is_empty
 
 
-def without_empty_rows(cells: pl.DataFrame, keep: bool) -> Batch:
+def without_empty_rows(cells: pl.DataFrame, keep: bool) -> CellBatch:
     """In a table of one column, an empty row is the only way to write a gap."""
-    if keep or cells.width == 1 or not (is_empty := empty_rows(cells)).any():
-        return Batch(cells)
-    return Batch(cells.filter(~is_empty), int(is_empty.sum()))
+    if keep or cells.width == 1:
+        return CellBatch(cells)
+    is_empty = empty_rows(cells)
+    if not is_empty.any():
+        return CellBatch(cells)
+    return CellBatch(cells.filter(~is_empty), int(is_empty.sum()))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +21,7 @@ from softcount.tables.reading.header import SAMPLE_ROWS, Header, find_header
 from softcount.tables.reading.options import Options
 from softcount.tables.reading.origins import Origin
 from softcount.tables.reading.plan import frame_of
-from softcount.tables.reading.sources import Batch, Layout, empty_rows, without_empty_rows
+from softcount.tables.reading.sources import CellBatch, FileLayout, empty_rows, without_empty_rows
 
 MOST_CELLS, MOST_UNPACKED = 10**8, 4 * 2**30  # in a sheet, which is loaded whole
 
@@ -31,15 +32,17 @@ class Fraction(str):
 
 @dataclass(frozen=True)
 class Stored:
-    layout: Layout
+    layout: FileLayout
     cells: pl.LazyFrame
     skipped: int = 0
 
     def first_rows(self) -> dict[str, Sequence[str]]:
         return {}
 
-    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[Batch]:
-        return (read() for read in (self.readers(size, plain) if size else [self._read]))
+    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[CellBatch]:
+        if size:
+            return (read() for read in self.readers(size, plain))
+        return iter([self._read()])
 
     @cached_property
     def _n_rows(self) -> int:
@@ -50,14 +53,15 @@ class Stored:
         """Texts are longer than numbers, which the packed size shows."""
         return max(8 * len(self.layout.header.names) * self._n_rows, 2 * self.layout.origin.size())
 
-    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], Batch]]:
+    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], CellBatch]]:
         total = max(self._n_rows, 1)
-        rows = -(-total // -(-self.size() // size))
+        n_batches = math.ceil(self.size() / size)
+        rows = math.ceil(total / n_batches)
         return [partial(self._read, start, rows) for start in range(0, total, rows)]
 
-    def _read(self, start: int = 0, rows: int | None = None) -> Batch:
+    def _read(self, start: int = 0, rows: int | None = None) -> CellBatch:
         with self.layout.origin.opened():
-            return Batch(self.cells.slice(start, rows).collect(), 0 if start else self.skipped)
+            return CellBatch(self.cells.slice(start, rows).collect(), 0 if start else self.skipped)
 
 
 def _header(names: list[str], origin: Origin) -> Header:
@@ -72,11 +76,11 @@ def parquet(origin: Origin, options: Options) -> Stored:
         is_direct = origin.piped is None and not is_gzipped(origin.name)
         cells = pl.scan_parquet(origin.name if is_direct else stream.read(), glob=False)
         names = cells.collect_schema().names()
-    return Stored(Layout(origin, "Parquet", _header(names, origin)), cells)
+    return Stored(FileLayout(origin, "Parquet", _header(names, origin)), cells)
 
 
 def json_lines(origin: Origin, options: Options) -> Stored:
-    """Also one array of records. Numbers keep their text, and so all their digits."""
+    """Read lines of records, or one array of them. Numbers keep their text, so all digits."""
     encoding = origin.encoding(options.encoding)
     with origin.opened() as stream:
         text = stream.read().decode(encoding).lstrip("\ufeff")
@@ -84,8 +88,10 @@ def json_lines(origin: Origin, options: Options) -> Stored:
     is_array = text.lstrip().startswith("[")
     records: list[Any] = []
     for number, line in enumerate([text] if is_array else text.split("\n")):
+        if not line.strip():
+            continue
         try:
-            found = decoder.decode(line) if is_array else line.strip() and [decoder.decode(line)]
+            found = decoder.decode(line) if is_array else [decoder.decode(line)]
         except (ValueError, RecursionError) as error:
             raise SoftcountError(
                 f"Line {number + getattr(error, 'lineno', 1):,} of {origin} is not JSON: "
@@ -96,7 +102,7 @@ def json_lines(origin: Origin, options: Options) -> Stored:
                 f'Line {number + 1:,} of {origin} is not a record such as {{"size": 1.5}}.'
             )
         records += found
-    if len(records) == 1 and all(isinstance(own, dict | list) for own in records[0].values()):
+    if len(records) == 1 and all(isinstance(cell, dict | list) for cell in records[0].values()):
         raise SoftcountError(
             f"{origin} holds one object, not a record for each row. Write one record on each "
             "line, as pandas does with to_json(orient='records', lines=True)."
@@ -111,9 +117,11 @@ def json_lines(origin: Origin, options: Options) -> Stored:
             for name, key in zip(header.names, keys, strict=True)
         )
     pointed = frozenset(
-        tidy_name(key) for key in keys if any(type(own.get(key)) is Fraction for own in records)
+        tidy_name(key)
+        for key in keys
+        if any(type(record.get(key)) is Fraction for record in records)
     )
-    return Stored(Layout(origin, "JSON", header, encoding, pointed=pointed), cells.lazy())
+    return Stored(FileLayout(origin, "JSON", header, encoding, pointed=pointed), cells.lazy())
 
 
 def _json_text(value: Any) -> str | None:
@@ -126,7 +134,8 @@ def excel(origin: Origin, options: Options) -> Stored:
     import fastexcel
 
     with origin.opened() as stream:
-        _check_size(data := stream.read(), origin)
+        data = stream.read()
+        _check_size(data, origin)
     try:
         book = fastexcel.read_excel(data)
         sheet, remarks = _sheet(book, options.sheet, origin)
@@ -145,7 +154,7 @@ def excel(origin: Origin, options: Options) -> Stored:
         grid.head(filled[-1] + 1 if filled else 0), options.keep_empty_rows
     )
     pointed = frozenset(name for place, name in enumerate(header.names) if place in places)
-    layout = Layout(origin, "Excel", header, sheet=sheet, remarks=remarks, pointed=pointed)
+    layout = FileLayout(origin, "Excel", header, sheet=sheet, remarks=remarks, pointed=pointed)
     return Stored(layout, cells.lazy(), skipped)
 
 
@@ -159,7 +168,8 @@ def _check_size(data: bytes, origin: Origin) -> None:
                 claimed = _span(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
             # The claim also counts cells that are only formatted.
             filled = rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>'
-            if claimed > MOST_CELLS and (cells := _span(filled, book.read(name))) > MOST_CELLS:
+            cells = _span(filled, book.read(name)) if claimed > MOST_CELLS else claimed
+            if cells > MOST_CELLS:
                 raise SoftcountError(
                     f"A sheet of {origin} spans {cells:,} cells, and the limit is {MOST_CELLS:,}. "
                     "Delete stray cells far from the table, or save it as CSV."
@@ -167,7 +177,7 @@ def _check_size(data: bytes, origin: Origin) -> None:
 
 
 def _span(pattern: bytes, xml: bytes) -> int:
-    """How many cells lie from A1 to the last row and column that the pattern finds."""
+    """Count the cells from A1 to the last row and column that the pattern finds."""
     width = height = 0
     for found in re.finditer(pattern, xml):
         column = sum((letter - 64) * 26**power for power, letter in enumerate(found[1][::-1]))
@@ -176,11 +186,12 @@ def _span(pattern: bytes, xml: bytes) -> int:
 
 
 def _sheet(book: Any, given: str | int | None, origin: Origin) -> tuple[str, tuple[str, ...]]:
-    """By name, by number from 1, or else the first that holds a table."""
+    """Choose a sheet by name, by number from 1, or else the first that holds a table."""
     names: list[str] = book.sheet_names
     if given is not None:
         numbered = {str(number): name for number, name in enumerate(names, 1)}
-        if (name := given if given in names else numbered.get(str(given))) is None:
+        name = given if given in names else numbered.get(str(given))
+        if name is None:
             raise unknown("sheet", given, names)
         return str(name), ()
     if len(names) == 1:
@@ -198,16 +209,16 @@ def _loaded(book: Any, sheet: str, kind: str) -> pl.DataFrame:
 
 
 def _pointed(book: Any, sheet: str, grid: pl.DataFrame) -> set[int]:
-    """The columns in which 1.234 is a number. Loaded as truth values, only text is empty."""
+    """Find the columns in which 1.234 is a number. Loaded as truth values, only text is empty."""
     doubtful = [text.str.contains(f"^{FORMS['1.234']}$") for text in grid]
-    if not any(own.any() for own in doubtful):
+    if not any(marks.any() for marks in doubtful):
         return set()
     pairs = enumerate(zip(doubtful, _loaded(book, sheet, "boolean"), strict=True))
-    return {place for place, (own, stored) in pairs if (own & stored.is_not_null()).any()}
+    return {place for place, (marks, stored) in pairs if (marks & stored.is_not_null()).any()}
 
 
 def _grid(book: Any, sheet: str) -> pl.DataFrame:
-    """Every cell as text. fastexcel's own text rounds numbers, so those are loaded again."""
+    """Load every cell as text. fastexcel's own text rounds numbers, so those are loaded again."""
     texts, numbers = _loaded(book, sheet, "string"), _loaded(book, sheet, "float")
     columns = []
     for text, number in zip(texts, numbers, strict=True):

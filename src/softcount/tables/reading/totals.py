@@ -17,7 +17,7 @@ ROUNDING = 2e-3
 
 
 def watched(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The batches, and after them a notice or an error if a last row looks like totals."""
+    """Yield the batches, and then give a notice or an error if a last row looks like totals."""
     sums: dict[str, float] = {}
     filled: Counter[str] = Counter()
     last = pl.DataFrame()
@@ -28,9 +28,10 @@ def watched(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
                 filled[series.name] += series.count()
         last = pl.concat([last, batch.tail(50)]).tail(50) if last.width else batch.tail(50)
         yield batch
-    cells, doubt = {series.name: series.to_list() for series in last}, ""
+    cells = {series.name: series.to_list() for series in last}
+    doubt = ""
     for footer in range(1, min(LAST_ROWS, len(last) - 2) + 1):
-        row = {name: own[-footer] for name, own in cells.items()}
+        row = {name: column[-footer] for name, column in cells.items()}
         sums = {name: total - (row[name] or 0) for name, total in sums.items()}
         labels = [
             cell
@@ -47,7 +48,8 @@ def watched(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         ]
         which = "The last row" if footer == 1 else f"Row {footer} from the end"
         signs = [f"says {label!r}" for label in labels[:1]]
-        signs += [f"holds the sum of the rows above it in {listing(totals, 3)}"] * bool(totals)
+        if totals:
+            signs.append(f"holds the sum of the rows above it in {listing(totals, 3)}")
         remedy = f"If it is a row of totals, give --footer {footer}; if it is data, --footer 0."
         if labels and totals:
             raise SoftcountError(f"{which} {' and '.join(signs)}. {remedy}")
@@ -58,5 +60,5 @@ def watched(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _are_amounts(cells: list[float | None]) -> bool:
-    shown = [cell for cell in cells if cell]
-    return len(shown) > 5 and min(shown) > 0
+    amounts = [cell for cell in cells if cell]
+    return len(amounts) > 5 and min(amounts) > 0
