@@ -18,8 +18,8 @@ def test_each_state_is_the_kernel_density_of_its_weighted_rows():
     family = family.m_step(family.statistics(family.prepare(values), weights))
     asked, out = np.array([[0.5], [3], [np.nan], [-400], [3]]), np.zeros((2, 5))
     family.add_log_probability(family.prepare(asked), out)
-    for state, own in enumerate(weights):
-        alone = KernelDensity("sheather-jones").fit(values, sample_weight=own)
+    for state, state_weights in enumerate(weights):
+        alone = KernelDensity("sheather-jones").fit(values, sample_weight=state_weights)
         assert_allclose(out[state], alone.score_samples(asked), 1e-9)
         answer = family.query(asked, 0, np.eye(2)[state])
         assert answer.std == pytest.approx(alone.query(0).std)

@@ -37,9 +37,11 @@ def test_each_class_is_a_kernel_density():
     rows, asked = humps().drop("z"), pl.DataFrame({"x": [-1.0, 0.2, 300.0, None]})
     model = NaiveBayes(columns="kernel", estimate="ml").fit(rows, "label")
     for label in model.classes_:
-        own = rows.filter(label=label).drop("label")
-        expected = KernelDensity("sheather-jones").fit(own).score_samples(asked)
-        assert_allclose(model.score_samples(asked, [label] * 4), expected + np.log(len(own) / 300))
+        members = rows.filter(label=label).drop("label")
+        expected = KernelDensity("sheather-jones").fit(members).score_samples(asked)
+        assert_allclose(
+            model.score_samples(asked, [label] * 4), expected + np.log(len(members) / 300)
+        )
 
 
 def test_weights_batches_and_units():

@@ -250,3 +250,15 @@ def test_a_kind_takes_arguments_checks_its_cells_and_saves_both(tmp_path):
         again.score_samples({"quiz": [6], "exam": [10]})
     with pytest.raises(SoftcountError, match="success of 'quiz' must lie between 0 and 1"):
         Mixture.from_parameters(weights=[1], successes={"quiz": [2]}, columns=Binomial(5))
+
+
+def test_declared_probabilities_must_sum_to_one():
+    class Portions(Exponential):
+        declarations = (Parameter("scale", Domain.SIMPLEX),)
+
+    def specified(*scales):
+        return Mixture.from_parameters(weights=[0.5, 0.5], scales={"x": scales}, columns=Portions)
+
+    assert specified(0.3333, 0.6666).query("x", {"group": 0}).mean == pytest.approx(1 / 3)
+    with pytest.raises(SoftcountError, match="scale of 'x' must not be negative, and must sum"):
+        specified(0.3, 0.6)

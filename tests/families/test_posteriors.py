@@ -61,9 +61,9 @@ def test_one_parameter_against_integration(kind, prior, density, likelihood, cel
 
     model, evidence = alone(cells, kind, prior), mass()
     assert model.log_evidence_ == pytest.approx(np.log(evidence), rel=1e-9)
-    chance = mass(more=[1]) / evidence
-    assert np.exp(model.score_samples({"x": [1]})[0]) == pytest.approx(chance)
-    assert model.query("x")[1] == pytest.approx(chance)
+    probability = mass(more=[1]) / evidence
+    assert np.exp(model.score_samples({"x": [1]})[0]) == pytest.approx(probability)
+    assert model.query("x")[1] == pytest.approx(probability)
     row = model.parameters().filter(part=part).row(-1, named=True)
     assert_allclose([mass(row["low"]) / evidence, mass(row["high"]) / evidence], [0.025, 0.975])
     assert model.log_likelihood_ == pytest.approx(likelihood.logpmf(cells, row["value"]).sum())
@@ -192,16 +192,16 @@ def test_a_line_against_the_normal_equations():
 def test_words_are_counted_one_by_one(binarize):
     counts, classes = np.random.default_rng(0).poisson(0.8, (10, 4)), np.arange(10) % 2
     seen, met, total = np.zeros((2, 4)), np.zeros(2), 0.0
-    for row, own in zip(counts, classes, strict=True):
-        total += np.log((met[own] + 0.5) / (met.sum() + 1))
+    for row, label in zip(counts, classes, strict=True):
+        total += np.log((met[label] + 0.5) / (met.sum() + 1))
         if binarize is None:
             for word in np.arange(4).repeat(row):
-                total += np.log((seen[own, word] + 0.3) / (seen[own].sum() + 1.2))
-                seen[own, word] += 1
+                total += np.log((seen[label, word] + 0.3) / (seen[label].sum() + 1.2))
+                seen[label, word] += 1
         else:
-            total += stats.bernoulli.logpmf(row > 0, (seen[own] + 0.3) / (met[own] + 0.6)).sum()
-            seen[own] += row > 0
-        met[own] += 1
+            total += stats.bernoulli.logpmf(row > 0, (seen[label] + 0.3) / (met[label] + 0.6)).sum()
+            seen[label] += row > 0
+        met[label] += 1
     for settings in (
         {"smoothing": 0.3},
         {"prior": Beta(0.3, 0.3) if binarize == 0 else Dirichlet(0.3)},
@@ -213,15 +213,15 @@ def test_words_are_counted_one_by_one(binarize):
 
 
 def test_a_labelled_chain_is_counted_move_by_move():
-    states, moves = [0, 0, 1, 1, 1, 2, 2], np.array([[4.0, 1, 0], [0, 4, 1], [0, 0, 4]])
+    states, counts = [0, 0, 1, 1, 1, 2, 2], np.array([[4.0, 1, 0], [0, 4, 1], [0, 0, 4]])
     prior = {"transitions": Dirichlet(1 + 3 * np.eye(3)), "initial": Dirichlet([3, 1, 1])}
     model = HMM(3, allowed="line", estimate="bayes", prior=prior, columns="category")
     total = np.log(3 / 5)
     for before, after in pairwise(states):
-        total += np.log(moves[before, after] / moves[before].sum())
-        moves[before, after] += 1
+        total += np.log(counts[before, after] / counts[before].sum())
+        counts[before, after] += 1
     assert model.fit({"c": ["a"] * 7}, labels=states).log_evidence_ == pytest.approx(total)
-    assert_allclose(model.transitions_, moves / moves.sum(axis=1, keepdims=True))
+    assert_allclose(model.transitions_, counts / counts.sum(axis=1, keepdims=True))
     assert model.posterior()["P(next=1 | state=0)"].args == (2, 5)
     assert model.posterior()["P(first state=0)"].args == (4, 2)
     model.set_params(estimate="map").fit({"c": ["a"] * 7}, labels=states)
@@ -260,6 +260,6 @@ def test_intervals_cover_the_truth():
     model = NaiveBayes(estimate="bayes", columns={"n": "count"}).fit(rows, np.arange(size) % 300)
     found = model.parameters().filter(pl.col("level").ne_missing("False"))
     for part, truth in {"mean": 5, "variance": 4, "rate": 3, "probability": 0.3}.items():
-        own = found.filter(part=part)
-        assert len(own) == 300
-        assert 0.91 <= ((own["low"] < truth) & (truth < own["high"])).mean() <= 0.98
+        rows = found.filter(part=part)
+        assert len(rows) == 300
+        assert 0.91 <= ((rows["low"] < truth) & (truth < rows["high"])).mean() <= 0.98

@@ -160,5 +160,6 @@ def _announce(columns: Sequence[Column]) -> None:
         )
     if ignored:
         notice(f"Ignored {told}.")
-    if constant := [column.name for column in columns if column.constant]:
+    constant = [column.name for column in columns if column.constant]
+    if constant:
         notice(f"Only one value occurs in {listing(constant)}, which therefore gives no evidence.")

@@ -69,8 +69,8 @@ class GammaFamily(Family):
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         count = statistics["count"]
-        share = ratio(count, count + self.pseudo_rows)
-        shape = _shape_at(share * _dispersion(statistics) + (1 - share) * self.typical)
+        fraction = ratio(count, count + self.pseudo_rows)
+        shape = _shape_at(fraction * _dispersion(statistics) + (1 - fraction) * self.typical)
         if "scale" in self.fixed:
             shape = np.where(self.fixed["scale"], self._shape_given_scale(statistics), shape)
         if "shape" in self.fixed:

@@ -192,7 +192,8 @@ def kind_named(name: str, /, **config: Any) -> ColumnKind:
     """The registered kind of this name, with these arguments."""
     if name not in _KINDS:
         raise unknown("column kind", name, _KINDS)
-    if strange := config.keys() - _KINDS[name].config().keys():
+    strange = config.keys() - _KINDS[name].config().keys()
+    if strange:
         raise SoftcountError(f"The kind {name!r} takes no argument {min(strange)!r}.")
     return replace(_KINDS[name], **config) if config else _KINDS[name]
 
@@ -222,13 +223,11 @@ def kind_with(parts: Collection[str]) -> ColumnKind | None:
 
     One that has exactly these wins over one that has more, and then the first registered.
     """
-    declared = [(kind, {p.name for p in parameters_of(kind)}) for kind in _KINDS.values()]
-    matches = [(kind, names) for kind, names in declared if names and names >= set(parts)]
-    if not matches:
-        return None
-    for kind, _ in matches:
-        if isinstance(kind, Kind) and any(
-            set(f.parameter_parts) == set(parts) for f in kind.families
-        ):
-            return kind
-    return matches[0][0]
+    wanted, matches = set(parts), []
+    for kind in _KINDS.values():
+        if isinstance(kind, Kind) and kind.parameters:
+            if any(set(family.parameter_parts) == wanted for family in kind.families):
+                return kind
+            if wanted <= {parameter.name for parameter in kind.parameters}:
+                matches.append(kind)
+    return matches[0] if matches else None

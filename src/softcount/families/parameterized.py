@@ -9,7 +9,7 @@ import numpy as np
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, overlaid, split
-from softcount.families.parameters import Axis, Domain, Parameter
+from softcount.families.parameters import ROUNDING, Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column
 
@@ -119,10 +119,25 @@ class Parameterized:
 
     def checked(self) -> Self:
         """Refuse parameters from outside that are not a distribution."""
+        parameters = dict(self.parameters)
         for parameter in self.declarations:
-            is_inside = parameter.domain.contains(self.parameters[parameter.name])
-            self.require(is_inside, parameter.name, parameter.domain.value)
-        return self
+            part, domain = parameter.name, parameter.domain
+            if domain is Domain.SIMPLEX:
+                parameters[part] = self._normalized(parameter)
+            else:
+                self.require(domain.contains(parameters[part]), part, domain.value)
+        return replace(self, parameters=parameters)
+
+    def _normalized(self, parameter: Parameter) -> Floats:
+        """Make probabilities sum to 1, if they miss it by no more than rounding."""
+        table, bounds = self.parameters[parameter.name], bounds_of(self.slots(parameter.name))
+        if parameter.axis is Axis.NONE:
+            totals = table.sum(axis=0)
+        else:
+            totals = np.add.reduceat(table, bounds[:-1], axis=1).repeat(np.diff(bounds), axis=1)
+        miss = abs(totals - 1)
+        self.require((table >= 0) & (miss <= ROUNDING), parameter.name, parameter.domain.value)
+        return np.where(miss > 1e-12, table / totals, table)
 
     def require(self, sound: Flags, part: str, rule: str) -> None:
         """Raise an error that names the first column where `sound`, (states, slots), is false."""

@@ -8,6 +8,7 @@ import numpy as np
 from softcount.arrays import Flags, Floats
 
 TINY = 1e-280  # the least positive value whose reciprocal leaves room to compute
+ROUNDING = 1e-3  # a table written by hand may miss 1 by this much, as three times 0.3333 does
 
 
 class Domain(Enum):
@@ -35,14 +36,11 @@ class Domain(Enum):
     SIMPLEX = "must not be negative, and must sum to 1 in each state"
 
     @property
-    def is_probability(self) -> bool:
-        """Whether the numbers are probabilities."""
-        return self in (Domain.PROBABILITY, Domain.SIMPLEX)
-
-    @property
     def bounds(self) -> tuple[float, float]:
         """The least and the greatest value."""
-        return -np.inf if self is Domain.REAL else 0.0, 1.0 if self.is_probability else np.inf
+        if self in (Domain.PROBABILITY, Domain.SIMPLEX):
+            return 0.0, 1.0
+        return -np.inf if self is Domain.REAL else 0.0, np.inf
 
     def contains(self, values: Floats) -> Flags:
         """Tell for each number whether it lies within the bounds."""

@@ -41,7 +41,8 @@ class Roles(NamedTuple):
     def cast(self, columns: Sequence[Column]) -> tuple[Column, ...]:
         """The columns in these roles, which their kinds must suit."""
         conditioned, result = self.conditioned, {column.name: column for column in columns}
-        if both := [name for name in conditioned if name in self.regress]:
+        both = [name for name in conditioned if name in self.regress]
+        if both:
             raise SoftcountError(
                 f"{listing(both)} cannot be both a response and a predictor or covariate. For "
                 "chains of regressions, use BayesNet."
@@ -104,7 +105,7 @@ def levels_in(terms: Iterable[Label]) -> dict[str, list[str]]:
 
 
 class Design:
-    """A number is one term. A category has one for each level, 1 where the row shows it.
+    """A number is one term. A category has one for each level, 1 in the rows that have it.
 
     With every level among the terms, statistics keep their meaning when a new level sorts first.
     """

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from softcount.arrays import Flags, Floats, log
 from softcount.errors import SoftcountError, counted, listing, unknown
-from softcount.families.categorical.multinomial import ROUNDING
+from softcount.families.parameters import ROUNDING
 from softcount.tables.columns import Index, Label, as_label, is_gap
 
 TIE = 1e-12  # log probabilities this close, relative to their size, differ by rounding

@@ -1,1 +1,1 @@
-"""Tables of probabilities over levels or words, and their Dirichlet posterior."""
+"""Tables of probabilities over levels, and their Dirichlet posterior."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.categorical.multinomial import Multinomial, over_levels, pick
 from softcount.families.distribution import Distribution
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Domain, Parameter
@@ -26,7 +26,6 @@ class Categorical(Multinomial):
 
     table_part = "probability"
     declarations = (PROBABILITY,)
-    statistic_parts = ("count",)
     stackable = True
 
     @cached_property
@@ -59,7 +58,7 @@ class Categorical(Multinomial):
         return sparse.csr_array(cells, shape=(len(values), self.bounds[-1]))
 
     def table(self, place: int) -> Floats:
-        return self.parameters["probability"][:, self.bounds[place] : self.bounds[place + 1]]
+        return self.of_column(self.parameters["probability"], place)
 
     def fill(self, values: Values, posterior: Floats) -> Values:
         result = values.copy()
@@ -77,10 +76,7 @@ class Categorical(Multinomial):
         return result
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        column, probabilities = self.columns[place], posterior @ self.table(place)
-        return Distribution(
-            column.name, dict(zip(column.levels, probabilities.tolist(), strict=True))
-        )
+        return over_levels(self.columns[place], posterior @ self.table(place))
 
 
 @register

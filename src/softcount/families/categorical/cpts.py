@@ -9,7 +9,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers
 from softcount.families.categorical.category import PROBABILITY, Categorical
 from softcount.families.categorical.multinomial import Multinomial
-from softcount.families.entries import Entries, Entry, Slot
+from softcount.families.entries import Entries, Entry
 from softcount.families.statistics import Sums
 from softcount.kernels.categorical import visit_cpts
 
@@ -26,7 +26,7 @@ class CPTBlock(NamedTuple):
 class CPTs(Multinomial):
     """Each table is a `Categorical` whose states are the settings of its parents.
 
-    They lie end to end in a single line, so that an M-step costs the same however many there are.
+    They lie end to end in a single row, so that an M-step costs the same however many there are.
     """
 
     members: tuple[Categorical, ...]  # without parameters
@@ -35,7 +35,6 @@ class CPTs(Multinomial):
 
     table_part = "probability"
     declarations = (PROBABILITY,)
-    statistic_parts = ("count",)
 
     @classmethod
     def of(cls, members: Sequence[Categorical]) -> Self:
@@ -53,19 +52,16 @@ class CPTs(Multinomial):
     def bounds(self) -> Integers:
         return self.row_starts
 
-    def slots(self, part: str) -> list[Slot]:
-        return [(column.name, column.levels) for column in self.columns]
-
     def width(self, part: str) -> int:
         return int(self.starts[-1])
 
-    def table(self, place: int, line: Floats) -> Floats:
-        """One table's part of a line, as (settings, levels)."""
-        cells = line[0, self.starts[place] : self.starts[place + 1]]
+    def table(self, place: int, flat: Floats) -> Floats:
+        """One table's part of the row, as (settings, levels)."""
+        cells = flat[0, self.starts[place] : self.starts[place + 1]]
         return cells.reshape(self.members[place].n_states, -1)
 
     @staticmethod
-    def line(tables: Sequence[Floats]) -> Floats:
+    def joined(tables: Sequence[Floats]) -> Floats:
         """The tables end to end, as (1, cells)."""
         return np.concatenate([np.empty(0), *tables], axis=None)[None]
 
@@ -79,22 +75,22 @@ class CPTs(Multinomial):
 
     def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:
         return [
-            Entry(part, column.name, column.levels, self.table(place, line))
-            for part, line in parts.items()
+            Entry(part, column.name, column.levels, self.table(place, flat))
+            for part, flat in parts.items()
             for place, column in enumerate(self.columns)
         ]
 
     def given(self, entries: Entries, part: str) -> Floats:
-        return self.line([member.given(entries, part) for member in self.members])
+        return self.joined([member.given(entries, part) for member in self.members])
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
         part, tables, fixed = self.table_part, [], []
         for place, member in enumerate(self.members):
-            parameters = {key: self.table(place, line) for key, line in self.parameters.items()}
+            parameters = {key: self.table(place, flat) for key, flat in self.parameters.items()}
             member = replace(member, parameters=parameters).with_entries(entries, hold)
             tables.append(member.parameters[part])
             fixed.append((~member.free(part)).astype(float))
-        mask = (self.line(fixed) > 0) | self.fixed.get(part, False)
+        mask = (self.joined(fixed) > 0) | self.fixed.get(part, False)
         return replace(
-            self, parameters={part: self.line(tables)}, fixed={part: mask} if mask.any() else {}
+            self, parameters={part: self.joined(tables)}, fixed={part: mask} if mask.any() else {}
         )

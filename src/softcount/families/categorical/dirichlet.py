@@ -1,4 +1,4 @@
-"""Dirichlet posteriors: of categories, words, shares, and initial and transition probabilities."""
+"""Dirichlet posteriors: of categories, words, mixing weights and Markov chains."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -22,32 +22,30 @@ class DirichletTable:
     """
 
     def __init__(
-        self, prior: Floats, counts: Floats, sizes: Integers, fixed: Flags, values: Any
+        self, prior: Floats, counts: Floats, sizes: Integers, fixed: Flags, values: Floats | float
     ) -> None:
-        self.counts, self.sizes, self.starts = counts, sizes, np.cumsum(sizes) - sizes
-        self.fixed, self.values, self.free = (
-            fixed,
-            np.where(fixed, values, 0.0),
-            ~fixed & (prior > 0),
-        )
+        self.counts, self.sizes = counts, sizes
+        self.starts = np.cumsum(sizes) - sizes
+        self.values = np.where(fixed, values, 0.0)
+        self.free = ~fixed & (prior > 0)
         self.before, self.after = prior * self.free, (prior + counts) * self.free
-        self.left = np.maximum(1 - self._spread(self._sums(self.values)), 0)
+        self.left = np.maximum(1 - self._by_cell(self._sums(self.values)), 0)
 
     def _sums(self, cells: Floats) -> Floats:
         return np.add.reduceat(cells.ravel(), self.starts)
 
-    def _spread(self, sums: Floats) -> Floats:
+    def _by_cell(self, sums: Floats) -> Floats:
         return sums.repeat(self.sizes).reshape(self.counts.shape)
 
     def mean(self) -> Floats:
-        return self.values + self.left * ratio(self.after, self._spread(self._sums(self.after)), 0)
+        return self.values + self.left * ratio(self.after, self._by_cell(self._sums(self.after)), 0)
 
     def variational(self) -> Floats:
         """exp E log p, which sums to less than 1."""
         from scipy.special import digamma
 
         totals = self._sums(self.after)
-        logs = digamma(self.after + ~self.free) - self._spread(digamma(totals + (totals == 0)))
+        logs = digamma(self.after + ~self.free) - self._by_cell(digamma(totals + (totals == 0)))
         return np.asarray(self.values + self.left * self.free * np.exp(np.clip(logs, LEAST_LOG, 0)))
 
     def log_evidence(self) -> float:
@@ -57,13 +55,11 @@ class DirichletTable:
             totals = self._sums(cells)
             return float(gammaln(cells[self.free]).sum() - gammaln(totals[totals > 0]).sum())
 
-        certain = float(
-            weighted_logs(self.counts, log(np.where(self.free, self.left, self.values))).sum()
-        )
-        return log_beta(self.after) - log_beta(self.before) + certain
+        certain = weighted_logs(self.counts, log(np.where(self.free, self.left, self.values)))
+        return log_beta(self.after) - log_beta(self.before) + float(certain.sum())
 
     def marginal(self) -> Marginal:
-        rest = self._spread(self._sums(self.after)) - self.after
+        rest = self._by_cell(self._sums(self.after)) - self.after
         uncertain = self.free & (rest > 0) & (self.left > 0)
         return Marginal(uncertain, "beta", {"a": self.after, "b": rest, "scale": self.left})
 
@@ -85,14 +81,12 @@ class DirichletPosterior(Posterior[Family]):
 
     @cached_property
     def _tables(self) -> dict[str, DirichletTable]:
-        family = self.family
-        return {
-            part: DirichletTable(
-                self.prior[counts], self.counted[counts], sizes,
-                self.is_fixed(part), family.parameters.get(part, 0.0),
-            )
-            for part, (counts, sizes) in family.simplexes().items()
-        }  # fmt: skip
+        tables = {}
+        for part, (statistic, sizes) in self.family.simplexes().items():
+            prior, counts = self.prior[statistic], self.counted[statistic]
+            values = self.family.parameters.get(part, 0.0)
+            tables[part] = DirichletTable(prior, counts, sizes, self.is_fixed(part), values)
+        return tables
 
     def _with_others(self, tables: dict[str, Floats]) -> dict[str, Floats]:
         """A text's length has no posterior."""
@@ -162,7 +156,7 @@ def _by_level(prior: Beta, column: Column) -> dict[Label, float]:
 
 
 def levels_named(given: Any, levels: Sequence[Label]) -> list[Label]:
-    """The levels that priors speak of, which a column that shows `levels` may have yet to meet."""
+    """The levels that priors speak of, which a column with these `levels` may have yet to meet."""
     named: list[Label] = []
     for prior in as_list(given):
         if isinstance(prior, Dirichlet) and isinstance(prior.concentration, Mapping):

@@ -9,11 +9,10 @@ import numpy as np
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletPosterior
+from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
-from softcount.families.parameters import Domain
 from softcount.families.statistics import Sums
-
-ROUNDING = 1e-3  # a table written by hand may miss 1 by this much, as three times 0.3333 does
+from softcount.tables.columns import Column
 
 
 def pick(probabilities: Floats, states: Integers, random: np.random.Generator) -> Integers:
@@ -27,10 +26,15 @@ def pick(probabilities: Floats, states: Integers, random: np.random.Generator) -
     return result
 
 
+def over_levels(column: Column, probabilities: Floats) -> Distribution:
+    return Distribution(column.name, dict(zip(column.levels, probabilities.tolist(), strict=True)))
+
+
 class Multinomial(Family):
     """The columns' tables lie side by side in one (states, all levels) array."""
 
     table_part: ClassVar[str]
+    statistic_parts: ClassVar[tuple[str, ...]] = ("count",)
     signed_statistics = ()
     can_overshoot = False
     conjugate: ClassVar[Any] = DirichletPosterior
@@ -47,6 +51,9 @@ class Multinomial(Family):
     @cached_property
     def logs(self) -> Floats:
         return log(self.parameters[self.table_part])
+
+    def of_column(self, table: Floats, place: int) -> Floats:
+        return table[:, self.bounds[place] : self.bounds[place + 1]]
 
     def totals(self, table: Floats) -> Floats:
         """Each slot's sum over its column."""
@@ -93,11 +100,3 @@ class Multinomial(Family):
             return result
         table = np.where(left_out, self.parameters[part], result.parameters[part])
         return replace(result, parameters={**result.parameters, part: table / self.totals(table)})
-
-    def checked(self) -> Self:
-        table = self.parameters[self.table_part]
-        totals = self.totals(table)
-        miss = abs(totals - 1)
-        self.require((table >= 0) & (miss <= ROUNDING), self.table_part, Domain.SIMPLEX.value)
-        table = np.where(miss > 1e-12, table / totals, table)
-        return replace(self, parameters={**self.parameters, self.table_part: table})

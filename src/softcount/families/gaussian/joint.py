@@ -27,7 +27,7 @@ from softcount.kernels.tiles import states_last, zeros_states_last
 
 NO_GAPS = np.empty(0, np.int32)
 NO_FILLS = np.empty((0, 0))
-NO_SPREAD = np.empty((0, 0, 0))
+NO_COVARIANCES = np.empty((0, 0, 0))
 
 
 class JointBlock(NamedTuple):
@@ -37,7 +37,7 @@ class JointBlock(NamedTuple):
     gaps: Integers = NO_GAPS
     firsts: Integers = NO_GAPS
     patterns: Integers = NO_GAPS
-    all_missing: Integers = NO_GAPS  # rows that show none of these columns
+    all_missing: Integers = NO_GAPS  # rows in which none of these columns is observed
 
 
 class Whitening(NamedTuple):
@@ -95,15 +95,17 @@ class JointGaussian(Gaussian):
             values, gaps, firsts, patterns, np.flatnonzero(per_row == values.shape[1])
         )
 
-    def _fills(self, block: JointBlock, by_state: Floats, spread: Floats = NO_SPREAD) -> Floats:
+    def _fills(
+        self, block: JointBlock, by_state: Floats, conditional: Floats = NO_COVARIANCES
+    ) -> Floats:
         """By gap and state, the conditional mean less the mean. See the kernel `condition`."""
         if not len(block.gaps):
             return NO_FILLS
         fills = zeros_states_last(len(block.gaps), self.n_states)
-        condition(*block[:4], *self._by_lane, fills, by_state, spread)
+        condition(*block[:4], *self._by_lane, fills, by_state, conditional)
         return fills
 
-    def _spread(self) -> Floats:
+    def _zero_covariances(self) -> Floats:
         size = len(self.columns)
         return zeros_states_last(size * size, self.n_states).reshape(size, size, -1)
 
@@ -127,13 +129,13 @@ class JointGaussian(Gaussian):
         if len(block.all_missing):
             weights = weights.copy()
             weights[:, block.all_missing] = 0
-        spread = self._spread() if len(block.gaps) else NO_SPREAD
-        fills = self._fills(block, weights, spread)
+        conditional = self._zero_covariances() if len(block.gaps) else NO_COVARIANCES
+        fills = self._fills(block, weights, conditional)
         (count, mean), scatter = np.zeros((2, states, size)), np.empty((states, size, size))
         centres = self.parameters["mean"]
         joint_moments(block.values, block.gaps, fills, centres, weights, count, mean, scatter)
         if len(block.gaps):
-            scatter += 0.5 * (spread + spread.swapaxes(0, 1)).T[:states]
+            scatter += 0.5 * (conditional + conditional.swapaxes(0, 1)).T[:states]
         return Moments({"count": count, "mean": mean, "scatter": scatter.reshape(states, -1)})
 
     def pool(self, statistics: Sums) -> Sums:
@@ -250,12 +252,12 @@ class JointGaussian(Gaussian):
         return result
 
     def _conditional(
-        self, values: Floats, spread: Floats = NO_SPREAD
+        self, values: Floats, conditional: Floats = NO_COVARIANCES
     ) -> tuple[Integers, Integers, Floats]:
         """Each gap's row and column, and its (gaps, states) mean given the row's other cells."""
         block = self.prepare(values)
         rows, places = np.divmod(block.gaps, len(self.columns))
-        fills = self._fills(block, np.ones((self.n_states, len(values))), spread)
+        fills = self._fills(block, np.ones((self.n_states, len(values))), conditional)
         offsets = fills[:, : self.n_states].reshape(len(rows), self.n_states)
         return rows, places, self.parameters["mean"].T[places] + offsets
 
@@ -289,7 +291,9 @@ class JointGaussian(Gaussian):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         from scipy.stats import norm
 
-        spread = self._spread()
-        _, places, means = self._conditional(values, spread)
-        components = norm(means[places == place][0], np.sqrt(spread[place, place, : self.n_states]))
+        conditional = self._zero_covariances()
+        _, places, means = self._conditional(values, conditional)
+        components = norm(
+            means[places == place][0], np.sqrt(conditional[place, place, : self.n_states])
+        )
         return mixture_of(self.columns[place].name, posterior, components)

@@ -49,27 +49,24 @@ class Student(Predictive, Gaussian):
 class VectorStudent(Student):
     """All the columns are divided by the same χ²."""
 
-    def _values(self, block: Any) -> Floats:
-        values: Floats = block
-        return values
-
-    def _measured(self, block: Any, values: Floats) -> tuple[Floats, Floats, Integers]:
+    def _measured(self, block: Any) -> tuple[Floats, Floats, Integers]:
         """By state and row, the Gaussian's log peak and squared distance; and the row's cells."""
         peaks = self._gaussian.log_peaks(block)
         logs = np.zeros_like(peaks)
         self._gaussian.add_log_probability(block, logs)
+        values = block.values if isinstance(block, JointBlock) else block
         observed = (~np.isnan(values) & self.varying).sum(axis=1)
         return peaks, np.maximum(2 * (peaks - logs), 0), observed
 
     def add_log_probability(self, block: Any, out: Floats) -> None:
-        peaks, distances, observed = self._measured(block, self._values(block))
+        peaks, distances, observed = self._measured(block)
         degrees = self._degrees[:, :1]
         ratios = peak_ratio(degrees, np.arange(len(self.columns) + 1)).take(observed, axis=1)
         out += peaks + ratios - tail(degrees, observed, distances)
 
     def _given(self, values: Floats) -> tuple[Floats, Floats]:
         """By state and row, the gaps' degrees of freedom, and the factor on their scale."""
-        _, distances, observed = self._measured(self.prepare(values), values)
+        _, distances, observed = self._measured(self.prepare(values))
         degrees = self._degrees[:, :1]
         return degrees + observed, np.sqrt((degrees + distances) / (degrees + observed))
 
@@ -92,9 +89,6 @@ class VectorStudent(Student):
 
 class JointStudent(VectorStudent, JointGaussian):
     """The multivariate t of jointly Gaussian columns."""
-
-    def _values(self, block: JointBlock) -> Floats:
-        return block.values
 
 
 class SphericalStudent(VectorStudent, IndependentGaussian):

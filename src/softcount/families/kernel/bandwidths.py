@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from softcount.arrays import Floats
+from softcount.arrays import Flags, Floats
 
 BINS = 1 << 14  # for the sums over pairs of rows
 SPIKE = 4  # a value is a spike if it is this many times as common as the fourth commonest
@@ -26,6 +26,11 @@ class ValueCounts(NamedTuple):
     def size(self) -> float:
         return max(float(self.counts.sum()), 2.0)
 
+    @property
+    def repeats(self) -> Flags:
+        """Which values occur more than once."""
+        return self.counts > 1.5
+
     def deviation(self) -> float:
         """Over n - 1."""
         steps = self.values - self.values[self.counts.argmax()]
@@ -39,8 +44,10 @@ class ValueCounts(NamedTuple):
         ends = np.append(0, np.cumsum(self.counts * (self.size / self.counts.sum())))
         starts = np.array([[0.25], [0.75]]) * (self.size - 1)
         lower, upper = np.diff(np.clip(ends - starts, 0, 1))  # NumPy's quartiles of the copies
-        spread = (upper - lower) @ (self.values - self.values[lower.argmax()]) / quartiles_apart
-        return min(self.deviation(), float(spread) if spread > 0 else math.inf)
+        by_quartiles = (
+            (upper - lower) @ (self.values - self.values[lower.argmax()]) / quartiles_apart
+        )
+        return min(self.deviation(), float(by_quartiles) if by_quartiles > 0 else math.inf)
 
     def step(self) -> float:
         """The step that the column was recorded in; 1 if it has only one value.
@@ -50,7 +57,7 @@ class ValueCounts(NamedTuple):
         """
         if len(self.values) < 2:
             return 1.0
-        repeats = self.counts > 1.5
+        repeats = self.repeats
         if not repeats.any():
             return float(np.diff(self.values).min())
         are_most = repeats.sum() >= 3 and self.counts[repeats].sum() > self.counts.sum() / 2
@@ -62,7 +69,7 @@ class ValueCounts(NamedTuple):
         """Whether most rows lie just one step from another value, so that ties are natural."""
         if len(self.values) < 2:
             return True
-        repeats = self.counts > 1.5
+        repeats = self.repeats
         values, counts, step = self.values[repeats], self.counts[repeats], self.step()
         adjacent = abs(np.diff(values) - step) < 0.01 * step
         has_next = np.append(adjacent, False) | np.append(False, adjacent)
@@ -76,25 +83,25 @@ class ValueCounts(NamedTuple):
         return self._replace(counts=np.minimum(self.counts, most))
 
 
-def scott(tally: ValueCounts, dimensions: int) -> float:
-    return float(tally.deviation() * tally.size ** (-1 / (dimensions + 4)))
+def scott(sample: ValueCounts, dimensions: int) -> float:
+    return float(sample.deviation() * sample.size ** (-1 / (dimensions + 4)))
 
 
-def silverman(tally: ValueCounts, dimensions: int) -> float:
-    return float(0.9 * tally.robust_deviation(1.34) * tally.size ** (-1 / (dimensions + 4)))
+def silverman(sample: ValueCounts, dimensions: int) -> float:
+    return float(0.9 * sample.robust_deviation(1.34) * sample.size ** (-1 / (dimensions + 4)))
 
 
-def sheather_jones(tally: ValueCounts, dimensions: int = 1) -> float:
+def sheather_jones(sample: ValueCounts, dimensions: int = 1) -> float:
     """The largest root of the plug-in equation, or 0 if ties leave none that can be resolved.
 
     Further dimensions widen it as they widen Scott's.
     """
     from scipy.optimize import brentq
 
-    n, scale = tally.size, tally.robust_deviation(1.349)
+    n, scale = sample.size, sample.robust_deviation(1.349)
     if not scale:
         return 0.0
-    pairs, spacing = _pairs(tally, scale)
+    pairs, spacing = _pairs(sample, scale)
 
     def roughness(order: int, width: float) -> float:
         """∫ (the density's derivative of order / 2)², under a Gaussian pilot of this width."""
@@ -114,32 +121,36 @@ def sheather_jones(tally: ValueCounts, dimensions: int = 1) -> float:
     while excess(width) > 0 and width < 4:
         width *= 1.25
     if excess(width) < 0:
-        while excess(width := width / 1.25) < 0:
+        width /= 1.25
+        while excess(width) < 0:
             if width < spacing:
                 return 0.0
+            width /= 1.25
         width = brentq(excess, width, width * 1.25, xtol=1e-14)
     return float(width * scale * n ** (0.2 - 1 / (dimensions + 4)))
 
 
-def guarded_sheather_jones(tally: ValueCounts, dimensions: int = 1) -> float:
+def guarded_sheather_jones(sample: ValueCounts, dimensions: int = 1) -> float:
     """Copies that do not come from rounding look like fine detail. They may halve the width."""
-    width = sheather_jones(tally, dimensions)
-    if tally.counts.max() <= 1.5 or tally.is_rounded():
+    width = sheather_jones(sample, dimensions)
+    if not sample.repeats.any() or sample.is_rounded():
         return width
-    shares = tally.counts / tally.counts.sum()
-    independent = tally._replace(counts=shares / (shares @ shares))  # Kish's effective size
+    fractions = sample.counts / sample.counts.sum()
+    independent = sample._replace(
+        counts=fractions / (fractions @ fractions)
+    )  # Kish's effective size
     return max(width, sheather_jones(independent, dimensions) / 2)
 
 
-def _pairs(tally: ValueCounts, scale: float) -> tuple[Floats, float]:
-    """The share of all pairs of rows at each multiple of a spacing, in units of `scale`."""
+def _pairs(sample: ValueCounts, scale: float) -> tuple[Floats, float]:
+    """The fraction of all pairs of rows at each multiple of a spacing, in units of `scale`."""
     # Rows this far apart add nothing, so an outlier need not stretch the bins.
-    gaps = np.minimum(np.diff(tally.values) / scale, 16 * tally.size ** (-1 / 9))
+    gaps = np.minimum(np.diff(sample.values) / scale, 16 * sample.size ** (-1 / 9))
     spacing = float(gaps.sum()) / (BINS - 2)
     upper, whole = np.modf(np.append(0, np.cumsum(gaps)) / spacing)
-    bins, shares = whole.astype(np.intp), tally.counts / tally.counts.sum()
-    binned = np.bincount(bins, shares * (1 - upper), BINS)
-    binned += np.bincount(bins + 1, shares * upper, BINS)
+    bins, fractions = whole.astype(np.intp), sample.counts / sample.counts.sum()
+    binned = np.bincount(bins, fractions * (1 - upper), BINS)
+    binned += np.bincount(bins + 1, fractions * upper, BINS)
     pairs = np.fft.irfft(abs(np.fft.rfft(binned, 2 * BINS)) ** 2)[:BINS]
     pairs[1:] *= 2
     return pairs, spacing

@@ -28,7 +28,7 @@ class DistinctValues(NamedTuple):
     """One column of a block."""
 
     distinct: Floats
-    rows: Integers  # those that show it
+    rows: Integers  # those in which it is observed
     places: Integers  # of their values in `distinct`
 
 
@@ -40,7 +40,6 @@ class KernelFamily(Multinomial):
 
     table_part = "mass"
     declarations = (MASS, BANDWIDTH)
-    statistic_parts = ("count",)
     conjugate = None
 
     def slots(self, part: str) -> list[Slot]:
@@ -50,22 +49,16 @@ class KernelFamily(Multinomial):
     def _centres(self) -> list[Floats]:
         return [np.array(column.levels, np.float64) for column in self.columns]
 
-    def _of_column(self, table: Floats, place: int) -> Floats:
-        return table[:, self.bounds[place] : self.bounds[place + 1]]
-
     @cached_property
     def _sums(self) -> list[list[KernelSum]]:
         """By column and state."""
-        masses, bandwidths = self.parameters["mass"], self.parameters["bandwidth"]
-        return [
-            [
-                KernelSum(centres[mass > 0, None], mass[mass > 0], [SmoothingKernel(width)])
-                for mass, width in zip(
-                    self._of_column(masses, place), bandwidths[:, place], strict=True
-                )
-            ]
-            for place, centres in enumerate(self._centres)
-        ]
+        sums = []
+        for place, centres in enumerate(self._centres):
+            masses = self.of_column(self.parameters["mass"], place)
+            kernels = map(SmoothingKernel, self.parameters["bandwidth"][:, place])
+            pairs = zip(masses, kernels, strict=True)
+            sums.append([KernelSum(centres[m > 0, None], m[m > 0], [k]) for m, k in pairs])
+        return sums
 
     def _log_density(self, place: int, values: Floats) -> Floats:
         """(states, values)."""
@@ -94,7 +87,7 @@ class KernelFamily(Multinomial):
         for place, (cells, centres) in enumerate(zip(block, self._centres, strict=True)):
             upper, whole = np.modf(np.interp(cells.distinct, centres, np.arange(len(centres))))
             lower, size = whole.astype(np.intp), len(centres)
-            for state_counts, state in zip(self._of_column(counts, place), weights, strict=True):
+            for state_counts, state in zip(self.of_column(counts, place), weights, strict=True):
                 sums = np.bincount(cells.places, state[cells.rows], len(lower))
                 state_counts += np.bincount(lower, sums * (1 - upper), size)
                 state_counts += np.bincount(lower + 1, sums * upper, size + 1)[:size]
@@ -103,7 +96,7 @@ class KernelFamily(Multinomial):
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         counts = statistics["count"] - self.prior["count"] if self.prior else statistics["count"]
         bandwidths = [
-            _bandwidths(centres, self._of_column(counts, place))
+            _bandwidths(centres, self.of_column(counts, place))
             for place, centres in enumerate(self._centres)
         ]
         return super().estimate(statistics) | {"bandwidth": np.transpose(bandwidths)}
@@ -114,7 +107,7 @@ class KernelFamily(Multinomial):
         return replace(self, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
 
     def n_parameters(self) -> int:
-        """The effective number: the levels' shares in their own density, less 1 for the total."""
+        """The effective number: the levels' parts in their own density, less 1 for the total."""
         bandwidths = self.parameters["bandwidth"].repeat(self.sizes, axis=1)
         free = self.free("mass") & (self.parameters["mass"] > 0)
         peaks = self.parameters["mass"][free] * SmoothingKernel(1).shape.peak / bandwidths[free]
@@ -127,19 +120,19 @@ class KernelFamily(Multinomial):
             if not (sound and column.levels and tuple(column.levels) == in_order(column.levels)):
                 raise SoftcountError(f"The levels of {column.name!r} must be ascending numbers.")
         self.require(self.parameters["bandwidth"] > 1e-300, "bandwidth", "must be positive")
-        return super().checked()
+        return replace(self, parameters={**self.parameters, "mass": self._normalized(MASS)})
 
     # Using
 
     def distribution(self, place: int, states: Integers) -> Any:
         kernels = [SmoothingKernel(width) for width in self.parameters["bandwidth"][states, place]]
-        masses = self._of_column(self.parameters["mass"], place)[states]
+        masses = self.of_column(self.parameters["mass"], place)[states]
         return SmoothedDistribution(self._centres[place], masses, kernels)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         result = values.copy()
         for place, gaps in enumerate(np.isnan(values).T):
-            levels = pick(self._of_column(self.parameters["mass"], place), states[gaps], random)
+            levels = pick(self.of_column(self.parameters["mass"], place), states[gaps], random)
             noise = random.normal(0, self.parameters["bandwidth"][states[gaps], place])
             result[gaps, place] = self._centres[place][levels] + noise
         return result
@@ -168,30 +161,30 @@ class Kernel(Kind):
 def _bandwidths(centres: Floats, counts: Floats) -> list[float]:
     """Per state. One with a single value, or none, takes the width of all the rows together."""
 
-    def tally(row: Floats) -> ValueCounts:
+    def observed(row: Floats) -> ValueCounts:
         return ValueCounts(centres[row > 0], row[row > 0])
 
-    pooled = tally(counts.sum(axis=0))
+    pooled = observed(counts.sum(axis=0))
     if len(pooled.values) < 2:
         return [pooled.step()] * len(counts)
-    tallies = [state if len(state.values) > 1 else pooled for state in map(tally, counts)]
+    samples = [state if len(state.values) > 1 else pooled for state in map(observed, counts)]
     rest = pooled.without_spikes()
     floor = _recurring_step(rest)
     if floor:  # each value may be evidence of its own
-        return [max(sheather_jones(state), floor) for state in tallies]
+        return [max(sheather_jones(state), floor) for state in samples]
     floor = pooled.step()
     if (rest.counts < pooled.counts - 1.5).any():
         # A heap among continuous values. Unequal widths would make it favour the narrowest.
         return [max(guarded_sheather_jones(rest), floor)] * len(counts)
-    return [max(guarded_sheather_jones(state), floor) for state in tallies]
+    return [max(guarded_sheather_jones(state), floor) for state in samples]
 
 
-def _recurring_step(tally: ValueCounts) -> float:
+def _recurring_step(sample: ValueCounts) -> float:
     """The least gap between values that recur, if they hold most rows and lie on a lattice."""
-    repeats = tally.counts > 1.5
-    if repeats.sum() < 2 or tally.counts[repeats].sum() <= tally.counts.sum() / 2:
+    repeats = sample.repeats
+    if repeats.sum() < 2 or sample.counts[repeats].sum() <= sample.counts.sum() / 2:
         return 0.0
-    gaps = np.diff(tally.values[repeats])
+    gaps = np.diff(sample.values[repeats])
     multiples = np.arange(1, 11)[:, None] * (gaps / gaps.min())
     is_lattice = (abs(multiples - multiples.round()) < 0.01).all(axis=1).any()
     return float(gaps.min()) if is_lattice else 0.0

@@ -141,13 +141,13 @@ class SmoothedDistribution:
             result[at] = mass @ kernel.moment(self.centres, 0, float(places[at]))
         return result
 
-    def ppf(self, share: float) -> Floats:
+    def ppf(self, probability: float) -> Floats:
         reach = np.array([kernel.shape.reach * kernel.width for _, kernel in self.parts])
         low, high = self.centres.min() - reach, self.centres.max() + reach
         for _ in range(128):
             middle = (low + high) / 2
             if not ((low < middle) & (middle < high)).any():
                 break
-            below = self.cdf(middle) < share
+            below = self.cdf(middle) < probability
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return np.asarray(high)

@@ -16,10 +16,10 @@ PAIRS_AT_ONCE = 1 << 24
 
 
 class CategoricalKernel(NamedTuple):
-    """A category's kernel: with probability `chance` the level is drawn afresh from `shares`."""
+    """A category's kernel: with some `probability` the level is redrawn from the `marginal`."""
 
-    chance: float
-    shares: Floats  # of the codes 1, 2, 3…
+    probability: float
+    marginal: Floats  # of the codes 1, 2, 3…
 
 
 class KernelSum:
@@ -39,7 +39,7 @@ class KernelSum:
         self.peaks = np.zeros(len(factors))
         for place, factor in enumerate(factors):
             if isinstance(factor, CategoricalKernel):
-                forms.append((LEVELS, math.log(factor.chance), 0, 0, 0))
+                forms.append((LEVELS, math.log(factor.probability), 0, 0, 0))
                 continue
             first, mirrors = len(mirrors), np.vstack([mirrors, factor.mirrors])
             shape = factor.shape
@@ -51,10 +51,8 @@ class KernelSum:
         images = np.log1p(table[:, 4] - table[:, 3]).sum()
         ends = [end.reduceat(points[:, 0], starts) for end in (np.minimum, np.maximum)]
         self.runs = np.column_stack([*ends, log(np.add.reduceat(weights, starts)) + images])
-        self.runs[np.isnan(ends[0]) | isinstance(factors[0], CategoricalKernel), :2] = (
-            -np.inf,
-            np.inf,
-        )
+        is_unbounded = np.isnan(ends[0]) | isinstance(factors[0], CategoricalKernel)
+        self.runs[is_unbounded, :2] = -np.inf, np.inf
 
     def _laid_out(self, rows: Floats, marginals: Floats | None) -> Floats:
         queries = np.zeros((len(self.factors), 3, len(rows)))
@@ -63,8 +61,8 @@ class KernelSum:
             queries[:, 1] = np.where(np.isnan(rows), 0, marginals - self.peaks).T
         for query, factor in zip(queries, self.factors, strict=True):
             if isinstance(factor, CategoricalKernel):
-                shares = np.append(1, factor.shares)[np.nan_to_num(query[0]).astype(np.intp)]
-                query[1:] = log(shares), np.log1p(factor.chance * (shares - 1))
+                marginal = np.append(1, factor.marginal)[np.nan_to_num(query[0]).astype(np.intp)]
+                query[1:] = log(marginal), np.log1p(factor.probability * (marginal - 1))
         padded = np.minimum(np.arange(-(-len(rows) // STRIP) * STRIP), len(rows) - 1)
         return queries.reshape(-1, len(rows)).take(padded, axis=1)
 

@@ -87,7 +87,7 @@ class KernelModel(Density):
         parameters: list[SmoothingParameter] = []
         for place, column in enumerate(self.points.columns):
             if column.is_categorical:
-                parts = {"blur": self.categorical_kernels[place].chance}
+                parts = {"blur": self.categorical_kernels[place].probability}
             else:
                 kernel = self.real_kernels[place]
                 parts = {"bandwidth": kernel.width, "low": kernel.low, "high": kernel.high}

@@ -10,8 +10,7 @@ from softcount.arrays import Floats, Values, log, ratio
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletPosterior
-from softcount.families.categorical.multinomial import ROUNDING
-from softcount.families.parameters import Domain, Parameter
+from softcount.families.parameters import ROUNDING, Domain, Parameter
 from softcount.families.statistics import Sums
 
 WEIGHT = Parameter("weight", Domain.SIMPLEX, counted_by="rows")
