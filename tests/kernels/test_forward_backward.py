@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from kernels.cases import backward, forward, random_chain
+from softcount.kernels.forward_backward import forward_backward
+
+NOTHING = np.empty((0, 0))
+
+
+def run(chain, smooth):
+    """Give the kernel's probabilities, scores, transition counts, predictions and rows reached."""
+    if not smooth:
+        chain = chain._replace(following=NOTHING, weights=NOTHING)
+    probabilities, scores = chain.logs.copy(), np.empty((1, chain.logs.shape[1]))
+    counts, onward = np.zeros_like(chain.transitions), np.zeros_like(chain.entering)
+    reached = np.empty_like(chain.lengths)
+    forward_backward(probabilities, *chain[1:], scores, counts, onward, reached)
+    return probabilities, scores[0], counts, onward, reached
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize("n_states", [1, 3, 8, 13])  # products take four or eight states at once
+def test_filtering_and_smoothing(random, n_states, is_sparse):
+    chain = random_chain(random, n_states, is_sparse)
+    log_filtered, expected_scores = forward(chain)
+    filtered, scores, _, _, reached = run(chain, smooth=False)
+    assert_array_equal(reached, chain.lengths)
+    assert_allclose(filtered, np.exp(log_filtered), rtol=1e-10)
+    assert_allclose(scores, expected_scores, rtol=1e-14)
+
+    expected_smoothed, expected_counts = backward(chain, log_filtered)
+    predicted = chain.transitions.T @ filtered[:, chain.starts + chain.lengths - 1]
+    smoothed, scores, counts, onward, reached = run(chain, smooth=True)
+    assert_array_equal(reached, chain.lengths)
+    assert_allclose(smoothed, expected_smoothed, rtol=1e-10)
+    assert_allclose(scores, expected_scores, rtol=1e-14)
+    assert_allclose(counts, expected_counts, rtol=1e-10)
+    goes_on = chain.following.any(axis=0)
+    assert_allclose(onward[:, goes_on], predicted[:, goes_on], rtol=1e-10)
+
+
+def test_a_run_is_given_up_where_a_reachable_state_underflows(random):
+    chain = random_chain(random, 3, is_sparse=True)
+    chain.logs[0, chain.starts[1] + 20] -= 500  # no other state leads to the first
+    assert_array_equal(run(chain, smooth=False)[-1], [35, 20, *chain.lengths[2:]])
+
+    _, _, counts, _, reached = run(chain, smooth=True)
+    assert_array_equal(reached, [35, 0, *chain.lengths[2:]])
+    chain.weights[0, 1] = 0
+    assert_allclose(counts, backward(chain, forward(chain)[0])[1], rtol=1e-10)
