@@ -93,14 +93,17 @@ def test_information_equals_enumeration_and_quadrature(penguins):
     found = dict(model.informative("species", {"year": 2008})["column", "bits"].rows())
     joint = model.query(["species", "island"], {"year": 2008}).probabilities
     joint = np.reshape(list(joint.values()), (3, 3))
-    apart = np.outer(shares := joint.sum(axis=1), joint.sum(axis=0))
-    assert found["island"] == pytest.approx(stats.entropy(joint.ravel(), apart.ravel(), base=2))
-    laws = [model.query("bill_length_mm", {"species": own}) for own in model.states_["species"]]
-    means, spreads = np.transpose([(own.mean, own.std) for own in laws])
+    prior = joint.sum(axis=1)
+    independent = np.outer(prior, joint.sum(axis=0))
+    assert found["island"] == pytest.approx(
+        stats.entropy(joint.ravel(), independent.ravel(), base=2)
+    )
+    laws = [model.query("bill_length_mm", {"species": name}) for name in model.states_["species"]]
+    means, deviations = np.transpose([(law.mean, law.std) for law in laws])
 
     def gain(x):
-        densities = stats.norm.pdf(x, means, spreads)
-        return shares @ (densities * np.log2(densities / (shares @ densities)))
+        densities = stats.norm.pdf(x, means, deviations)
+        return prior @ (densities * np.log2(densities / (prior @ densities)))
 
     assert found["bill_length_mm"] == pytest.approx(integrate.quad(gain, 15, 80)[0], abs=1e-4)
     assert found["sex"] == pytest.approx(0, abs=1e-12)

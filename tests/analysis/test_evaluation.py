@@ -1,13 +1,11 @@
-"""`evaluate`, and the command line's ways to choose and judge."""
+"""`evaluate`, on every task and on foreign estimators."""
 
-import json
 import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from conftest import ROOT
 from numpy.testing import assert_allclose
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import BayesianRidge
@@ -24,11 +22,7 @@ from softcount import (
     SoftcountError,
     SoftcountWarning,
     evaluate,
-    load,
 )
-from softcount.cli.main import run
-
-PENGUINS = str(ROOT / "examples" / "penguins.csv")
 
 
 def test_a_classifier_with_gaps_in_its_labels(penguins):
@@ -36,12 +30,16 @@ def test_a_classifier_with_gaps_in_its_labels(penguins):
     with pytest.warns(SoftcountWarning, match="without a true value"):
         found = pickle.loads(pickle.dumps(evaluate(model, test)))
     known = test.drop_nulls("sex")
-    male, chance = (known["sex"] == "male").to_numpy(), model.predict_proba(known)[:, 1]
+    male, probability = (known["sex"] == "male").to_numpy(), model.predict_proba(known)[:, 1]
     assert found.n_rows == len(known)
-    assert found.accuracy == found["accuracy"] == pytest.approx(((chance > 0.5) == male).mean())
-    assert found.log_loss == pytest.approx(-np.log(np.where(male, chance, 1 - chance)).mean())
-    assert found.confusion.row(0) == ("female", *np.bincount(chance[~male] > 0.5))
-    expected = calibration_curve(male, chance, n_bins=10)
+    assert (
+        found.accuracy == found["accuracy"] == pytest.approx(((probability > 0.5) == male).mean())
+    )
+    assert found.log_loss == pytest.approx(
+        -np.log(np.where(male, probability, 1 - probability)).mean()
+    )
+    assert found.confusion.row(0) == ("female", *np.bincount(probability[~male] > 0.5))
+    expected = calibration_curve(male, probability, n_bins=10)
     assert_allclose(found.calibration["observed", "predicted"].to_numpy().T, expected)
 
 
@@ -94,59 +92,6 @@ def test_likelihoods(penguins):
     model = Mixture(1).fit(penguins[::2])
     total = model.score_samples(penguins[1::2]).sum()
     assert evaluate(model, penguins[1::2]).log_likelihood == pytest.approx(total)
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def call(line, code=0):
-        with pytest.raises(SystemExit) as end:
-            run([PENGUINS if word == "DATA" else word for word in line.split()])
-        printed = capsys.readouterr()
-        assert end.value.code == code, printed.err
-        return printed.err if code else printed.out
-
-    return call
-
-
-def test_choosing_on_the_command_line(command):
-    line = "fit mixture DATA -k 1:2 --covariance diag,tied --starts 2 --bootstrap 5 --test DATA"
-    facts = json.loads(command(f"{line} --criterion aic -o m.json --json"))
-    table, model = facts["selection"]["table"], load("m.json")
-    assert len(table) == 4
-    assert facts["aic"] == min(own["aic"] for own in table)
-    assert facts["selection"]["best"] == {"n_components": 2, "covariance": model.covariance}
-    assert facts["test"]["log_likelihood"] == pytest.approx(model.log_likelihood_)
-    assert facts["parameters"][0]["standard_error"] > 0
-    assert not model.progress
-    text = command("fit hmm DATA -k 1,2 --starts 1 --folds 2 --bootstrap 3")
-    assert "Best by cv (log_loss): n_states=" in text
-    assert "from 3 simulated tables" in text
-
-
-def test_evaluating_on_the_command_line(command, penguins):
-    text = command("fit naive-bayes DATA --target species --test DATA -o m.json")
-    assert text.endswith(command("evaluate m.json DATA -o m.csv"))
-    facts = json.loads(command("evaluate m.json DATA --json"))
-    accuracy = load("m.json").score(penguins)
-    assert_allclose([facts["accuracy"], pl.read_csv("m.csv")["accuracy"][0]], accuracy)
-    assert sum(own["Gentoo"] for own in facts["confusion"]) == 124
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ("-k 5:2", "-k takes whole numbers"),
-        ("-k 0", "-k takes whole numbers"),
-        ("-k 1:x", "-k takes whole numbers"),
-        ("-k 3 --criterion aic", "only one candidate"),
-        ("-k 1:999999999", "at most 10,000"),
-        ("--test absent.csv", "absent.csv"),
-    ],
-)
-def test_bad_options(command, options, message):
-    assert message in command(f"fit mixture DATA --starts 1 {options}", 2)
 
 
 def test_names_cannot_steer_a_terminal():

@@ -78,7 +78,9 @@ def test_weights_are_copies_and_empty_rows_are_nothing(options):
     grid, model = {"n_components": [1, 2]}, Mixture(n_init=2)
     weighted = select(model, patterns.with_columns(n=counts), grid, sample_weight="n", **options)
     copies = select(model, patterns[np.arange(26).repeat(counts[:-1])], grid, **options)
-    numbers = [own.table_.drop("note").cast(pl.Float64).to_numpy() for own in (weighted, copies)]
+    numbers = [
+        found.table_.drop("note").cast(pl.Float64).to_numpy() for found in (weighted, copies)
+    ]
     assert_allclose(*numbers, rtol=1e-6)
 
 
@@ -96,7 +98,7 @@ def test_an_hmm_has_the_entropy_of_its_paths():
 def test_failures_edges_and_collapses():
     with pytest.warns(SoftcountWarning) as caught:
         found = select(ML, pd.DataFrame(clouds(40)), {"n_components": [1, 2, 0]})
-    assert [str(own.message)[:24] for own in caught] == [
+    assert [str(notice.message)[:24] for notice in caught] == [
         "1 of 3 candidates failed",
         "The best 'n_components' ",
     ]
@@ -189,12 +191,14 @@ def test_listed_folds_index_the_table_as_numpy_does():
         PredefinedSplit(np.where(rows < 150, -1, 0)),
     ):
         assert error(cv) == by_hand(rows[:150])
-    assert error([(repeated := np.r_[:150, :20], rows[150:])]) == by_hand(repeated)
+    repeated = np.r_[:150, :20]
+    assert error([(repeated, rows[150:])]) == by_hand(repeated)
 
 
 def test_a_validation_file_and_a_network(penguins, tmp_path):
     train, other = penguins[::2]["species", "island"], penguins[1::2]["species", "island"]
-    other.write_csv(path := tmp_path / "other.csv")
+    path = tmp_path / "other.csv"
+    other.write_csv(path)
     grid = {"structure": ["species; island", "species -> island"]}
     found = select(BayesNet(), train, grid, validation=path)
     assert found.best_index_ == 1

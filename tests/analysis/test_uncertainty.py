@@ -28,12 +28,12 @@ def errors(model, **where):
     return (table.filter(**where) if where else table)["standard_error"].to_numpy()
 
 
-def with_gaps(table, share=0.15):
+def with_gaps(table, fraction=0.15):
     random = np.random.default_rng(0)
     return pl.DataFrame(
         [
-            own.clone().scatter(np.flatnonzero(random.random(len(own)) < share), None)
-            for own in table
+            cells.clone().scatter(np.flatnonzero(random.random(len(cells)) < fraction), None)
+            for cells in table
         ]
     )
 
@@ -44,7 +44,7 @@ def test_closed_forms_with_gaps():
     table = with_gaps(pl.DataFrame(cells | {"n": random.poisson(4, 600)}), 0.4)
     model = Mixture(1, estimate="ml", covariance="diag", columns={"n": "count"}).fit(table)
     model.bootstrap(table, 500)
-    x, c, n = (own.drop_nulls().to_numpy() for own in table)
+    x, c, n = (column.drop_nulls().to_numpy() for column in table)
     for part, values in {
         "mean": x,
         "variance": (x - x.mean()) ** 2,
@@ -68,8 +68,8 @@ def test_clear_states_have_the_errors_of_known_ones(lengths, method):
     table = CHAIN.sample(lengths=lengths)
     model = HMM(estimate="ml").fit(table, lengths=lengths, start=CHAIN)
     assert model.bootstrap(table, 150, lengths=lengths).uncertainty_.method == method
-    moves, chances = model.expected_moves(table, lengths=lengths), model.transitions_
-    expected = np.sqrt(chances * (1 - chances) / moves.sum(axis=1, keepdims=True))
+    counts, transitions = model.expected_moves(table, lengths=lengths), model.transitions_
+    expected = np.sqrt(transitions * (1 - transitions) / counts.sum(axis=1, keepdims=True))
     assert_allclose(errors(model, part="transition"), expected.ravel(), rtol=0.2)
     steps = np.bincount(model.predict(table, lengths=lengths))
     assert_allclose(errors(model, part="mean"), np.sqrt([1, 4] / steps), rtol=0.2)
@@ -135,9 +135,9 @@ def test_a_weighted_sequence_is_copies_of_it():
     weighted = table.with_columns(n=1 + (pl.col("unit") == 0))
     found = [
         HMM(sequence="unit", estimate="ml")
-        .fit(own, sample_weight="n", start=CHAIN)
-        .bootstrap(own, 5, sample_weight="n")
-        for own in (copies, weighted)
+        .fit(rows, sample_weight="n", start=CHAIN)
+        .bootstrap(rows, 5, sample_weight="n")
+        for rows in (copies, weighted)
     ]
     assert_allclose(*map(errors, found), rtol=1e-6)
 
@@ -147,7 +147,7 @@ def test_swapped_states_are_matched_back():
     for make, order in (Mixture, None), (BayesNet, "h -> a, b, c, d"):
         model = make(n_init=2) if order is None else make(order, hidden={"h": 2}, n_init=2)
         values = model.fit(table).parameters()["value"].to_numpy()
-        # The shares are two numbers, and each item is two states × two levels.
+        # The mixing weights are two numbers, and each item is two states × two levels.
         swapped = np.append(values[1::-1], values[2:].reshape(4, 2, 2)[:, ::-1])
         other = make.from_parameters(model.parameters().with_columns(value=swapped))
         refit = fit_of(other).model

@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from softcount import load
-from softcount.cli.main import run
 from softcount.tables.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
@@ -19,19 +18,14 @@ TABLE = "day,size,note\n" + "".join(f"{n},{n % 5}.5,{NOTES[n % 4]}\n" for n in r
 
 
 @pytest.fixture
-def shell(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def shell(command, monkeypatch):
     Path("table.csv").write_text(TABLE)
 
-    def command(line, piped=b""):
+    def with_input(line, piped=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
-        with pytest.raises(SystemExit) as end:
-            run(line.split())
-        printed = capsys.readouterr()
-        assert end.value.code == 0, printed.err
-        return printed
+        return command(line)
 
-    return command
+    return with_input
 
 
 def test_reading_options_reach_the_fit(shell):
@@ -106,11 +100,11 @@ def test_inspect(shell):
     assert r"[b] category text \x1b[31m, x 0 2" in lines
     assert "'lost' in row 1" in lines[-1]
     columns = json.loads(shell("inspect odd.csv --json").out)["columns"]
-    assert [own["kind"] for own in columns] == ["real", "category", None, "category"]
+    assert [column["kind"] for column in columns] == ["real", "category", None, "category"]
 
 
 @pytest.mark.parametrize(
-    "command",
+    "arguments",
     [
         "regression --target Size",
         "naive-bayes --target Group",
@@ -120,7 +114,7 @@ def test_inspect(shell):
         "mixture -k 1:2 --starts 1",
     ],
 )
-def test_held_out_rows_in_another_case_with_hostile_text(shell, command):
+def test_held_out_rows_in_another_case_with_hostile_text(shell, arguments):
     hostile = "\x1b[31m[/b]\u202e"
     names = f"Unit;Step;Size;Group;Weight;x{hostile}\n"
     rows = "".join(
@@ -129,8 +123,8 @@ def test_held_out_rows_in_another_case_with_hostile_text(shell, command):
     )
     Path("rows.csv").write_text(names + rows, "utf-16")
     Path("upper.csv").write_text(names.upper() + rows, "utf-16")
-    weights = "" if "hmm" in command else "--weights Weight"
-    kind, _, options = command.partition(" ")
+    weights = "" if "hmm" in arguments else "--weights Weight"
+    kind, _, options = arguments.partition(" ")
     fit = shell(f"fit {kind} rows.csv {options} {weights} --test upper.csv -o model.json")
     same, upper = (shell(f"evaluate model.json {name}.csv {weights}") for name in ("rows", "upper"))
     assert same.out == upper.out

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose
 from oracle import Oracle, assert_same
 
 from softcount import Mixture, NaiveBayes, load
-from softcount.cli.main import run
 
 
 @pytest.fixture(scope="module")
@@ -31,17 +30,9 @@ def folder(tmp_path_factory, penguins):
 
 
 @pytest.fixture
-def shell(folder, tmp_path, monkeypatch, capsys):
-    """Runs a command in a fresh folder, checks its status, and gives what it printed."""
+def shell(folder, command, tmp_path, monkeypatch):
+    """Runs a command in a fresh copy of the folder."""
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "work"))
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as end:
-            run(line.split())
-        printed = capsys.readouterr()
-        assert end.value.code == status, printed.err
-        return printed
-
     return command
 
 
@@ -199,6 +190,11 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_help_names_the_registered_kinds(command):
+    words = command("fit mixture --help").out.replace(",", " ").split()
+    assert {"real", "category", "count", "text", "kernel", "gamma", "ignore."} <= set(words)
 
 
 def test_help_loads_nothing_heavy():

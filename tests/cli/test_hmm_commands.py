@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_same
 
 from softcount import HMM, load
-from softcount.cli.main import run
 
 FIT = "fit hmm log.csv --sequence unit --time at --kind faults=count --starts 3"
 TRUTH = HMM.from_parameters(
@@ -45,29 +43,15 @@ def write_log(times):
     return table
 
 
-@pytest.fixture
-def shell(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as end:
-            run(shlex.split(line))
-        printed = capsys.readouterr()
-        assert end.value.code == status, printed.err
-        return printed
-
-    return command
-
-
 @pytest.mark.parametrize("kind", TIMES)
 @pytest.mark.filterwarnings("error::softcount.SoftcountWarning")
-def test_every_command(shell, kind):
+def test_every_command(command, kind):
     def table(line):
-        return pl.read_csv(io.StringIO(shell(line).out))
+        return pl.read_csv(io.StringIO(command(line).out))
 
     times, step, following = TIMES[kind]
     numbered, log = write_log(pl.col("at")), write_log(times)
-    facts = json.loads(shell(f"{FIT} --time-step {step} -o m.json --json").out)
+    facts = json.loads(command(f"{FIT} --time-step {step} -o m.json --json").out)
     model = HMM(sequence="unit", time="at", time_step=1, columns={"faults": "count"}, n_init=3)
     assert_same(load("m.json"), model.fit(numbered))
     assert (facts["n_rows"], facts["columns"]) == (59, {"heat": "real", "faults": "count"})
@@ -89,17 +73,17 @@ def test_every_command(shell, kind):
     assert str(ahead["at"][0]).startswith(following)
     assert_allclose(ahead["heat_low"], model.forecast(numbered, 2, interval=0.5)["heat_low"])
 
-    shell("sample m.json -n 4 --sequences 3 --state-column state -o new.csv")
+    command("sample m.json -n 4 --sequences 3 --state-column state -o new.csv")
     assert table("predict m.json new.csv")["unit"].to_list() == [0] * 4 + [1] * 4 + [2] * 4
-    assert "expected stay" in shell("show m.json").out
+    assert "expected stay" in command("show m.json").out
     assert len(table("show m.json --parameters").filter(part="transition")) == 4
-    assert "95% interval" in shell("query m.json heat --given faults=3").out
+    assert "95% interval" in command("query m.json heat --given faults=3").out
 
 
 @pytest.mark.parametrize("allowed", ["line", "110,011,001"])
-def test_allowed_moves(shell, allowed):
+def test_allowed_moves(command, allowed):
     write_log(pl.col("at"))
-    assert "Time steps are uneven" in shell(f"{FIT} -k 3 --allowed {allowed} -o m.json").err
+    assert "Time steps are uneven" in command(f"{FIT} -k 3 --allowed {allowed} -o m.json").err
     assert_array_equal(load("m.json").transitions_ > 0, [[1, 1, 0], [0, 1, 1], [0, 0, 1]])
 
 
@@ -112,14 +96,14 @@ def test_allowed_moves(shell, allowed):
         ("fit hmm log.csv --time at", "must not repeat"),
     ],
 )
-def test_bad_input_exits_2(shell, line, told):
+def test_bad_input_exits_2(command, line, told):
     write_log(TIMES["dates"][0])
-    assert told in " ".join(shell(line, status=2).err.split())
+    assert told in " ".join(command(line, status=2).err.split())
 
 
-def test_the_commands_in_the_manual(shell):
+def test_the_commands_in_the_manual(command):
     page = (ROOT / "docs" / "hmm.md").read_text(encoding="utf-8")
     exec(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)[0], {})
     for line in re.findall(r"^softcount (.*)", page, re.M):
-        shell(line)
+        command(line)
     assert len(pl.read_csv(Path("ahead.csv"))) == 5 * 7

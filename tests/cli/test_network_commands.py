@@ -82,8 +82,10 @@ def test_verbs_on_rows(command, rows):
     cases = rows.to_dicts()[:10]
     scores = table_in(command("score truth.bif rows.csv"))["log_probability"]
     assert_allclose(scores[:10], list(map(TRUTH.score, cases)), atol=1e-12)
-    chances = table_in(command("predict truth.bif rows.csv --target c1"))["probability_0"]
-    assert_allclose(chances[:10], [TRUTH.joint(row | {"c1": None}, ["c1"])[0] for row in cases])
+    probabilities = table_in(command("predict truth.bif rows.csv --target c1"))["probability_0"]
+    assert_allclose(
+        probabilities[:10], [TRUTH.joint(row | {"c1": None}, ["c1"])[0] for row in cases]
+    )
     assert table_in(command("impute truth.bif rows.csv")).equals(TRUTH.network().impute(rows))
     assert table_in(command("sample truth.bif -n 9 --given c3=1"))["c3"].to_list() == [1] * 9
 
@@ -130,7 +132,8 @@ def test_other_programs_files_give_pyagrums_posteriors(tmp_path):
         *nodes, last = network.states_
         state = network.query(last).probabilities
         peer = pyagrum.LazyPropagation(pyagrum.loadBN(str(copy)))
-        peer.setEvidence({last: list(state).index(best := max(state, key=state.get))})
+        best = max(state, key=state.get)
+        peer.setEvidence({last: list(state).index(best)})
         answers = network.marginals({last: best})
         for node in nodes:
             ours = list(answers[node].probabilities.values())
@@ -139,14 +142,14 @@ def test_other_programs_files_give_pyagrums_posteriors(tmp_path):
 
 def test_version_1_files_open_whole():
     truth, case = Truth.random(3, 4, 2, 1, density=0.7), {"c1": 1, "c3": 0, "r1": 0.5, "p0": 2}
-    written, fitted = (
+    by_hand, fitted = (
         load(ROOT / "tests" / "formats" / "model_files" / f"v1-network{name}.json")
         for name in ("-written", "")
     )
-    assert written.log_probability(case) == pytest.approx(truth.score(case), rel=1e-12)
+    assert by_hand.log_probability(case) == pytest.approx(truth.score(case), rel=1e-12)
     assert fitted.log_probability(case) == pytest.approx(-5.507149977430975, rel=1e-12)
-    assert_same(fitted.prior.network, written)
+    assert_same(fitted.prior.network, by_hand)
     fitted.partial_fit(fitted.sample(20).drop("c0"))
     assert fitted.summary().startswith("Read 100 rows")
-    assert fitted.table("c2")["probability"].equals(written.table("c2")["probability"])
+    assert fitted.table("c2")["probability"].equals(by_hand.table("c2")["probability"])
     assert fitted.table("p1").equals(fitted.table("p2"))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,16 +14,16 @@ from softcount.analysis.printing import text_of
 from softcount.analysis.protocols import Resamplable
 from softcount.analysis.replicates import (
     MOST_REPLICATES,
-    TEST_GAIN,
+    Refits,
     p_values,
-    replicating,
+    replicate,
     training_sample,
 )
 from softcount.analysis.residuals import require_generative
 from softcount.arrays import Floats, Integers, ratio
 from softcount.errors import SoftcountError, listing
 from softcount.models.mixture.model import MixtureModel
-from softcount.models.resampling import Sample, ranks_of
+from softcount.models.resampling import ranks_of
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows
@@ -120,16 +119,13 @@ def goodness_of_fit(
         )
     assert isinstance(fit.model, MixtureModel)
     observed = _test_statistics(fit.model, sample.rows)
-    with replicating(estimator, n, random_state) as replicates:
-        start = sample.start()
 
-        def refit(simulated: Sample[Any], _: np.random.Generator) -> Floats:
-            model = replicates.refit(start, simulated, TEST_GAIN).point.model
-            return _test_statistics(model, simulated.rows)
+    def of_refit(refits: Refits) -> Floats:
+        return _test_statistics(refits.runs[0].point.model, refits.table.rows)
 
-        bootstrap_p = np.full(len(observed), np.nan)
-        if n:
-            bootstrap_p = p_values(observed, replicates.of_simulations(sample, refit))
+    bootstrap_p = np.full(len(observed), np.nan)
+    if n:
+        bootstrap_p = p_values(observed, replicate(estimator, sample, n, random_state, of_refit))
 
     patterns = np.unique(_codes(sample.rows) > 0, axis=0)
     free_cells = sum(math.prod(sizes[is_observed].tolist()) - 1 for is_observed in patterns)

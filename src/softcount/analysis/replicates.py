@@ -2,10 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -15,26 +14,23 @@ from softcount.analysis.dataset import Dataset, without
 from softcount.analysis.protocols import Resamplable
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, kept_notices
-from softcount.learning.em import EM, Run
+from softcount.learning.em import EM, EStep, Run
 from softcount.learning.progress import progress_bar
 from softcount.learning.settings import FitSettings
 from softcount.learning.stacks import repeated, shared_out, stack_size
 from softcount.learning.starts import MultiStart
 from softcount.models.fit import Fit, Record, fit_of
-from softcount.models.resampling import ModelType, Sample
-from softcount.models.source import Passes
+from softcount.models.resampling import Sample
 from softcount.models.states.model import StateModel
 from softcount.models.states.resampling import StateSample
 from softcount.tables.table import Table
-from softcount.threads import Threads, one_blas_thread
+from softcount.threads import one_blas_thread
 from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
 Outcome = TypeVar("Outcome")
 
 MOST_REPLICATES = 1_000_000
-# Gains in log-likelihood that end a refit. A parameter one standard error off costs 0.5.
-ESTIMATE_GAIN = 1e-6
-TEST_GAIN = 1e-4
+TEST_GAIN = 1e-4  # in log-likelihood, below which a refit for a test ends
 TEST_STARTS = 8
 
 
@@ -55,7 +51,7 @@ def training_sample(
         raise SoftcountError("lengths is for models of sequences.")
     if labels is None and not fit.predicts_any_column and fit.target in table.places:
         labels = fit.target
-    X = _in_fitted_order(fit, without(table, _unused_columns(fit, table, labels, sample_weight)))
+    X = _fitted_columns(fit, table, labels, sample_weight)
     with kept_notices():
         data = fit.training_rows(X, labels=labels, sample_weight=sample_weight, lengths=lengths)
         primed = estimator.__softcount_trainer__().primed(fit, X, labels, sample_weight, lengths)
@@ -64,25 +60,17 @@ def training_sample(
     return primed.using(fit.resources).refit_sample(data)
 
 
-def _unused_columns(fit: Fit, table: Table, *roles: object) -> list[str]:
-    if not fit.named or table.library is None:
-        return []
-    needed = {column.name for column in fit.columns}
+def _fitted_columns(fit: Fit, table: Table, *roles: object) -> Any:
+    """Keep the columns that a fit read, in its order, so that a repetition is laid out alike."""
+    X = without(table, [])
     if fit.timeline is not None:
         roles = *roles, fit.timeline.sequence, fit.timeline.time
-    needed.update(role for role in roles if isinstance(role, str))
-    return [name for name in table.places if name not in needed]
-
-
-def _in_fitted_order(fit: Fit, X: Any) -> Any:
-    """Put the model's columns in its order, so that a repeated fit lays out its families alike."""
-    table = Table(X)
-    wanted = [table.places[column.name] for column in fit.columns if column.name in table.places]
-    if not fit.named or table.library is None or wanted == sorted(wanted):
+    names = [column.name for column in fit.columns]
+    names += [role for role in roles if isinstance(role, str)]
+    places = [table.places[name] for name in dict.fromkeys(names) if name in table.places]
+    if not fit.named or table.library is None or places == list(range(table.width)):
         return X
-    places = np.arange(table.width)
-    places[sorted(wanted)] = wanted
-    return nw.from_native(X, eager_only=True)[:, places.tolist()].to_native()
+    return nw.from_native(X, eager_only=True)[:, places].to_native()
 
 
 def _require_same_rows(record: Record, again: Record, is_bound: bool) -> None:
@@ -99,100 +87,76 @@ def _require_same_rows(record: Record, again: Record, is_bound: bool) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Replicates:
-    """Each has its own generator and runs on one thread, so the number of threads never shows."""
+class Refits(NamedTuple):
+    """One stack of refits. A simulated table has a stack to itself."""
 
-    count: int
-    settings: FitSettings
-    threads: Threads
-
-    def of_simulations(
-        self,
-        sample: Sample[ModelType],
-        work: Callable[[Sample[ModelType], np.random.Generator], Outcome],
-    ) -> list[Outcome]:
-        """Do some work on each table that is simulated from the sample's model."""
-
-        def on_simulated(randoms: Sequence[np.random.Generator]) -> list[Outcome]:
-            (random,) = randoms
-            return [work(sample.simulated(random), random)]
-
-        return self._in_stacks(sample, 1, on_simulated)
-
-    def of_resamples(
-        self,
-        sample: Sample[ModelType],
-        start: ModelType,
-        read: Callable[[list[Run[ModelType]]], list[Outcome]],
-    ) -> list[Outcome]:
-        """Refit to resamples, and `read` each stack of runs as it ends."""
-        abandoned = threading.Event()
-        size = stack_size(sample.model, len(sample.rows), sample.work) if sample.takes_stacks else 1
-
-        def passes(weights: Floats) -> Passes:
-            return sample.stack_passes(weights) if size > 1 else sample.passes(weights[0])
-
-        def refit_stack(randoms: Sequence[np.random.Generator]) -> list[Outcome]:
-            weights = np.array([sample.resampled(random) for random in randoms])
-            em: EM[ModelType] = EM(
-                passes(weights).e_step,
-                ESTIMATE_GAIN,
-                self.settings.accelerate,
-                stop=abandoned,
-                e_step_among=lambda members: passes(weights[members]).e_step,
-            )
-            return read(em.runs_from(repeated(start, len(weights)), self._max_iter))
-
-        try:
-            return self._in_stacks(sample, size, refit_stack)
-        finally:
-            abandoned.set()  # after Ctrl-C, no thread is left to finish a whole stack
-
-    def refit(
-        self, start: ModelType, table: Sample[ModelType], least_gain: float
-    ) -> Run[ModelType]:
-        """Run EM on a simulated table."""
-        e_step = table.passes(table.weights).e_step
-        em: EM[ModelType] = EM(e_step, least_gain, self.settings.accelerate)
-        return em.runs_from(start, self._max_iter)[0]
-
-    @property
-    def _max_iter(self) -> int:
-        return max(self.settings.max_iter, 1)
-
-    def _in_stacks(
-        self,
-        sample: Sample[Any],
-        size: int,
-        work: Callable[[Sequence[np.random.Generator]], list[Outcome]],
-    ) -> list[Outcome]:
-        randoms, outcomes = self.settings.random.spawn(self.count), []
-        stacks, threads = shared_out(randoms, size, sample.work, sample.affordable(self.threads))
-        with one_blas_thread():
-            for finished in threads.map(work, stacks):
-                outcomes += finished
-                if self.settings.report:
-                    self.settings.report("Refits", len(outcomes), self.count)
-        return outcomes
+    table: Sample[Any]
+    runs: list[Run[Any]]
+    settings: FitSettings  # for further work on a simulated table, with that table's generator
 
 
-@contextmanager
-def replicating(
-    estimator: Resamplable, count: int, random_state: RandomState
-) -> Iterator[Replicates]:
-    """Open the threads and the progress bar for so many refits under an estimator's settings."""
+def replicate(
+    estimator: Resamplable,
+    sample: Sample[Any],
+    count: int,
+    random_state: RandomState,
+    read: Callable[[Refits], Outcome],
+    *,
+    least_gain: float = TEST_GAIN,
+    simulate: bool = True,
+) -> list[Outcome]:
+    """Refit the sample's model to simulated or resampled tables, and `read` each stack as it ends.
+
+    Each table has its own generator and runs on one thread, so the number of threads never shows.
+    """
     fit, trainer = estimator.__softcount_fit__(), estimator.__softcount_trainer__()
-    if count and fit.log_evidence is not None:
+    if fit.log_evidence is not None:
         raise SoftcountError(
             "Refits are for estimate='ml' and 'map'. Under 'bayes', parameters() already has "
             "intervals, and log_evidence_ compares models."
         )
     if random_state is not None:
         trainer = replace(trainer, random_state=random_state)
-    with progress_bar(trainer.progress, "Refits") as report, fit.resources.threads() as threads:
-        settings = replace(trainer, report=report).settings(fit.model.n_states)
-        yield Replicates(count, settings, threads)
+    settings = trainer.settings(fit.model.n_states)
+    start, abandoned, size = sample.start(), threading.Event(), 1
+    if sample.takes_stacks and not simulate:
+        size = stack_size(sample.model, len(sample.rows), sample.work)
+
+    def refit(randoms: Sequence[np.random.Generator]) -> Outcome:
+        if simulate:
+            table = sample.simulated(randoms[0])
+            weights = table.weights[None]
+        else:
+            table, weights = sample, np.array([sample.resampled(random) for random in randoms])
+
+        def e_step(members: list[int] | slice) -> EStep[Any]:
+            chosen = weights[members]
+            return (table.stack_passes(chosen) if size > 1 else table.passes(chosen[0])).e_step
+
+        em = EM(
+            e_step(slice(None)),
+            least_gain,
+            settings.accelerate,
+            stop=abandoned,
+            e_step_among=e_step,
+        )
+        runs = em.runs_from(repeated(start, len(weights)), max(settings.max_iter, 1))
+        return read(Refits(table, runs, replace(settings, random=randoms[0])))
+
+    outcomes, n_done = [], 0
+    with progress_bar(trainer.progress, "Refits") as report, fit.resources.threads() as pool:
+        randoms = settings.random.spawn(count)
+        stacks, threads = shared_out(randoms, size, sample.work, sample.affordable(pool))
+        try:
+            with one_blas_thread():
+                for stack, outcome in zip(stacks, threads.map(refit, stacks), strict=True):
+                    outcomes.append(outcome)
+                    n_done += len(stack)
+                    if report:
+                        report("Refits", n_done, count)
+        finally:
+            abandoned.set()  # after Ctrl-C, no thread is left to finish a whole stack
+    return outcomes
 
 
 def p_values(observed: ArrayLike, simulated: ArrayLike) -> Floats:
@@ -212,18 +176,14 @@ def ratio_test(
     assert alternative.record
     gain = max(alternative.record.log_likelihood - null.record.log_likelihood, 0.0)
     sample = training_sample(smaller, data.X, data.weights, lengths=data.lengths)
-    with replicating(larger, count, random_state) as replicates:
-        start = sample.start()
 
-        def simulated_gain(table: Sample[Any], random: np.random.Generator) -> float:
-            assert isinstance(table, StateSample)
-            assert isinstance(alternative.model, StateModel)
-            refitted = replicates.refit(start, table, TEST_GAIN).point
-            settings = replace(replicates.settings, random=random, report=None)
-            best = _best_log_likelihood(alternative.model, table, settings)
-            return max(best - float(refitted.log_likelihood), 0.0)
+    def simulated_gain(refits: Refits) -> float:
+        assert isinstance(refits.table, StateSample)
+        assert isinstance(alternative.model, StateModel)
+        best = _best_log_likelihood(alternative.model, refits.table, refits.settings)
+        return max(best - float(refits.runs[0].point.log_likelihood), 0.0)
 
-        gains = replicates.of_simulations(sample, simulated_gain)
+    gains = replicate(larger, sample, count, random_state, simulated_gain)
     return {"likelihood_ratio": 2 * gain, "p_value": float(p_values(gain, gains))}
 
 

@@ -10,20 +10,13 @@ import polars as pl
 from softcount import checks
 from softcount.analysis.identification import n_identified
 from softcount.analysis.protocols import Resamplable
-from softcount.analysis.replicates import (
-    ESTIMATE_GAIN,
-    MOST_REPLICATES,
-    Replicates,
-    replicating,
-    training_sample,
-)
+from softcount.analysis.replicates import MOST_REPLICATES, Refits, replicate, training_sample
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.base import Family
 from softcount.families.entries import Entry, keyed
 from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Sums
-from softcount.learning.em import Run
 from softcount.learning.stacks import stacked_models
 from softcount.models.fit import ProductFit
 from softcount.models.resampling import Method, Sample
@@ -31,6 +24,7 @@ from softcount.tables.table import Table
 from softcount.types import LabelsLike, Lengths, RandomState, TableLike, WeightsLike
 
 MOST_NUMBERS = 250_000_000  # in all refits together
+ESTIMATE_GAIN = 1e-6  # below which a refit ends. A parameter one standard error off costs 0.5.
 HALF_ROW = 0.5  # a soft count below this leaves an estimate on its boundary
 
 
@@ -98,9 +92,19 @@ def bootstrap(
     fit = estimator.__softcount_fit__()
     sample = training_sample(estimator, X, sample_weight, labels, lengths)
     (entries,) = sample.matched_entries([sample.model], sample.model)
-    with replicating(estimator, n, random_state) as replicates:
-        _require_feasible(sample, n * sum(entry.values.size for entry in entries))
-        draws, n_unconverged = _draws(sample, replicates)
+    _require_feasible(sample, n * sum(entry.values.size for entry in entries))
+
+    def read(refits: Refits) -> tuple[list[Floats], int]:
+        models = [run.point.model for run in refits.runs]
+        estimates = map(_numbers, sample.matched_entries(models, stacked_models(models)))
+        return list(estimates), sum(not run.converged for run in refits.runs)
+
+    simulate = sample.method == "simulation"
+    stacks = replicate(
+        estimator, sample, n, random_state, read, least_gain=ESTIMATE_GAIN, simulate=simulate
+    )
+    draws = np.concatenate([estimates for estimates, _ in stacks])
+    n_unconverged = sum(count for _, count in stacks)
 
     tails = (1 - interval) / 2, (1 + interval) / 2
     low, high = np.quantile(draws, tails, axis=0, method="weibull")
@@ -116,7 +120,7 @@ def bootstrap(
             f"The data can identify only {identified:,} of the {fit.n_parameters:,} parameters, so "
             "other values fit as well and the standard errors are too small. Use fewer states."
         )
-    if n_unconverged and replicates.settings.max_iter > 1:
+    if n_unconverged and estimator.get_params()["max_iter"] > 1:
         notice(f"{counted(n_unconverged, 'refit')} did not converge. Raise max_iter.")
     frame, n_unidentified = pl.DataFrame(columns), fit.n_parameters - identified
     return Uncertainty(sample.method, interval, draws, frame, n_unconverged, n_unidentified)
@@ -132,27 +136,8 @@ def _require_feasible(sample: Sample[Any], n_numbers: int) -> None:
         raise SoftcountError("A bootstrap needs two or more rows. Weights count as frequencies.")
 
 
-def _draws(sample: Sample[Any], replicates: Replicates) -> tuple[Floats, int]:
-    """Give the (refits, parameters) estimates, and the number of refits that did not converge."""
-    start = sample.start()
-
-    def read(runs: list[Run[Any]]) -> list[tuple[Floats, bool]]:
-        models = [run.point.model for run in runs]
-        matched = sample.matched_entries(models, stacked_models(models))
-        return [
-            (np.concatenate([entry.values.ravel() for entry in entries]), run.converged)
-            for entries, run in zip(matched, runs, strict=True)
-        ]
-
-    def refit(table: Sample[Any], _: np.random.Generator) -> tuple[Floats, bool]:
-        return read([replicates.refit(start, table, ESTIMATE_GAIN)])[0]
-
-    if sample.method == "simulation":
-        outcomes = replicates.of_simulations(sample, refit)
-    else:
-        outcomes = replicates.of_resamples(sample, start, read)
-    estimates, converged = zip(*outcomes, strict=True)
-    return np.array(estimates), converged.count(False)
+def _numbers(entries: list[Entry]) -> Floats:
+    return np.concatenate([entry.values.ravel() for entry in entries])
 
 
 def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> Flags:

@@ -21,7 +21,7 @@ from softcount.tables.sequences import Sequences
 from softcount.threads import SERIAL
 
 MOST_SIMULATED = 20_000_000  # rows
-START_BLUR = 0.01  # the part of the pooled counts that moves a start's probabilities off 0
+START_TRACE = 0.01  # the part of the pooled counts that moves a start's probabilities off 0
 
 
 class StateSample(Sample[StateModelType]):
@@ -43,7 +43,7 @@ class StateSample(Sample[StateModelType]):
         families = []
         for family, counts in zip(self.model.families, statistics.parts, strict=True):
             if any(column.is_categorical and column.is_plain for column in family.columns):
-                family = family.m_step(counts + family.pool(counts) * START_BLUR)
+                family = family.m_step(counts + family.pool(counts) * START_TRACE)
             families.append(family)
         return replace(self.model, families=tuple(families))
 
