@@ -13,7 +13,7 @@ from softcount.models.base import Model
 from softcount.models.fit import ProductFit
 from softcount.models.source import Passes
 from softcount.tables.encoding import Rows
-from softcount.tables.parts.base import Parts
+from softcount.tables.parts.base import Add, Parts
 
 Total = TypeVar("Total")
 
@@ -93,9 +93,9 @@ class PartPasses:
     parts: Parts[Passes]
     past: Past | None = None
 
-    def total(self, visit: Callable[[Any], Total]) -> Total:
+    def total(self, visit: Callable[[Any], Total], add: Add = operator.add) -> Total:
         """Sum the visits to the present rows' blocks."""
-        return self.parts.total(lambda passes: passes.total(visit))
+        return self.parts.total(lambda passes: passes.total(visit, add), add)
 
     def e_step(self, model: Model) -> tuple[Statistics, Totals]:
         statistics, total = self.parts.total(operator.methodcaller("e_step", model), pairwise_sum)

@@ -16,7 +16,7 @@ from softcount.families.entries import Entries
 from softcount.families.product import Statistics
 from softcount.models.base import Model
 from softcount.tables.encoding import Rows
-from softcount.tables.parts.base import Parts
+from softcount.tables.parts.base import Add, Parts
 from softcount.tables.subsampling import part_of_subsample
 from softcount.threads import Threads
 
@@ -31,8 +31,8 @@ class Passes:
     def __init__(self, blocks: Sequence[Any], threads: Threads) -> None:
         self.blocks, self.threads = blocks, threads
 
-    def total(self, visit: Callable[[Any], Total]) -> Total:
-        return reduce(operator.add, self.threads.map(visit, self.blocks))
+    def total(self, visit: Callable[[Any], Total], add: Add = operator.add) -> Total:
+        return reduce(add, self.threads.map(visit, self.blocks))
 
     def e_step(self, model: Model) -> tuple[Statistics, Totals]:
         if len(self.blocks) == 1:

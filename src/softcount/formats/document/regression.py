@@ -87,20 +87,20 @@ class FactorsSchema(Strict):
     def write(cls, factors: Factors) -> Document:
         triangles: Document = {
             cls.key(part): [row[place:] for place, row in enumerate(triangle)]
-            for part, triangle in factors.parts().items()
+            for part, triangle in factors.parts.items()
         }
         return triangles | {"surplus": factors.correction}
 
     def read(self, terms: Terms) -> Factors:
         size = terms.size + 1
-        fields = dict(self)
+        parts = {}
         for part, rows in self:
             if isinstance(rows, list):
                 is_shaped = list(map(len, rows)) == list(range(size, 0, -1))
                 require(is_shaped, f"{self.key(part)!r} has the wrong shape.")
-                fields[part] = np.zeros((size, size))
-                fields[part][np.triu_indices(size)] = np.concatenate(rows)
-        factors = Factors(terms, **fields)
+                parts[part] = np.zeros((size, size))
+                parts[part][np.triu_indices(size)] = np.concatenate(rows)
+        factors = Factors(terms, parts, self.correction)
         require(factors.weight, "The statistics hold no rows.")
         return factors
 

@@ -56,19 +56,19 @@ class StandardizedLoss:
     """The loss |rows @ w - targets|², where the free coefficients are units @ w + base."""
 
     def __init__(self, problem: LeastSquaresProblem) -> None:
-        self.problem, self.prior = problem, problem.prior()
+        self.problem = problem
         design, size = problem.design, problem.design.shape[1]
         self.means, self.base = np.zeros(size), np.zeros(size)
         if problem.rule.intercept:
             self.means[1:] = design[0, 1:] / design[0, 0]
             self.base[0] = problem.response[0] / design[0, 0]
         centring = np.eye(size) - np.eye(size, 1) * self.means
-        rows = np.vstack([design, self.prior.rows]) / math.sqrt(problem.weight)
+        rows = np.vstack([design, problem.prior.rows]) / math.sqrt(problem.weight)
         lengths = np.linalg.norm(rows @ centring, axis=0)
         self.gains = 1 / np.where(lengths > 1e-12, lengths, 1.0)
         self.units = centring * self.gains
         self.rows = rows @ self.units
-        targets = np.append(problem.response, self.prior.targets) / math.sqrt(problem.weight)
+        targets = np.append(problem.response, problem.prior.targets) / math.sqrt(problem.weight)
         self.targets = targets - rows @ self.base
         curvatures = np.linalg.svd(self.rows, compute_uv=False) ** 2
         self.most_curvature = float(curvatures[0]) or 1.0
@@ -146,8 +146,8 @@ def solve_by_descent(
     loss, terms = StandardizedLoss(problem), problem.terms
     point = np.zeros(loss.rows.shape[1])
     if start:
-        point = loss.standardized(problem.nearest(start.coefficients_under(terms)))
-    best_fitted = loss.rows @ loss.standardized(problem.best(loss.prior))
+        point = loss.standardized(problem.nearest(start.terms, start.solution))
+    best_fitted = loss.rows @ loss.standardized(problem.best())
     least_loss, null_loss = sum_of_squares(best_fitted - loss.targets), sum_of_squares(loss.targets)
     tolerance = stopping.tol * (least_loss + 1e-4 * null_loss) + 1e3 * least_variance(terms)
     curvature = loss.most_curvature
@@ -175,6 +175,6 @@ def solve_by_descent(
         converged = stopping.tol > 0 and excess <= tolerance
         if stopping.report:
             stopping.report("Epochs", len(history) - 1, None)
-    solution = problem.solution(loss.prior, loss.units @ point + loss.base)
+    solution = problem.solution(loss.units @ point + loss.base)
     model = RegressionModel(terms, solution, problem.factors)
     return SolverResult(model, problem.factors, tuple(history), converged)

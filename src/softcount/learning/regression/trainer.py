@@ -31,7 +31,7 @@ from softcount.models.regression.columns import (
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.fit import RegressionFit
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import Rule, Solution
+from softcount.models.regression.solving import LeastSquaresProblem, Rule, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms, has_target
 from softcount.models.source import Passes
 from softcount.tables.columns import Column
@@ -231,7 +231,7 @@ class RegressionTrainer(Trainer[RegressionFit]):
                     "marginalises."
                 )
             else:
-                problem = exact.problem_of(factors, blank.rule)
+                problem = LeastSquaresProblem(factors, blank.rule)
                 learning_rate = checked_learning_rate(self.learning_rate)
                 batches = self._batches(blank.solver, rows, earlier.n_rows if earlier else None)
                 if is_batch and batches:

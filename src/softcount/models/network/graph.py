@@ -296,10 +296,7 @@ class Graph:
         return REALS + 1 + node - self.leaves.start, 0
 
     def blank(self, n_rows: int) -> list[Values]:
-        values = [blank(group, n_rows) for group in self.groups]
-        if not self.categories:
-            values[CATEGORIES] = np.zeros((n_rows, 0), np.uint8)
-        return values
+        return [blank(group, n_rows) for group in self.groups]
 
     def empty_rows(self, n_rows: int) -> Rows:
         return unweighted_rows(self.blank(n_rows))

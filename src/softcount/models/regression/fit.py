@@ -22,9 +22,10 @@ from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import LeastSquaresProblem, Rule, residuals, sum_of_squares
 from softcount.models.regression.terms import has_target, missing_predictors, targets_of
 from softcount.tables.columns import Column, used
-from softcount.tables.encoding import Rows, Unseen, encode, stack
+from softcount.tables.encoding import Rows, Unseen, encode
 from softcount.tables.inputs import CELL, Encoded, Groups, Inputs
 from softcount.tables.parts.methods import by_parts, summed
+from softcount.tables.subsampling import joined
 from softcount.tables.table import Table
 from softcount.threads import Threads, one_blas_thread, spans
 from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
@@ -167,14 +168,7 @@ class RegressionFit(Fit):
         if inputs.labels is not None:
             table = inputs.labels.with_places({self.target: inputs.labels.place(CELL)})
             (targets,), _ = encode(table, self.groups[2:], threads)
-        return self._with_integer_codes(Rows((*predictors, targets), inputs.weights)), unseen
-
-    def _with_integer_codes(self, rows: Rows) -> Rows:
-        """A group without columns is encoded as floats, and the kernels want integers."""
-        if self.model.terms.categories:
-            return rows
-        reals, codes, targets = rows.values
-        return replace(rows, values=(reals, codes.astype(np.uint8), targets))
+        return Rows((*predictors, targets), inputs.weights), unseen
 
     def _predictors(self, X: TableLike | Table) -> Rows:
         return self.encoded(replace(self.read(X), labels=None)).rows
@@ -192,8 +186,8 @@ class RegressionFit(Fit):
                 return work(self.model, rows[span])
 
         blocks = spans(len(rows), max(self.model.terms.block_size // 16, 512)) or [slice(0, 0)]
-        with self.resources.threads() as threads, one_blas_thread():
-            result = np.concatenate(list(threads.map(visit, blocks)))
+        with one_blas_thread():
+            result = np.concatenate(list(self.threads.map(visit, blocks)))
         overflows = np.argwhere(np.isnan(result))
         if len(overflows):
             raise SoftcountError(
@@ -304,16 +298,14 @@ class RegressionFit(Fit):
 
     def _filled(self, rows: Rows, random: np.random.Generator | None) -> Rows:
         blocks = spans(len(rows), self.model.terms.block_size) or [slice(0, 0)]
-        filled = [inference.complete(self.model, rows[span], random).values for span in blocks]
-        return Rows(tuple(stack(group) for group in zip(*filled, strict=True)), rows.weights)
+        return joined([inference.complete(self.model, rows[span], random) for span in blocks])
 
     def conditional(self, target: str, findings: Findings) -> Distribution:
-        model, row = self.model, self._with_integer_codes(self.evidence(findings))
+        model, row = self.model, self.evidence(findings)
         if target == self.target:
             (mixture,) = inference.predictive(model, row, model.keeps_posterior)
             return mixture_of(target, mixture.probabilities, mixture.components())
-        ((_, prior),) = model.completions(row, with_target=self.target in findings, fine=True)
-        posterior = model.condition(prior, targets_of(row))
+        ((_, _, posterior),) = model.posteriors(row, fine=True)
         for place, column in enumerate(model.terms.categories):
             if column.name == target:
                 codes, n_levels = posterior.codes[:, place] - 1, len(column.levels)

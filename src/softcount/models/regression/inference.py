@@ -120,13 +120,10 @@ def complete(model: RegressionModel, rows: Rows, random: np.random.Generator | N
     """Fill each gap with its best value, or with `random` by one joint draw of a row's gaps."""
     reals, codes, targets = (part.copy() for part in rows.values)
     filled = Rows((reals, codes, targets), rows.weights)
-    observed, missing = np.flatnonzero(has_target(rows)), np.flatnonzero(~has_target(rows))
-    for with_target, subset in (True, observed), (False, missing):
-        for batch, prior in model.completions(rows[subset], with_target):
-            places = subset[batch]
-            posterior = model.condition(prior, targets[places, 0])
-            values, codes[places] = _draw(posterior, random) if random else _best(posterior)
-            reals[places] = np.where(np.isnan(reals[places]), values, reals[places])
+    for places, _, posterior in model.posteriors(rows):
+        values, codes[places] = _draw(posterior, random) if random else _best(posterior)
+        reals[places] = np.where(np.isnan(reals[places]), values, reals[places])
+    missing = np.flatnonzero(~has_target(rows))
     if not random:
         targets[missing, 0] = predict(model, rows[missing])
         return filled

@@ -41,11 +41,6 @@ class RegressionModel:
         assert self.factors
         return PredictorModel.of(self.factors)
 
-    def coefficients_under(self, terms: Terms) -> Floats:
-        """Express the same function in other terms."""
-        contrast = np.append(self.solution.coefficients, -self.terms.scales[-1])
-        return (terms.transfer(self.terms) @ contrast)[:-1]
-
     def centred_means(self, reals: Floats, codes: Integers) -> Floats:
         """Predict the target, less its centre, from fully observed predictors."""
         return self.terms.design_matrix(reals, codes) @ self.solution.coefficients
@@ -133,7 +128,20 @@ class RegressionModel:
         needed = 2.5 * GRID_RADIUS * np.hypot(1.2, steepest / math.sqrt(solution.variance))
         return np.asarray(np.minimum(needed, 2 * MOST_COMPLETIONS).astype(np.intp) + 1)
 
-    def condition(self, completions: Completions, targets: Floats) -> Completions:
+    def posteriors(
+        self, rows: Rows, fine: bool = False
+    ) -> Iterator[tuple[Integers, Completions, Completions]]:
+        """Yield some of the rows at a time, with their completions before and after the target.
+
+        The rows that lack a target come last, and never together with others.
+        """
+        observed, targets = has_target(rows), targets_of(rows)
+        for with_target in True, False:
+            subset = np.flatnonzero(observed == with_target)
+            for batch, prior in self.completions(rows[subset], with_target, fine):
+                yield subset[batch], prior, self._conditioned(prior, targets[subset[batch]])
+
+    def _conditioned(self, completions: Completions, targets: Floats) -> Completions:
         """Update the completions on each row's target, unless it is NaN, by a Kalman step."""
         loadings, noise = self.loadings(completions), self.solution.variance
         variances = noise + (loadings**2).sum(axis=1)
@@ -158,27 +166,20 @@ class RegressionModel:
 
         The `final` step adds what standard errors and the target's own likelihood need.
         """
-        factors, total, observed = Factors(self.terms), 0.0, has_target(rows)
-        for with_target, subset in (True, rows[observed]), (False, rows[~observed]):
-            for places, prior in self.completions(subset, with_target):
-                weights, targets = subset.weights[places], targets_of(subset)[places]
-                posterior = self.condition(prior, targets)
-                probabilities, scores = posterior.posterior()
-                total += float(weights @ scores)
-                soft_weights = probabilities * weights[posterior.rows]
-                triangle = self._expected_factor(posterior, targets, soft_weights)
-                if not with_target:
-                    factors += Factors(self.terms, without_target=triangle)
-                elif not final:
-                    factors += Factors(self.terms, expected=triangle)
-                else:
-                    conditional = float(weights @ (scores - prior.posterior()[1]))
-                    factors += Factors(
-                        self.terms,
-                        expected=triangle,
-                        information=self._information(prior, weights),
-                        correction=conditional - self.factor_log_likelihood(triangle),
-                    )
+        factors, total = Factors(self.terms), 0.0
+        for places, prior, posterior in self.posteriors(rows):
+            weights, targets = rows.weights[places], targets_of(rows)[places]
+            probabilities, scores = posterior.posterior()
+            total += float(weights @ scores)
+            soft_weights = probabilities * weights[posterior.rows]
+            triangle = self._expected_factor(posterior, targets, soft_weights)
+            with_target, correction = not np.isnan(targets[0]), 0.0
+            parts = {"expected" if with_target else "without_target": triangle}
+            if final and with_target:
+                parts["information"] = self._information(prior, weights)
+                conditional = float(weights @ (scores - prior.posterior()[1]))
+                correction = conditional - self.factor_log_likelihood(triangle)
+            factors += Factors(self.terms, parts, correction)
         return factors, total
 
     def _expected_factor(

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, ratio
+from softcount.arrays import Floats, ratio
+from softcount.errors import SoftcountError
 from softcount.families.gaussian.base import LOG_TAU
-from softcount.families.gaussian.least_squares import QRSolution, Subspaces, solve_by_qr, subspaces
+from softcount.families.gaussian.least_squares import Subspaces, solve_by_qr, subspaces
 from softcount.families.priors import NormalInverseGamma, normal_hyperparameters
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.predictors import VARIANCE_FLOOR
@@ -73,96 +73,60 @@ class Solution:
     log_evidence: float | None = None
 
 
-@dataclass(frozen=True, eq=False)
 class LeastSquaresProblem:
-    """Least squares in the free coefficients u, where all the coefficients = basis @ u + origin."""
+    """Least squares in the free coefficients u, where all the coefficients = basis @ u + origin.
 
-    factors: Factors
-    rule: Rule
+    Unless a `prior` is given, it is the rule's, on the scale of these rows.
+    """
 
-    @property
-    def terms(self) -> Terms:
-        return self.factors.terms
+    def __init__(self, factors: Factors, rule: Rule, prior: PseudoRows | None = None) -> None:
+        self.factors, self.rule, terms = factors, rule, factors.terms
+        self.terms, self.triangle = terms, factors.with_target()
+        self.weight = float(self.triangle[0, 0] ** 2)
+        if not self.weight:
+            raise SoftcountError("No row has a target to learn from.")
 
-    @cached_property
-    def triangle(self) -> Floats:
-        return self.factors.with_target()
+        self.is_free = np.ones(terms.size, bool)
+        self.is_free[0] = rule.intercept
+        if not rule.shrinks:  # a category's first level is the reference for the others
+            first_levels = terms.bounds[:-1]
+            self.is_free[first_levels if rule.intercept else first_levels[1:]] = False
+        self.offsets, self.origin = np.zeros(len(terms.reals)), np.zeros(terms.size)
+        if not rule.intercept:  # the free terms are (z + offset) zᵏ⁻¹, which is x zᵏ⁻¹ / scale
+            self.offsets = (terms.centres / terms.scales)[:-1]
+            self.origin[0] = -terms.centres[-1]
+        basis, powers = np.eye(terms.size), np.arange(1, terms.bounds[0])
+        one_lower = np.where((powers - 1) % terms.degree, powers - 1, 0)
+        basis[one_lower, powers] = self.offsets.repeat(terms.degree)
+        self.basis = basis[:, self.is_free]
 
-    @property
-    def weight(self) -> float:
-        return float(self.triangle[0, 0] ** 2)
-
-    # The free coefficients
-
-    @cached_property
-    def is_free(self) -> Flags:
-        """Without shrinkage, a category's first level is the reference for the others."""
-        is_free = np.ones(self.terms.size, bool)
-        is_free[0] = self.rule.intercept
-        if not self.rule.shrinks:
-            first_levels = self.terms.bounds[:-1]
-            is_free[first_levels if self.rule.intercept else first_levels[1:]] = False
-        return is_free
-
-    @property
-    def offsets(self) -> Floats:
-        """Through the origin, the free terms are (z + offset) zᵏ⁻¹, which is x zᵏ⁻¹ / scale."""
-        if self.rule.intercept:
-            return np.zeros(len(self.terms.reals))
-        return (self.terms.centres / self.terms.scales)[:-1]
-
-    @cached_property
-    def basis(self) -> Floats:
-        basis, degree = np.eye(self.terms.size), self.terms.degree
-        powers = np.arange(1, self.terms.bounds[0])
-        one_lower = np.where((powers - 1) % degree, powers - 1, 0)
-        basis[one_lower, powers] = self.offsets.repeat(degree)
-        return basis[:, self.is_free]
-
-    @cached_property
-    def origin(self) -> Floats:
-        origin = np.zeros(self.terms.size)
-        if not self.rule.intercept:
-            origin[0] = -self.terms.centres[-1]
-        return origin
-
-    @cached_property
-    def design(self) -> Floats:
-        return self.triangle[:, :-1] @ self.basis
-
-    @cached_property
-    def response(self) -> Floats:
-        return np.asarray(-residuals(self.triangle, self.terms, self.origin))
+        self.design = self.triangle[:, :-1] @ self.basis
+        self.response = -residuals(self.triangle, terms, self.origin)
+        self.spaces = self._subspaces_of(self.design)
+        self.prior = prior or self._rule_prior()
 
     # Rank
 
-    @cached_property
-    def tolerance(self) -> float:
-        """Cells far from zero were rounded more coarsely, compared with their spread."""
-        if self.factors.expected is not None:
-            return 10 * math.sqrt(VARIANCE_FLOOR)  # what filling in leaves in a collinear column
-        if not self.rule.intercept:
-            return 1e-13
-        distances = (abs(self.terms.centres) / self.terms.scales)[:-1]
-        return float(np.clip(8 * EPSILON * distances.max(initial=0), 1e-13, 1e-7))
-
     def _subspaces_of(self, design: Floats) -> Subspaces:
-        return subspaces(design, self.tolerance, 1e-15 * math.sqrt(self.weight))
-
-    @cached_property
-    def spaces(self) -> Subspaces:
-        return self._subspaces_of(self.design)
+        if "expected" in self.factors.parts:  # what filling in leaves in a collinear column
+            tolerance = 10 * math.sqrt(VARIANCE_FLOOR)
+        elif self.rule.intercept:  # cells far from zero were rounded more coarsely
+            distances = (abs(self.terms.centres) / self.terms.scales)[:-1]
+            tolerance = float(np.clip(8 * EPSILON * distances.max(initial=0), 1e-13, 1e-7))
+        else:
+            tolerance = 1e-13
+        return subspaces(design, tolerance, 1e-15 * math.sqrt(self.weight))
 
     def aliased(self) -> tuple[int, ...]:
-        """The terms that the rows alone cannot tell apart."""
+        """Find the terms that the rows alone cannot tell apart."""
         if self.rule.shrinks:
-            return replace(self, rule=Rule(intercept=self.rule.intercept)).aliased()
+            return LeastSquaresProblem(self.factors, Rule(intercept=self.rule.intercept)).aliased()
         involved = np.linalg.norm(self.spaces.null_space, axis=0) > 1e-5
         return tuple(np.flatnonzero(self.is_free)[involved].tolist())
 
     # The prior
 
-    def prior(self) -> PseudoRows:
+    def _rule_prior(self) -> PseudoRows:
         """Express the rule's prior or penalty on the free coefficients."""
         rule = self.rule
         if not rule.shrinks:
@@ -215,28 +179,33 @@ class LeastSquaresProblem:
 
     # Solutions
 
-    def _minimize(self, prior: PseudoRows, response: Floats) -> QRSolution:
-        return solve_by_qr(self.design, response, self.spaces, prior.rows, prior.targets)
-
-    def best(self, prior: PseudoRows) -> Floats:
+    def best(self) -> Floats:
         """Find the most probable free coefficients."""
-        return self._minimize(prior, self.response).coefficients
+        return self._minimize(self.prior, self.response)
 
-    def nearest(self, coefficients: Floats) -> Floats:
-        """Find the free coefficients that predict most like these, which are of all the terms."""
-        predictions = self.triangle[:, :-1] @ (coefficients - self.origin)
-        return self._minimize(self._flat_prior(), predictions).coefficients
+    def nearest(self, terms: Terms, other: Solution) -> Floats:
+        """Find the free coefficients that predict most like another solution, in its terms."""
+        contrast = self.terms.transfer(terms) @ np.append(other.coefficients, -terms.scales[-1])
+        predictions = self.triangle[:, :-1] @ (contrast[:-1] - self.origin)
+        return self._minimize(self._flat_prior(), predictions)
 
-    def mode(self, prior: PseudoRows, free: Floats) -> Solution:
+    def _minimize(self, prior: PseudoRows, response: Floats) -> Floats:
+        solved = solve_by_qr(self.design, response, self.spaces, prior.rows, prior.targets)
+        return solved.coefficients
+
+    def mode(self, free: Floats) -> Solution:
         """Complete the free coefficients with the variance that is most probable beside them."""
-        squares = sum_of_squares(self.design @ free - self.response) + prior.squares(free)
-        variance = max(squares / (self.weight + prior.sigma_power), least_variance(self.terms))
+        squares = sum_of_squares(self.design @ free - self.response) + self.prior.squares(free)
+        variance = max(squares / (self.weight + self.prior.sigma_power), least_variance(self.terms))
         return Solution(self.basis @ free + self.origin, variance, self.spaces.rank)
 
-    def solution(self, prior: PseudoRows, free: Floats) -> Solution:
+    def solution(self, free: Floats) -> Solution:
         """Complete the free coefficients with their variance, uncertainty and evidence."""
-        weight, mode = self.weight, self.mode(prior, free)
-        design, spaces = self._information()
+        prior, weight, mode = self.prior, self.weight, self.mode(free)
+        design, spaces = self.design, self.spaces
+        if "information" in self.factors.parts:  # rows with missing predictors count for less
+            design = self.factors.joined("complete", "information")[:, :-1] @ self.basis
+            spaces = self._subspaces_of(design)
         _, root, half_log_determinant = solve_by_qr(
             design, self.response, spaces, prior.rows, prior.targets
         )
@@ -266,17 +235,9 @@ class LeastSquaresProblem:
             log_evidence=evidence,
         )
 
-    def _information(self) -> tuple[Floats, Subspaces]:
-        """The design for standard errors, in which rows with missing predictors count for less."""
-        factors = self.factors
-        if factors.information is None:
-            return self.design, self.spaces
-        design = factors.joined(factors.complete, factors.information)[:, :-1] @ self.basis
-        return design, self._subspaces_of(design)
-
     def before_rows(self, posterior: Solution) -> Solution:
         """Express the prior in the form of a posterior."""
-        prior = self.prior()
+        prior = self.prior
         root = self.basis @ np.linalg.pinv(prior.rows, 0)
         return replace(
             posterior,
