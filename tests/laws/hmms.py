@@ -110,7 +110,7 @@ class HMMProblem(Problem):
             assert_allclose(model.filter(table, lengths=lengths), filtered, 1e-6, 1e-140)
             smoothed = np.vstack([paths.smoothed for paths in whole])
             assert_allclose(model.predict_proba(table, lengths=lengths), smoothed, 1e-6, 1e-140)
-            counts = sum(paths.moves for paths in whole)
+            counts = sum(paths.transition_counts for paths in whole)
             assert_allclose(model.expected_moves(table, lengths=lengths), counts, 1e-6, 1e-140)
             decoded = np.split(model.predict(table, lengths=lengths), oracle.bounds[1:-1])
             for path, paths in zip(decoded, whole, strict=True):

@@ -25,33 +25,33 @@ def logs_of(model, values):
 
 def assert_right(model, values, lengths):
     parts = np.split(logs_of(model, values), np.cumsum(lengths)[:-1])
-    oracles = [Recursions(model.initial_, model.transitions_, own) for own in parts]
+    oracles = [Recursions(model.initial_, model.transitions_, logs) for logs in parts]
     for verb, name in (
         (model.score_samples, "scores"),
         (model.filter, "filtered"),
         (model.predict_proba, "smoothed"),
         (model.predict, "path"),
     ):
-        expected = np.concatenate([getattr(own, name) for own in oracles])
+        expected = np.concatenate([getattr(oracle, name) for oracle in oracles])
         assert_allclose(verb(values, lengths=lengths), expected, 1e-8, 1e-13, err_msg=name)
     weights = np.arange(len(lengths)) + 0.5
-    moves = np.tensordot(weights, [own.moves for own in oracles], 1)
+    counts = np.tensordot(weights, [oracle.transition_counts for oracle in oracles], 1)
     found = model.expected_moves(values, lengths=lengths, sample_weight=weights.repeat(lengths))
-    assert_allclose(found, moves, 1e-8, 1e-13)
+    assert_allclose(found, counts, 1e-8, 1e-13)
 
 
 def make_chain(kind, states, random):
-    moves = random.dirichlet(np.ones(states), states)
-    moves = {
-        "mixing": moves,
-        "sticky": moves + 300 * np.eye(states),
-        "nearly-cut": moves * 1e-80 + np.eye(states),
-        "left-to-right": np.triu(moves) + 30 * np.eye(states),
+    table = random.dirichlet(np.ones(states), states)
+    table = {
+        "mixing": table,
+        "sticky": table + 300 * np.eye(states),
+        "nearly-cut": table * 1e-80 + np.eye(states),
+        "left-to-right": np.triu(table) + 30 * np.eye(states),
         "periodic": np.roll(np.eye(states), 1, axis=1),
     }[kind]
     return {
         "initial": random.dirichlet(np.ones(states)),
-        "transitions": moves / moves.sum(axis=1, keepdims=True),
+        "transitions": table / table.sum(axis=1, keepdims=True),
     }
 
 
@@ -70,7 +70,7 @@ def test_the_two_oracles_agree():
     given = random.random(3), random.random((3, 3)), random.normal(size=(6, 3))
     every, long = Paths(*given), Recursions(*given)
     assert_allclose(long.smoothed, every.smoothed)
-    assert_allclose(long.moves, every.moves)
+    assert_allclose(long.transition_counts, every.transition_counts)
     assert_allclose(
         [long.scores.sum(), every.log_joint(long.path)], [every.total, max(every.joint)]
     )
@@ -189,5 +189,7 @@ def test_appending_rows_never_changes_earlier_filtered_values(monkeypatch, kind)
 @pytest.mark.parametrize("weight", [1e-90, 1e90])
 def test_extreme_weights(weight):
     model, values = gaussian([0, 18], **LEAVING), np.array([[0], [18], [9], [1], [18.0]])
-    moves = model.expected_moves(values, sample_weight=np.full(5, weight))
-    assert_allclose(moves / weight, Paths(**LEAVING, logs=logs_of(model, values)).moves, 1e-10)
+    counts = model.expected_moves(values, sample_weight=np.full(5, weight))
+    assert_allclose(
+        counts / weight, Paths(**LEAVING, logs=logs_of(model, values)).transition_counts, 1e-10
+    )

@@ -26,7 +26,9 @@ class Paths:
         self.total = logsumexp(self.joint)
         self.chances, marks = np.exp(self.joint - self.total), np.eye(states)[self.paths]
         self.smoothed = np.tensordot(self.chances, marks, 1)
-        self.moves = np.einsum("p,pti,ptj->ij", self.chances, marks[:, :-1], marks[:, 1:])
+        self.transition_counts = np.einsum(
+            "p,pti,ptj->ij", self.chances, marks[:, :-1], marks[:, 1:]
+        )
 
     def log_joint(self, path):
         return self.joint[(self.paths == path).all(axis=1)].item()
@@ -43,11 +45,11 @@ class Recursions:
             self.scores[step] = add(ahead + own)
             forward[step] = ahead + own - self.scores[step]
             ahead = add(forward[step][:, None] + moves, axis=0)
-        self.moves = np.zeros_like(moves)
+        self.transition_counts = np.zeros_like(moves)
         for step in range(len(logs) - 1, 0, -1):
             pairs = moves + logs[step] + backward[step] - self.scores[step]
             backward[step - 1] = add(pairs, axis=1)
-            self.moves += np.exp(forward[step - 1][:, None] + pairs)
+            self.transition_counts += np.exp(forward[step - 1][:, None] + pairs)
         for own in logs[1:]:
             best.append((best[-1][:, None] + moves).max(axis=0) + own)
         self.path = [best.pop().argmax()]
@@ -79,7 +81,7 @@ class ChainOracle(Oracle):
         result = {key: value for key, value in found.items() if key[0] != "weight"}
         pairs = list(zip(weights[self.bounds[:-1]], self.sequences(table, labels), strict=True))
         first = sum(weight * own.smoothed[0] for weight, own in pairs)
-        moves = sum(weight * own.moves for weight, own in pairs)
+        moves = sum(weight * own.transition_counts for weight, own in pairs)
         for i in self.states:
             result["initial", i, None, None] = first[i] / first.sum()
             for j in self.states:

@@ -207,17 +207,17 @@ def test_drawn_gaps_are_one_joint_draw(model):
         assert np.asarray(drawn).std() == pytest.approx(1, abs=0.12)
 
 
-@pytest.mark.parametrize(("columns", "stated"), [(1, 3e-4), (2, 2e-3), (3, 5e-2)])
+@pytest.mark.parametrize(("columns", "tolerance"), [(1, 3e-4), (2, 2e-3), (3, 5e-2)])
 @pytest.mark.parametrize(("rows", "bounds"), [(1, None), (60, (-4, None)), (60, (-4, 4))])
 @pytest.mark.filterwarnings("ignore:Only one value")
-def test_a_grid_is_within_its_stated_error(columns, stated, rows, bounds):
+def test_a_grid_is_within_its_stated_error(columns, tolerance, rows, bounds):
     values = with_gaps(normal(rows, columns), 0.2 * (rows > 1))
     weights = np.exp(normal(rows, seed=4))
     model = KernelDensity(1.5, bounds=bounds).fit(values, sample_weight=weights)
     *axes, density = model.grid([200, 30, 9][:columns], limits=[(-5, 2.5), None, None][:columns])
     places = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, columns)
     error = abs(density.ravel() - np.exp(model.score_samples(places))).max()
-    assert error < stated * stats.norm(0, 1.5).pdf(0) ** columns
+    assert error < tolerance * stats.norm(0, 1.5).pdf(0) ** columns
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -28,6 +28,7 @@ from softcount.models.states.conditioning import require_given
 from softcount.models.states.fit import StateFit
 from softcount.models.states.model import StateModel, StateSource
 from softcount.models.states.priors import StatePriors
+from softcount.models.states.specification import StateSpecification
 from softcount.tables.columns import Column, Index, Label
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.inputs import Inputs, count_gaps
@@ -112,7 +113,8 @@ class StateTrainer(EMTrainer[StateFitType]):
             sources, counts = self._sources(layout, inputs, threads)
             if not counts.weight:
                 raise SoftcountError("No row shows anything to learn from.")
-            outcome = driver.fit(layout.model, sources, settings, threads, counts)
+            specification = StateSpecification(layout.model)
+            outcome = driver.fit(specification, sources, settings, threads, counts)
         return self.trained(layout, outcome, settings)
 
     def update(self, inputs: Inputs, old: StateFitType, kept: float) -> Trained[StateFitType]:
@@ -132,7 +134,8 @@ class StateTrainer(EMTrainer[StateFitType]):
         past = _past(old, layout).faded(kept)
         with self.resources.threads() as threads:
             sources, counts = self._sources(layout, inputs, threads)
-            outcome = driver.fit(layout.model, sources, settings, threads, counts, past)
+            specification = StateSpecification(layout.model)
+            outcome = driver.fit(specification, sources, settings, threads, counts, past)
         return self.trained(layout, outcome, settings)
 
     def merge(self, old: StateFitType, other: StateFitType) -> Trained[StateFitType]:
@@ -145,7 +148,8 @@ class StateTrainer(EMTrainer[StateFitType]):
             states = old.states if labels is None else self.states(labels, ())
 
         layout, settings = self._continuing(old, columns, states)
-        outcome = driver.merge(layout.model, settings, _past(old, layout) + _past(other, layout))
+        specification = StateSpecification(layout.model)
+        outcome = driver.merge(specification, settings, _past(old, layout) + _past(other, layout))
         if outcome.record.log_likelihood == -np.inf:
             raise SoftcountError(
                 "What this model holds fixed or does not allow rules out the other's rows."

@@ -198,14 +198,14 @@ class HMMFit(StateFit):
         """Smooth; or for a draw take the states of one posterior path, so that neighbours agree."""
         model = self.model
         sequences, order = in_sequence(encoded)
-        lines = order.steps_of(positions)
+        places = order.steps_of(positions)
         if random:
             table = np.eye(model.n_states)
-            lines = viterbi(model, sequences, self.threads, random)[0, lines]
+            places = viterbi(model, sequences, self.threads, random)[0, places]
         else:
             table = smooth(model, sequences, self.threads)
         for span in spans(len(positions), model.block_size(encoded.rows)):
-            yield span, table[lines[span]].T
+            yield span, table[places[span]].T
 
     def conditional(self, target: str, findings: Findings) -> Distribution:
         """Ask the mixture that a single step follows in the long run."""

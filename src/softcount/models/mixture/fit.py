@@ -222,7 +222,7 @@ class NaiveBayesFit(MixtureFit):
             rival = runner_up if state == best else best
             log_odds = _log_odds(logs[:, state], logs[:, rival])
             order = np.argsort(-abs(log_odds), kind="stable")
-            lines = {
+            evidence = {
                 "state": classes.gather(np.full(len(order), state)),
                 "against": classes.gather(np.full(len(order), rival)),
                 "column": names.gather(order),
@@ -230,7 +230,7 @@ class NaiveBayesFit(MixtureFit):
                 "log_probability": logs[order, state],
                 "evidence": log_odds[order],
             }
-            by_class.append(pl.DataFrame(lines))
+            by_class.append(pl.DataFrame(evidence))
         return pl.concat(by_class)
 
 

@@ -12,12 +12,7 @@ from softcount.models.kmeans import KMeansInitializer
 from softcount.models.source import InitializationSample, Passes, RowName
 from softcount.models.states.model import StateSource
 from softcount.tables.encoding import Rows
-from softcount.tables.subsampling import (
-    collapsed,
-    count_distinct,
-    subsample,
-    subsample_size,
-)
+from softcount.tables.subsampling import collapsed, count_distinct, subsample, subsample_size
 from softcount.threads import SERIAL, Threads, spans
 
 if TYPE_CHECKING:

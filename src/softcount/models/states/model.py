@@ -2,32 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, pairwise_sum
+from softcount.arrays import Floats, Integers
 from softcount.families.product import Statistics
 from softcount.kernels.tiles import TILE
 from softcount.models.base import Degeneracies, Model
-from softcount.models.source import (
-    Assumptions,
-    Initialization,
-    InitializationSample,
-    Passes,
-    RowName,
-    Source,
-    samples_of_parts,
-)
-from softcount.tables.encoding import Rows, blank
-from softcount.tables.parts.base import Parts, Whole
-from softcount.tables.subsampling import scale_sample, subsample_size
-from softcount.threads import SERIAL, Threads
+from softcount.models.source import InitializationSample, Passes, RowName, Source
+from softcount.tables.encoding import Rows
+from softcount.threads import Threads
 
 IN_CACHE = 1 << 17  # numbers
 AT_MOST = 1 << 21  # numbers in any one working array
-TRACE = 0.01  # of a pooled row, which keeps every row possible at the start
 
 StateModelType = TypeVar("StateModelType", bound="StateModel")
 
@@ -59,24 +47,8 @@ class StateSource(Source[StateModelType]):
         """Prepare these rows, or a subsample if they are many, for starts to compete on."""
 
 
-class _SourceTotals(NamedTuple):
-    n_rows: int
-    n_cells: int
-    weight: float
-    unlabelled_weight: float
-    n_labelled_parts: int  # all of the parts have labels, be they all unknown, or none has
-
-    @classmethod
-    def of(cls, source: Source[Any]) -> Self:
-        rows = source.rows
-        n_cells, weight = sum(values.size for values in rows.values), float(rows.weights.sum())
-        if rows.labels is None:
-            return cls(len(rows), n_cells, weight, weight, 0)
-        return cls(len(rows), n_cells, weight, float(rows.weights[rows.labels < 0].sum()), 1)
-
-
 class StateModel(Model):
-    """A model with one state per row. Before it has parameters, it is its own `Specification`."""
+    """A model with one state per row."""
 
     impossible_message = (
         "The given parameters make {} impossible. Give its values, and its label if it has one, "
@@ -190,95 +162,3 @@ class StateModel(Model):
         pairs = self.emission_inputs(rows.values)
         filled = [family.fill(values, responsibilities) for family, values in pairs]
         return Rows((rows.values[0], *filled), rows.weights, responsibilities.argmax(axis=0))
-
-    # The beginning of a fit
-
-    def initialize(
-        self,
-        sources: Parts[StateSource[Self]],
-        assumptions: Assumptions,
-        past: Statistics | None,
-        threads: Threads,
-    ) -> Initialization[Self]:
-        """Set the prior from the rows, those of the `past` included, and say where to begin."""
-        totals = _SourceTotals(*sources.total(_SourceTotals.of, pairwise_sum))
-        has_labels = totals.n_labelled_parts > 0
-        is_supervised = has_labels and not totals.unlabelled_weight
-        is_exact = is_supervised and self.counts_exactly and not assumptions.start
-
-        counts = self._count_parts(sources, by_label=is_supervised)
-        pooled = self.pool(counts)
-        known = counts if is_supervised else None  # statistics by state, for the prior's scale
-        if past:
-            pooled += self.pool(past)
-            known = counts + past if is_exact else past
-        values = None if known else scale_sample(sources.map(lambda source: source.rows)).values
-        model = self._with_prior_and_pooled_estimates(assumptions, pooled, known, values, threads)
-
-        weight = float(self.state_weights(pooled).sum())
-        is_anchored = assumptions.start or past or is_supervised
-        draw_sample = guess = None
-        if is_exact:
-            guess = known
-        elif assumptions.n_init != 0 and self.n_states > 1 and not is_anchored:
-            draw_sample = partial(model._initialization_sample, sources, totals, threads)
-        elif (past or has_labels) and not assumptions.start:
-            guess = pooled * (TRACE * min(weight, 1) / weight)
-            if has_labels:
-                guess += model._count_parts(sources, by_label=True)
-            if past:
-                guess += past
-
-        has_identity = assumptions.start or assumptions.fixed or past or has_labels
-        state_order = _largest_first if self.is_symmetric and not has_identity else None
-        passes = sources.map(lambda source: source.passes)
-        return Initialization(
-            model, passes, pooled, weight, draw_sample, guess, is_exact, state_order
-        )
-
-    def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> Self:
-        """Set the prior and take an M-step, for rows that are known only by their statistics."""
-        pooled = self.pool(statistics)
-        model = self._with_prior_and_pooled_estimates(assumptions, pooled, statistics, None, SERIAL)
-        return model.m_step(statistics)
-
-    def _count_parts(self, sources: Parts[StateSource[Self]], by_label: bool) -> Statistics:
-        def count(source: StateSource[Self]) -> Statistics:
-            labels = source.rows.labels if by_label else None
-            return source.count(self, labels, source.passes.threads)
-
-        return sources.total(count)
-
-    def _with_prior_and_pooled_estimates(
-        self,
-        assumptions: Assumptions,
-        pooled: Statistics,
-        known: Statistics | None,
-        values: Sequence[Values] | None,
-        threads: Threads,
-    ) -> Self:
-        """Scale the prior by the statistics of `known` states, or else by some rows' `values`."""
-        values = values or [blank(group, 1) for group in self.groups]
-        model = self.with_prior(assumptions.rule, pooled, known, values, threads)
-        return assumptions.imposed_on(model.m_step(pooled))
-
-    def _initialization_sample(
-        self,
-        sources: Parts[StateSource[Self]],
-        totals: _SourceTotals,
-        threads: Threads,
-        random: np.random.Generator,
-    ) -> InitializationSample:
-        """Starts compete in this process, on rows that the parts send."""
-        if isinstance(sources, Whole):
-            whole: StateSource[Self] = sources.part
-            return whole.initialization_sample(self, random)
-        cells_per_row = max(totals.n_cells // totals.n_rows, 1)
-        size = subsample_size(totals.n_rows, cells_per_row, self.n_parameters(), self.n_states)
-        samples = samples_of_parts(self, sources, size, totals.weight, random)
-        sample = self.joined_source(samples, threads).initialization_sample(self, random)
-        return sample._replace(is_subsample=sample.is_subsample or size is not None)
-
-
-def _largest_first(model: StateModel, statistics: Statistics) -> Integers:
-    return np.argsort(-model.mixing_weights_given(statistics), kind="stable")
