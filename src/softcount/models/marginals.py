@@ -6,7 +6,7 @@ from typing import Any
 
 from softcount.errors import unknown
 from softcount.families.gaussian.base import VARIANCE
-from softcount.families.parameters import Axis, Parameter, Role
+from softcount.families.parameters import Axis, Domain, Parameter, Role
 
 MOST_PRINTED = 40
 NEEDS_BAYES = "This needs a model that was fitted with estimate='bayes'."
@@ -24,7 +24,7 @@ def parameter_key(parameter: Parameter, state: str, column: str | None, level: s
         return f"P(next={level} | {state})"
     if column is None:
         return f"P(first {state})" if parameter.role is Role.INITIAL else f"P({state})"
-    if parameter.axis is Axis.LEVEL and parameter.domain.is_probability:
+    if parameter.axis is Axis.LEVEL and parameter.domain in (Domain.PROBABILITY, Domain.SIMPLEX):
         return key_of("P", state, f"{column}={level}", None)
     if parameter.axis is Axis.COLUMN and level == column:
         return key_of(VARIANCE.name, state, column, None)
