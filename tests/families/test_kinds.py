@@ -122,10 +122,12 @@ def test_the_summary_the_plot_and_the_report_show_it(kind, tmp_path):
     model = NaiveBayes(columns={"wait": kind}, estimate="ml").fit(TABLE, "side")
     model.report(tmp_path / "report.html", TABLE)
     page = re.sub(r"(?s)<svg.*?</svg>", "", (tmp_path / "report.html").read_text("utf-8"))
+    mean = mean_waits()[1]
+    expected = 1 / mean if kind == "RateExponential" else mean  # a lone parameter stands as it is
     for text in model.summary(), page:
         numbers = np.array(re.findall(r"\d+\.\d+", text), float)
         assert kind in text
-        assert np.isclose(numbers, mean_waits()[1], rtol=2e-3).any()
+        assert np.isclose(numbers, expected, rtol=2e-3).any()
     assert model.plot(columns=["wait"]).has_data()
 
 

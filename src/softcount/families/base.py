@@ -214,7 +214,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
             yield self._with({part: old[part] + fraction * (new[part] - old[part]) for part in old})
 
     def _with(self, parameters: dict[str, Floats], **changes: Any) -> Self:
-        """As `replace`, but it keeps the cached layout: on small tables that is much of a step."""
+        """Act as `replace`, but keep the cached layout: on small tables that is much of a step."""
         result, members = object.__new__(type(self)), vars(self)
         kept = *self.__dataclass_fields__, *self.layout_properties
         changes["parameters"] = parameters
@@ -222,15 +222,15 @@ class Family(Parameterized, metaclass=WithFormerNames):
         return result
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        """By state, the log-likelihood that it owes to having collapsed; 0 if it has not."""
+        """Compute by state the log-likelihood that is owed to a collapse, or 0 if there is none."""
         return np.zeros(self.n_states)
 
     def observed_rows(self, statistics: Sums) -> Floats | None:
-        """By state, the weight of the rows in which its last column was observed, if it is kept."""
+        """Give by state the weight of the rows that observe its last column, if that is counted."""
         return statistics["count"][:, -1] if "count" in statistics.parts else None
 
     def expected_statistics(self) -> Sums | None:
-        """The statistics that one row of each state gives on average, if they are known."""
+        """Give the statistics of one row of each state on average, if they are known."""
         return None
 
     # The prior
@@ -255,25 +255,25 @@ class Family(Parameterized, metaclass=WithFormerNames):
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
     ) -> Self:
-        """Note the spread within a state: from statistics of `known` states, else from the rows."""
+        """Note the prior's scale: from the statistics of `known` states, or else from the rows."""
         return self
 
     def log_prior(self) -> Floats | float:
-        """The log density of the prior at the parameters, up to a constant."""
+        """Compute the log density of the prior at the parameters, up to a constant."""
         return self.expected_log_probability(self.prior) if self.prior else 0.0
 
     def posterior(self) -> Any:
-        """The conjugate posterior of the parameters. Until rows are counted, it is the prior."""
+        """Give the parameters' conjugate posterior. Until rows are counted, it is the prior."""
         return self.conjugate(self, self.counted or Sums({}))
 
     # Starts and stacks
 
     def pool(self, statistics: Sums) -> Sums:
-        """The statistics of all the rows, shared equally among the states."""
+        """Share the statistics of all the rows equally among the states."""
         return statistics.pooled(self.n_states)
 
     def coordinates(self, values: Values, weights: Floats) -> Values:
-        """The rows as points for choosing starts, in units of their spread. Gaps are central."""
+        """Turn rows into points for choosing starts, in standard units. Gaps are central."""
         observed = weights[:, None] * ~np.isnan(values)
         totals = observed.sum(axis=0)
         centred = np.nan_to_num(values - ratio(np.nansum(observed * values, axis=0), totals))
@@ -286,7 +286,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
         return np.asarray(by_model.sum(axis=1).repeat(by_model.shape[1], axis=0))
 
     def restacked(self, parameters: dict[str, Floats], n_models: int) -> Self:
-        """A stack of `n_models` models with these parameters, each under the same prior."""
+        """Make a stack of `n_models` models with these parameters, each under the same prior."""
         size = self.n_states // self.n_models
         prior = self.prior and self.prior.taken(np.arange(size * n_models) % size)
         return self._with(parameters, n_states=size * n_models, n_models=n_models, prior=prior)
@@ -310,11 +310,11 @@ class Family(Parameterized, metaclass=WithFormerNames):
         raise NotImplementedError(f"{type(self).__name__} needs a `distribution` method for this.")
 
     def moments(self, place: int) -> tuple[Floats, Floats]:
-        """The mean and the variance of one numeric column, by state."""
+        """Give the mean and the variance of one numeric column, by state."""
         return moments_of(self.distribution(place, np.arange(self.n_states)))
 
     def fill(self, values: Values, posterior: Floats) -> Values:
-        """The rows with the best value in each gap, given (states, rows) responsibilities."""
+        """Put the best value in each gap, given (states, rows) responsibilities."""
         states = np.arange(self.n_states)
         means = [self.distribution(place, states).mean() for place in range(len(self.columns))]
         best = posterior.T @ np.transpose(means)
@@ -322,7 +322,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
         return np.where(np.isnan(values), best, values)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
-        """The rows with each gap drawn from the row's state."""
+        """Fill each gap with a draw from its row's state."""
         result = values.copy()
         for place, gaps in enumerate(np.isnan(values).T):
             if gaps.any():
@@ -331,12 +331,12 @@ class Family(Parameterized, metaclass=WithFormerNames):
         return result
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        """The distribution of an empty cell in a single row."""
+        """Give the distribution of an empty cell in a single row."""
         components = self.distribution(place, np.arange(self.n_states))
         return mixture_of(self.columns[place].name, posterior, components)
 
     def explain(self, values: Values) -> list[CellEvidence]:
-        """What each observed cell of a single row adds to its log probability."""
+        """Tell what each observed cell of a single row adds to its log probability."""
         observed, result = np.flatnonzero(~gaps_in(values)[0]), []
         for span in spans(len(observed), 256):
             places = observed[span]
@@ -353,5 +353,5 @@ class Family(Parameterized, metaclass=WithFormerNames):
 
 
 def weighted_logs(weights: Floats, logs: Floats) -> Floats:
-    """Σ weight × log over the last axis, where no weight on an impossible value costs nothing."""
+    """Sum weight × log over the last axis. No weight on an impossible value costs nothing."""
     return np.asarray((weights * np.where(weights > 0, logs, 0.0)).sum(axis=-1))

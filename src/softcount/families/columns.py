@@ -10,12 +10,7 @@ import numpy as np
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.families.kinds import kind_of
 from softcount.families.registry import Category, Real, Text
-from softcount.tables.columns import (
-    Column,
-    Switch,
-    check_width,
-    used,
-)
+from softcount.tables.columns import Column, Switch, check_width, used
 from softcount.tables.inference import EMPTY, IDENTIFIER, infer_supports
 from softcount.tables.kinds import IGNORED, ColumnKind, Support
 from softcount.tables.knots import more_knots
@@ -33,7 +28,7 @@ DEFAULT_KINDS: dict[Support, ColumnKind] = {
 
 
 def infer_columns(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Column]:
-    """These columns with the kinds that their cells suggest, and no levels yet."""
+    """Give these columns the kinds that their cells suggest, and no levels yet."""
     verdicts = infer_supports(table, names, total_weight)
     return {
         name: Column(name, DEFAULT_KINDS[support], reason=reason)
@@ -44,7 +39,7 @@ def infer_columns(table: Table, names: Sequence[str], total_weight: float) -> di
 def describe(
     table: Table, kinds: Any, threshold: float | None, total_weight: float
 ) -> tuple[Column, ...]:
-    """The columns of a first table. `kinds` is the user's `columns` argument."""
+    """Describe the columns of a first table. `kinds` is the user's `columns` argument."""
     named = named_kinds(table, kinds)
     are_words = all(kind.support is Support.WORDS for kind in named.values())
     is_one_kind = kinds is not None and not isinstance(kinds, Mapping)
@@ -85,7 +80,7 @@ def extend(
     wake: bool,
     constants: Mapping[str, float] | None = None,
 ) -> tuple[Column, ...]:
-    """The columns with a further table's levels and words; to `wake`, also those empty so far.
+    """Add a further table's levels and words. To `wake` is to infer the columns empty so far.
 
     `constants` has the values of the columns that have had only one.
     """
@@ -117,7 +112,7 @@ def _joined(old: Column, new: Column) -> Column:
 
 
 def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, ColumnKind]:
-    """The user's `columns` argument by column name. If `lenient`, it may name absent columns."""
+    """Key the user's `columns` argument by name. If `lenient`, it may name absent columns."""
     if kinds is None:
         return {}
     given = kinds if isinstance(kinds, Mapping) else dict.fromkeys(table.places, kinds)

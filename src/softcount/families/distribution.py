@@ -74,7 +74,7 @@ class Distribution:
         return iter(self.probabilities)
 
     def _means(self) -> Floats:
-        """Each component's mean, or each label as a number."""
+        """Give each component's mean, or each label as a number."""
         if self._components is not None:
             return moments_of(self._components)[0]
         if not all(isinstance(label, int | float) for label in self.probabilities):
@@ -147,24 +147,24 @@ class Distribution:
 
 
 def mixture_of(name: str, weights: Floats, components: Any) -> Distribution:
-    """`components` is a frozen SciPy distribution with one set of parameters for each weight."""
+    """Mix the `components`, a frozen SciPy distribution with parameters for each weight."""
     answer = Distribution(name, {})
     answer._weights, answer._components = weights, components
     return answer
 
 
 def components_of(answer: Distribution) -> tuple[Floats, Any]:
-    """The weights and the components of a `mixture_of`. Over labels the components are None."""
+    """Give the weights and components of a `mixture_of`. Over labels the components are None."""
     return answer._weights, answer._components
 
 
 def is_discrete(components: Any) -> bool:
-    """Whether a frozen SciPy distribution has masses, and not a density."""
+    """Tell whether a frozen SciPy distribution has masses, and not a density."""
     return hasattr(components, "pmf")
 
 
 def moments_of(components: Any) -> tuple[Floats, Floats]:
-    """Means and variances. A t too heavy for them has its median, and infinity."""
+    """Give means and variances. A t that is too heavy for them has its median, and infinity."""
     means, variances = np.asarray(components.mean()), np.asarray(components.var())
     if not np.isfinite(means).all():
         means = np.where(np.isfinite(means), means, components.ppf(0.5))
@@ -172,5 +172,5 @@ def moments_of(components: Any) -> tuple[Floats, Floats]:
 
 
 def quantiles_of(components: Any, probability: float) -> Floats:
-    """Each component's quantile, kept finite."""
+    """Give each component's quantile, kept finite."""
     return np.asarray(np.clip(components.ppf(probability), -1e150, 1e150))

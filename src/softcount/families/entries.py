@@ -36,7 +36,7 @@ def bounds_of(slots: Sequence[Slot]) -> list[int]:
 
 
 def split(part: str, slots: Sequence[Slot], values: Floats) -> list[Entry]:
-    """A (states, slots) array as one entry per column."""
+    """Split a (states, slots) array into one entry per column."""
     bounds = bounds_of(slots)
     return [
         Entry(part, column, levels, values[:, start:stop])
@@ -45,7 +45,7 @@ def split(part: str, slots: Sequence[Slot], values: Floats) -> list[Entry]:
 
 
 def arrange(entries: Entries, part: str, slots: Sequence[Slot], n_states: int) -> Floats:
-    """Entries as a (states, slots) array, matched by label, with NaN for what they lack.
+    """Lay out entries as a (states, slots) array, by label, with NaN for what they lack.
 
     An entry with levels is a row of a matrix over columns, and one without is its diagonal
     element. So covariances and variances stand in for each other.

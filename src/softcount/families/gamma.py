@@ -42,7 +42,7 @@ class GammaFamily(Family):
     can_overshoot = False
 
     def prepare(self, values: Floats) -> Floats:
-        """(3 × columns, rows): 1, x and log x, which are all 0 in a gap."""
+        """Stack 1, x and log x as (3 × columns, rows), with 0 for all three in a gap."""
         observed = ~np.isnan(values.T)
         cells = np.where(observed, values.T, 1.0)
         return np.vstack([observed, cells * observed, np.log(cells)])
@@ -100,7 +100,7 @@ class GammaFamily(Family):
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
     ) -> Self:
-        """A lower quartile of the states' dispersions, each about half the variance of log x."""
+        """Take a lower quartile of the states' dispersions, each about half a variance of log x."""
         if known:
             dispersions = _dispersion(known)
             typical = lower_quartile(np.where(dispersions > LEAST_DISPERSION, dispersions, np.nan))
@@ -119,7 +119,7 @@ class GammaFamily(Family):
         return np.asarray(self.pseudo_rows * (logs * self.free("scale")).sum(axis=1))
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        """Where a state's rows are all alike, the gain from a shape above the typical one."""
+        """Where a state's rows are all alike, it gains from a shape above the typical one."""
         is_flat = (_dispersion(statistics) < 2 * LEAST_DISPERSION) & self.free("shape")
         narrowing = np.maximum(2 * self.typical * self.parameters["shape"], 1.01)
         gains = 0.5 * statistics["count"] * np.log(narrowing)
@@ -150,7 +150,7 @@ class GammaFamily(Family):
 
 
 def _dispersion(statistics: Sums) -> Floats:
-    """log(mean of x) - mean of log x, and NaN where there are no rows."""
+    """Compute log(mean of x) - mean of log x, which is NaN where there are no rows."""
     count = statistics["count"]
     means = np.maximum(ratio(statistics["total"], count), TINY)
     return np.asarray(np.log(means) - ratio(statistics["log_total"], count))

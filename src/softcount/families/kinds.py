@@ -173,23 +173,22 @@ def register(kind: Registered, name: str | None = None) -> Registered:
 
 
 def is_built_in(kind: ColumnKind) -> bool:
-    """Whether the kind comes with softcount."""
     return type(kind).__module__.startswith("softcount.") and not isinstance(kind, FamilyKind)
 
 
 def registered_kinds() -> dict[str, ColumnKind]:
-    """The kinds by name, with their default arguments. The built-in ones come first."""
+    """Give the kinds by name, with their default arguments. The built-in ones come first."""
     return dict(_KINDS)
 
 
 def is_registered(kind: ColumnKind) -> bool:
-    """Whether the kind's name and arguments bring it back, as a model file needs."""
+    """Tell whether the kind's name and arguments bring it back, as a model file needs."""
     known = _KINDS.get(kind.name)
     return known == kind if isinstance(kind, FamilyKind) else type(known) is type(kind)
 
 
 def kind_named(name: str, /, **config: Any) -> ColumnKind:
-    """The registered kind of this name, with these arguments."""
+    """Give the registered kind of this name, with these arguments."""
     if name not in _KINDS:
         raise unknown("column kind", name, _KINDS)
     strange = config.keys() - _KINDS[name].config().keys()
@@ -199,7 +198,7 @@ def kind_named(name: str, /, **config: Any) -> ColumnKind:
 
 
 def kind_of(given: KindLike) -> ColumnKind:
-    """The kind that a user means by a name, a kind, its class or a family's class."""
+    """Find the kind that a user means by a name, a kind, its class or a family's class."""
     if isinstance(given, ColumnKind):
         return given
     if isinstance(given, str):
@@ -214,12 +213,12 @@ def kind_of(given: KindLike) -> ColumnKind:
 
 
 def parameters_of(kind: ColumnKind) -> tuple[Parameter, ...]:
-    """The declarations of all the parameters that a column of this kind may have."""
+    """Give the declarations of all the parameters that a column of this kind may have."""
     return kind.parameters if isinstance(kind, Kind) else ()
 
 
 def kind_with(parts: Collection[str]) -> ColumnKind | None:
-    """The kind that parameters of these names imply, where the user has named none.
+    """Find the kind that parameters of these names imply, where the user has named none.
 
     One that has exactly these wins over one that has more, and then the first registered.
     """

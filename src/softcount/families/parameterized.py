@@ -43,7 +43,7 @@ class Parameterized:
     # Layout
 
     def slots(self, part: str) -> list[Slot]:
-        """The labels of a part's slots. A statistic has those of the probability that it counts."""
+        """Label a part's slots. A statistic has the labels of the probability that it counts."""
         axis = next((p.axis for p in self.declarations if part in (p.name, p.counted_by)), None)
         if axis is Axis.LEVEL:
             return [(column.name, column.levels) for column in self.columns]
@@ -52,15 +52,15 @@ class Parameterized:
         return [(column.name, None) for column in self.columns] or [(None, None)]
 
     def width(self, part: str) -> int:
-        """The number of slots in a part."""
+        """Count the slots in a part."""
         return bounds_of(self.slots(part))[-1]
 
     def unknown(self, part: str) -> Floats:
-        """NaN in the shape of a part, taking no memory."""
+        """Give NaN in the shape of a part, taking no memory."""
         return np.broadcast_to(np.nan, (self.n_states, self.width(part)))
 
     def simplexes(self) -> dict[str, tuple[str, Integers]]:
-        """For each table of counted probabilities: its statistic, and its runs that sum to 1."""
+        """Give for each table of probabilities its statistic, and its runs that sum to 1."""
         return {
             parameter.name: (parameter.counted_by, self._run_sizes(parameter))
             for parameter in self.declarations
@@ -73,24 +73,24 @@ class Parameterized:
         return np.tile(np.diff(bounds_of(self.slots(parameter.name))), self.n_states)
 
     def free(self, part: str) -> Flags:
-        """Where a parameter is estimated, and not fixed."""
+        """Tell where a parameter is estimated, and not fixed."""
         if part in self.fixed:
             return ~self.fixed[part]
         return np.ones(self.parameters[part].shape, bool)
 
     def n_parameters(self) -> int:
-        """The number of free parameters, as BIC counts them."""
+        """Count the free parameters, as BIC does."""
         return sum(int(self.free(part).sum()) for part in self.parameter_parts)
 
     def reordered(self, order: Integers) -> Self:
-        """The same family with its states in another order."""
+        """Put the states in another order."""
         parameters = {part: values[order] for part, values in self.parameters.items()}
         return replace(self, parameters=parameters)
 
     # Labelled values in and out
 
     def entries(self, parts: Mapping[str, Floats]) -> list[Entry]:
-        """Parameters or statistics under their labels."""
+        """Label parameters or statistics."""
         return [
             entry
             for part, values in parts.items()
@@ -98,11 +98,11 @@ class Parameterized:
         ]
 
     def given(self, entries: Entries, part: str) -> Floats:
-        """One part as the entries give it, with NaN where they do not."""
+        """Lay out one part as the entries give it, with NaN where they do not."""
         return arrange(entries, part, self.slots(part), self.n_states)
 
     def statistics_from(self, entries: Entries) -> Sums:
-        """The statistics that the entries give, with 0 where they do not."""
+        """Lay out the statistics that the entries give, with 0 where they do not."""
         parts = {part: np.nan_to_num(self.given(entries, part)) for part in self.statistic_parts}
         return self.statistics_type(parts)
 

@@ -36,11 +36,14 @@ class Domain(Enum):
     SIMPLEX = "must not be negative, and must sum to 1 in each state"
 
     @property
+    def is_probability(self) -> bool:
+        """Whether the numbers are probabilities."""
+        return self in (Domain.PROBABILITY, Domain.SIMPLEX)
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The least and the greatest value."""
-        if self in (Domain.PROBABILITY, Domain.SIMPLEX):
-            return 0.0, 1.0
-        return -np.inf if self is Domain.REAL else 0.0, np.inf
+        return -np.inf if self is Domain.REAL else 0.0, 1.0 if self.is_probability else np.inf
 
     def contains(self, values: Floats) -> Flags:
         """Tell for each number whether it lies within the bounds."""

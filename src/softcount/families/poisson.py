@@ -36,7 +36,7 @@ class Poisson(Family):
     can_overshoot = False
 
     def prepare(self, values: Floats) -> tuple[Floats, Floats]:
-        """The rows, and each one's Σ log x!."""
+        """Keep each row's Σ log x! beside the rows."""
         from scipy.special import gammaln
 
         return values, np.nansum(gammaln(values + 1), axis=1)
@@ -61,7 +61,7 @@ class Poisson(Family):
         return np.asarray(weighted_logs(statistics["total"], log(rates)) - exposure)
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """Pseudo-rows at the overall rate, worth one event at most.
+        """Take pseudo-rows at the overall rate, worth one event at most.
 
         A whole row at the overall rate would drag a rate of 1 toward a neighbour's million.
         """

@@ -109,41 +109,41 @@ class Posterior(ABC, Generic[Likelihood]):
 
     @abstractmethod
     def log_evidence(self) -> float:
-        """log ∫ prior × exp(`expected_log_probability` of the counted statistics)."""
+        """Compute log ∫ prior × exp(`expected_log_probability` of the counted statistics)."""
 
     @abstractmethod
     def mean(self) -> dict[str, Floats]:
-        """The posterior means of the parameters."""
+        """Give the posterior means of the parameters."""
 
     @abstractmethod
     def expected_logs(self) -> tuple[dict[str, Floats], Any]:
-        """The parameters and Jensen gap under which log p is the posterior's E log p."""
+        """Give the parameters and Jensen gap under which log p is the posterior's E log p."""
 
     @abstractmethod
     def marginals(self, part: str) -> list[Marginal]:
-        """The posterior of each number of one parameter."""
+        """Give the posterior of each number of one parameter."""
 
     def variational(self) -> Likelihood:
-        """The family for the variational E-step."""
+        """Give the family for the variational E-step."""
         parameters, gap = self.expected_logs()
         return replace(self.family, parameters=parameters, jensen_gap=gap, counted=self.counted)
 
     def at_mean(self) -> Likelihood:
-        """The plain family at the posterior's means, even from one that averages."""
+        """Give the plain family at the posterior's means, even from one that averages."""
         return replace(self.plain_family(), parameters=self.mean(), counted=None, jensen_gap=0.0)
 
     def predictive(self) -> Likelihood:
-        """The family whose parameters are the means, and whose answers are the averages."""
+        """Give the family whose parameters are the means, and whose answers are the averages."""
         family = replace(self.at_mean(), counted=self.counted)
         return _recast(family, self.predictive_type) if self.predictive_type else family
 
     def plain_family(self) -> Likelihood:
-        """The family without the averaging of a `Predictive`."""
+        """Give the family without the averaging of a `Predictive`."""
         plain = next(base for base in type(self.family).__mro__ if not issubclass(base, Predictive))
         return _recast(self.family, plain)
 
     def fixed_or(self, part: str, values: Floats) -> Floats:
-        """The parameter where it is fixed, and elsewhere these values."""
+        """Take the parameter where it is fixed, and elsewhere these values."""
         fixed = self.family.fixed.get(part)
         return values if fixed is None else np.where(fixed, self.family.parameters[part], values)
 
@@ -158,12 +158,12 @@ def _recast(family: Likelihood, family_class: Any) -> Likelihood:
 
 
 def as_list(given: Any) -> list[Any]:
-    """The priors that are given for a column: one, or one for each state."""
+    """List the priors that are given for a column: one, or one for each state."""
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def by_state(given: Any, n_states: int, name: str) -> list[Any]:
-    """A column's prior in each state."""
+    """List a column's prior in each state."""
     if not isinstance(given, list | tuple):
         return [given] * n_states
     if len(given) != n_states:

@@ -179,7 +179,7 @@ PRIOR_TYPES = (Beta, Dirichlet, Gamma, NormalInverseGamma, NormalInverseWishart)
 
 
 def normal_hyperparameters(prior: NormalInverseGamma, size: int) -> tuple[Floats, Floats]:
-    """The mean vector and the precision matrix of `size` numbers."""
+    """Expand a prior to the mean vector and the precision matrix of `size` numbers."""
     mean, precision = np.array(prior.mean), np.array(prior.precision)
     if {*mean.shape, *precision.shape} - {size}:
         raise SoftcountError(
@@ -190,7 +190,7 @@ def normal_hyperparameters(prior: NormalInverseGamma, size: int) -> tuple[Floats
 
 
 def wishart_hyperparameters(prior: NormalInverseWishart, size: int) -> tuple[Floats, float, Floats]:
-    """The mean vector, the degrees of freedom and the scale matrix of `size` columns."""
+    """Expand a prior to the mean vector, degrees of freedom and scale matrix of `size` columns."""
     mean, scale = np.array(prior.mean), np.array(prior.scale)
     degrees = size + 2.0 if prior.freedom is None else prior.freedom
     if {*mean.shape, *scale.shape} - {size} or degrees <= size - 1:
@@ -207,7 +207,7 @@ def _freeze(prior: object, name: str, dimensions: int, rule: Rule = "positive") 
 
 
 def _checked(prior: object, name: str, given: Any, dimensions: int, rule: Rule = "positive") -> Any:
-    """Numbers in at most so many dimensions, as tuples."""
+    """Check that these are numbers in at most so many dimensions, and make tuples of them."""
     owner = f"The {name} of a {type(prior).__name__}"
     try:
         value = np.array(given, np.float64)

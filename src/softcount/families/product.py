@@ -17,7 +17,7 @@ from softcount.families.kinds import Kind
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
-from softcount.families.user_priors import primed, under
+from softcount.families.user_priors import primed
 from softcount.tables.columns import Column, used
 from softcount.threads import Threads
 
@@ -122,7 +122,7 @@ class Product:
         )
 
     def locate(self, column: str) -> tuple[Family, int]:
-        """The family that models a column, and the column's place in it."""
+        """Find the family that models a column, and the column's place in it."""
         return self._locations[column]
 
     @cached_property
@@ -135,7 +135,7 @@ class Product:
         }
 
     def declaration(self, part: str, column: str | None) -> Parameter:
-        """The declaration behind an entry. One with no column belongs to the first family."""
+        """Find the declaration behind an entry. One with no column belongs to the first family."""
         family = self.families[0] if column is None else self.locate(column)[0]
         return family.declarations[family.parameter_parts.index(part)]
 
@@ -154,7 +154,7 @@ class Product:
     # Passes over rows
 
     def inputs(self, values: Sequence[Values]) -> Sequence[Values]:
-        """What each family reads: its own columns, after the terms of any that it is given."""
+        """Give what each family reads: its columns, after the terms of any that it is given."""
         if not any(family.design for family in self.families):
             return values
         pairs = list(zip(self.families, values, strict=True))
@@ -174,7 +174,7 @@ class Product:
         return tuple(family.prepare(cells) for family, cells in pairs)
 
     def log_probability(self, blocks: Sequence[Any], n_rows: int) -> Floats:
-        """(states, rows): the sum of the families' log probabilities."""
+        """Sum the families' log probabilities, as (states, rows)."""
         out = np.zeros((self.n_states, n_rows))
         for family, block in zip(self.families, blocks, strict=True):
             family.add_log_probability(block, out)
@@ -190,7 +190,7 @@ class Product:
         return self._each(lambda family, sums: family.m_step(sums), statistics.parts)
 
     def damped_steps(self, statistics: Statistics) -> Iterator[Self]:
-        """Ever shorter steps of the families that can overshoot, and last one in which they stay.
+        """Offer ever shorter steps of the families that can overshoot, and last none at all.
 
         The other families take their whole step each time. If none can overshoot, there is none.
         """
@@ -242,14 +242,14 @@ class Product:
         """Set and scale the default priors, and then put the user's priors in their place."""
 
         def set_up(family: Family, pooled: Sums, known: Sums | None, values: Values) -> Family:
-            family = under(rule, family).with_prior(rule, pooled)
-            return primed(family.with_scale(pooled, known, values, threads), pooled, known, values)
+            family = family.with_prior(rule, pooled).with_scale(pooled, known, values, threads)
+            return primed(family, rule, pooled, known, values)
 
         by_state = known.parts if known else [None] * len(self.families)
         return self._each(set_up, pooled.parts, by_state, self.inputs(values))
 
     def log_prior(self, statistics: Statistics) -> Totals:
-        """What the objective adds to the log-likelihood of the E-step that gave the statistics.
+        """Compute what the objective adds to the log-likelihood of the statistics' E-step.
 
         Where a posterior is kept, that makes it the bound at prior + statistics: the parameters'
         share of the log-likelihood gives way to its average over the prior.
@@ -263,11 +263,11 @@ class Product:
         )
 
     def at_mean(self, statistics: Statistics) -> Self:
-        """With plain families at the posterior's means."""
+        """Take plain families at the posterior's means."""
         return self._from_posteriors(statistics, lambda posterior: posterior.at_mean())
 
     def predictive(self, statistics: Statistics) -> Self:
-        """With families that average over the posterior."""
+        """Take families that average over the posterior."""
         return self._from_posteriors(statistics, lambda posterior: posterior.predictive())
 
     def _from_posteriors(self, statistics: Statistics, make: Callable[[Any], Family]) -> Self:
@@ -280,7 +280,7 @@ class Product:
     # Labelled values in and out
 
     def entries(self, statistics: Statistics | None = None) -> list[Entry]:
-        """The parameters, or the statistics given, under their labels."""
+        """Label the parameters, or the statistics if any are given."""
         if statistics is None:
             parts = [family.parameters for family in self.families]
         else:

@@ -39,7 +39,7 @@ class Roles(NamedTuple):
         return one == two and set(self.covariates) == set(other.covariates)
 
     def cast(self, columns: Sequence[Column]) -> tuple[Column, ...]:
-        """The columns in these roles, which their kinds must suit."""
+        """Put the columns in these roles, which their kinds must suit."""
         conditioned, result = self.conditioned, {column.name: column for column in columns}
         both = [name for name in conditioned if name in self.regress]
         if both:
@@ -95,7 +95,7 @@ def terms_of(column: Column) -> list[str]:
 
 
 def levels_in(terms: Iterable[Label]) -> dict[str, list[str]]:
-    """Each column that the terms speak of, with its levels if it is a category."""
+    """Find each column that the terms speak of, with its levels if it is a category."""
     found: dict[str, list[str]] = {}
     for name, sign, level in (str(term).partition("=") for term in terms):
         levels = found.setdefault(name, [])
@@ -129,7 +129,7 @@ class Design:
         self.is_free[[span.start for span in self.categories]] = False
 
     def matrix(self, cells: Mapping[str, Values], modelled: Values) -> Floats:
-        """(rows, terms), with NaN for gaps, and then the `modelled` columns."""
+        """Lay out (rows, terms), with NaN for gaps, and then the `modelled` columns."""
         result = np.empty((len(modelled), len(self.terms) + modelled.shape[1]))
         result[:, len(self.terms) :] = modelled
         for column, span in zip(self.columns, self.spans, strict=True):
@@ -141,7 +141,7 @@ class Design:
         return result
 
     def from_first_levels(self, intercepts: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
-        """The same functions, with each category's first level taken into the intercept."""
+        """Take each category's first level into the intercept, which leaves the functions alone."""
         coefficients = coefficients.copy()
         for span in self.categories:
             first = coefficients[:, span.start, None].copy()

@@ -34,26 +34,26 @@ class Sums:
         return type(self)({part: values + other[part] for part, values in self.parts.items()})
 
     def __mul__(self, factor: Floats | float) -> Self:
-        """By one factor, or by a (states, 1) array of them."""
+        """Scale by one factor, or by a (states, 1) array of them."""
         return type(self)({part: values * factor for part, values in self.parts.items()})
 
     def pooled(self, n_states: int) -> Self:
-        """Everything put together, then shared equally among `n_states`."""
+        """Put everything together, and share it equally among `n_states`."""
         totals = {part: values.sum(axis=0, keepdims=True) for part, values in self.parts.items()}
         return type(self)(
             {part: np.tile(total / n_states, (n_states, 1)) for part, total in totals.items()}
         )
 
     def taken(self, states: Integers) -> Self:
-        """The sums of some of the states."""
+        """Take the sums of some of the states."""
         return type(self)({part: values[states] for part, values in self.parts.items()})
 
     def reordered(self, order: Integers) -> Self:
-        """The sums with their states in another order."""
+        """Put the states in another order."""
         return self.taken(order)
 
     def kept_near(self, safe: Self) -> Self:
-        """These extrapolated sums, except that none reaches zero, as seen from `safe`."""
+        """Keep these extrapolated sums from reaching zero, as seen from `safe`."""
         return type(self)(
             {
                 part: np.where(

@@ -105,7 +105,7 @@ class Words(BagOfWords, Multinomial):
         return values + sparse.csr_array((np.ones(len(rows)), (rows, words)), shape=values.shape)
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        """The distribution of any one word of the text."""
+        """The distribution is that of any one word of the text."""
         return over_levels(self.columns[0], posterior @ self.parameters["word"])
 
     def explain(self, values: Values) -> list[CellEvidence]:

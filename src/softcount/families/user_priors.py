@@ -13,36 +13,33 @@ from softcount.families.statistics import Sums
 AnyFamily = TypeVar("AnyFamily", bound=Family)
 
 
-def under(rule: PriorRule, family: AnyFamily) -> AnyFamily:
-    """The family, marked to keep a posterior if the rule says so."""
-    if not rule.keeps_posterior or not family.parameter_parts:
-        return family
-    if family.conjugate:
-        return replace(family, keeps_posterior=True)
-    names = listing(column.name for column in family.columns)
-    owner = f"the kind of {names}" if names else "shares that depend on covariates"
-    raise SoftcountError(
-        f"estimate='bayes' needs a conjugate prior, and there is none for {owner}. "
-        "Use estimate='map'."
-    )
-
-
-def primed(family: AnyFamily, pooled: Sums, known: Sums | None, values: Values) -> AnyFamily:
-    """After the default prior and its scale: with the user's prior, and proper if it must be."""
+def primed(
+    family: AnyFamily, rule: PriorRule, pooled: Sums, known: Sums | None, values: Values
+) -> AnyFamily:
+    """Finish a default prior: put the user's in its place, and make it proper for a posterior."""
+    if rule.keeps_posterior and family.parameter_parts:
+        if not family.conjugate:
+            names = listing(column.name for column in family.columns)
+            owner = f"the kind of {names}" if names else "shares that depend on covariates"
+            raise SoftcountError(
+                f"estimate='bayes' needs a conjugate prior, and there is none for {owner}. "
+                "Use estimate='map'."
+            )
+        family = replace(family, keeps_posterior=True)
     if family.keeps_posterior or family.user_prior:
         family = family.posterior().primed(pooled, known, values)
     return family
 
 
 def suited(family: Family, prior: Any) -> list[str]:
-    """The family's columns that take a prior of this type, or a list of them."""
+    """List the family's columns that take a prior of this type, or a list of them."""
     if family.conjugate and all(isinstance(p, family.conjugate.takes) for p in as_list(prior)):
         return [column.name for column in family.posterior().owners]
     return []
 
 
 def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Family, ...]:
-    """The families, each knowing the priors that the user gave for its columns."""
+    """Give each family the user's priors for its columns, as its `user_prior`."""
     result, left = list(families), dict(priors)
     for place, family in enumerate(families):
         if family.conjugate is None:
@@ -68,7 +65,7 @@ def with_user_priors(families: tuple[Family, ...], priors: Priors) -> tuple[Fami
 
 
 def by_column(families: Sequence[Family], prior: Any) -> dict[str, Any]:
-    """A key may be a tuple of names or an array's position. A bare prior is for all it suits."""
+    """Key priors by column. A key may be a tuple or a position. A bare one is for all it suits."""
     if isinstance(prior, Mapping):
         known = {column.name for family in families for column in family.columns}
         result = {}

@@ -56,13 +56,13 @@ class CPTs(Multinomial):
         return int(self.starts[-1])
 
     def table(self, place: int, flat: Floats) -> Floats:
-        """One table's part of the row, as (settings, levels)."""
+        """Take one table out of the row, as (settings, levels)."""
         cells = flat[0, self.starts[place] : self.starts[place + 1]]
         return cells.reshape(self.members[place].n_states, -1)
 
     @staticmethod
     def joined(tables: Sequence[Floats]) -> Floats:
-        """The tables end to end, as (1, cells)."""
+        """Lay tables end to end, as (1, cells)."""
         return np.concatenate([np.empty(0), *tables], axis=None)[None]
 
     def add_log_probability(self, block: CPTBlock, out: Floats) -> None:

@@ -41,7 +41,7 @@ class DirichletTable:
         return self.values + self.left * ratio(self.after, self._by_cell(self._sums(self.after)), 0)
 
     def variational(self) -> Floats:
-        """exp E log p, which sums to less than 1."""
+        """Compute exp E log p, which sums to less than 1."""
         from scipy.special import digamma
 
         totals = self._sums(self.after)
@@ -89,7 +89,7 @@ class DirichletPosterior(Posterior[Family]):
         return tables
 
     def _with_others(self, tables: dict[str, Floats]) -> dict[str, Floats]:
-        """A text's length has no posterior."""
+        """Add point estimates of the parameters that have no posterior, such as a text's length."""
         if len(tables) == len(self.family.parameter_parts):
             return tables
         return {**self.family.point_estimates(self.counted), **tables}
@@ -109,7 +109,7 @@ class DirichletPosterior(Posterior[Family]):
 
 
 def concentrations(given: Any, column: Column, n_states: int) -> Floats:
-    """(states, levels), with NaN for the levels that a dict leaves out."""
+    """Lay out a prior as (states, levels), with NaN for the levels that a dict leaves out."""
     if isinstance(given, Dirichlet) and np.ndim(given.concentration) == 2:  # type: ignore[arg-type]
         given = list(map(Dirichlet, np.array(given.concentration)))
     priors = by_state(given, n_states, column.name)
@@ -156,7 +156,7 @@ def _by_level(prior: Beta, column: Column) -> dict[Label, float]:
 
 
 def levels_named(given: Any, levels: Sequence[Label]) -> list[Label]:
-    """The levels that priors speak of, which a column with these `levels` may have yet to meet."""
+    """List the levels that priors speak of, which a column of these `levels` may yet meet."""
     named: list[Label] = []
     for prior in as_list(given):
         if isinstance(prior, Dirichlet) and isinstance(prior.concentration, Mapping):

@@ -16,7 +16,7 @@ from softcount.tables.columns import Column
 
 
 def pick(probabilities: Floats, states: Integers, random: np.random.Generator) -> Integers:
-    """For each state given, a slot drawn from its row of `probabilities`."""
+    """Draw for each given state a slot from its row of `probabilities`."""
     result = np.empty(len(states), np.intp)
     order = np.argsort(states, kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(states, minlength=len(probabilities))))
@@ -56,7 +56,7 @@ class Multinomial(Family):
         return table[:, self.bounds[place] : self.bounds[place + 1]]
 
     def totals(self, table: Floats) -> Floats:
-        """Each slot's sum over its column."""
+        """Put in each slot the sum over its column."""
         return np.add.reduceat(table, self.bounds[:-1], axis=1).repeat(self.sizes, axis=1)
 
     def simplexes(self) -> dict[str, tuple[str, Integers]]:
@@ -72,11 +72,11 @@ class Multinomial(Family):
         return np.asarray(statistics["count"][:, self.bounds[-2] :].sum(axis=1))
 
     def cells_per_row(self, pooled: Sums) -> float:
-        """How many counts a row adds to one column's table."""
+        """Tell how many counts a row adds to one column's table."""
         return 1.0
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """k in every cell, or the pseudo-rows spread evenly over each column's levels."""
+        """Put Laplace's k in every cell, or share the pseudo-rows among a column's levels."""
         even = rule.pseudo_rows * self.cells_per_row(pooled) / self.sizes.repeat(self.sizes)
         parts = {part: np.zeros_like(sums) for part, sums in pooled.parts.items()}
         parts["count"] += even if rule.smoothing is None else rule.smoothing

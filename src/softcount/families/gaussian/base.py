@@ -29,7 +29,7 @@ COEFFICIENT = Parameter("coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
 
 
 def moments(values: Floats, weights: Floats) -> Moments:
-    """By state and column, of the cells that are observed."""
+    """Sum the moments of the observed cells, by state and column."""
     count, mean, scatter = np.zeros((3, len(weights), values.shape[1]))
     add_moments(values, weights, count, mean, scatter)
     return Moments({"count": count, "mean": mean, "scatter": scatter})
@@ -63,9 +63,11 @@ class Gaussian(Family):
         """By column, what the prior adds to the scatter of the rows and of `prior`."""
         return 0.0 if self.prior else self.prior_degrees * self.typical
 
-    @abstractmethod
     def tied_mean(self, values: Floats) -> Floats:
-        """Average over the states or columns whose variance is tied."""
+        """Average (states, slots) over all whose variance is tied: by default, the states."""
+        if not self.is_tied:
+            return values
+        return self.model_totals(values) / (len(values) // self.n_models)
 
     @property
     def n_tied(self) -> int:
@@ -108,17 +110,15 @@ class Gaussian(Family):
         return super().log_prior() + self.log_probability_of(self.prior_degrees, self.prior_scatter)
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        variances, typical = self.parameters["variance"], self.tied_mean(self.typical)
-        count = statistics["count"][:, : variances.shape[1]]
-        flat = self.tied_mean(self.scatter(statistics)) < COLLAPSED * typical * self.tied_mean(
-            count
-        )
+        variances, typical = self.parameters["variance"], self.tied_mean(self.typical[None])
+        count, scatter = statistics["count"][:, : variances.shape[1]], self.scatter(statistics)
+        flat = self.tied_mean(scatter) < COLLAPSED * typical * self.tied_mean(count)
         flat &= self.free("variance") & (variances > 0)
         narrowing = np.where(flat, np.maximum(ratio(typical, variances), 1.01), 1.0)
         return np.asarray(0.5 * (count * np.log(narrowing)).sum(axis=1))
 
     def centres(self, statistics: Sums) -> Floats:
-        """The new means: as fixed, or as counted."""
+        """Give the new means: as fixed, or as counted."""
         if "mean" not in self.fixed:
             return statistics["mean"]
         return np.where(self.fixed["mean"], self.parameters["mean"], statistics["mean"])

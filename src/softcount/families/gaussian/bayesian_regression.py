@@ -91,7 +91,7 @@ class BayesianLinearRegression(InverseWishartPosterior[LinearGaussianFamily]):
         return ratio(squares[0], pooled["count"][0, :1], 0.0)
 
     def weak_location(self, pooled: Sums, known: Sums | None, values: Values) -> dict[str, Floats]:
-        """Coefficients of 0, for predictors with the rows' variances and equally likely levels."""
+        """The coefficients are 0, and the predictors have the rows' variances, or even levels."""
         family, typical = self.family, self.family.typical[0]
         count = typical / max(squared_range(pooled, known, values)[-1], 10 * typical)
         means, variances = pooled["mean"][0].copy(), variances_of(pooled)[0]

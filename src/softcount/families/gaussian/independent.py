@@ -9,14 +9,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
-from softcount.families.gaussian.base import (
-    FLOOR,
-    LOG_TAU,
-    MEAN,
-    VARIANCE,
-    Gaussian,
-    moments,
-)
+from softcount.families.gaussian.base import FLOOR, LOG_TAU, MEAN, VARIANCE, Gaussian, moments
 from softcount.families.parameters import TINY
 from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.kernels.independent import add_normal
@@ -31,7 +24,7 @@ class IndependentGaussian(Gaussian):
 
     @cached_property
     def terms(self) -> tuple[Floats, Floats]:
-        """Curvatures and peaks: log p = peak - curvature (x - mean)²."""
+        """The curvatures and peaks in log p = peak - curvature (x - mean)²."""
         variances = np.where(self.varying, self.parameters["variance"], 1.0)
         peaks = -0.5 * (LOG_TAU + np.log(variances)) - self.jensen_gap
         return self.varying * 0.5 / variances, self.varying * peaks
@@ -41,7 +34,7 @@ class IndependentGaussian(Gaussian):
         return max(int(self.varying.sum()), 1) if self.is_tied else 1
 
     def log_peaks(self, block: Floats) -> Floats:
-        """(states, rows): the log density of the observed cells, if they lay at the mean."""
+        """Compute by state and row the log density of the observed cells, were they at the mean."""
         return np.asarray(self.terms[1] @ ~np.isnan(block).T)
 
     def add_log_probability(self, block: Floats, out: Floats) -> None:
@@ -51,12 +44,10 @@ class IndependentGaussian(Gaussian):
         return moments(block, weights)
 
     def tied_mean(self, values: Floats) -> Floats:
-        """Under `spherical`, each state's mean over its varying columns."""
         if not self.is_tied or not self.varying.any():
             return values
-        return np.asarray(
-            np.ones(len(self.columns)) * values[..., self.varying].mean(axis=-1, keepdims=True)
-        )
+        means = values[..., self.varying].mean(axis=-1, keepdims=True)
+        return np.asarray(means * np.ones(len(self.columns)))
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         centres, count = self.centres(statistics), self.tied_mean(statistics["count"])
@@ -112,6 +103,5 @@ class IndependentGaussian(Gaussian):
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         if self.varying[place]:
             return super().query(values, place, posterior)
-        return Distribution(
-            self.columns[place].name, {as_label(self.parameters["mean"][0, place]): 1.0}
-        )
+        constant = as_label(self.parameters["mean"][0, place])
+        return Distribution(self.columns[place].name, {constant: 1.0})

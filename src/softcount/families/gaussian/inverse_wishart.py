@@ -159,7 +159,7 @@ class InverseWishartPosterior(Posterior[Normal]):
         return self.degrees - self.size + 1
 
     def scale_over(self, divisor: Floats) -> Floats:
-        """Ψ / divisor, or Σ where it is fixed."""
+        """Give Ψ / divisor, or Σ where it is fixed."""
         scale = self.fixed_or(self.part, self._joined(self.located.after) / divisor)
         return np.asarray(scale * self.is_active)
 
@@ -186,7 +186,7 @@ class InverseWishartPosterior(Posterior[Normal]):
         return float((logs * self.is_active).sum())
 
     def mean(self) -> dict[str, Floats]:
-        """Where Σ has no mean, the inverse of its inverse's."""
+        """Where Σ has no mean, the inverse of its inverse's mean stands in."""
         divisor = self.degrees - self.size - 1
         scale = self.scale_over(np.where(divisor > 0, divisor, self.degrees))
         return {**self.located.parameters, self.part: scale}
@@ -208,7 +208,7 @@ class InverseWishartPosterior(Posterior[Normal]):
         return Marginal(~fixed & (squares > 0), "t", arguments)
 
     def variance_marginal(self) -> Marginal:
-        """The inverse-gamma marginals of the variances."""
+        """Give the inverse-gamma marginals of the variances."""
         halves = self.scale_over(0 * self.degrees + 2)
         where = (halves > 0) & ~self.is_known
         if self.size > 1:

@@ -98,7 +98,7 @@ class JointGaussian(Gaussian):
     def _fills(
         self, block: JointBlock, by_state: Floats, conditional: Floats = NO_COVARIANCES
     ) -> Floats:
-        """By gap and state, the conditional mean less the mean. See the kernel `condition`."""
+        """Compute by gap and state the conditional mean less the mean, as `condition` describes."""
         if not len(block.gaps):
             return NO_FILLS
         fills = zeros_states_last(len(block.gaps), self.n_states)
@@ -116,7 +116,7 @@ class JointGaussian(Gaussian):
         out[:, block.all_missing] = before  # they would gain 0, but for rounding
 
     def log_peaks(self, block: JointBlock) -> Floats:
-        """(states, rows): the log density of the observed cells, if they lay at the mean."""
+        """Compute by state and row the log density of the observed cells, were they at the mean."""
         peaks = self.factors.peaks[:, None].repeat(len(block.values), axis=1)
         self._fills(block, peaks)
         peaks[:, block.all_missing] = 0
@@ -142,7 +142,7 @@ class JointGaussian(Gaussian):
         return self._widened(super().pool(statistics))
 
     def _widened(self, statistics: Sums) -> Moments:
-        """Moments of separate columns as uncorrelated joint ones; joint ones as they are."""
+        """Turn moments of separate columns into uncorrelated joint ones. Joint ones stay."""
         count, scatter = statistics["count"], statistics["scatter"]
         most = count.max(axis=1, keepdims=True)
         if scatter.shape == count.shape and len(self.columns) > 1:
@@ -159,12 +159,6 @@ class JointGaussian(Gaussian):
                 pull = precision[~fixed] @ (centres[state] - statistics["mean"][state])
                 centres[state, ~fixed] -= np.linalg.solve(precision[np.ix_(~fixed, ~fixed)], pull)
         return centres
-
-    def tied_mean(self, values: Floats) -> Floats:
-        """Under `tied`, the mean over states."""
-        return (
-            self.model_totals(values) / (len(values) // self.n_models) if self.is_tied else values
-        )
 
     @cached_property
     def _units(self) -> Floats:
@@ -185,7 +179,7 @@ class JointGaussian(Gaussian):
         }
 
     def _floored(self, covariances: Floats) -> Floats:
-        """The most likely covariances with no direction narrower than the floor."""
+        """Find the most likely covariances that have no direction narrower than the floor."""
         work, logs = np.zeros_like(covariances), np.empty(len(covariances))
         if whiten(covariances - np.diag(FLOOR * self.typical), work, logs) > 0:
             return covariances
@@ -254,7 +248,7 @@ class JointGaussian(Gaussian):
     def _conditional(
         self, values: Floats, conditional: Floats = NO_COVARIANCES
     ) -> tuple[Integers, Integers, Floats]:
-        """Each gap's row and column, and its (gaps, states) mean given the row's other cells."""
+        """Give each gap's row and column, and its (gaps, states) mean given the other cells."""
         block = self.prepare(values)
         rows, places = np.divmod(block.gaps, len(self.columns))
         fills = self._fills(block, np.ones((self.n_states, len(values))), conditional)

@@ -40,7 +40,7 @@ class PredictiveVariance(NamedTuple):
     roots: Floats  # (states, directions, predictors)
 
     def at(self, values: Floats, states: Any) -> Floats:
-        """For a state per row, or one for all."""
+        """Evaluate it in some rows, for a state per row or one for all."""
         offsets, roots = values[:, :-1] - self.centres[states], self.roots[states]
         steps = offsets @ roots.T if roots.ndim == 2 else (roots @ offsets[:, :, None])[:, :, 0]
         return np.asarray(self.base[states, 0] + 0.5 * np.einsum("ij,ij->i", steps, steps))
@@ -90,7 +90,7 @@ class LinearGaussianFamily(Gaussian):
         return np.hstack([coefficients, intercepts, variances**-0.5, 0.5 * np.log(variances)])
 
     def prepare(self, values: Floats) -> tuple[Floats, Flags]:
-        """The rows, with zeros for those that are incomplete, and which are complete."""
+        """Put zeros in the rows that are incomplete, and tell which are complete."""
         complete = ~np.isnan(values.sum(axis=1))
         return read_only(np.where(complete[:, None], values, 0.0)), complete
 
@@ -113,7 +113,7 @@ class LinearGaussianFamily(Gaussian):
         return self.statistics_type({"count": count, "mean": mean, "scatter": scatter})
 
     def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
-        """Each state's intercept and coefficients, whatever is fixed."""
+        """Find each state's intercept and coefficients, whatever is fixed."""
         return regress(statistics)
 
     def scatter(self, statistics: Sums) -> Floats:
@@ -143,7 +143,7 @@ class LinearGaussianFamily(Gaussian):
         return replace(self, typical=np.array([typical]), parameters=parameters)
 
     def best_coefficients(self, statistics: Sums) -> tuple[Floats, Floats]:
-        """`least_squares`, but for what is fixed."""
+        """Find the intercepts and coefficients that are best, given those that are fixed."""
         intercepts, coefficients = self.least_squares(statistics)
         fixed = self.fixed.get("intercept")
         if fixed is not None:
@@ -151,21 +151,16 @@ class LinearGaussianFamily(Gaussian):
             coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
         return intercepts, coefficients
 
-    def tied_mean(self, values: Floats) -> Floats:
-        """Where the variance is shared, the mean over states."""
-        return np.full_like(values, values.mean()) if self.is_tied else values
-
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
         intercepts, coefficients = self.best_coefficients(statistics)
         count = statistics["count"][:, :1]
         squares = self.tied_mean(residual_squares(statistics, intercepts, coefficients))
-        rows = np.where(
-            self.tied_mean(count) > 0, self.tied_mean(count + self.prior_degrees), np.nan
-        )
+        rows = self.tied_mean(count + self.prior_degrees)
+        variances = np.maximum(ratio(squares + self.prior_scatter, rows), FLOOR * self.typical)
         return {
             "intercept": np.where(count > 0, intercepts, np.nan),
             "coefficient": np.where(count > 0, coefficients, np.nan),
-            "variance": np.maximum((squares + self.prior_scatter) / rows, FLOOR * self.typical),
+            "variance": np.where(self.tied_mean(count) > 0, variances, np.nan),
         }
 
     def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
@@ -182,13 +177,13 @@ class LinearGaussianFamily(Gaussian):
         return np.asarray((equations[..., :-3] * values[:, :-1]).sum(axis=-1) + equations[..., -3])
 
     def given_predictors(self, values: Floats, states: Integers) -> Any:
-        """The response's frozen SciPy distribution in each row."""
+        """Give the response's frozen SciPy distribution in each row."""
         from scipy.stats import norm
 
         return norm(self.fitted_values(values, states), 1 / self.equations[states, -2])
 
     def responses(self, values: Floats, states: Integers, random: np.random.Generator) -> Floats:
-        """A draw from `given_predictors`, without the millisecond that freezing takes."""
+        """Draw from `given_predictors`, without the millisecond that freezing takes."""
         return random.normal(self.fitted_values(values, states), 1 / self.equations[states, -2])
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:

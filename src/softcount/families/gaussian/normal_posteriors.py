@@ -71,7 +71,7 @@ class NormalPosterior(InverseWishartPosterior[Normal]):
         return of_covariance + self.size / (2 * self._count(self.total))
 
     def kernel_of_predictive(self) -> Normal:
-        """The Gaussian with the t distribution's centre and scale."""
+        """Give the Gaussian that has the predictive t distribution's centre and scale."""
         scale = self.scale_over(self.marginal_degrees) * (1 + 1 / self._count(self.total))
         parameters = {**self.located.parameters, self.part: scale}
         return replace(self.plain_family(), parameters=parameters)

@@ -15,7 +15,7 @@ from softcount.kernels.independent import add_student
 
 
 def peak_ratio(degrees: Any, size: Any) -> Floats:
-    """log of a t's density at its centre, over that of the Gaussian with the same scale."""
+    """Compute the log of a t's density at its centre, over that of a Gaussian of the same scale."""
     from scipy.special import betaln, gammaln
 
     half = np.maximum(size, 1) / 2
@@ -24,7 +24,7 @@ def peak_ratio(degrees: Any, size: Any) -> Floats:
 
 
 def tail(degrees: Any, size: Any, distances: Floats) -> Floats:
-    """What the log density loses at these squared distances from the centre."""
+    """Compute what the log density loses at these squared distances from the centre."""
     return np.asarray((degrees + size) / 2 * np.log1p(distances / degrees))
 
 
@@ -50,7 +50,7 @@ class VectorStudent(Student):
     """All the columns are divided by the same χ²."""
 
     def _measured(self, block: Any) -> tuple[Floats, Floats, Integers]:
-        """By state and row, the Gaussian's log peak and squared distance; and the row's cells."""
+        """Give the Gaussian's log peaks and squared distances, and each row's number of cells."""
         peaks = self._gaussian.log_peaks(block)
         logs = np.zeros_like(peaks)
         self._gaussian.add_log_probability(block, logs)
@@ -65,7 +65,7 @@ class VectorStudent(Student):
         out += peaks + ratios - tail(degrees, observed, distances)
 
     def _given(self, values: Floats) -> tuple[Floats, Floats]:
-        """By state and row, the gaps' degrees of freedom, and the factor on their scale."""
+        """Give by state and row the gaps' degrees of freedom, and the factor on their scale."""
         _, distances, observed = self._measured(self.prepare(values))
         degrees = self._degrees[:, :1]
         return degrees + observed, np.sqrt((degrees + distances) / (degrees + observed))

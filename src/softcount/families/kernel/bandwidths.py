@@ -17,7 +17,7 @@ class ValueCounts(NamedTuple):
 
     @classmethod
     def of(cls, cells: Floats, weights: Floats) -> Self:
-        """Of the cells that are not empty."""
+        """Count the values of the cells that are not empty."""
         observed = ~np.isnan(cells)
         values, places = np.unique(cells[observed], return_inverse=True)
         return cls(values, np.bincount(places, weights[observed]).astype(np.float64))
@@ -32,7 +32,7 @@ class ValueCounts(NamedTuple):
         return self.counts > 1.5
 
     def deviation(self) -> float:
-        """Over n - 1."""
+        """Compute the standard deviation, with the divisor n - 1."""
         steps = self.values - self.values[self.counts.argmax()]
         steps = steps - np.average(steps, weights=self.counts)
         unit = abs(steps).max() or 1.0
@@ -40,7 +40,7 @@ class ValueCounts(NamedTuple):
         return float(unit * math.sqrt(variance * self.size / (self.size - 1)))
 
     def robust_deviation(self, quartiles_apart: float) -> float:
-        """The lesser of the deviation and what the quartiles suggest, unless they coincide."""
+        """Take the lesser of the deviation and what the quartiles suggest, unless they coincide."""
         ends = np.append(0, np.cumsum(self.counts * (self.size / self.counts.sum())))
         starts = np.array([[0.25], [0.75]]) * (self.size - 1)
         lower, upper = np.diff(np.clip(ends - starts, 0, 1))  # NumPy's quartiles of the copies
@@ -50,7 +50,7 @@ class ValueCounts(NamedTuple):
         return min(self.deviation(), float(by_quartiles) if by_quartiles > 0 else math.inf)
 
     def step(self) -> float:
-        """The step that the column was recorded in; 1 if it has only one value.
+        """Find the step that the column was recorded in, or 1 if it has only one value.
 
         That is the least gap between values. Where values repeat it is the typical gap to the
         nearest one, so that a few cells with more digits than the rest do not decide it.
@@ -66,7 +66,7 @@ class ValueCounts(NamedTuple):
         return float(np.quantile(nearest, 0.5, method="lower"))
 
     def is_rounded(self) -> bool:
-        """Whether most rows lie just one step from another value, so that ties are natural."""
+        """Tell whether most rows lie just one step from another value, so that ties are natural."""
         if len(self.values) < 2:
             return True
         repeats = self.repeats
@@ -76,7 +76,7 @@ class ValueCounts(NamedTuple):
         return bool(repeats.any() and counts[has_next].sum() > self.counts.sum() / 2)
 
     def without_spikes(self) -> Self:
-        """With a heap on one value, such as 0, cut down: it says nothing about smoothness."""
+        """Cut down a heap on one value, such as 0, since it says nothing about smoothness."""
         if len(self.counts) < 4:
             return self
         most = SPIKE * np.partition(self.counts, -4)[-4]
@@ -92,7 +92,7 @@ def silverman(sample: ValueCounts, dimensions: int) -> float:
 
 
 def sheather_jones(sample: ValueCounts, dimensions: int = 1) -> float:
-    """The largest root of the plug-in equation, or 0 if ties leave none that can be resolved.
+    """Find the largest root of the plug-in equation, or 0 if ties leave none to resolve.
 
     Further dimensions widen it as they widen Scott's.
     """
@@ -104,7 +104,7 @@ def sheather_jones(sample: ValueCounts, dimensions: int = 1) -> float:
     pairs, spacing = _pairs(sample, scale)
 
     def roughness(order: int, width: float) -> float:
-        """∫ (the density's derivative of order / 2)², under a Gaussian pilot of this width."""
+        """Estimate ∫ (the density's derivative of order / 2)² by a Gaussian pilot so wide."""
         near = pairs[: int(10 * width / spacing) + 1]
         u = (np.arange(len(near)) * (spacing / width)) ** 2
         hermite = (u - 6) * u + 3 if order == 4 else 15 - ((u - 15) * u + 45) * u
@@ -143,7 +143,7 @@ def guarded_sheather_jones(sample: ValueCounts, dimensions: int = 1) -> float:
 
 
 def _pairs(sample: ValueCounts, scale: float) -> tuple[Floats, float]:
-    """The fraction of all pairs of rows at each multiple of a spacing, in units of `scale`."""
+    """Find the fraction of all pairs of rows at each multiple of a spacing, in units of `scale`."""
     # Rows this far apart add nothing, so an outlier need not stretch the bins.
     gaps = np.minimum(np.diff(sample.values) / scale, 16 * sample.size ** (-1 / 9))
     spacing = float(gaps.sum()) / (BINS - 2)

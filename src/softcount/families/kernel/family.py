@@ -61,7 +61,7 @@ class KernelFamily(Multinomial):
         return sums
 
     def _log_density(self, place: int, values: Floats) -> Floats:
-        """(states, values)."""
+        """Compute one column's log density as (states, values)."""
         return np.array([density.log_sums(values[:, None]) for density in self._sums[place]])
 
     @cached_property
@@ -102,12 +102,12 @@ class KernelFamily(Multinomial):
         return super().estimate(statistics) | {"bandwidth": np.transpose(bandwidths)}
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
-        """Pseudo-rows spread as all the rows are. Laplace's k is not for numbers."""
+        """The pseudo-rows are distributed as all the rows are. Laplace's k is not for numbers."""
         counts = rule.pseudo_rows * ratio(pooled["count"], self.totals(pooled["count"]), 0.0)
         return replace(self, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
 
     def n_parameters(self) -> int:
-        """The effective number: the levels' parts in their own density, less 1 for the total."""
+        """The effective number sums each level's part in its own density, less 1 for the total."""
         bandwidths = self.parameters["bandwidth"].repeat(self.sizes, axis=1)
         free = self.free("mass") & (self.parameters["mass"] > 0)
         peaks = self.parameters["mass"][free] * SmoothingKernel(1).shape.peak / bandwidths[free]
@@ -159,7 +159,7 @@ class Kernel(Kind):
 
 
 def _bandwidths(centres: Floats, counts: Floats) -> list[float]:
-    """Per state. One with a single value, or none, takes the width of all the rows together."""
+    """Choose each state's. One with a single value, or none, takes that of all the rows."""
 
     def observed(row: Floats) -> ValueCounts:
         return ValueCounts(centres[row > 0], row[row > 0])
@@ -180,7 +180,7 @@ def _bandwidths(centres: Floats, counts: Floats) -> list[float]:
 
 
 def _recurring_step(sample: ValueCounts) -> float:
-    """The least gap between values that recur, if they hold most rows and lie on a lattice."""
+    """Find the least gap between values that recur, if they hold most rows and form a lattice."""
     repeats = sample.repeats
     if repeats.sum() < 2 or sample.counts[repeats].sum() <= sample.counts.sum() / 2:
         return 0.0

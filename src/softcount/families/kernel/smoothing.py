@@ -35,7 +35,7 @@ class Shape(NamedTuple):
         return np.where(abs(u) < 1, self._half()(abs(u)), 0.0)
 
     def integral(self, u: Floats, power: int) -> Floats:
-        """∫ tᵖᵒʷᵉʳ K(t) dt from 0 to u, for a power up to 2."""
+        """Compute ∫ tᵖᵒʷᵉʳ K(t) dt from 0 to u, for a power up to 2."""
         from scipy.special import ndtr
 
         u = np.clip(u, -self.reach, self.reach)
@@ -90,7 +90,7 @@ class SmoothingKernel:
         return np.array(flipped + moved, np.float64)
 
     def moment(self, centres: Floats, power: int, up_to: float = math.inf) -> Floats:
-        """∫ (x - centre)ᵖᵒʷᵉʳ of each centre's kernel, as far as `up_to`."""
+        """Compute ∫ (x - centre)ᵖᵒʷᵉʳ of each centre's kernel, as far as `up_to`."""
         result, end = np.zeros(len(centres)), min(max(up_to, self.low), self.high)
         for sign, shift in [(1, 0), *self.mirrors]:
             images = sign * centres + shift
@@ -133,7 +133,7 @@ class SmoothedDistribution:
         return np.array(result)
 
     def cdf(self, x: Any) -> Floats:
-        """(..., distributions), for an x that broadcasts against them."""
+        """The result is (..., distributions), for an x that broadcasts against them."""
         places = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), (len(self.parts),)))
         result = np.empty(places.shape)
         for at in np.ndindex(places.shape):

@@ -67,7 +67,7 @@ class KernelSum:
         return queries.reshape(-1, len(rows)).take(padded, axis=1)
 
     def _constant(self, rows: Floats) -> Floats:
-        """Per row the logs of the kernels' peaks, and -inf if it lies out of bounds."""
+        """Sum the logs of the kernels' peaks in each row, with -inf if it lies out of bounds."""
         result = np.where(np.isnan(rows), 0, self.peaks).sum(axis=1)
         for cells, factor in zip(rows.T, self.factors, strict=True):
             if isinstance(factor, SmoothingKernel):
@@ -81,7 +81,7 @@ class KernelSum:
         marginals: Floats | None = None,
         without: Integers | None = None,
     ) -> Floats:
-        """The log of the sum at each row, leaving out the point that `without` names for it."""
+        """Compute the log of the sum at each row, less the point that `without` names for it."""
         result, order = self._constant(rows), np.argsort(rows[:, 0], kind="stable")
         order = order[result[order] > -np.inf]
 
@@ -99,7 +99,7 @@ class KernelSum:
         return result
 
     def log_terms(self, rows: Floats, marginals: Floats | None) -> Floats:
-        """(rows, points): the log of each point's part of the sum."""
+        """Compute the log of each point's part of the sum, as (rows, points)."""
         out = np.empty((len(rows), len(self.arrays[1])))
         log_terms(*self.arrays, self._laid_out(rows, marginals), out)
         out += self._constant(rows)[:, None]

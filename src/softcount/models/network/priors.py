@@ -177,7 +177,7 @@ def _cpts_with_prior(
         table[:] = np.maximum(expected[node]["count"], FAINT * table if rule.keeps_posterior else 0)
     tables = replace(tables, prior=Sums({"count": counts}) if rule.pseudo_rows else None)
     pooled = Sums({"count": even * (weight or 1)})
-    return user_priors.primed(user_priors.under(rule, tables), pooled, None, None), pooled
+    return user_priors.primed(tables, rule, pooled, None, None), pooled
 
 
 def _family_with_prior(
@@ -194,14 +194,14 @@ def _family_with_prior(
     else:  # a prior would give a constant a variance by setting, and so make it evidence
         is_constant = node in graph.reals and _is_constant(pooled, values)
         has_default = bool(family.user_prior) or not is_constant
-    if has_default:
-        family = user_priors.under(rule, family)
-    pseudo_rows = rule.pseudo_rows / family.n_states if has_default else 0.0
-    family = family.with_prior(rule._replace(pseudo_rows=pseudo_rows), pooled)
+    if not has_default:
+        rule = rule._replace(pseudo_rows=0.0, keeps_posterior=False)
+    rule = rule._replace(pseudo_rows=rule.pseudo_rows / family.n_states)
+    family = family.with_prior(rule, pooled)
     has_hidden_parent = any(graph.hidden.intersection(graph.parents[member]) for member in tied)
     known = None if has_hidden_parent else data.observed.parts[place]
     family = family.with_scale(pooled, known, values, SERIAL)
-    family = user_priors.primed(family, pooled, known, values)
+    family = user_priors.primed(family, rule, pooled, known, values)
     if expected is None:
         return family, pooled
     if family.keeps_posterior and family.prior:
