@@ -39,7 +39,7 @@ def model_name(thing: object) -> str:
 # The protocols of `pickle` and `copy`
 
 
-def reduced(thing: Any) -> tuple[Any, ...]:
+def reduced(thing: object) -> tuple[Any, ...]:
     """Serve as `__reduce__`. A user's subclass goes by its own reference."""
     ours = public_class(thing)
     reference = ours.__name__ if type(thing) is ours else type(thing)
@@ -94,7 +94,7 @@ def unpacked_fit(packed: State) -> Fit:
 # Estimators
 
 
-def packed_attributes(model: Any) -> State:
+def packed_attributes(model: object) -> State:
     """Copy the attributes of an estimator or of hypotheses, with our objects by public names."""
     state = dict(vars(model))
     for name in state.keys() & _defaults(model).keys():
@@ -102,7 +102,7 @@ def packed_attributes(model: Any) -> State:
     return versioned(state)
 
 
-def unpacked_attributes(model: Any, state: State) -> State:
+def unpacked_attributes(model: object, state: State) -> State:
     """Undo `packed_attributes`. An argument that is newer than the pickle takes its default."""
     state = current(model, state)
     for name, default in _defaults(model).items():
@@ -110,7 +110,7 @@ def unpacked_attributes(model: Any, state: State) -> State:
     return state
 
 
-def estimator_state(estimator: Any) -> State:
+def estimator_state(estimator: object) -> State:
     """Serve as an estimator's `__getstate__`."""
     state = packed_attributes(estimator)
     if "_state" in state:
@@ -118,7 +118,7 @@ def estimator_state(estimator: Any) -> State:
     return state
 
 
-def restore_estimator(estimator: Any, state: State) -> None:
+def restore_estimator(estimator: object, state: State) -> None:
     """Serve as an estimator's `__setstate__`."""
     state = unpacked_attributes(estimator, state)
     if "_state" in state:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -32,39 +33,36 @@ def check_width(width: int, where: str) -> None:
 
 
 def folded(text: str) -> str:
-    """What is left of a label without letter case, spacing, a final period and Unicode form."""
+    """Strip a label of letter case, spacing, a final period and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def respelled(texts: Sequence[str], known: Iterable[object]) -> list[str]:
-    """Each text, or if it is not known the one known text that it looks like."""
+    """Replace each text that is not known by the one known text that it looks like."""
     exact = {text for text in known if isinstance(text, str)}
     alike = defaultdict(list)
     for text in exact:
         alike[folded(text)].append(text)
-    found = (() if text in exact else alike.get(folded(text), ()) for text in texts)
-    return [
-        matches[0] if len(matches) == 1 else text
-        for text, matches in zip(texts, found, strict=True)
-    ]
+    unique = {key: matches[0] for key, matches in alike.items() if len(matches) == 1}
+    return [text if text in exact else unique.get(folded(text), text) for text in texts]
 
 
 def renamed(names: Sequence[str], expected: Iterable[str]) -> list[str]:
-    """A file's names as a model spells them, unless two would then be the same."""
+    """Spell a file's names as a model does, unless two would then be the same."""
     new = respelled(names, expected)
     counts = Counter(new)
     return [name if counts[name] == 1 else old for old, name in zip(names, new, strict=True)]
 
 
 def unboxed(value: Any) -> Any:
-    """A NumPy scalar as Python's. NumPy's own `item` makes nanoseconds a bare number."""
+    """Make a NumPy scalar Python's. NumPy's own `item` makes nanoseconds a bare number."""
     if isinstance(value, np.datetime64 | np.timedelta64) and "[ns]" in value.dtype.str:
         value = value.astype(f"{value.dtype.kind}8[us]")
     return value.item() if isinstance(value, np.generic) else value
 
 
 def as_label(value: Any) -> Label:
-    """A plain Python label. 3.0 is 3, since a gap turns whole numbers into floats."""
+    """Make a plain Python label. 3.0 is 3, since a gap turns whole numbers into floats."""
     value = unboxed(value) if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return int(value) if value.is_integer() else float(value)
@@ -83,23 +81,21 @@ def is_gap(value: Any) -> bool:
 
 
 def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
-    """Numbers ascending, then the rest by their text."""
+    """Sort the numbers ascending, then the rest by their text."""
     return tuple(
         sorted(labels, key=lambda x: (0, x, "") if isinstance(x, int | float) else (1, 0, str(x)))
     )
 
 
 def _meaning(label: Label) -> str | int | float:
-    """What a label says, whatever its storage: 3, 3.0 and '3' agree, and so do True and 'true'."""
+    """Give what a label says, so that 3, 3.0 and '3' agree, and so do True and 'true'."""
     if isinstance(label, int | float):
         return label
     text = unicodedata.normalize("NFC", str(label).strip())
     if NUMBER.fullmatch(text):
         for parse in int, float:
-            try:
+            with suppress(ValueError):
                 return parse(text)
-            except ValueError:
-                continue
     return {"true": 1, "false": 0}.get(text.lower(), text)
 
 
@@ -115,12 +111,12 @@ class Index:
         return {_meaning(label): place for place, label in enumerate(self.labels)}
 
     def find(self, label: Label) -> int:
-        """The label's place, or -1."""
+        """Give the label's place, or -1."""
         place = self.exact.get(label)
         return self._loose.get(_meaning(label), -1) if place is None else place
 
     def joined(self, more: Iterable[Label]) -> tuple[Label, ...]:
-        """These labels and those of `more` that are new, in order."""
+        """List these labels and those of `more` that are new, in order."""
         return in_order([*self.labels, *(label for label in more if self.find(label) < 0)])
 
 

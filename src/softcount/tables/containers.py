@@ -3,7 +3,7 @@
 import datetime
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -18,6 +18,12 @@ from softcount.tables.columns import as_label, is_gap
 def is_pandas(data: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+
+
+def is_dask(data: Any) -> bool:
+    """Tell whether this is a Dask collection, without importing Dask."""
+    dask = sys.modules.get("dask")
+    return dask is not None and bool(dask.is_dask_collection(data))
 
 
 def by_label(data: Any) -> Any:
@@ -135,3 +141,21 @@ def pandas_numbers(series: Any) -> Any:
         return series.to_numpy()
     numbers = pl.Series(series.to_numpy(series.dtype.numpy_dtype, na_value=0))
     return numbers.clone().scatter(np.flatnonzero(series.isna()), None)
+
+
+def concatenated(pieces: Sequence[Any]) -> Any:
+    """Put arrays, or Polars or pandas tables, or tuples of these, one below another."""
+    first = pieces[0]
+    if isinstance(first, tuple):
+        return tuple(map(concatenated, zip(*pieces, strict=True)))
+    if isinstance(first, pl.DataFrame):
+        return pl.concat(pieces, how="vertical_relaxed")
+    if isinstance(first, np.ndarray):
+        return np.concatenate(pieces)
+    import pandas
+
+    whole = pandas.concat([piece for piece in pieces if len(piece)] or [first])
+    # Categoricals stay such, though their categories differ.
+    types = first.dtypes.items() if first.ndim == 2 else ()
+    coded = [name for name, dtype in types if str(dtype) == "category"]
+    return whole.astype(dict.fromkeys(coded, "category")) if coded else whole

@@ -16,7 +16,7 @@ from softcount.types import Frame
 
 
 def decode(column: Column, values: Values) -> pl.Series:
-    """One column's cells."""
+    """Turn one column's encoded values back into cells."""
     if column.is_text:
         words = np.array(column.levels, object)[values.indices].repeat(values.data.astype(np.intp))
         ends = np.cumsum(values.sum(axis=1)).astype(np.intp)
@@ -46,7 +46,7 @@ def in_library(frame: pl.DataFrame, library: str | None) -> Frame:
 
 
 def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) -> Any:
-    """A copy of the user's table in which, per column, these rows hold these cells."""
+    """Copy the user's table, and put in each column these cells in these rows."""
     by_place = {table.place(name): change for name, change in changes.items()}
     if table.library == "pandas":
         frame = table.frame.copy()
@@ -72,7 +72,7 @@ def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) 
 
 
 def _in_polars(old: pl.Series, rows: Integers, cells: pl.Series) -> pl.Series:
-    """Keeps the column's type if the new cells fit it."""
+    """Fill the rows, and keep the column's type if the new cells fit it."""
     dtype: Any = old.dtype
     if dtype == pl.Null or (not old.count() and not isinstance(dtype, pl.Categorical | pl.Enum)):
         dtype = cells.dtype
@@ -86,7 +86,7 @@ def _in_polars(old: pl.Series, rows: Integers, cells: pl.Series) -> pl.Series:
 
 
 def _in_pandas(old: Any, rows: Integers, cells: pl.Series) -> Any:
-    """Keeps the column's type if the new cells fit it."""
+    """Fill the rows, and keep the column's type if the new cells fit it."""
     values = cells.to_numpy()
     if str(old.dtype) == "category":
         wanted = cells.drop_nulls().unique(maintain_order=True).to_list()
@@ -106,5 +106,5 @@ def _in_pandas(old: Any, rows: Integers, cells: pl.Series) -> Any:
 
 
 def label_array(labels: Sequence[Label]) -> NDArray[Any]:
-    """Numbers or truth values as such, and any other labels as objects."""
+    """Make an array of numbers or truth values, or of objects for any other labels."""
     return np.array(labels, None if set(map(type, labels)) in ({int}, {bool}, {float}) else object)

@@ -45,9 +45,7 @@ def extent(table: Table, name: str) -> tuple[int, int]:
 
     Many labels are estimated from their least hashes (k minimum values), to about 0.3%.
     """
-    assert table.parts
-    parts = table.parts.map(partial(Table.with_places, places=table.places))
-    sketch, n_observed = parts.total(partial(_sketch, name), _joined_sketches)
+    sketch, n_observed = table.all_parts().total(partial(_sketch, name), _joined_sketches)
     if len(sketch) < SKETCH:
         return len(sketch), n_observed
     if sketch["cells"].max() == 1:

@@ -1,6 +1,6 @@
 """A table's cells as the arrays that families read. Cells are validated here, once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -18,6 +18,7 @@ from softcount.tables.words import count_words
 from softcount.threads import Threads, spans
 
 Unseen = dict[str, set[Label]]
+Coder = Callable[[slice], Integers]  # gives the codes of a span of rows
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class Rows:
 
     def __getitem__(self, rows: Any) -> Self:
         labels = None if self.labels is None else self.labels[rows]
-        return type(self)(
-            tuple(_take(part, rows) for part in self.values), self.weights[rows], labels
-        )
+        values = tuple(_take(part, rows) for part in self.values)
+        return type(self)(values, self.weights[rows], labels)
 
     @property
     def cells_per_row(self) -> int:
@@ -53,19 +53,20 @@ def _take(values: Values, rows: Any) -> Values:
     bounds = values.indptr[rows.start : rows.stop + 1]
     part = sparse.csr_array((len(bounds) - 1, values.shape[1]))
     part.indptr = bounds - bounds[0]
-    part.indices, part.data = (a[bounds[0] : bounds[-1]] for a in (values.indices, values.data))
+    part.indices = values.indices[bounds[0] : bounds[-1]]
+    part.data = values.data[bounds[0] : bounds[-1]]
     return part
 
 
 def gaps_in(values: Values) -> Flags:
-    """Which encoded cells are empty. A bag of words is one cell."""
+    """Mark the encoded cells that are empty. A bag of words is one cell."""
     if sparse.issparse(values):
         return np.asarray(np.diff(values.indptr)[:, None] == 0)
     return np.asarray(np.isnan(values) if values.dtype.kind == "f" else values == 0)
 
 
 def blank(columns: Sequence[Column], n_rows: int) -> Values:
-    """Encoded rows with every cell empty."""
+    """Make encoded rows with every cell empty."""
     if columns and columns[0].is_text:
         return sparse.csr_array((n_rows, len(columns[0].levels)))
     if columns and columns[0].is_categorical:
@@ -77,21 +78,20 @@ def blank(columns: Sequence[Column], n_rows: int) -> Values:
 def encode(
     table: Table, groups: Sequence[Sequence[Column]], threads: Threads
 ) -> tuple[tuple[Values, ...], Unseen]:
-    """Each group's array, and the levels that the columns do not have, which became gaps."""
+    """Make each group's array, and list the levels that the columns lack, which became gaps."""
     unseen: Unseen = {}
     parts = []
-    table.find_labels(
-        [column.name for group in groups for column in group if column.is_categorical]
-    )
+    categorical = [column.name for group in groups for column in group if column.is_categorical]
+    table.find_labels(categorical)
     for columns in groups:
         if not columns:
             parts.append(blank(columns, table.n_rows))
         elif columns[0].is_categorical:
             parts.append(_categories(table, columns, threads, unseen))
+        elif columns[0].is_text and columns[0].is_matrix:
+            parts.append(_matrix(table, columns[0]))
         elif columns[0].is_text:
-            parts.append(
-                _matrix(table, columns[0]) if columns[0].is_matrix else _text(table, columns[0])
-            )
+            parts.append(_text(table, columns[0]))
         else:
             parts.append(_numbers(table, columns, threads))
     return tuple(parts), unseen
@@ -142,8 +142,8 @@ def _numbers(table: Table, columns: Sequence[Column], threads: Threads) -> Float
     return read_only(result)
 
 
-def code_labels(table: Table, name: str, index: Index, unseen: Unseen) -> Integers:
-    """Per row 1 + its label's place in `index`, or 0 if it is empty or not there."""
+def _label_codes(table: Table, name: str, index: Index, unseen: Unseen) -> Integers:
+    """Give each row 1 + its label's place in `index`, or 0 if it is empty or not there."""
     places, plain = _labels_among(table, name, index)
     codes = np.array([0, *(index.find(label) + 1 for label in plain)], np.int32)
     new = {label for label, code in zip(plain, codes[1:], strict=True) if not code}
@@ -153,7 +153,7 @@ def code_labels(table: Table, name: str, index: Index, unseen: Unseen) -> Intege
 
 
 def _labels_among(table: Table, name: str, index: Index) -> tuple[Integers, list[Label]]:
-    """The codes and labels of a column, where a file's are spelled as in `index` if possible.
+    """Give a column's codes and labels, with a file's spelled as in `index` if possible.
 
     A few rows cannot tell how the training file was read, so a cell's own text comes first.
     """
@@ -194,7 +194,7 @@ def _categories(
         ):
             numeric.append(place)
         else:
-            result[:, place] = code_labels(table, column.name, column.index, unseen)
+            result[:, place] = _label_codes(table, column.name, column.index, unseen)
     for places, coder in (switched, _switch_coder), (numeric, _number_coder):
         if places:
             code = coder(table, [columns[place] for place in places], unseen)
@@ -218,19 +218,20 @@ def _is_within_scale(table: Table, column: Column) -> bool:
     return is_scale and cells.min() in scale and cells.max() in scale
 
 
-def _switch_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Any:
+def _switch_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Coder:
     numbers = table.numbers([column.name for column in columns])
     thresholds = np.array([column.switch.threshold for column in columns if column.switch])
 
     def code(span: slice) -> Integers:
         values = numbers[span]
         _check_size(table, columns, span, values)
-        return np.asarray(np.add(values > thresholds, values == values, dtype=np.uint8))
+        is_observed = values == values  # NaN alone differs from itself
+        return np.asarray(np.add(values > thresholds, is_observed, dtype=np.uint8))
 
     return code
 
 
-def _number_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Any:
+def _number_coder(table: Table, columns: Sequence[Column], unseen: Unseen) -> Coder:
     numbers = table.numbers([column.name for column in columns])
     levels = [np.array(column.levels, np.float64) for column in columns]
     finder = Finder([np.sort(values) for values in levels])
@@ -289,5 +290,5 @@ def _matrix(table: Table, column: Column) -> Any:
 
 
 def stack(pieces: Sequence[Values]) -> Values:
-    """Encoded rows, one piece below another."""
+    """Put encoded rows one piece below another."""
     return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.vstack(pieces)

@@ -72,16 +72,19 @@ def _of_numbers(table: Table, name: str, levels: Floats | None, repeats: float) 
             return Support.NOTHING, "it holds dates as a spreadsheet numbers them"
     if levels is None or not (np.isfinite(levels) & (levels == levels.round())).all():
         return Support.REAL, ""
-    n_observed = int((~np.isnan(table.numbers([name])[slice(0, min(table.n_rows, 256))])).sum())
+    first = table.numbers([name])[slice(0, min(table.n_rows, 256))]  # which mostly settle it
+    n_observed = int((~np.isnan(first)).sum())
     if n_observed < 2 * len(levels):
         n_observed = len(_observed(table, name))
-    return Support.LEVELS if n_observed * repeats >= 2 * len(levels) else Support.REAL, ""
+    are_codes = n_observed * repeats >= 2 * len(levels)
+    return (Support.LEVELS if are_codes else Support.REAL), ""
 
 
 def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
-    """None if the labels are numbers after all."""
+    """Judge a column by its labels, or give None if they are numbers after all."""
     labels = table.labels(name)
-    values, n_observed = labels.values, int(np.count_nonzero(labels.codes))
+    values = labels.values
+    n_observed = int(np.count_nonzero(labels.codes))
     if not n_observed:
         return Support.NOTHING, EMPTY
     if values.dtype == pl.Boolean or table.is_categorical(name):
@@ -95,9 +98,7 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
         if not has_codes:
             return None
         _doubt_codes(table, name, labels)
-    elif (
-        not has_codes or values.filter(values.str.contains(r"^\d+$")).str.len_bytes().n_unique() > 1
-    ):
+    elif not has_codes or _differ_in_length(values.filter(values.str.contains(r"^\d+$"))):
         _refuse_spoilt_numbers(table, name, labels)
     n_levels = len(values)
     if table.parts and n_levels > n_observed / 2:  # a sample repeats less than the whole
@@ -156,7 +157,7 @@ def _doubt_codes(table: Table, name: str, labels: Labels) -> None:
     if not is_code.any():
         return
     frequency = np.bincount(labels.codes)[1:]
-    if frequency[is_code].sum() < RARE * frequency.sum() and texts.str.len_bytes().n_unique() > 1:
+    if frequency[is_code].sum() < RARE * frequency.sum() and _differ_in_length(texts):
         raise SoftcountError(
             f"Column {name!r} looks numeric, but has codes: {_cells(table, labels, is_code)}. Give "
             "it the kind 'real', 'category' or 'ignore'."
@@ -169,8 +170,13 @@ def _doubt_codes(table: Table, name: str, labels: Labels) -> None:
         )
 
 
+def _differ_in_length(texts: pl.Series) -> bool:
+    """Codes are all of one length, and measurements seldom are."""
+    return texts.str.len_bytes().n_unique() > 1
+
+
 def _cells(table: Table, labels: Labels, is_wanted: Flags) -> str:
-    """The first few cells with these labels, and their rows."""
+    """Word the first few cells with these labels, and their rows."""
     rows = np.flatnonzero(np.append(False, is_wanted)[labels.codes])
     told = [
         f"{listing([labels.values[int(labels.codes[row]) - 1]])} in row "

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,12 +30,17 @@ NO_WEIGHT = "All weights are zero, so there is no row to use."
 
 @dataclass(frozen=True)
 class Inputs:
-    """Rows of weight 0 are left out, so they cannot add a level, a word or a class."""
+    """Rows of weight 0 are left out, so they cannot add a level, a word or a class.
+
+    For a table in parts, the rows are a digest that stands for `all_parts`.
+    """
 
     table: Table  # without the columns that hold labels or weights
     weights: Floats
     labels: Table | None  # classes, known states or a regression's target
     target: str | None  # the labels' name
+    timeline: Timeline | None = field(default=None, kw_only=True)  # if the rows make sequences
+    all_parts: "Parts[Inputs] | None" = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, X: Any, labels: Any = None, sample_weight: Any = None) -> Self:
@@ -57,7 +62,8 @@ class Inputs:
         """Drop a column of X that repeats the labels under their name, as it is no evidence."""
         if self.labels is None or self.target not in self.table.places:
             return self
-        in_table, given = self.table.labels(self.target), self.labels.labels(CELL)
+        in_table = self.table.labels(self.target)
+        given = self.labels.labels(CELL)
         if in_table.plain() != given.plain() or not np.array_equal(in_table.codes, given.codes):
             return replace(self, target=None)
         return replace(self, table=self.table.without([self.target]))
@@ -83,18 +89,16 @@ class Inputs:
         timeline = self.timeline
         return [self.target, timeline.sequence, timeline.time] if timeline else [self.target]
 
-    @property
-    def timeline(self) -> Timeline | None:
-        """How the rows make sequences, if they do."""
-        return None
-
     def arranged(self, rows: Rows) -> Rows | Sequences:
         """Put the encoded rows as a model reads them: as they are, or in sequences."""
         return rows
 
     def parts(self) -> "Parts[Inputs]":
-        """Give all the rows, which a digest only stands for."""
-        return Whole(self)
+        """Give all the rows, under the names that this table's columns have been given."""
+        if self.all_parts is None:
+            return Whole(self)
+        places = self.table.places
+        return self.all_parts.map(lambda part: replace(part, table=part.table.with_places(places)))
 
     @property
     def has_labels(self) -> bool:

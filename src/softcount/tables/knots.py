@@ -35,13 +35,12 @@ class Heaps(NamedTuple):
         return Heaps(kept, np.bincount(np.searchsorted(kept, values), counts).astype(np.intp))
 
     def knots(self) -> tuple[Label, ...]:
-        return tuple(
-            map(as_label, _thinned(*self) if len(self.values) > MOST_KNOTS else self.values)
-        )
+        values = _thinned(*self) if len(self.values) > MOST_KNOTS else self.values
+        return tuple(map(as_label, values))
 
 
 def _thinned(values: Floats, counts: Integers) -> Floats:
-    """Close where rows are dense, never far apart where there are any, and on every heap."""
+    """Choose knots: close where rows are dense, never far apart, and on every heap."""
     keep = np.zeros(len(values), bool)
     keep[np.searchsorted(np.cumsum(counts), np.linspace(0, counts.sum(), BY_RANK))] = True
     bins = np.floor((values - values[0]) / (values[-1] - values[0]) * BY_VALUE)
@@ -53,7 +52,7 @@ def _thinned(values: Floats, counts: Integers) -> Floats:
 
 
 def more_knots(old: Sequence[Label], new: Sequence[Label]) -> tuple[Label, ...]:
-    """All the old ones, which hold counts. Past the limit, new ones only where those are sparse."""
+    """Keep the old knots, which hold counts. Past the limit, add only where they are sparse."""
     known, fresh = np.array(old, np.float64), np.array(new, np.float64)
     every = np.union1d(known, fresh)
     if len(every) > MOST_KNOTS:

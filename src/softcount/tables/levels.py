@@ -26,21 +26,23 @@ class Finder:
         self.bounds = np.cumsum([0, *map(len, levels)])
 
     def __call__(self, values: Floats) -> tuple[Integers, int]:
-        """Per cell 1 + its place among all levels, 0 if empty or -1 if new; and how many are."""
+        """Give each cell 1 + its place among all levels, 0 if empty or -1 if new; count those."""
         found = np.empty(values.shape, np.int32)
         return found, find_levels(read_only(values), self.levels, self.bounds, found)
 
 
 def distinct_numbers(table: Table, most: Mapping[str, int]) -> dict[str, Floats | None]:
-    """Each column's ascending distinct values, or None as soon as it has more than `most`."""
+    """Find each column's ascending distinct values, or None once it has more than `most`."""
     quick = {name: _few_whole(table, name) for name in most}
     whole = {name: levels for name, levels in quick.items() if levels is not None}
     known = {name: np.empty(0) for name in most if name not in whole}
-    start, size, stale = 0, 256, True
+    start, size = 0, 256
+    stale = True  # whether the levels have changed since the finder was made
     while known and start < table.n_rows:
         if stale:
             names = list(known)
-            numbers, finder = table.numbers(names), Finder(list(known.values()))
+            numbers = table.numbers(names)
+            finder = Finder(list(known.values()))
         values = numbers[slice(start, min(start + size, table.n_rows))]
         found, strangers = finder(values)
         stale = bool(strangers)
@@ -57,7 +59,7 @@ def distinct_numbers(table: Table, most: Mapping[str, int]) -> dict[str, Floats 
 
 
 def _few_whole(table: Table, name: str) -> Floats | None:
-    """A long Polars column's whole numbers, if its first rows have all from least to greatest."""
+    """Find a long Polars column's whole numbers, if its first rows have every one in range."""
     if table.library != "polars" or table.rows is not None or table.n_rows < CELLS_AT_ONCE:
         return None
     cells = table.cells(name)

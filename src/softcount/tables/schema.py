@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.tables.columns import (
     MOST_LEVELS,
@@ -23,7 +23,6 @@ from softcount.tables.inference import EMPTY
 from softcount.tables.kinds import IGNORED
 from softcount.tables.knots import Heaps
 from softcount.tables.levels import EXACT, distinct_numbers
-from softcount.tables.parts.base import Parts, Whole
 from softcount.tables.table import Table
 from softcount.tables.words import count_words
 
@@ -41,14 +40,9 @@ def survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     ]
     if table.parts is None or not wide:
         return found
-    complete = _parts(table).total(lambda part: _survey(part, wide), _with_levels_of)
+    complete = table.all_parts().total(lambda part: _survey(part, wide), _with_levels_of)
     by_name = {column.name: column for column in complete}
     return tuple(by_name.get(column.name, column) for column in found)
-
-
-def _parts(table: Table) -> Parts[Table]:
-    places = table.places
-    return table.parts.map(lambda part: part.with_places(places)) if table.parts else Whole(table)
 
 
 def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Column]:
@@ -78,12 +72,9 @@ def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
         if column.is_text:
             levels = count_words(table.labels(name).values)[1]
         elif column.has_knots:
-            levels = _parts(table).total(partial(_heaps, name), Heaps.joined).knots()
+            levels = _knots(table, name)
         elif column.is_categorical:
-            exact = found is not None and not (abs(found) >= EXACT).any()
-            levels = list(map(as_label, found)) if exact else _levels(table, name)  # type: ignore[arg-type]
-            if np.inf in levels or -np.inf in levels:
-                raise SoftcountError(f"Column {name!r} holds infinity. Correct or empty the cell.")
+            levels = _levels(table, name, found)
         distinct = found if column.is_numeric and not column.has_knots else levels
         if distinct is not None and len(distinct) == 0:
             surveyed[name] = Column(name, IGNORED, reason=EMPTY)
@@ -93,14 +84,20 @@ def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(surveyed.get(column.name, column) for column in columns)
 
 
-def _heaps(name: str, table: Table) -> Heaps:
-    return Heaps.of(table.floats(name))
+def _knots(table: Table, name: str) -> tuple[Label, ...]:
+    return table.all_parts().total(lambda part: Heaps.of(part.floats(name)), Heaps.joined).knots()
 
 
-def _levels(table: Table, name: str) -> list[Label]:
+def _levels(table: Table, name: str, numbers: Floats | None) -> list[Label]:
+    """List a category's levels: its distinct `numbers`, if it has any that floats tell apart."""
+    if numbers is not None and not (abs(numbers) >= EXACT).any():
+        return list(map(as_label, numbers))
     labels = table.labels(name)
     _require_few(name, len(labels.values))
-    return labels.plain()
+    levels = labels.plain()
+    if np.inf in levels or -np.inf in levels:
+        raise SoftcountError(f"Column {name!r} holds infinity. Correct or empty the cell.")
+    return levels
 
 
 def _require_few(name: str, n_levels: int) -> None:
@@ -120,7 +117,8 @@ def announce_lookalikes(levels: Mapping[str, Sequence[Label]]) -> None:
             if isinstance(level, str):
                 spellings[folded(level)].append(level)
         alike = [same for same in spellings.values() if len(same) > 1]
-        told += [f"{listing(same, 3)} in {name!r}" for same in alike[:1]]
+        if alike:
+            told.append(f"{listing(alike[0], 3)} in {name!r}")
     if told:
         notice(
             f"These look alike but count as different levels: {'; '.join(told[:5])}. If they mean "
@@ -129,7 +127,7 @@ def announce_lookalikes(levels: Mapping[str, Sequence[Label]]) -> None:
 
 
 def match(table: Table, columns: Sequence[Column], by_name: bool, owner: str) -> Table:
-    """The table under the model's column names: by name if both have names, else by position."""
+    """Give the table the model's column names: by name if both have names, else by position."""
     needed = used(columns)
     table = table.named_like(column.name for column in columns)
     absent = [column.name for column in needed if column.name not in table.places]
@@ -147,9 +145,8 @@ def match(table: Table, columns: Sequence[Column], by_name: bool, owner: str) ->
         )
     else:
         widths = {len(needed): needed, len(columns): columns}
-        table = (
-            Table(table.matrix.toarray()) if table.is_sparse and table.width in widths else table
-        )
+        if table.is_sparse and table.width in widths:
+            table = Table(table.matrix.toarray())
     places = range(table.width) if table.is_sparse else list(table.places.values())
     if len(places) not in widths:
         raise SoftcountError(
@@ -158,6 +155,5 @@ def match(table: Table, columns: Sequence[Column], by_name: bool, owner: str) ->
         )
     if columns[0].is_matrix:
         return table
-    return table.with_places(
-        {c.name: place for c, place in zip(widths[len(places)], places, strict=True)}
-    )
+    names = [column.name for column in widths[len(places)]]
+    return table.with_places(dict(zip(names, places, strict=True)))

@@ -88,11 +88,10 @@ class SequenceInputs(Inputs):
         times = read_times(weighted, timeline.time) if timeline.time in table.places else None
         earlier = earlier_times(members.names) if earlier_times else None
         order = order_of(members, times, timeline, weighted.row_names, earlier)
-        return cls(inputs.table.without(names), inputs.weights, inputs.labels, inputs.target, order)
-
-    @property
-    def timeline(self) -> Timeline:
-        return self.order.timeline
+        table = inputs.table.without(names)
+        return cls(
+            table, inputs.weights, inputs.labels, inputs.target, order, timeline=order.timeline
+        )
 
     def arranged(self, rows: Rows) -> Sequences:
         """Put the encoded rows in order. A sequence in which `rows` has no weight keeps none."""

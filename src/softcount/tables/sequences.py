@@ -87,7 +87,8 @@ def members_by_name(table: Table, name: str) -> Members:
             f"Column {name!r} names the sequences, but is empty in "
             f"{table.row_name(codes.argmin())}. Fill the cell or drop the row."
         )
-    order, ranks = values.arg_sort().to_numpy(), np.empty(len(values) + 1, np.int32)
+    order = values.arg_sort().to_numpy()
+    ranks = np.empty(len(values) + 1, np.int32)
     ranks[order + 1] = np.arange(len(order))
     return Members(ranks[codes], values.gather(order))
 
@@ -110,12 +111,10 @@ class Order:
         sources = np.full(self.bounds[-1], -1)
         sources[self.steps] = np.arange(len(self.steps))
         skipped = sources < 0
-        sequence_weights = rows.weights[
-            sources[self.bounds[1:] - 1]
-        ]  # a last step is never skipped
+        last_rows = sources[self.bounds[1:] - 1]  # a last step is never skipped
         return Rows(
             tuple(_taken(values, sources, skipped) for values in rows.values),
-            sequence_weights.repeat(np.diff(self.bounds)),
+            rows.weights[last_rows].repeat(np.diff(self.bounds)),
             None if rows.labels is None else np.where(skipped, -1, rows.labels[sources]),
         )
 
@@ -156,7 +155,8 @@ def order_of(
 
     `earlier` holds, per sequence, the time that it had reached before this table, if any.
     """
-    codes, ranking = members.codes, _ranking(members.codes, times)
+    codes = members.codes
+    ranking = _ranking(codes, times)
     if ranking is not None:
         codes = codes[ranking]
         times = None if times is None else times.gather(ranking)

@@ -129,7 +129,7 @@ def scale_sample(parts: Parts[Rows]) -> Rows:
     most = 1
     if widths[0]:
         most = min(SCALE_ROWS, max(SCALE_CELLS // widths[0], 2 * MOST_EXCEPTIONS))
-    spacing = -(-sum(sizes) // most)
+    spacing = math.ceil(sum(sizes) / most)
     if spacing <= 1 and len(parts) == 1:
         return parts.total(lambda rows: rows)
 

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import narwhals as nw
@@ -15,6 +16,7 @@ from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.tables.columns import Column, renamed
 from softcount.tables.containers import (
+    is_dask,
     is_dict,
     is_pandas,
     is_records,
@@ -25,8 +27,7 @@ from softcount.tables.containers import (
 )
 from softcount.tables.labels import Labels, labels_of, labels_of_texts
 from softcount.tables.numbers import Numbers, NumberSource
-from softcount.tables.parts.base import Parts
-from softcount.tables.parts.cluster import is_dask
+from softcount.tables.parts.base import Parts, Whole
 from softcount.tables.reading import File
 
 WORDS = "words"  # the one column of a matrix of word counts
@@ -70,7 +71,8 @@ class Table:
         if isinstance(data, str | os.PathLike):
             self.file = data if isinstance(data, File) else File(data)
             data = self.file.values
-        data = data.collect() if isinstance(data, pl.LazyFrame) else data
+        if isinstance(data, pl.LazyFrame):
+            data = data.collect()
         self.library: str | None = None  # None for arrays
         self.matrix: Any = None
         self.rows: Integers | None = None
@@ -78,14 +80,16 @@ class Table:
         self._labels: dict[int, Labels] = {}
         if is_pandas(data):
             data = data.to_frame() if data.ndim == 1 else data
-            self.library, self.frame, headers = "pandas", data, list(data.columns)
+            self.library, self.frame = "pandas", data
+            headers = list(data.columns)
         elif isinstance(data, pl.Series) or is_records(data) or is_dict(data):
             self.library, self.frame = "polars", polars_frame(data)
             headers = self.frame.columns
         elif nw.dependencies.is_into_dataframe(data):
             wrapped = nw.from_native(data, eager_only=True)
             self.library = "pyarrow" if wrapped.implementation.is_pyarrow() else "polars"
-            self.frame, headers = wrapped.to_polars(), wrapped.columns
+            self.frame = wrapped.to_polars()
+            headers = wrapped.columns
         else:
             self.matrix = matrix_of(data)
             width = self.matrix.shape[1]
@@ -109,6 +113,12 @@ class Table:
     def is_part(self) -> bool:
         """Whether it is one part of a larger table."""
         return self.origin is not None
+
+    def all_parts(self) -> "Parts[Table]":
+        """Give all the rows, which a digest only stands for, under this view's names."""
+        if self.parts is None:
+            return Whole(self)
+        return self.parts.map(partial(Table.with_places, places=self.places))
 
     def place(self, name: str) -> int:
         if name not in self.places:
@@ -139,7 +149,8 @@ class Table:
     def where(self, keep: Any) -> Self:
         """Give a view with only the rows that are marked in `keep`."""
         view = copy.copy(self)
-        view.rows, view._labels = self.source_rows(np.flatnonzero(keep)), {}
+        view.rows = self.source_rows(np.flatnonzero(keep))
+        view._labels = {}
         view.n_rows = len(view.rows)
         return view
 

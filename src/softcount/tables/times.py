@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,8 @@ def read_times(table: Table, name: str) -> pl.Series:
     else:
         labels = table.labels(name)
         values = labels.values
-        values = _parsed(values.cast(pl.String), name) if _is_text(values) else values
+        if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
+            values = _parsed(values.cast(pl.String), name)
         times = pl.concat([values.clear(1), values]).gather(labels.codes)
     if times.dtype == pl.Time:
         times = times.cast(pl.Int64).cast(pl.Duration("ns"))
@@ -91,16 +93,12 @@ def read_times(table: Table, name: str) -> pl.Series:
     return times
 
 
-def _is_text(values: pl.Series) -> bool:
-    return not (values.dtype.is_numeric() or values.dtype.is_temporal())
-
-
 def _from_pandas(cells: Any) -> pl.Series:
     zone = getattr(cells.dtype, "tz", None)
     plain = (cells if zone is None else cells.dt.tz_convert(None)).to_numpy()
-    times = pl.Series(
-        plain.astype(f"{plain.dtype.kind}8[us]") if "[s]" in plain.dtype.str else plain
-    )
+    if "[s]" in plain.dtype.str:  # which Polars lacks
+        plain = plain.astype(f"{plain.dtype.kind}8[us]")
+    times = pl.Series(plain)
     if zone is None:
         return times
     times = times.dt.replace_time_zone("UTC")
@@ -128,10 +126,8 @@ def _parsed(texts: pl.Series, name: str) -> pl.Series:
     elif texts.str.contains(r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$").all():
         readers += [lambda: texts.str.to_time("%H:%M"), lambda: texts.str.to_time("%H:%M:%S%.f")]
     for reader in readers:
-        try:
+        with suppress(pl.exceptions.PolarsError):
             return reader()
-        except pl.exceptions.PolarsError:
-            continue
     odd = texts.filter(~is_dated & texts.cast(pl.Float64, strict=False).is_null())
     raise SoftcountError(
         f"Column {name!r} orders the rows, so it must hold numbers, or dates and times written "

@@ -15,7 +15,7 @@ TOKEN = rf"{UNSPACED}|{WORD}|[\p{{Sc}}\p{{So}}]"  # currency signs and emoji are
 
 
 def _tokens(texts: pl.Series) -> pl.DataFrame:
-    """One row per token: the position of its text, and the token."""
+    """Make one row per token: the position of its text, and the token."""
     clean = texts.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
     found = [clean.str.extract_all(TOKEN)]
     if clean.str.contains(UNSPACED).any():
@@ -26,7 +26,7 @@ def _tokens(texts: pl.Series) -> pl.DataFrame:
 
 
 def count_words(texts: pl.Series) -> tuple[Any, list[str]]:
-    """A CSR matrix of texts by words, and the words."""
+    """Give a CSR matrix of texts by words, and the words."""
     places: dict[str, int] = {}
     pieces = []
     for span in spans(len(texts), 20_000):
@@ -42,6 +42,6 @@ def count_words(texts: pl.Series) -> tuple[Any, list[str]]:
 
 
 def words_per_text(texts: pl.Series) -> float:
-    """The mean number of words, taking three characters of an unspaced script as one."""
+    """Average the number of words, taking three characters of an unspaced script as one."""
     spaced = texts.str.count_matches(r"\S+").to_numpy()
     return float(np.maximum(spaced, texts.str.count_matches(UNSPACED).to_numpy() / 3).mean())

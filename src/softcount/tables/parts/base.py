@@ -125,7 +125,8 @@ def in_turn(
     work: Callable[[Any], Result], parts: Iterable[Any], told: set[str]
 ) -> Iterator[Result]:
     """Yield work(part) for each part. Notices wait until the end; those `told` are left out."""
-    notices, n_parts = Notices(), 0
+    notices = Notices()
+    n_parts = 0
     for part in parts:
         result, of_part = with_notices(work, part)
         notices += of_part

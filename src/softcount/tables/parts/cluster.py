@@ -9,7 +9,6 @@ import operator
 import os
 import pickle
 import platform
-import sys
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,12 +25,6 @@ from softcount.threads import SERIAL, spans
 FAN_IN = 16  # sums that one task adds
 DASKS_TRIM = "65536"  # bytes: what Dask sets MALLOC_TRIM_THRESHOLD_ to
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for the options of mallopt
-
-
-def is_dask(data: Any) -> bool:
-    """Tell whether this is a Dask collection, without importing Dask."""
-    dask = sys.modules.get("dask")
-    return dask is not None and bool(dask.is_dask_collection(data))
 
 
 def connected(address: str | None, stack: ExitStack, n_threads: int) -> Any:
@@ -93,7 +86,8 @@ class Payload:
     """A value that tells Dask its size, which decides where tasks run and what is spilled."""
 
     def __init__(self, value: Any, notices: Notices | None = None) -> None:
-        self.value, self.notices = value, notices or Notices()
+        self.value = value
+        self.notices = notices or Notices()
 
     def __sizeof__(self) -> int:
         return sum(map(len, packed(self.value)))
@@ -199,12 +193,14 @@ class OnWorkers(StoredParts[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "OnWorkers[Result]":
-        cuts, pieces = self.map(cut).kept(), defaultdict(list)
-        submit, sealed = partial(self.client.submit, pure=False), _sealed(join)
+        cuts = self.map(cut).kept()
+        submit = partial(self.client.submit, pure=False)
+        pieces = defaultdict(list)
         for future, keys in zip(cuts.handles, cuts.gather(list), strict=True):
             for key in keys:
                 pieces[key].append(submit(_piece, future, key))
         self.release()
+        sealed = _sealed(join)
         joins = [submit(_joined, sealed, *pieces[key]) for key in sorted(pieces)]
         return OnWorkers(self.client, joins)
 

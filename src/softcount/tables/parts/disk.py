@@ -32,7 +32,8 @@ class Cache:
     """The file has no name, so it is gone when the process ends, however that happens."""
 
     def __init__(self, stack: ExitStack, threads: Threads) -> None:
-        self.stack, self.threads, self.end = stack, threads, 0
+        self.stack, self.threads = stack, threads
+        self.end = 0
         with self._writing():
             self.file = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
 
@@ -94,7 +95,8 @@ class OnDisk(StoredParts[Part]):
     def regrouped(
         self, cut: Callable[[Part], Mapping[int, Any]], join: Callable[[list[Any]], Result]
     ) -> "OnDisk[Result]":
-        cache, locations = Cache(self.cache.stack, self.cache.threads), defaultdict(list)
+        cache = Cache(self.cache.stack, self.cache.threads)
+        locations = defaultdict(list)
         for pieces in self._visits(cut):
             for key, piece in pieces.items():
                 locations[key].append(cache.put(piece))

@@ -16,11 +16,9 @@ import numpy as np
 from softcount.arrays import Integers
 from softcount.errors import SoftcountError
 from softcount.tables.columns import as_label
-from softcount.tables.containers import is_pandas
+from softcount.tables.containers import concatenated, is_dask, is_pandas
 from softcount.tables.parts.base import in_turn
-from softcount.tables.parts.cluster import is_dask
 from softcount.tables.parts.disk import OnDisk
-from softcount.tables.parts.moving import joined
 from softcount.tables.parts.pieces import Piece, by_sequence, is_in_parts, pieces_of, rows_by_key
 from softcount.tables.parts.sources import (
     aligned,
@@ -69,7 +67,7 @@ def by_parts(method: Method) -> Method:
         def answer(table: Table) -> Any:
             return method(reader, table, **_reseeded(keywords))
 
-        return joined(list(streamed(X, answer, reader.timeline, reader.resources)))
+        return concatenated(list(streamed(X, answer, reader.timeline, reader.resources)))
 
     return cast(Method, on_any_table)
 
@@ -123,7 +121,7 @@ def _sum_over_pieces(
 
 
 def _added(one: Any, other: Any) -> Any:
-    return one._make(map(operator.add, one, other))
+    return type(one)(*map(operator.add, one, other))
 
 
 def _rows_of(data: Any, rows: Integers | slice) -> Any:
@@ -132,7 +130,7 @@ def _rows_of(data: Any, rows: Integers | slice) -> Any:
 
 def _in_order(pieces: Sequence[Placed]) -> Any:
     positions, answers = zip(*pieces, strict=True)
-    return _rows_of(joined(answers), np.argsort(np.concatenate(positions)))
+    return _rows_of(concatenated(answers), np.argsort(np.concatenate(positions)))
 
 
 # Files and lazy frames
@@ -156,8 +154,8 @@ def streamed(
         return Piece(table)
 
     def answers_by_part(piece: Piece) -> dict[int, Placed]:
-        table = piece.table
-        positions, answer = table.row_names.numbers(np.arange(table.n_rows)), work(table)
+        positions = piece.table.row_names.numbers(np.arange(piece.table.n_rows))
+        answer = work(piece.table)
         by_part = rows_by_key(np.searchsorted(part_ends, positions, "right")) or {0: positions}
         return {part: (positions[rows], answer[rows]) for part, rows in by_part.items()}
 
@@ -181,7 +179,8 @@ def _numbered(frames: Iterator[Any]) -> Iterator[Table]:
 def _lazily(method: Callable[..., Any], reader: TableReader, X: Any, keywords: Keywords) -> Any:
     import dask
 
-    frames, labels = partitions(X), keywords.get("labels")
+    frames = partitions(X)
+    labels = keywords.get("labels")
     if not is_dask(labels) and not isinstance(labels, str | None):
         raise SoftcountError("With a Dask table, y must name a column, or be a Dask series.")
 
@@ -236,7 +235,7 @@ def _answer_sequences(
 ) -> list[Placed]:
     """Answer for whole sequences, gathered from every partition, and cut the answer likewise."""
     positions, frames = zip(*pieces, strict=True)
-    answer = _answer(method, reader, joined(frames), keywords)
+    answer = _answer(method, reader, concatenated(frames), keywords)
     bounds = np.cumsum([0, *map(len, positions)])
     return [
         (rows, _rows_of(answer, slice(start, stop)))

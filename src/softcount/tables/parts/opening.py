@@ -3,9 +3,9 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,22 +21,7 @@ from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.sequences import Timeline
 from softcount.tables.times import Step, common_step
 
-
-@dataclass(frozen=True)
-class Digest(Inputs):
-    """A sample of the rows, and the witnesses that show what a sample could miss."""
-
-    all_parts: Parts[Inputs]
-    common_timeline: Timeline | None
-
-    @property
-    def timeline(self) -> Timeline | None:
-        return self.common_timeline
-
-    def parts(self) -> Parts[Inputs]:
-        """Give all the rows, under the names that this table's columns have been given."""
-        places = self.table.places
-        return self.all_parts.map(lambda part: replace(part, table=part.table.with_places(places)))
+Sample = tuple[Piece, Floats, Flags]  # some rows, their weights, and which are not just witnesses
 
 
 @contextmanager
@@ -51,7 +36,7 @@ def opened(
     lengths: Any = None,
     is_known: bool = False,
 ) -> Iterator[Inputs]:
-    """Give the inputs of a table in memory, or else a `Digest` whose parts last for the context.
+    """Give the inputs of a table in memory, or else a digest whose parts last for the context.
 
     `read` makes inputs of X, labels and weights, or of each part's. With a `timeline`, it is
     `SequenceInputs.read`, which takes the last two arguments.
@@ -74,7 +59,7 @@ def opened(
             parts, n_rows = parts.only(sizes), sum(sizes)
             if not n_rows:
                 raise SoftcountError(NO_WEIGHT)
-        yield _digest_of(parts, n_rows, name_of(labels), timeline)
+        yield replace(_digest_of(parts, n_rows), target=name_of(labels), timeline=timeline)
 
 
 def _with_common_step(timeline: Timeline, pieces: StoredParts[Piece]) -> Timeline:
@@ -84,45 +69,34 @@ def _with_common_step(timeline: Timeline, pieces: StoredParts[Piece]) -> Timelin
 
     def step_and_size(piece: Piece) -> tuple[Step | None, int]:
         with gathered_notices():  # which may not hold for the common step
-            inputs = SequenceInputs.read(*piece, timeline)
-        return inputs.timeline.step, piece.table.n_rows
+            order = SequenceInputs.read(*piece, timeline).order
+        return order.timeline.step, piece.table.n_rows
 
     return replace(timeline, step=common_step(pieces.gather(step_and_size), timeline.fills))
 
 
-def _digest_of(
-    parts: Parts[Inputs], n_rows: int, target: str | None, timeline: Timeline | None
-) -> Digest:
-    piece, _ = parts.total(partial(_digest_of_part, n_rows or 1), _joined_digests)
+def _digest_of(parts: Parts[Inputs], n_rows: int) -> Inputs:
+    """Keep a sample of the rows, and the witnesses that show what a sample could miss."""
+
+    def of_part(part: Inputs) -> Sample:
+        is_sampled = sampled(part.table.n_rows, n_rows or 1, part.table.width or 1)
+        return _thinned(Piece(part.table, part.labels), part.weights, is_sampled)
+
+    def joined(*samples: Sample) -> Sample:
+        pieces, weights, are_sampled = zip(*samples, strict=True)
+        return _thinned(Piece.stacked(pieces), np.concatenate(weights), np.concatenate(are_sampled))
+
+    piece, weights, _ = parts.total(of_part, joined)
     table, labels = copy.copy(piece.table), copy.copy(piece.labels)
     table.parts = parts.map(lambda part: part.table)
     if labels:
         labels.parts = parts.map(lambda part: part.labels)
-    return Digest(table, piece.weights, labels, target, parts, timeline)
+    return Inputs(table, weights, labels, None, all_parts=parts)
 
 
-class _PartialDigest(NamedTuple):
-    """The sampled rows and the witnesses of some of the parts."""
-
-    piece: Piece  # whose weights are numbers
-    is_sampled: Flags
-
-    @classmethod
-    def of(cls, piece: Piece, weights: Floats, is_sampled: Flags) -> "_PartialDigest":
-        is_kept = is_sampled | witnesses(piece.table)
-        if piece.labels:
-            is_kept |= witnesses(piece.labels)
-        rows = np.flatnonzero(is_kept)
-        return cls(piece.taken(rows)._replace(weights=weights[rows]), is_sampled[rows])
-
-
-def _digest_of_part(n_rows_in_all: int, inputs: Inputs) -> _PartialDigest:
-    table = inputs.table
-    is_sampled = sampled(table.n_rows, n_rows_in_all, table.width or 1)
-    return _PartialDigest.of(Piece(table, inputs.labels), inputs.weights, is_sampled)
-
-
-def _joined_digests(*digests: _PartialDigest) -> _PartialDigest:
-    pieces, are_sampled = zip(*digests, strict=True)
-    weights = np.concatenate([piece.weights for piece in pieces])
-    return _PartialDigest.of(Piece.stacked(pieces), weights, np.concatenate(are_sampled))
+def _thinned(piece: Piece, weights: Floats, is_sampled: Flags) -> Sample:
+    is_kept = is_sampled | witnesses(piece.table)
+    if piece.labels:
+        is_kept |= witnesses(piece.labels)
+    rows = np.flatnonzero(is_kept)
+    return piece.taken(rows), weights[rows], is_sampled[rows]

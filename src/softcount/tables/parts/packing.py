@@ -33,7 +33,8 @@ def _view(base: Any, offset: int, shape: Any, strides: Any, dtype: Any, writeabl
 
 def packed(value: Any) -> list[memoryview]:
     """Give a description of the value, and then the memory of each of its arrays."""
-    head, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+    head = io.BytesIO()
+    buffers: list[pickle.PickleBuffer] = []
     _Packer(head, 5, buffer_callback=buffers.append).dump(value)
     return [head.getbuffer(), *(buffer.raw() for buffer in buffers)]
 

@@ -11,12 +11,12 @@ import polars as pl
 
 from softcount.arrays import Integers
 from softcount.errors import SoftcountError, listing
+from softcount.tables.containers import concatenated, is_dask
 from softcount.tables.inputs import one_column
 from softcount.tables.parts.base import StoredParts
-from softcount.tables.parts.cluster import is_dask
-from softcount.tables.parts.moving import stacked, taken
 from softcount.tables.parts.sources import CELL_BYTES, is_large, is_remote, stored
 from softcount.tables.reading import File
+from softcount.tables.reading.excerpt import Excerpt
 from softcount.tables.resources import WORKING_COPIES, Budget, Resources
 from softcount.tables.sequences import Members, Timeline, members_by_name
 from softcount.tables.table import Table
@@ -32,14 +32,38 @@ class Piece(NamedTuple):
     weights: Any = None
 
     def taken(self, rows: Integers) -> "Piece":
-        return Piece._make(taken(item, rows) if isinstance(item, Table) else item for item in self)
+        return Piece(*(_taken(item, rows) if isinstance(item, Table) else item for item in self))
 
     @staticmethod
     def stacked(pieces: Sequence["Piece"]) -> "Piece":
-        return Piece._make(
-            stacked(items) if isinstance(items[0], Table) else items[0]
-            for items in zip(*pieces, strict=True)
+        fields = zip(*pieces, strict=True)
+        return Piece(
+            *(_stacked(each) if isinstance(each[0], Table) else each[0] for each in fields)
         )
+
+
+def _taken(table: Table, rows: Integers) -> Table:
+    """Copy these rows into a table of their own. They keep their names and spellings."""
+    origin = table.row_names.numbers(rows)
+    rows = table.source_rows(rows)
+    if isinstance(table.file, Excerpt):
+        data: Any = Excerpt(table.file.cells[rows], table.file)
+    elif table.library == "pandas":
+        data = table.frame.iloc[rows]
+    elif table.library:
+        data = table.frame[rows]
+    else:
+        data = table.matrix[rows]
+    return Table(data, origin).with_places(table.places)
+
+
+def _stacked(tables: Sequence[Table]) -> Table:
+    """Put tables that were `_taken` one below another."""
+    first = tables[0]
+    data: list[Any] = [table.file or table.original for table in tables]
+    whole = Excerpt.stacked(data) if first.file else concatenated(data)
+    origin = np.concatenate([table.row_names.numbers(np.arange(table.n_rows)) for table in tables])
+    return Table(whole, origin).with_places(first.places)
 
 
 def is_in_parts(X: Any, resources: Resources, lengths: Any = None) -> bool:
@@ -85,7 +109,7 @@ def _shared_out(given: Any, bounds: list[int], what: str) -> list[Any]:
     if given is None or isinstance(given, str | Mapping):
         return [given] * n_parts
     cells = one_column(given, bounds[-1], what)
-    return [taken(cells, np.arange(start, stop)) for start, stop in pairwise(bounds)]
+    return [_taken(cells, np.arange(start, stop)) for start, stop in pairwise(bounds)]
 
 
 def _piece(part: tuple[Any, ...], start: int, labels: Any, weights: Any) -> Piece:

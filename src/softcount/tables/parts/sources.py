@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from softcount.errors import SoftcountError
+from softcount.tables.containers import is_dask
 from softcount.tables.parts.base import StoredParts
-from softcount.tables.parts.cluster import OnWorkers, connected, is_dask
+from softcount.tables.parts.cluster import OnWorkers, connected
 from softcount.tables.parts.disk import OnDisk
 from softcount.tables.reading import File
 from softcount.tables.reading.excerpt import Excerpt
