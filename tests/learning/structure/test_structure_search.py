@@ -12,6 +12,7 @@ from conftest import REFERENCE
 from exponential import Exponential
 from scipy import optimize, special, stats
 
+from softcount import BayesNet, BDeu
 from softcount.errors import SoftcountError
 from softcount.families.kinds import kind_of
 from softcount.learning.structure.rows import SearchRows
@@ -377,21 +378,32 @@ def test_threads_change_nothing_among_categories(rules, monkeypatch):
         (SearchRules("hill-climb", required={(2, 0)}), "'real2' -> 'category0' is not possible"),
         (SearchRules("hill-climb", required={(4, 2)}), "cannot have a count parent"),
         (SearchRules("hill-climb", required={(0, 2), (1, 2)}, max_parents=1), "'real2' must have"),
-        (SearchRules("hill-climb", max_parents=-1), "0 or more"),
         (SearchRules("chow-liu", required={(0, 2), (1, 2)}), "A tree gives 'real2' one parent"),
         (SearchRules("chow-liu", required={(0, 2)}, target=2), "'real2' is the root"),
         (SearchRules("tan", required={(2, 3)}, target=0, max_parents=1), "'real3' must have"),
         (SearchRules("tan", target=2), "The class 'real2' is a real column"),
         (SearchRules("tan"), "needs a target"),
         (BDEU, "not the numbers in 'real2', 'real3', 'count4'"),
-        (SearchRules("hill-climb", "bdeu", 0.0), "must be positive"),
-        (SearchRules("hill-climb", "bde"), "Did you mean 'bdeu'"),
-        (SearchRules("hillclimb"), "Did you mean 'hill-climb'"),
     ],
 )
 def test_contradictions_are_refused_by_name(rules, message):
     with pytest.raises(SoftcountError, match=message):
         run(tangled(0, MIXED), rules)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"max_parents": -1}, "max_parents must be"),
+        ({"criterion": "bdeu", "prior": BDeu(0.0)}, "sample_size must be above 0"),
+        ({"criterion": "bde"}, "criterion must be one of 'bic', 'bdeu'"),
+        ({"search": "hillclimb"}, "search must be one of .*'hill-climb'"),
+    ],
+)
+def test_wrong_arguments_never_reach_the_search(arguments, message):
+    network = BayesNet(search="hill-climb").set_params(**arguments)
+    with pytest.raises(SoftcountError, match=message):
+        network.fit({"a": list("xyxy"), "b": list("uuvv")})
 
 
 @pytest.mark.usefixtures("reference")
@@ -401,8 +413,9 @@ def test_alarm_scores_above_pyagrum_and_the_true_network():
     random, drawn = np.random.default_rng(0), {}
     for node in network.topologicalOrder():
         table = network.cpt(node)
-        shares = table.toarray()[tuple(drawn[name] for name in table.names[:0:-1])]
-        drawn[table.names[0]] = (random.random((20_000, 1)) > shares.cumsum(-1)[..., :-1]).sum(-1)
+        probabilities = table.toarray()[tuple(drawn[name] for name in table.names[:0:-1])]
+        ends = probabilities.cumsum(-1)[..., :-1]
+        drawn[table.names[0]] = (random.random((20_000, 1)) > ends).sum(-1)
     drawn = {network.variable(node).name(): None for node in sorted(network.nodes())} | drawn
     labels = {name: np.array(network.variable(name).labels())[drawn[name]] for name in drawn}
     learner = pyagrum.BNLearner(pandas.DataFrame(labels), network)

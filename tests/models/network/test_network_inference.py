@@ -41,7 +41,8 @@ def test_marginals_and_joint_queries(case):
                     assert_allclose(
                         (answer.mean, answer.std**2), truth.moments(row, name), 1e-8, 1e-10
                     )
-        if len(names := [name for name in empty if name[0] == "c"][::-1][:3]) > 1:
+        names = [name for name in empty if name[0] == "c"][::-1][:3]
+        if len(names) > 1:
             answer, expected = network.query(names, row), truth.joint(row, names)
             assert_allclose(
                 [answer[key] for key in np.ndindex(expected.shape)], expected.ravel(), atol=1e-13
@@ -106,14 +107,16 @@ def test_draws_follow_the_joint_posterior(case, how):
         [],
         [{n: row[n] for n in row if n not in empty}],
     )
-    if names := [name for name in empty if name[0] == "c"]:
+    names = [name for name in empty if name[0] == "c"]
+    if names:
         expected = truth.joint(row, names)
         found = np.zeros_like(expected)
         np.add.at(found, tuple(drawn[names].to_numpy().T), 1)
         assert (
             abs(found - count * expected) <= 5 * np.sqrt(count * expected) + 2 * (expected > 0)
         ).all()
-    if reals := [at for at, name in enumerate(truth.intercepts) if name in empty]:
+    reals = [at for at, name in enumerate(truth.intercepts) if name in empty]
+    if reals:
         values, parts = drawn[list(truth.intercepts)].to_numpy()[:, reals], truth.posterior(row)
         expected = sum(p * (np.outer(mean, mean) + matrix) for _, p, mean, matrix in parts)
         products = values[:, :, None] * values[:, None, :]
@@ -306,9 +309,11 @@ def test_a_nearly_certain_real_node_far_from_zero_keeps_its_digits():
 def test_posteriors_match_pyagrum(reference, name, tmp_path):
     import pyagrum
 
-    network = load(path := REFERENCE / "networks" / f"{name}.bif")
+    path = REFERENCE / "networks" / f"{name}.bif"
+    network = load(path)
     if name == "child":  # pyAgrum cannot parse its state names
-        network.save(path := tmp_path / "child.bifxml")
+        path = tmp_path / "child.bifxml"
+        network.save(path)
     row = network.sample(1).row(0, named=True)
     given = {node: row[node] for node in list(row)[:: 2 if name == "munin1" else 7]}
     peer = pyagrum.LazyPropagation(pyagrum.loadBN(str(path)))

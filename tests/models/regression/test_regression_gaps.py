@@ -86,7 +86,8 @@ def test_intervals_cover_with_gaps():
 
 
 def test_an_unseen_level_is_a_gap():
-    model = LinearGaussian().fit(frame := table(), "y")
+    frame = table()
+    model = LinearGaussian().fit(frame, "y")
     with pytest.warns(SoftcountWarning, match="'new' in 'g'"):
         found = model.predict(frame.with_columns(g=pl.lit("new")))
     assert_allclose(found, model.predict(frame.with_columns(g=None)))

@@ -19,7 +19,6 @@ from softcount.families.parameters import Axis
 from softcount.formats.arrows import Parents
 from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.models.fit import Fit
-from softcount.models.network.entries import node_entries
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.models.states.fit import StateFit
@@ -59,7 +58,7 @@ def _by_state(fit: StateFit) -> pl.DataFrame:
 @parameter_table.register
 def _by_setting(fit: NetworkFit) -> pl.DataFrame:
     tables = [
-        _table_of(node_entries(fit.model, node), _setting_names(fit.graph, node))
+        _table_of(fit.model.node_entries(node), _setting_names(fit.graph, node))
         for node in fit.graph.listed
     ]
     return pl.concat(tables).with_columns(pl.col("state").cast(pl.String))

@@ -28,10 +28,8 @@ from softcount.learning.settings import FitSettings
 from softcount.learning.structure.rules import CRITERIA, METHODS, SearchRules
 from softcount.learning.trainer import EMTrainer, Trained, encoded_parts
 from softcount.models.network.entries import (
-    all_entries,
     for_representatives,
     largest_first,
-    node_entries,
     transferred,
 )
 from softcount.models.network.fit import NetworkFit, dense
@@ -271,7 +269,7 @@ def _in_memory(parts: Parts[_EncodedPart], memory: int) -> Rows:
 
 
 def _start_entries(start: NetworkModel, graph: Graph) -> list[Entry]:
-    entries = transferred(all_entries(start), start.graph, graph, "the start")
+    entries = transferred(start.all_entries(), start.graph, graph, "the start")
     if not entries:
         raise SoftcountError(f"The start has none of the nodes {listing(graph.names)}.")
     return for_representatives(entries, graph)
@@ -297,7 +295,7 @@ def _fixed_entries(
     for node in names:
         if node not in shared:
             raise unknown("node to hold called", node, shared)
-        entries += node_entries(start, start.graph.places[node])
+        entries += start.node_entries(start.graph.places[node])
     return for_representatives(transferred(entries, start.graph, graph, "the start"), graph)
 
 

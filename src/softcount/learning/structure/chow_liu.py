@@ -27,8 +27,8 @@ def best_tree(scores: Scores, rules: SearchRules) -> list[Nodes]:
         gains[child, branch or n_nodes] = 0.0
         if not branch and len(nodes) != rules.max_parents:
             requests.append(Candidates(child, nodes, np.flatnonzero(allowed[child])))
-    for (child, nodes, candidates), found in zip(requests, scores.additions(requests), strict=True):
-        gains[child, candidates] = np.fmax(found - scores.family(child, nodes), -np.inf)
+    for request, by_parent in zip(requests, scores.gains(requests), strict=True):
+        gains[request.child, :n_nodes] = by_parent
     chosen = _optimum_branching(gains, scores.tolerance)
     return [nodes | ({chosen[child]} - {n_nodes}) for child, nodes in enumerate(required)]
 

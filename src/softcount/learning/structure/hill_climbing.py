@@ -94,11 +94,8 @@ class ScoredGraph:
             for parent in parents:
                 free[parent] = False
             requests.append(Candidates(child, parents, free.nonzero()[0]))
-        answers = self.scores.additions(requests)
-        for (child, parents, candidates), found in zip(requests, answers, strict=True):
+        for (child, parents), gains in zip(families, self.scores.gains(requests), strict=True):
             value = self.scores.family(child, parents)
-            gains = np.full(len(self.parents), -np.inf)
-            gains[candidates] = np.fmax(found - value, -np.inf)
             for parent in parents - self.required[child]:
                 gains[parent] = self.scores.family(child, parents - {parent}) - value
             self.known[child, parents] = value, gains

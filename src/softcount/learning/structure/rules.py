@@ -1,6 +1,5 @@
 """The rules of a search say which graphs are allowed. Rules that allow none are refused."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -8,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from softcount.arrays import Flags
-from softcount.errors import SoftcountError, listing, unknown
+from softcount.errors import SoftcountError, listing
 from softcount.learning.structure.rows import Nodes, SearchRows
 from softcount.models.network.graph import can_be_parent
 
@@ -73,25 +72,20 @@ def descends(parents: Sequence[Nodes], nodes: Iterable[int], ancestor: int) -> b
     return bool(front)
 
 
-def _check_criterion(rows: SearchRows, rules: SearchRules) -> None:
-    if rules.criterion not in CRITERIA:
-        raise unknown("search criterion", rules.criterion, CRITERIA)
-    if rules.criterion != "bdeu":
-        return
-    if not 0 < rules.sample_size < math.inf:
-        raise SoftcountError(
-            f"BDeu's equivalent sample size must be positive, not {rules.sample_size!r}."
-        )
+def check_rules(rows: SearchRows, rules: SearchRules) -> None:
+    """Refuse rules that no graph can satisfy."""
     numeric = [column.name for column in rows.columns if not column.is_categorical]
-    if numeric:
+    if numeric and rules.criterion == "bdeu":
         raise SoftcountError(
             f"BDeu scores only categories, not the numbers in {listing(numeric)}. "
             "Use the criterion 'bic', or make them categories."
         )
-
-
-def _check_kinds(rows: SearchRows, arcs: Iterable[tuple[int, int]]) -> None:
-    for arc in arcs:
+    both = rules.required & rules.forbidden
+    if both:
+        raise SoftcountError(
+            f"The arc {_path(rows, *min(both))} is both required and forbidden. Drop one rule."
+        )
+    for arc in sorted(rules.required):
         parent, child = (rows.columns[node] for node in arc)
         if not can_be_parent(parent, child):
             raise SoftcountError(
@@ -99,24 +93,9 @@ def _check_kinds(rows: SearchRows, arcs: Iterable[tuple[int, int]]) -> None:
                 f"have a {parent.kind.name} parent. Reverse or drop the arc, or make "
                 f"{parent.name!r} a category."
             )
-
-
-def check_rules(rows: SearchRows, rules: SearchRules) -> None:
-    """Refuse rules that no graph can satisfy."""
-    if rules.method not in METHODS:
-        raise unknown("search method", rules.method, METHODS)
-    _check_criterion(rows, rules)
-    if rules.max_parents is not None and rules.max_parents < 0:
-        raise SoftcountError(f"max_parents must be 0 or more, not {rules.max_parents}.")
-    both = rules.required & rules.forbidden
-    if both:
-        raise SoftcountError(
-            f"The arc {_path(rows, *min(both))} is both required and forbidden. Drop one rule."
-        )
-    _check_kinds(rows, sorted(rules.required))
-    if rules.is_tree:
-        _check_tree(rows, rules)
     required = required_parents(rows, rules)
+    if rules.is_tree:
+        _check_tree(rows, rules, required)
     try:
         TopologicalSorter(dict(enumerate(required))).prepare()
     except CycleError as error:
@@ -131,7 +110,7 @@ def check_rules(rows: SearchRows, rules: SearchRules) -> None:
             )
 
 
-def _check_tree(rows: SearchRows, rules: SearchRules) -> None:
+def _check_tree(rows: SearchRows, rules: SearchRules, required: Sequence[Nodes]) -> None:
     if rules.method == "tan" and rules.target is None:
         raise SoftcountError("Tree-augmented naive Bayes needs a target. Name the class column.")
     if rules.class_node is not None and not rows.is_categorical[rules.class_node]:
@@ -140,7 +119,7 @@ def _check_tree(rows: SearchRows, rules: SearchRules) -> None:
             f"The class {column.name!r} is a {column.kind.name} column, and "
             "tree-augmented naive Bayes needs a category. Make it one, or choose another target."
         )
-    for child, nodes in enumerate(required_parents(rows, rules)):
+    for child, nodes in enumerate(required):
         if child == rules.target and nodes:
             raise SoftcountError(
                 f"{rows.names[child]!r} is the root, so it cannot have the required parents "

@@ -60,13 +60,18 @@ class Scores:
             self.known[child, parents] = self.scorers[child].family(child, parents)
         return self.known[child, parents]
 
-    def additions(self, requests: Sequence[Candidates]) -> list[Floats]:
-        """Score each family with each candidate as one more parent, as NaN if too large."""
+    def gains(self, requests: Sequence[Candidates]) -> list[Floats]:
+        """Return what each family gains by each node as one more parent, or -inf if it may not."""
         by_scorer = defaultdict(list)
         for request in requests:
             by_scorer[self.scorers[request.child]].append(request)
         answers = {scorer: iter(scorer.additions(some)) for scorer, some in by_scorer.items()}
-        return [next(answers[self.scorers[request.child]]) for request in requests]
+        results = []
+        for child, parents, candidates in requests:
+            found, gains = next(answers[self.scorers[child]]), np.full(len(self.scorers), -np.inf)
+            gains[candidates] = np.fmax(found - self.family(child, parents), -np.inf)
+            results.append(gains)
+        return results
 
     def graph(self, parents: Sequence[Nodes]) -> float:
         """Return the graph's whole score, with the constants."""

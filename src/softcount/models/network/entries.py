@@ -13,17 +13,6 @@ from softcount.models.network.graph import Graph
 from softcount.models.network.model import NetworkModel
 
 
-def node_entries(model: NetworkModel, node: int) -> list[Entry]:
-    """Return a node's parameters under its name and its parents', even if its table is tied."""
-    graph = model.graph
-    family = replace(model.family(node), columns=graph.columns(graph.inputs_of(node)))
-    return family.entries(family.parameters)
-
-
-def all_entries(model: NetworkModel) -> list[Entry]:
-    return [entry for node in model.graph.listed for entry in node_entries(model, node)]
-
-
 def for_representatives(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
     """Rename tied nodes' parameters after the node that holds the table. The first prevails."""
     result: dict[tuple[str, int], Entry] = {}

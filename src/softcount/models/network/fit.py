@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry, keyed
 from softcount.models.fit import AnyInputs, Completion, ProductFit, prediction_columns
-from softcount.models.network.entries import all_entries, for_representatives, node_entries
+from softcount.models.network.entries import for_representatives
 from softcount.models.network.graph import CATEGORIES, REALS, Graph
 from softcount.models.network.inference import ExactInference, Filled
 from softcount.models.network.model import NetworkModel
@@ -39,10 +39,9 @@ from softcount.types import ColumnKey, Findings, TableLike
 
 @dataclass(frozen=True, eq=False)
 class NetworkFit(ProductFit):
-    """The `target` is the node to predict by default, and `search` what found the arcs."""
+    """Its `target` is the node to predict by default."""
 
     model: NetworkModel
-    search: str | None = field(default=None, kw_only=True)
 
     model_name = "BayesNet"
     predicts_any_column = True
@@ -62,7 +61,7 @@ class NetworkFit(ProductFit):
         if not graph.hidden.issubset(graph.categories):
             raise SoftcountError("Only a category can be hidden.")
         model = NetworkModel.blank(graph).with_entries(keyed(for_representatives(entries, graph)))
-        taken = keyed(all_entries(model))
+        taken = keyed(model.all_entries())
         for entry in entries:
             if graph.places[str(entry.column)] not in graph.sharing:
                 table = taken[entry.part, entry.column].values
@@ -108,10 +107,6 @@ class NetworkFit(ProductFit):
             )
         return self.variable_name(self.target if key is None else key)
 
-    def node_entries(self, node: int) -> list[Entry]:
-        """Return a node's parameters, each with a row for each setting of its discrete parents."""
-        return node_entries(self.model, node)
-
     def setting_weights(self, node: int) -> Floats | None:
         """Return the weight of rows that each setting of a node's parents has met, if known."""
         if not self.statistics:
@@ -137,7 +132,7 @@ class NetworkFit(ProductFit):
     def node_table(self, node: int) -> dict[str, pl.Series]:
         """Tabulate a node's parameters, after the settings of its parents and any level of it."""
         graph, n_levels = self.graph, self.graph.sizes[node]
-        axes, entries = list(graph.discrete_parents(node)), self.node_entries(node)
+        axes, entries = list(graph.discrete_parents(node)), self.model.node_entries(node)
         if n_levels:
             axes.append(node)
             results = [("probability", entries[0].values.ravel())]

@@ -11,6 +11,7 @@ from softcount.arrays import Floats, Integers, Values, read_only
 from softcount.families.base import Family
 from softcount.families.categorical.category import Categorical
 from softcount.families.categorical.cpts import CPTBlock, CPTs
+from softcount.families.entries import Entry
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.families.product import Statistics, families_for
 from softcount.families.statistics import Moments, Sums
@@ -109,6 +110,15 @@ class NetworkModel(Model):
 
     def gaussian(self, node: int) -> LinearGaussianFamily:
         return cast(LinearGaussianFamily, self.family(node))
+
+    def node_entries(self, node: int) -> list[Entry]:
+        """Return a node's parameters under its name and its parents', even if its table is tied."""
+        family = replace(self.family(node), columns=self.graph.columns(self.graph.inputs_of(node)))
+        return family.entries(family.parameters)
+
+    def all_entries(self) -> list[Entry]:
+        """Return the parameters of every node, in the user's order."""
+        return [entry for node in self.graph.listed for entry in self.node_entries(node)]
 
     def cell_counts(self, statistics: Statistics, node: int) -> Floats:
         """Return the counts behind a category's CPT, as (settings, levels)."""

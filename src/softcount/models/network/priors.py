@@ -137,7 +137,7 @@ class PriorData(NamedTuple):
     """This is what the default prior takes its scale from."""
 
     rows: Rows  # a `scale_sample`
-    overall: Statistics  # the `overall_statistics` of all the rows
+    overall: Statistics  # the weight of all the rows, and each other table's as one setting
     observed: Statistics  # of the rows that observe each table's nodes, past ones included
     past: Statistics | None
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.families.entries import Entry
-from softcount.models.network.entries import node_entries
 from softcount.models.network.graph import CATEGORIES
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
@@ -65,7 +64,7 @@ class NetworkSample(Sample[NetworkModel]):
         entries = [
             self._reordered(entry, node, orders)
             for node in self.graph.listed
-            for entry in node_entries(refit, node)
+            for entry in refit.node_entries(node)
         ]
         return [entries]
 

@@ -1,22 +1,26 @@
-"""A network gives the fitting driver its source of blocks, its prior and its starts."""
+"""A network gives the fitting driver its source of blocks, its prior and its starts.
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+EM begins at the statistics of what the rows observe, with guesses for hidden nodes.
+"""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, pairwise_sum
+from softcount.arrays import Flags, Floats, Integers, Values, pairwise_sum
+from softcount.families.categorical.cpts import CPTBlock
 from softcount.families.product import Statistics
-from softcount.models.network.graph import Graph
+from softcount.families.statistics import Sums
+from softcount.models.kmeans import KMeansInitializer
+from softcount.models.mixture.model import MixtureModel
+from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
 from softcount.models.network.inference import ExactInference
-from softcount.models.network.initialization import (
-    HiddenNodeInitializer,
-    observed_statistics,
-    overall_statistics,
-)
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.plan import RowGrouper, threads_within
+from softcount.models.network.plan import RowGrouper, cpt_lookups, threads_within
 from softcount.models.network.priors import NetworkPrior, PriorData, with_prior
 from softcount.models.source import (
     Assumptions,
@@ -27,7 +31,7 @@ from softcount.models.source import (
     Source,
     samples_of_parts,
 )
-from softcount.tables.encoding import Rows
+from softcount.tables.encoding import Rows, stack
 from softcount.tables.parts.base import Parts, Whole
 from softcount.tables.subsampling import (
     collapsed,
@@ -36,7 +40,7 @@ from softcount.tables.subsampling import (
     subsample,
     subsample_size,
 )
-from softcount.threads import Threads
+from softcount.threads import SERIAL, Threads, spans
 
 TRACE = 0.01  # of the pooled statistics, which keeps every row possible at the start
 
@@ -54,25 +58,18 @@ class NetworkSource(Source[NetworkModel]):
 
     @cached_property
     def rows(self) -> Rows:
-        return _condensed(self.blank.graph, self.given)
+        rows = collapsed(self.given, self.blank.groups)
+        return rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
 
     @cached_property
     def passes(self) -> Passes:
-        return self.passes_over(self.rows)
-
-    def passes_over(self, rows: Rows) -> Passes:
-        graph = self.blank.graph
+        graph, rows = self.blank.graph, self.rows
         groups = RowGrouper(graph, graph.gaps(rows.values), self.memory).groups(pruned=self.pruned)
         blocks = list(self.threads.map(lambda group: self.blank.block(group, rows, True), groups))
         return Passes(blocks, threads_within(groups, self.memory, self.threads))
 
     def scores(self, model: NetworkModel) -> Floats:
         return ExactInference(model, self.memory, self.threads).scores(self.given)
-
-
-def _condensed(graph: Graph, rows: Rows) -> Rows:
-    rows = collapsed(rows, graph.groups)
-    return rows if rows.weights.all() else rows[np.flatnonzero(rows.weights)]
 
 
 class _NetworkTotals(NamedTuple):
@@ -87,17 +84,13 @@ class _NetworkTotals(NamedTuple):
     def of(source: NetworkSource) -> "_NetworkTotals":
         blank, rows = source.blank, source.rows
         return _NetworkTotals(
-            observed_statistics(blank, rows, source.threads),
-            overall_statistics(blank, rows),
+            _observed_statistics(blank, rows, source.threads),
+            _overall_statistics(blank, rows),
             len(rows),
             sum(values.size for values in rows.values),
             float(rows.weights.sum()),
             np.asarray(~blank.graph.gaps(rows.values).all(axis=0), np.intp),
         )
-
-
-def _unknown_nodes(passes: Passes) -> set[int]:
-    return set[int]().union(*(block.plan.unknown for block in passes.blocks))
 
 
 @dataclass(frozen=True)
@@ -126,14 +119,14 @@ class NetworkSpecification:
         rows = scale_sample(sources.map(lambda source: source.rows))
         data = PriorData(rows, totals.overall, observed, past)
         model, pooled = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
-        unknown = passes.total(_unknown_nodes, set.union)
-        model = model.m_step(observed + pooled * TRACE if unknown else observed)
+        has_gaps = passes.total(lambda part: any(block.plan.unknown for block in part.blocks), max)
+        model = model.m_step(observed + pooled * TRACE if has_gaps else observed)
         model = assumptions.imposed_on(model)
 
         latent = self._latent_nodes(totals)
         # An expert's tables already part the hidden states.
         needs_starts = latent and not self.prior.expert
-        wants_starts = unknown and (assumptions.n_init or 1) > 1
+        wants_starts = has_gaps and (assumptions.n_init or 1) > 1
         draw_sample = None
         if (needs_starts or wants_starts) and not (assumptions.start or past):
             log_likelihood = passes.total(lambda part: part.log_likelihood(model))
@@ -143,7 +136,7 @@ class NetworkSpecification:
 
     def estimate_from(self, statistics: Statistics, assumptions: Assumptions) -> NetworkModel:
         no_rows = self.blank.graph.empty_rows(0)
-        data = PriorData(no_rows, overall_statistics(self.blank, no_rows), statistics, statistics)
+        data = PriorData(no_rows, _overall_statistics(self.blank, no_rows), statistics, statistics)
         model, _ = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
         return model.with_entries(assumptions.fixed, hold=True).m_step(statistics)
 
@@ -171,12 +164,11 @@ class NetworkSpecification:
         if not isinstance(sources, Whole):
             samples = samples_of_parts(model, sources, size, totals.weight, random)
             source = self.source(joined(samples), threads)
-            rows, passes = source.rows, source.passes
         elif size is None:
-            rows, passes = sources.part.rows, sources.part.passes
+            source = sources.part
         else:
-            rows = subsample(sources.part.rows, size, random)
-            passes = sources.part.passes_over(rows)
+            source = self.source(subsample(sources.part.rows, size, random), threads)
+        rows, passes = source.rows, source.passes
         return InitializationSample(
             passes,
             guess=HiddenNodeInitializer(model, rows, latent, random),
@@ -187,3 +179,123 @@ class NetworkSpecification:
             is_subsample=size is not None,
             takes_stacks=False,
         )
+
+
+# Statistics without inference
+
+
+def _observed_statistics(model: NetworkModel, rows: Rows, threads: Threads = SERIAL) -> Statistics:
+    """Count for each table the rows that observe its node and all the parents."""
+    graph, lookups = model.graph, cpt_lookups(model.graph, model.graph.categories)
+
+    def of_categories(span: slice) -> Sums:
+        cells = CPTBlock(np.array(rows.values[CATEGORIES][span], np.int32), *lookups)
+        return model.tables.statistics(cells, rows.weights[None, span])
+
+    def of_table(representative: int) -> Sums:
+        tied = graph.sharing[representative]
+        return reduce(operator.add, (_by_setting(model, rows, node) for node in tied))
+
+    counts = reduce(operator.add, threads.map(of_categories, spans(len(rows), 1 << 16)))
+    return Statistics((counts, *threads.map(of_table, graph.other_representatives)))
+
+
+def _overall_statistics(model: NetworkModel, rows: Rows) -> Statistics:
+    """Return the rows' weight, and each other table's statistics as if it had one setting."""
+    graph, parts = model.graph, [Sums({"count": rows.weights.sum(keepdims=True)})]
+    for node in graph.other_representatives:
+        tied = graph.sharing[node]
+        values = stack([graph.cells(rows.values, member) for member in tied])
+        parts.append(_as_one_state(model, node, values, np.tile(rows.weights, len(tied))))
+    return Statistics(tuple(parts))
+
+
+def _as_one_state(model: NetworkModel, node: int, values: Values, weights: Floats) -> Sums:
+    family = model.family(node)
+    return family.statistics(family.prepare(values), np.array(weights)[None])
+
+
+def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
+    graph, codes = model.graph, rows.values[CATEGORIES]
+    parents, cells = graph.discrete_parents(node), graph.cells(rows.values, node)
+    observed = np.flatnonzero(codes[:, parents].all(axis=1))
+    settings = graph.settings_in(rows.values, parents)[observed]
+    order = np.argsort(settings, kind="stable")
+    present, firsts = np.unique(settings[order], return_index=True)
+    result = model.family(node).statistics_from({})
+    for setting, members in zip(present, np.split(observed[order], firsts[1:]), strict=False):
+        statistics = _as_one_state(model, node, cells[members], rows.weights[members])
+        for part, sums in result.parts.items():
+            sums[setting] = statistics[part][0]
+    return result
+
+
+# Starts
+
+
+class HiddenNodeInitializer:
+    """This clusters the rows for each latent node, by the nearest observed nodes below it."""
+
+    def __init__(
+        self, model: NetworkModel, rows: Rows, latent: Sequence[int], random: np.random.Generator
+    ) -> None:
+        self.model, self.rows, graph = model, rows, model.graph
+        self.n_cells = np.diff(model.tables.starts)
+        # No row would ever correct noise in a table with nothing observed below it.
+        informed = graph.ancestors(observed_nodes(graph.gaps(rows.values)))
+        is_informed = np.isin(range(len(self.n_cells)), [graph.ranks[node] for node in informed])
+        self.takes_noise = is_informed.repeat(self.n_cells)
+        self.clusterings: dict[int, KMeansInitializer] = {}
+        for node in latent:
+            indicators = _observed_below(graph, node, latent)
+            if indicators:
+                self.clusterings[node] = self._clustering(node, indicators, random)
+
+    def _clustering(
+        self, node: int, indicators: list[int], random: np.random.Generator
+    ) -> KMeansInitializer:
+        graph, rows = self.model.graph, self.rows
+        mixture = MixtureModel.blank(graph.columns(indicators), graph.sizes[node], "diag")
+        values = [np.empty((len(rows), 0))]
+        for family in mixture.emissions:
+            places = [graph.location(graph.places[column.name]) for column in family.columns]
+            if family.columns[0].is_text:
+                values.append(rows.values[places[0][0]])
+            else:
+                values.append(np.hstack([rows.values[group][:, [at]] for group, at in places]))
+        labels = rows.values[CATEGORIES][:, node].astype(np.intp) - 1
+        return KMeansInitializer(mixture, Rows(tuple(values), rows.weights, labels), random)
+
+    def __call__(
+        self, _: object, randoms: Sequence[np.random.Generator], careful: Flags
+    ) -> Statistics:
+        """Guess the statistics of one start, as networks are never stacked."""
+        codes, (random,) = self.rows.values[CATEGORIES].copy(), randoms
+        for node, clustering in self.clusterings.items():
+            codes[:, node] = _aligned(clustering, clustering.states(randoms, careful)[0]) + 1
+        rows = replace(self.rows, values=(codes, *self.rows.values[1:]))
+        counts, *others = _observed_statistics(self.model, rows).parts
+        # Noise parts the states that clustering left alike, and reaches tables that it does not.
+        even = 0.02 * self.rows.weights.sum() / self.n_cells
+        smoothed = counts["count"] + even.repeat(self.n_cells)
+        shape = 50.0 if careful[0] else 2.0
+        noise = np.where(self.takes_noise, random.gamma(shape, 1 / shape, smoothed.shape), 1)
+        return Statistics((Sums({"count": smoothed * noise}), *others))
+
+
+def _observed_below(graph: Graph, node: int, latent: Sequence[int]) -> list[int]:
+    """Find the observed nodes in the first generation of descendants that has any."""
+    generation = set(graph.children[node])
+    while generation and generation.issubset(latent):
+        generation = {child for member in generation for child in graph.children[member]}
+    return sorted(generation.difference(latent))
+
+
+def _aligned(clustering: KMeansInitializer, states: Integers) -> Integers:
+    """Number the states along one direction, so that nodes that share a table agree."""
+    if clustering.labels.max() >= 0:
+        return states
+    ordered, size = states[clustering.order], clustering.n_states
+    heights = clustering.points @ np.sqrt(np.arange(clustering.points.shape[1]) + 1.0)
+    n_rows = np.maximum(np.bincount(ordered, minlength=size), 1)
+    return np.argsort(np.argsort(np.bincount(ordered, heights, size) / n_rows))[states]

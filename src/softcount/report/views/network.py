@@ -66,7 +66,7 @@ class NetworkView(ProductView[NetworkFit]):
         return graph.names[max(reversed(graph.categories), key=interest)]
 
     def _parameters_of(self, node: int) -> ColumnParameters:
-        family, entries = self.fit.model.family(node), keyed(self.fit.node_entries(node))
+        family, entries = self.fit.model.family(node), keyed(self.fit.model.node_entries(node))
         return ColumnParameters(family, family.n_predictors, self.graph.names[node], entries)
 
     def _derived_moments(self, node: int) -> dict[str, Floats]:
