@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -95,9 +95,10 @@ def _regression(model: Fit | Learner, data: Dataset, interval: float) -> Measure
     truth, weights = Table(data.y).numbers([data.y.name])[slice(0, len(data))][:, 0], data.weights
     if not np.isfinite(truth).all():
         raise SoftcountError("The true values hold infinity. Correct or empty those cells.")
+    intervals: Floats | None
     if isinstance(model, Fit):
         means, intervals = model.means_and_intervals(data.source, interval)
-        scores = model.score_samples(data.source, labels=truth)
+        scores: Floats | None = model.score_samples(data.source, labels=truth)
     else:
         means, intervals, scores = _foreign_regression(model, data.source, truth, interval)
     measured = {
@@ -117,7 +118,9 @@ def _regression(model: Fit | Learner, data: Dataset, interval: float) -> Measure
     return Measures(len(data), measured, {"predictions": pl.DataFrame(predictions)})
 
 
-def _foreign_regression(estimator: Any, X: Any, truth: Floats, interval: float) -> tuple[Any, ...]:
+def _foreign_regression(
+    estimator: Any, X: Any, truth: Floats, interval: float
+) -> tuple[Floats, Floats | None, Floats | None]:
     """Ask for the means, and if the estimator has them, for intervals and log densities."""
     while hasattr(estimator, "steps"):  # a pipeline passes on neither intervals nor scores of y
         if len(estimator) > 1:
@@ -141,20 +144,13 @@ def _takes(estimator: object, method: str, argument: str) -> bool:
 
 def _classification(model: Fit | Learner, data: Dataset) -> Measures:
     assert data.y is not None
-    if isinstance(model, Fit):
-        classes, probabilities = model.class_probabilities(data.source, data.node)
-    else:
-        classes, probabilities = _foreign_classes(model, data)
+    classes, predicted, probabilities = _predicted_classes(model, data)
     truth, unknown_classes = _codes(data.y, classes)
     if unknown_classes:
         notice(
             f"The model never met the class {listing(unknown_classes)}, so such rows count as "
             "errors."
         )
-    if probabilities is None:
-        predicted, _ = _codes(series_of(cast(Any, model).predict(data.source)), classes)
-    else:
-        predicted = probabilities.argmax(axis=1)
     # One further class, since scikit-learn's metrics object to a single one.
     n_extra = len(unknown_classes) + 1
     options = {"sample_weight": data.weights, "labels": np.arange(len(classes) + n_extra)}
@@ -175,14 +171,21 @@ def _classification(model: Fit | Learner, data: Dataset) -> Measures:
     return Measures(len(data), measured, frames)
 
 
-def _foreign_classes(estimator: Any, data: Dataset) -> tuple[Any, ...]:
-    """Ask for the classes, and if the estimator has them, for their probabilities."""
-    if data.node is not None:
-        probabilities = estimator.predict_proba(data.source, data.node)
-        return estimator.states_[data.node], probabilities
-    has_probabilities = hasattr(estimator, "predict_proba")
-    probabilities = estimator.predict_proba(data.source) if has_probabilities else None
-    return list(map(as_label, estimator.classes_)), probabilities
+def _predicted_classes(
+    estimator: Any, data: Dataset
+) -> tuple[Sequence[Label], Integers, Floats | None]:
+    """Ask a fit or an estimator for its classes, each row's choice, and any probabilities."""
+    X = data.source
+    if isinstance(estimator, Fit):
+        classes, probabilities = estimator.class_probabilities(X, data.node)
+    elif data.node is not None:
+        probabilities, classes = estimator.predict_proba(X, data.node), estimator.states_[data.node]
+    elif hasattr(estimator, "predict_proba"):
+        probabilities, classes = estimator.predict_proba(X), list(map(as_label, estimator.classes_))
+    else:
+        classes = list(map(as_label, estimator.classes_))
+        return classes, _codes(series_of(estimator.predict(X)), classes)[0], None
+    return classes, probabilities.argmax(axis=1), probabilities
 
 
 def _codes(cells: pl.Series, classes: Sequence[Label]) -> tuple[Integers, list[Label]]:

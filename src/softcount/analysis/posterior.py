@@ -36,7 +36,9 @@ class NumberedParameters:
                 values.append(numbers.ravel() if marginals else np.full(numbers.size, np.nan))
                 self.size += numbers.size
             families.append(replace(family, parameters=positions))
-        self.declarations = {p.name: p for family in families for p in family.declarations}
+        self.declarations = {
+            parameter.name: parameter for family in families for parameter in family.declarations
+        }
         numbered = replace(fit, model=replace(fit.model, families=tuple(families)))
         self.table = parameter_table(numbered)
         self.positions = self.table["value"].to_numpy().astype(np.intp)
@@ -69,13 +71,14 @@ class NumberedParameters:
             if owners[position] >= 0:
                 given = f"{state_name}={state}" if state_name else state
                 key = parameter_key(self.declarations[part], given, column, level)
-                places[key] = owners[position], position
-        return Marginals(places, self._marginal)
+                first, marginal = self.marginals[owners[position]]
+                places[key] = marginal, position - first
+        return Marginals(places, _one_number)
 
-    def _marginal(self, place: tuple[int, int]) -> Any:
-        owner, position = place
-        first, marginal = self.marginals[owner]
-        return _frozen(marginal, np.unravel_index(position - first, marginal.where.shape))
+
+def _one_number(place: tuple[Marginal, int]) -> Any:
+    marginal, offset = place
+    return _frozen(marginal, np.unravel_index(offset, marginal.where.shape))
 
 
 def _frozen(marginal: Marginal, chosen: Flags | tuple[Any, ...]) -> Any:

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from softcount.errors import SoftcountError
 from softcount.learning.trainer import EMTrainer
-from softcount.models.fit import Fit, ProductFit, Task
+from softcount.models.fit import Fitted, ProductFit, Task
 from softcount.tables.sequences import Timeline
 from softcount.types import ColumnKey
 
@@ -43,11 +43,8 @@ LearnerType = TypeVar("LearnerType", bound=Learner)
 
 
 @runtime_checkable
-class Refittable(Learner, Protocol):
+class Refittable(Learner, Fitted, Protocol):
     """An estimator of this library."""
-
-    def __softcount_fit__(self) -> Fit:
-        """Give all that was learned, or raise if nothing was."""
 
     def __softcount_traits__(self) -> Traits: ...
 
