@@ -50,10 +50,10 @@ def test_criteria_under_bayes_are_at_the_fitted_parameters(model, y, tmp_path):
         model.n_parameters_,
         model.score_samples(rows, y),
     )
-    for own in model, load(tmp_path / "model.json"):
-        assert own.bic(rows, y) == pytest.approx(deviance + size * np.log(20), 1e-9)
-        assert own.aic(rows, y) == pytest.approx(deviance + 2 * size, 1e-9)
-        assert_allclose(own.score_samples(rows, y), scores)
+    for fitted in model, load(tmp_path / "model.json"):
+        assert fitted.bic(rows, y) == pytest.approx(deviance + size * np.log(20), 1e-9)
+        assert fitted.aic(rows, y) == pytest.approx(deviance + 2 * size, 1e-9)
+        assert_allclose(fitted.score_samples(rows, y), scores)
 
 
 def test_evaluate_judges_the_models_own_intervals():
@@ -78,7 +78,8 @@ def test_neighbours_are_chosen_among_candidates(tmp_path):
     for wrong in [], [0], [301], [2.5], 3, range(1, 10**12):
         with pytest.raises(SoftcountError, match="candidate"):
             NeighborDensity(candidates=wrong).fit(POINTS)
-    pl.DataFrame(POINTS).write_csv(data := tmp_path / "rows.csv")
+    data = tmp_path / "rows.csv"
+    pl.DataFrame(POINTS).write_csv(data)
     for k, best in ("1,20,250", 20), ("1:3", 3):
         with pytest.raises(SystemExit, match="0"):
             run(["fit", "density", str(data), "-k", k, "-o", str(tmp_path / "k.json")])

@@ -138,7 +138,7 @@ def test_results_plot_their_tables():
     assert sum(bar.get_height() for bar in bars) == len(X)
 
 
-def test_hypotheses_plot_their_beliefs():
+def test_hypotheses_plot_their_probabilities():
     coins = softcount.Hypotheses({"fair": [0.5, 0.5], "$$$": [0.1, 0.9]}).update([1, 1])
     np.testing.assert_allclose(coins.plot(ax=axes()).lines[0].get_ydata(), [0.5, 5 / 14, 25 / 106])
     widths = [bar.get_width() for bar in coins.plot("posterior", ax=axes()).patches]

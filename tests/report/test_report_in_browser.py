@@ -25,14 +25,14 @@ FLAGS = [
 # Each report lies untouched in a frame of its own, and is measured from outside.
 FRAMES = """<!doctype html><meta charset="utf-8"><pre id="found"></pre>%s<script>
 const all = [...document.querySelectorAll("iframe")];
-onload = () => found.textContent = JSON.stringify(all.map(own => {
-  const page = own.contentDocument, all = query => [...page.querySelectorAll(query)];
+onload = () => found.textContent = JSON.stringify(all.map(frame => {
+  const page = frame.contentDocument, all = query => [...page.querySelectorAll(query)];
   return {
     text: page.body.innerText,
     tags: all("*").map(x => x.localName),
     sections: all("h2").map(x => x.innerText),
     images: all("img").map(x => [x.naturalWidth, x.src]),
-    requests: own.contentWindow.performance.getEntriesByType("resource").map(x => x.name),
+    requests: frame.contentWindow.performance.getEntriesByType("resource").map(x => x.name),
     links: all("[src],[href]").map(x => (x.src || x.href).slice(0, 5)),
     overflow: all("html,.scroll").map(x => x.scrollWidth - x.clientWidth),
   };
@@ -42,7 +42,8 @@ onload = () => found.textContent = JSON.stringify(all.map(own => {
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser:
         stop = pytest.fail if os.environ.get("SOFTCOUNT_REQUIRE_DATA") else pytest.skip
         stop("no chromium on PATH")
     folder = tmp_path_factory.mktemp("pages")
@@ -51,7 +52,7 @@ def opened(tmp_path_factory):
         model.report(folder / f"{place}.html", X, refits=None if name == "variational" else 5)
     frames = "".join(f'<iframe width=960 src="{at}.html"></iframe>' for at in range(len(NAMES)))
     (folder / "all.html").write_text(FRAMES % frames)
-    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    as_root = ["--no-sandbox"] if os.name == "posix" and os.geteuid() == 0 else []
     line = [
         browser,
         *FLAGS,
@@ -78,7 +79,7 @@ def test_each_page_renders_offline_and_keeps_names_as_text(opened):
         assert all(width > 200 for width, _ in page["images"]), name
         pictures = [base64.b64decode(source.partition(",")[2]) for _, source in page["images"]]
         labels = " ".join(
-            text for own in pictures for text in ElementTree.fromstring(own).itertext()
+            text for svg in pictures for text in ElementTree.fromstring(svg).itertext()
         )
         for column in [MATH] if name == "latent classes" else [SCRIPT, PRICE]:
             assert column in page["text"], name

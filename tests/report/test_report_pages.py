@@ -90,9 +90,9 @@ def test_the_code_at_the_end_makes_the_same_page(tmp_path, told):
 def test_a_model_needs_no_rows_to_report_or_display(name, told):
     model = fitted(name)[0]
     assert "120 rows" in told(model)
-    shown = model._repr_mimebundle_()["text/html"]
-    assert "120 rows" in words(shown)
-    assert "<script" not in shown
+    displayed = model._repr_mimebundle_()["text/html"]
+    assert "120 rows" in words(displayed)
+    assert "<script" not in displayed
     assert "sk-" in type(model)(**model.get_params())._repr_html_()
 
 

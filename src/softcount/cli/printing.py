@@ -31,9 +31,9 @@ def print_model(
     if as_json:
         facts = fit_of(estimator).facts()
         if selection is not None:
-            facts["selection"] = selection.facts()
+            facts["selection"] = selection.__softcount_facts__()
         if test is not None:
-            facts["test"] = test.facts()
+            facts["test"] = test.__softcount_facts__()
         if uncertainty is not None:
             facts["parameters"] = json_ready(estimator.parameters())
         print(json.dumps(facts, indent=2, default=str))

@@ -232,7 +232,7 @@ def evaluate(
     )
     if target is not None and evaluation.task == "likelihood":
         raise SoftcountError(f"{model} predicts no column, so leave out --target.")
-    facts = json.dumps(evaluation.facts(), indent=2, default=str)
+    facts = json.dumps(evaluation.__softcount_facts__(), indent=2, default=str)
     if output and output.suffix == ".json":
         with replacing(output) as stream:
             stream.write(f"{facts}\n".encode())

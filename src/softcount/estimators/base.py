@@ -619,7 +619,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
             class_name=type(self).__name__,
             constructor=constructor,
             settings=self.get_params(deep=False),
-            selection=self._chosen,
+            choice=self._chosen.__softcount_choice__() if self._chosen else None,
         )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

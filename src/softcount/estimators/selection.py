@@ -8,7 +8,7 @@ from typing import Any
 from softcount import checks
 from softcount.analysis.curves import errors_by_argument, errors_by_size
 from softcount.analysis.dataset import Dataset
-from softcount.analysis.evaluation import Scoring, scoring_for
+from softcount.analysis.evaluation import Scoring, measure, scoring_for
 from softcount.analysis.folds import FoldsLike, ValidationLike, folds_of
 from softcount.analysis.grids import GridLike, candidates_of, names_in
 from softcount.analysis.protocols import Learner, LearnerType, Refittable, traits_of
@@ -22,7 +22,7 @@ from softcount.analysis.selection import (
 )
 from softcount.errors import SoftcountError
 from softcount.models.fit import fit_of
-from softcount.report.results import Curve, Evaluation, Selection, as_python, evaluation_of
+from softcount.report.results import Curve, Evaluation, Selection, as_python
 from softcount.types import LabelsLike, Lengths, TableLike, WeightsLike
 
 USUAL_SIZES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
@@ -217,7 +217,7 @@ def evaluate(
         data = Dataset.of(fit_of(model), X, y, sample_weight, lengths=lengths)
     else:
         data = Dataset.of(model, X, y, sample_weight, lengths=lengths)
-    return evaluation_of(model, data, checks.interval(interval))
+    return Evaluation(data.task, *measure(model, data, checks.interval(interval)), data.library)
 
 
 def learning_curve(

@@ -3,13 +3,17 @@
 import base64
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
 
 from softcount.errors import SoftcountError
 from softcount.report.plots.canvas import Canvas, Plots
 from softcount.report.wording import capital, number, rounded, short, term
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 FULL_WIDTH, HALF_WIDTH = 8.4, 4.1  # inches
 MOST_LINES = 500  # of a table, with those that are behind a click
@@ -90,6 +94,24 @@ class Findings:
     figures: list[tuple[str, str]] = field(default_factory=list)  # each number, and what it is
     portraits: list[Portrait] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+
+
+@cache
+def templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(
+        loader=PackageLoader("softcount.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def fragment(blocks: Iterable[Block], findings: Findings | None = None) -> str:
+    """Render some blocks as HTML for a notebook."""
+    return templates().get_template("notebook.html").render(findings=findings, blocks=list(blocks))
 
 
 def picture(

@@ -1,20 +1,13 @@
 """How `select` chose a model, in a sentence and in a table."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from softcount.errors import counted
 from softcount.report.blocks import Findings, Grid, grid_of
-from softcount.report.plots.results import higher_is_better
 from softcount.report.wording import capital, joined, number, paragraph, rounded, short, term
-
-if TYPE_CHECKING:
-    from softcount.report.results import Selection
 
 MOST_UNSORTED, MOST_CANDIDATES = 30, 200
 CLEAR_BIC = 6  # Kass and Raftery's "strong" evidence, as twice the log of a Bayes factor
@@ -27,49 +20,85 @@ NOTES = {
 }
 
 
-def tell_choice(selection: Selection[Any], findings: Findings) -> None:
-    """Add the verdict of a selection to the findings, with a caution if it chose at an edge."""
-    if len(selection.frame) < 2:
-        return
-    judge = HELD_OUT.get(selection.criterion) or capital(term(selection.column))
-    findings.verdicts.append(
-        f"{judge} chose {_settings(selection, selection.best_index_)} from "
-        f"{len(selection.frame):,} candidates{_lead(selection)}."
-    )
-    if selection.at_edge_:
-        findings.cautions.append(
-            f"The best {joined(map(_argument, selection.at_edge_))} lies at the edge of the values "
-            "tried, so a better model may lie beyond."
+@dataclass(frozen=True)
+class Choice:
+    """What plots and pages read of a `Selection`."""
+
+    table: pl.DataFrame
+    best: int  # a line of the table
+    criterion: str
+    column: str  # of the table, which decided
+    scoring: str | None
+    arguments: list[str]  # that the grid names
+    at_edge: list[str]
+    given: dict[str, str]  # the arguments of `select`, as Python
+
+    @property
+    def varied(self) -> list[str]:
+        return [name for name in self.arguments if self.table[name].n_unique() > 1]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.column == "log_evidence"
+
+    @property
+    def _losses(self) -> pl.Series:
+        values = self.table[self.column]
+        return -values if self.higher_is_better else values
+
+    def call(self, rows: str) -> str:
+        """Write the call of `select`, with this expression for X."""
+        given = dict(self.given)
+        positional = [given.pop("model"), rows, given.pop("grid")]
+        keywords = [f"{name}={text}" for name, text in given.items() if name != "X"]
+        return f"select({', '.join(positional + keywords)})"
+
+    def candidates(self) -> Grid:
+        """Tabulate the candidates. If they are many, the winner is first and then the next best."""
+        table, best = self.table.drop("best"), self.best
+        notes = [note for name, note in NOTES.items() if name in table.columns]
+        if len(table) > MOST_UNSORTED:
+            ranked = self._losses.arg_sort(nulls_last=True).to_list()
+            order = [best, *(place for place in ranked if place != best)]
+            table, best = table[order[:MOST_CANDIDATES]], 0
+        caption = paragraph(["The chosen line is shaded.", *notes])
+        return replace(grid_of("Candidates", table, caption), marked=best)
+
+    def tell(self, findings: Findings) -> None:
+        """Add the verdict to the findings, with a caution if the winner lies at an edge."""
+        if len(self.table) < 2:
+            return
+        judge = HELD_OUT.get(self.criterion) or capital(term(self.column))
+        findings.verdicts.append(
+            f"{judge} chose {self._settings(self.best)} from {len(self.table):,} "
+            f"candidates{self._lead()}."
         )
+        if self.at_edge:
+            findings.cautions.append(
+                f"The best {joined(map(_argument, self.at_edge))} lies at the edge of the values "
+                "tried, so a better model may lie beyond."
+            )
 
+    def _lead(self) -> str:
+        """Say by how much the winner leads the runner-up, if there is one."""
+        margins = (self._losses - self._losses[self.best]).to_numpy()
+        ranked = np.argsort(margins).tolist()
+        rivals = [place for place in ranked if place != self.best and 0 <= margins[place] < np.inf]
+        if not rivals:
+            return ""
+        margin = margins[rivals[0]]
+        if self.criterion in HELD_OUT:
+            noise = self.table["held_out_se"][self.best] or 0
+            size = f"{number(margin)} in {term(str(self.scoring))}"
+        else:
+            noise = CLEAR_BIC / 2 if self.higher_is_better else CLEAR_BIC
+            size = rounded(margin)
+        manner = ", narrowly" if margin <= noise else ", clearly" if noise else ""
+        return f"{manner} ahead of {self._settings(rivals[0])} (by {size})"
 
-def _losses(selection: Selection[Any]) -> pl.Series:
-    values = selection.frame[selection.column]
-    return -values if higher_is_better(selection) else values
-
-
-def _lead(selection: Selection[Any]) -> str:
-    """Say by how much the winner leads the runner-up, if there is one."""
-    best, losses = selection.best_index_, _losses(selection)
-    margins = (losses - losses[best]).to_numpy()
-    ranked = np.argsort(margins).tolist()
-    rivals = [place for place in ranked if place != best and 0 <= margins[place] < np.inf]
-    if not rivals:
-        return ""
-    margin = margins[rivals[0]]
-    if selection.criterion in HELD_OUT:
-        noise = selection.frame["held_out_se"][best] or 0
-        size = f"{number(margin)} in {term(str(selection.scoring))}"
-    else:
-        noise = CLEAR_BIC / 2 if higher_is_better(selection) else CLEAR_BIC
-        size = rounded(margin)
-    manner = ", narrowly" if margin <= noise else ", clearly" if noise else ""
-    return f"{manner} ahead of {_settings(selection, rivals[0])} (by {size})"
-
-
-def _settings(selection: Selection[Any], place: int) -> str:
-    row = selection.frame.row(place, named=True)
-    return joined(_setting(name, row[name]) for name in selection.varied or selection.best_params_)
+    def _settings(self, place: int) -> str:
+        row = self.table.row(place, named=True)
+        return joined(_setting(name, row[name]) for name in self.varied or self.arguments)
 
 
 def _argument(name: str) -> str:
@@ -81,15 +110,3 @@ def _setting(name: str, value: object) -> str:
         return counted(value, term(name).removesuffix("s"))
     text = f"{value:g}" if isinstance(value, float) else short(value)
     return f"{text} covariance" if name == "covariance" else f"{term(name)} {text}"
-
-
-def candidates(selection: Selection[Any]) -> Grid:
-    """Tabulate the candidates. If they are many, the winner comes first and then the next best."""
-    table, best = selection.frame.drop("best"), selection.best_index_
-    notes = [note for name, note in NOTES.items() if name in table.columns]
-    if len(table) > MOST_UNSORTED:
-        ranked = _losses(selection).arg_sort(nulls_last=True).to_list()
-        order = [best, *(place for place in ranked if place != best)]
-        table, best = table[order[:MOST_CANDIDATES]], 0
-    caption = paragraph(["The chosen line is shaded.", *notes])
-    return replace(grid_of("Candidates", table, caption), marked=best)

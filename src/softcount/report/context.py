@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -22,9 +22,10 @@ from softcount.tables.table import Table
 from softcount.types import ColumnKeys, LabelsLike, Lengths, TableLike, WeightsLike
 
 if TYPE_CHECKING:
+    from softcount.analysis.evaluation import Measures
     from softcount.analysis.protocols import Resamplable
     from softcount.analysis.uncertainty import Uncertainty
-    from softcount.report.results import Evaluation, Selection
+    from softcount.report.choice import Choice
 
 FitType = TypeVar("FitType", bound=Fit, covariant=True)
 
@@ -37,7 +38,7 @@ class Provenance:
     constructor: str = ""  # the call that made the estimator, as Python
     settings: Mapping[str, object] = field(default_factory=dict)  # that call's arguments
     uncertainty: Uncertainty | None = None  # from the bootstrap
-    selection: Selection[Any] | None = None  # that chose this very fit
+    choice: Choice | None = None  # by which `select` chose this very fit
     refitter: Resamplable | None = None  # if the model can be refitted to resamples
 
 
@@ -46,7 +47,7 @@ class ReportContext(Generic[FitType]):
     fit: FitType
     provenance: Provenance = field(default_factory=Provenance)
     data: Dataset | None = None
-    test: Evaluation | None = None  # on held-out rows
+    test: Measures | None = None  # on held-out rows
     is_thorough: bool = False  # whether there is time for inference, as a notebook has not
     n_refits: int = 0  # for tests of fit
 
@@ -152,18 +153,17 @@ class ReportContext(Generic[FitType]):
     def true_numbers(self) -> Floats:
         return Table(self.require_truth().alias("y")).floats("y")
 
-    def evaluate(self, data: Dataset) -> Evaluation:
-        # This imports scikit-learn's metrics, for which a summary should not wait.
-        from softcount.report.results import evaluation_of
+    def measure(self) -> Measures:
+        from softcount.analysis.evaluation import measure  # whose imports would delay a summary
 
-        return evaluation_of(self.fit, data)
+        return measure(self.fit, self.rows)
 
     @cached_property
-    def evaluation(self) -> Evaluation | None:
-        """The evaluation on `rows`, if they have true values by which the model can be judged."""
+    def evaluation(self) -> Measures | None:
+        """The measures of `rows`, if they have true values by which the model can be judged."""
         if not self.has_truth or (self.rows.node and not self.columns[self.rows.node].levels):
             return None
-        return self.evaluate(self.rows)
+        return self.measure()
 
     @cached_property
     def is_training(self) -> bool:

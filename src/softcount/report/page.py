@@ -1,41 +1,35 @@
 """The report as one HTML file, and the short forms that a notebook shows."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from softcount import checks
 from softcount.analysis.dataset import Dataset
+from softcount.analysis.evaluation import Measures, measure
 from softcount.analysis.uncertainty import bootstrap
 from softcount.errors import SoftcountError, kept_notices
 from softcount.files import replacing
 from softcount.report import sections
-from softcount.report.blocks import UNAVAILABLE, Block, Findings, Prose, grid_of, optional, picture
-from softcount.report.choice import candidates
-from softcount.report.results import Curve, Evaluation, Selection, as_python
+from softcount.report.blocks import (
+    UNAVAILABLE,
+    Block,
+    Prose,
+    fragment,
+    optional,
+    picture,
+    templates,
+)
+from softcount.report.results import Evaluation, as_python
 from softcount.report.views.base import AnyView
-from softcount.report.wording import capital, short, term
+from softcount.report.wording import short
 from softcount.types import PathLike, TableLike
 
 REFITS = 99
 MOST_WORK = 1_000_000  # rows × parameters, up to which a report refits without being asked
-
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader("softcount.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
 
 
 def write_report(
@@ -82,30 +76,35 @@ def write_report(
             "To reproduce": [Prose(code, "code")],
         }
         overview = optional("The picture", lambda: picture(view.plots))
-    template = _templates().get_template("page.html")
-    text = template.render(
-        title=title or findings.headline,
-        source=source and short(source, 80),
-        findings=findings,
-        overview=overview,
-        sections=contents,
-        version=version("softcount"),
+    text = (
+        templates()
+        .get_template("page.html")
+        .render(
+            title=title or findings.headline,
+            source=source and short(source, 80),
+            findings=findings,
+            overview=overview,
+            sections=contents,
+            version=version("softcount"),
+        )
     )
     with replacing(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
 
 
-def _held_out(view: AnyView, test: Any, arguments: Mapping[str, Any]) -> Evaluation | None:
+def _held_out(view: AnyView, test: Any, arguments: Mapping[str, Any]) -> Measures | None:
     """Evaluate on X or (X, y). The names of the training rows' columns hold for these too."""
-    if test is None or isinstance(test, Evaluation):
-        return test
+    if test is None:
+        return None
+    if isinstance(test, Evaluation):
+        return test.__softcount_measures__()
     names: dict[str, Any] = {
         argument: value
         for argument, value in arguments.items()
         if isinstance(value, str) and argument != "labels"
     }
     parts = dict(zip(("X", "y"), test if isinstance(test, tuple) else [test], strict=False))
-    return view.evaluate(Dataset.of(view.fit, **names | parts))
+    return measure(view.fit, Dataset.of(view.fit, **names | parts))
 
 
 def _with_intervals(view: AnyView, refits: int | None) -> tuple[AnyView, list[Block]]:
@@ -143,12 +142,12 @@ def _code(
     if view.is_supervised and has_rows:
         given.setdefault("y", repr(view.fit.target))
     options = [f"{name}={text}" for name, text in given.items()]
-    if provenance.selection is None:
+    if provenance.choice is None:
         imports = provenance.class_name
         model = f"{provenance.constructor}.fit({', '.join([rows, *options])})"
     else:
         imports = f"{provenance.class_name}, select"
-        model = f"{provenance.selection.call(rows)}.best_"
+        model = f"{provenance.choice.call(rows)}.best_"
     if provenance.uncertainty is not None and len(provenance.uncertainty.draws) != REFITS:
         refits = len(provenance.uncertainty.draws)
     if view.test is not None:
@@ -162,18 +161,4 @@ def _code(
 def notebook_html(view: AnyView) -> str:
     """Show the findings and estimates, with no picture and no pass over rows."""
     with kept_notices():
-        return _fragment(view.tables(), sections.findings_of(view))
-
-
-def selection_html(selection: Selection[Any]) -> str:
-    return _fragment([candidates(selection)])
-
-
-def curve_html(curve: Curve) -> str:
-    return _fragment([grid_of(capital(term(curve.scoring)), curve.frame.head(200))])
-
-
-def _fragment(blocks: Iterable[Block], findings: Findings | None = None) -> str:
-    """Render some blocks as HTML for a notebook."""
-    template = _templates().get_template("notebook.html")
-    return template.render(findings=findings, blocks=list(blocks))
+        return fragment(view.tables(), sections.findings_of(view))

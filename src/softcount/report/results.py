@@ -3,24 +3,24 @@
 Matplotlib is imported when one of them is first drawn.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 import polars as pl
 
-from softcount.analysis.dataset import Dataset
-from softcount.analysis.evaluation import measure
+from softcount.analysis.evaluation import Measures
 from softcount.analysis.grids import Candidate
 from softcount.analysis.printing import json_ready, text_of
-from softcount.analysis.protocols import Learner, LearnerType
+from softcount.analysis.protocols import LearnerType
 from softcount.analysis.selection import edge_note
 from softcount.errors import counted, unknown
-from softcount.models.fit import Fit, Task
+from softcount.models.fit import Task
+from softcount.report.blocks import fragment, grid_of
+from softcount.report.choice import Choice
 from softcount.report.plots.canvas import show
-from softcount.report.plots.results import draw_curve, evaluation_plots, selection_plots
+from softcount.report.plots.results import curve_plots, evaluation_plots, selection_plots
+from softcount.report.wording import capital, term
 from softcount.tables.decoding import in_library
 from softcount.types import Frame
 
@@ -97,46 +97,14 @@ class Selection(Generic[LearnerType]):
         """The table of candidates, in the library of X."""
         return in_library(self._frame, self._library)
 
-    @property
-    def frame(self) -> pl.DataFrame:
-        """The table of candidates, in Polars."""
-        return self._frame
+    def __softcount_choice__(self) -> Choice:
+        judged_by = self.criterion, self._column, self.scoring
+        return Choice(
+            self._frame, self.best_index_, *judged_by, self._arguments, self.at_edge_, self._given
+        )
 
-    @property
-    def column(self) -> str:
-        """The column of the table that decided."""
-        return self._column
-
-    @property
-    def varied(self) -> list[str]:
-        """The arguments of which the grid has more than one value."""
-        return [name for name in self._arguments if self._frame[name].n_unique() > 1]
-
-    def call(self, rows: str) -> str:
-        """Write the call of `select` that gave this result, as Python.
-
-        Parameters
-        ----------
-        rows : str
-            The expression that stands for X.
-
-        Returns
-        -------
-        str
-        """
-        given = dict(self._given)
-        positional = [given.pop("model"), rows, given.pop("grid")]
-        keywords = [f"{name}={text}" for name, text in given.items() if name != "X"]
-        return f"select({', '.join(positional + keywords)})"
-
-    def facts(self) -> dict[str, Any]:
-        """Give the choice and the table as plain data, which `json` can write.
-
-        Returns
-        -------
-        dict
-            With the keys "criterion", "best", "at_edge" and "table".
-        """
+    def __softcount_facts__(self) -> dict[str, Any]:
+        """Gather what the command line prints as JSON."""
         facts = {
             "criterion": self.criterion,
             "best": self.best_params_,
@@ -159,7 +127,7 @@ class Selection(Generic[LearnerType]):
         -------
         matplotlib.axes.Axes
         """
-        return show(selection_plots(self), kind, ax)
+        return show(selection_plots(self.__softcount_choice__()), kind, ax)
 
     def __repr__(self) -> str:
         marks = pl.Series("", np.where(self._frame["best"], "*", ""))
@@ -170,9 +138,7 @@ class Selection(Generic[LearnerType]):
         return f"{text} {edge_note(self.at_edge_)}" if self.at_edge_ else text
 
     def _repr_html_(self) -> str:
-        from softcount.report.page import selection_html
-
-        return selection_html(self)
+        return fragment([self.__softcount_choice__().candidates()])
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,11 +175,6 @@ class Curve:
         """The table of errors, in the library of X."""
         return in_library(self._frame, self._library)
 
-    @property
-    def frame(self) -> pl.DataFrame:
-        """The table of errors, in Polars."""
-        return self._frame
-
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw both errors, each with a band of one standard error.
 
@@ -228,15 +189,13 @@ class Curve:
         -------
         matplotlib.axes.Axes
         """
-        return show({"curve": partial(draw_curve, self)}, kind, ax)
+        return show(curve_plots(self._frame, self.along, self.scoring), kind, ax)
 
     def __repr__(self) -> str:
         return f"{self.scoring} by {self.along}:\n{text_of(self._frame)}"
 
     def _repr_html_(self) -> str:
-        from softcount.report.page import curve_html
-
-        return curve_html(self)
+        return fragment([grid_of(capital(term(self.scoring)), self._frame.head(200))])
 
 
 @dataclass(frozen=True, repr=False)
@@ -281,10 +240,8 @@ class Evaluation:
     _frames: dict[str, pl.DataFrame] = field(default_factory=dict)
     _library: str | None = None
 
-    @property
-    def frames(self) -> Mapping[str, pl.DataFrame]:
-        """The tables by name, in Polars."""
-        return self._frames
+    def __softcount_measures__(self) -> Measures:
+        return Measures(self.n_rows, self.metrics, self._frames)
 
     def __getitem__(self, name: str) -> float:
         if name not in self.metrics:
@@ -299,14 +256,8 @@ class Evaluation:
             return in_library(self._frames[name], self._library)
         raise AttributeError(f"This evaluation has no {name!r}; see its metrics.")
 
-    def facts(self) -> dict[str, Any]:
-        """Give the metrics and the short tables as plain data, which `json` can write.
-
-        Returns
-        -------
-        dict
-            With "n_rows", each metric, and any "confusion" and "calibration".
-        """
+    def __softcount_facts__(self) -> dict[str, Any]:
+        """Gather what the command line prints as JSON."""
         tables = {name: frame for name, frame in self._frames.items() if name in PRINTED_TABLES}
         return dict(json_ready({"n_rows": self.n_rows, **self.metrics, **tables}))
 
@@ -324,7 +275,7 @@ class Evaluation:
         -------
         matplotlib.axes.Axes
         """
-        return show(evaluation_plots(self), kind, ax)
+        return show(evaluation_plots(self._frames), kind, ax)
 
     def __repr__(self) -> str:
         paragraphs = [
@@ -336,12 +287,6 @@ class Evaluation:
                 table = self._frames[name][:, : 1 + MOST_CLASSES]
                 paragraphs.append(f"{title}:\n{text_of(table, MOST_CLASSES)}")
         return "\n\n".join(paragraphs)
-
-
-def evaluation_of(model: Fit | Learner, data: Dataset, interval: float = 0.95) -> Evaluation:
-    """Judge a model's predictions of a data set."""
-    n_rows, metrics, frames = measure(model, data, interval)
-    return Evaluation(data.task, n_rows, metrics, frames, data.library)
 
 
 def as_python(name: str, value: object) -> str:

@@ -7,12 +7,11 @@ from itertools import starmap
 
 import numpy as np
 
+from softcount.analysis.evaluation import Measures
 from softcount.analysis.unusual import unusual_rows
 from softcount.errors import counted
 from softcount.report.blocks import MOST_LINES, Block, Findings, Grid, Prose, picture
-from softcount.report.choice import candidates, tell_choice
 from softcount.report.plots.results import evaluation_plots, selection_plots
-from softcount.report.results import Evaluation
 from softcount.report.views.base import Account, AnyView
 from softcount.report.wording import (
     capital,
@@ -39,46 +38,45 @@ def findings_of(view: AnyView) -> Findings:
     if view.counts_columns:
         sizes.append((f"{n_columns:,}", "columns used" if n_columns > 1 else "column used"))
     findings.figures[:0] = sizes
-    if view.provenance.selection is not None:
-        tell_choice(view.provenance.selection, findings)
+    if view.provenance.choice:
+        view.provenance.choice.tell(findings)
     _tell_performance(view, findings)
     findings.cautions += _fit_cautions(view)
     return findings
 
 
 def _tell_performance(view: AnyView, findings: Findings) -> None:
-    evaluation = view.test or view.evaluation
-    if evaluation is None:
+    measures = view.test or view.evaluation
+    if measures is None:
         return
-    performance = _performance(evaluation)
+    performance = _performance(measures)
     if view.test:
         rows = "held-out"
-        verdict = f"On {counted(evaluation.n_rows, 'held-out row')} {performance}."
+        verdict = f"On {counted(measures.n_rows, 'held-out row')} {performance}."
     elif view.is_training:
         rows = "training"
         verdict = f"On the rows that it learned from, {performance}. New rows may be harder."
     else:
         rows, verdict = "given", f"On {view.which_rows} given, {performance}."
     findings.verdicts.append(verdict)
-    if evaluation.task == "classification":
-        accuracy = fine_percent(evaluation["accuracy"])
-        findings.figures.append((accuracy, f"accuracy on {rows} rows"))
+    if "accuracy" in measures.metrics:
+        findings.figures.append((_metric(measures, "accuracy"), f"accuracy on {rows} rows"))
 
 
-def _performance(evaluation: Evaluation) -> str:
+def _performance(measures: Measures) -> str:
     """Say how well the model predicts, in a clause that lacks only the rows."""
-    if evaluation.task == "classification":
-        counts = evaluation.frames["confusion"].drop("actual").to_numpy().sum(axis=1)
+    if "accuracy" in measures.metrics:
+        counts = measures.frames["confusion"].drop("actual").to_numpy().sum(axis=1)
         return (
-            f"it is right {fine_percent(evaluation['accuracy'])} of the time, against "
+            f"it is right {_metric(measures, 'accuracy')} of the time, against "
             f"{fine_percent(counts.max() / counts.sum())} for always naming the commonest class"
         )
-    if evaluation.task == "regression":
+    if "rmse" in measures.metrics:
         return (
-            f"its typical error (RMSE) is {number(evaluation['rmse'])}, and its 95% intervals hold "
-            f"{fine_percent(evaluation['coverage'])} of the true values"
+            f"its typical error (RMSE) is {_metric(measures, 'rmse')}, and its 95% intervals hold "
+            f"{_metric(measures, 'coverage')} of the true values"
         )
-    return f"its mean log probability is {number(-evaluation['log_loss'])} per row"
+    return f"its mean log probability is {number(-measures.metrics['log_loss'])} per row"
 
 
 def _fit_cautions(view: AnyView) -> Iterator[str]:
@@ -189,9 +187,9 @@ def _details(column: Column) -> str:
 
 
 def choice(view: AnyView) -> list[Block]:
-    fit, record, selection = view.fit, view.record, view.provenance.selection
-    if selection is not None:
-        return [*picture(selection_plots(selection)), candidates(selection)]
+    fit, record, selected = view.fit, view.record, view.provenance.choice
+    if selected:
+        return [*picture(selection_plots(selected)), selected.candidates()]
     sentences = [view.how_chosen()]
     if record:
         sentences.append(
@@ -220,16 +218,15 @@ def performance(view: AnyView) -> Iterator[Block]:
         for title, evaluation in evaluations.items()
     ]
     yield Grid("How well it predicts", ["", "Rows", *(capital(term(name)) for name in names)], rows)
-    plots, is_half = evaluation_plots(first), len(first.frames.get("confusion", ())) < 6
+    plots, is_half = evaluation_plots(first.frames), len(first.frames.get("confusion", ())) < 6
     yield from picture(plots, "confusion", is_half=is_half)
     yield from picture(plots, "calibration", is_half=is_half)
     yield from picture(plots, "predictions")
 
 
-def _metric(evaluation: Evaluation, name: str) -> str:
-    if name not in evaluation.metrics:
-        return ""
-    return fine_percent(evaluation[name]) if name in PERCENTAGES else number(evaluation[name])
+def _metric(measures: Measures, name: str) -> str:
+    text = fine_percent if name in PERCENTAGES else number
+    return text(measures.metrics[name]) if name in measures.metrics else ""
 
 
 def least_likely_rows(view: AnyView) -> Iterator[Block]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -23,29 +24,28 @@ from softcount.report.wording import capital, color, term
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from softcount.report.results import Curve, Evaluation, Selection
+    from softcount.report.choice import Choice
 
 MOST_CLASSES = 25
 
 
-def selection_plots(selection: Selection[Any]) -> Plots:
-    return {"selection": partial(_selection, selection)}
+def selection_plots(choice: Choice) -> Plots:
+    return {"selection": partial(_selection, choice)}
 
 
-def evaluation_plots(evaluation: Evaluation) -> Plots:
-    """Offer a plot of each table that the evaluation has."""
+def curve_plots(table: pl.DataFrame, along: str, scoring: str) -> Plots:
+    return {"curve": partial(_curve, table, along, scoring)}
+
+
+def evaluation_plots(tables: Mapping[str, pl.DataFrame]) -> Plots:
+    """Offer a plot of each table that an evaluation has."""
     plots = {
         "confusion": _confusion,
         "calibration": _calibration,
         "predictions": _predictions,
         "scores": _scores,
     }
-    tables = evaluation.frames
     return {kind: partial(plot, tables[kind]) for kind, plot in plots.items() if kind in tables}
-
-
-def higher_is_better(selection: Selection[Any]) -> bool:
-    return selection.column == "log_evidence"
 
 
 def _argument_axis(ax: Axes, values: pl.Series) -> Floats:
@@ -80,13 +80,13 @@ def _line(ax: Axes, x: Floats, table: pl.DataFrame, name: str, place: int) -> No
         ax.fill_between(x[order], y - errors, y + errors, color=color(place), alpha=0.13, lw=0)
 
 
-def _selection(selection: Selection[Any], canvas: Canvas) -> str:
-    table, varied = selection.frame, selection.varied
+def _selection(choice: Choice, canvas: Canvas) -> str:
+    table, varied = choice.table, choice.varied
     if not varied:
         table, varied = table.with_row_index("candidate"), ["candidate"]
     along = max(varied, key=lambda name: (table[name].dtype.is_numeric(), table[name].n_unique()))
     others = [name for name in varied if name != along]
-    measure = capital(term(selection.scoring or selection.column))
+    measure = capital(term(choice.scoring or choice.column))
     ax = canvas.axes(f"{measure} of each candidate", 3.1)
     x = _argument_axis(ax, table[along])
     settings = [
@@ -95,22 +95,22 @@ def _selection(selection: Selection[Any], canvas: Canvas) -> str:
     distinct = list(dict.fromkeys(settings))
     for place, setting in enumerate(distinct):
         members = np.array(settings) == setting
-        _line(ax, x[members], table.filter(members), selection.column, place)
-    best = selection.best_index_
-    ax.plot(x[best], table[selection.column][best], "o", ms=13, mfc="none", mec=INK, mew=1.3)
+        _line(ax, x[members], table.filter(members), choice.column, place)
+    winner = x[choice.best], table[choice.best, choice.column]
+    ax.plot(*winner, "o", ms=13, mfc="none", mec=INK, mew=1.3)
     ax.margins(y=0.1)
     ax.set_ylabel(measure)
     canvas.legend(distinct)
-    better = "Higher" if higher_is_better(selection) else "Lower"
+    better = "Higher" if choice.higher_is_better else "Lower"
     return f"{better} is better, and the ring marks the choice."
 
 
-def draw_curve(curve: Curve, canvas: Canvas) -> str:
-    ax = canvas.axes("Learning curve" if curve.along == "rows" else "Capacity curve", 3.4)
-    x = _argument_axis(ax, curve.frame[curve.along])
+def _curve(table: pl.DataFrame, along: str, scoring: str, canvas: Canvas) -> str:
+    ax = canvas.axes("Learning curve" if along == "rows" else "Capacity curve", 3.4)
+    x = _argument_axis(ax, table[along])
     for place, name in enumerate(("training", "validation")):
-        _line(ax, x, curve.frame, name, place)
-    ax.set_ylabel(capital(term(curve.scoring)))
+        _line(ax, x, table, name, place)
+    ax.set_ylabel(capital(term(scoring)))
     canvas.legend(["Training", "Validation"])
     return "Bands are one standard error over the folds."
 

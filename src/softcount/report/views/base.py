@@ -65,7 +65,7 @@ class View(ReportContext[FitType], ABC):
     @cached_property
     def plots(self) -> Plots:
         """All the plots that apply, by kind. The first is the default."""
-        fit, selection = self.fit, self.provenance.selection
+        fit, choice = self.fit, self.provenance.choice
         has_target_column = fit.predicts_any_column and fit.target is not None
         classifies = fit.task == "classification" or has_target_column
         shared: list[Offer] = [
@@ -76,11 +76,12 @@ class View(ReportContext[FitType], ABC):
             ("trace", self.plot_trace, self.record is not None),
         ]
         plots = {kind: plot for kind, plot, applies in self.offers() + shared if applies}
-        return {**plots, **selection_plots(selection)} if selection else plots
+        return {**plots, **selection_plots(choice)} if choice else plots
 
     def _judged(self, kind: str, canvas: Canvas) -> str:
         self.require_truth()
-        return evaluation_plots(self.evaluation or self.evaluate(self.rows))[kind](canvas)
+        measures = self.evaluation or self.measure()
+        return evaluation_plots(measures.frames)[kind](canvas)
 
     def plot_posterior(self, canvas: Canvas) -> str:
         """Draw a parameter's prior and posterior. A model that can be Bayesian has to."""

@@ -290,7 +290,7 @@ class NetworkView(ProductView[NetworkFit]):
             slots = largest_slots(entry.values, MOST_LEVELS)
             if len(slots) < entry.values.shape[1]:
                 caption = f"The largest {len(slots)} of {entry.values.shape[1]:,} are shown."
-            headers += [self._header(node, role, entry, slot) for slot in slots]
+            headers += [_header(role, entry, slot) for slot in slots]
             columns += [self._column(node, role, entry, slot) for slot in slots]
         weights = self.fit.setting_weights(node)
         if weights is not None:
@@ -303,14 +303,6 @@ class NetworkView(ProductView[NetworkFit]):
         caption, texts = caption.strip(), range(len(parents))
         return Grid(title, headers, rows, caption, texts, fold=MOST_SETTINGS, is_half=is_half)
 
-    def _header(self, node: int, role: Role, entry: Entry, slot: int) -> str:
-        if entry.levels is not None:
-            name = short(entry.levels[slot], 18)
-            return f"× {name}" if role is Role.COEFFICIENT else name
-        if role is Role.INTERCEPT and not self.graph.reals_of(node):
-            return "mean"
-        return "sd" if role is Role.VARIANCE else entry.part
-
     def _column(self, node: int, role: Role, entry: Entry, slot: int) -> Row:
         if not self.graph.nodes[node].is_categorical:
             return [*self.cells(entry, deviation if role is Role.VARIANCE else number, slot)]
@@ -319,3 +311,10 @@ class NetworkView(ProductView[NetworkFit]):
 
     def checks(self) -> list[Block]:
         return self.optional_picture("informative", "The ranking of findings")
+
+
+def _header(role: Role, entry: Entry, slot: int) -> str:
+    if entry.levels is not None:
+        name = short(entry.levels[slot], 18)
+        return f"× {name}" if role is Role.COEFFICIENT else name
+    return "sd" if role is Role.VARIANCE else entry.part
