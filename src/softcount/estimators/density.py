@@ -146,7 +146,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
 
     @property
     def _record(self) -> Record:
-        return self._fitted.exact_record()
+        return self._fitted.training_record(exact=True)
 
     @property
     def n_iter_(self) -> int:

@@ -48,9 +48,9 @@ class Record:
     log_likelihood: float
     history: tuple[float, ...]
     converged: bool
-    starts_tried: int
-    starts_finished: int
-    starts_at_best: int
+    starts_tried: int = 1
+    starts_finished: int = 1
+    starts_at_best: int = 1
     collapsed: tuple[int, ...] = ()  # positions among the states
     emptied: tuple[int, ...] = ()
     labelled: tuple[int, ...] = ()  # the hidden states that labels have named

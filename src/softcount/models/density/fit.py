@@ -67,28 +67,22 @@ class DensityFit(Fit):
 
     @property
     def n_scored_rows(self) -> int:
-        """The number of distinct rows from which `estimated_record` comes."""
+        """The number of distinct rows from which `training_record` comes."""
         return min(max(MOST_PAIRS // self._n_distinct, FEWEST_SCORED), self._n_distinct)
 
     @property
     def is_score_exact(self) -> bool:
         return self.n_scored_rows == self._n_distinct
 
-    def _record_from(self, n_rows: int) -> Record:
+    def training_record(self, exact: bool = False) -> Record:
+        """Make the record, from `n_scored_rows` rows, or at the cost of scoring all of them."""
+        n_rows = self._n_distinct if exact else self.n_scored_rows
         points, (total, _) = self.model.points, self.model.training_score(n_rows, self.threads)
         names = [column.name for column in points.columns]
         empty_cells = dict(zip(names, np.isnan(points.values).sum(axis=0).tolist(), strict=True))
         return Record(
-            len(points.values), points.weight, empty_cells, total, (total,), True, 1, 1, 1
+            len(points.values), points.weight, empty_cells, total, (total,), converged=True
         )
-
-    def exact_record(self) -> Record:
-        """Make the record, which costs as much as scoring all the rows."""
-        return self._record_from(self._n_distinct)
-
-    def estimated_record(self) -> Record:
-        """Make the record, with a log-likelihood from `n_scored_rows` rows."""
-        return self._record_from(self.n_scored_rows)
 
     @property
     def n_parameters(self) -> int:
@@ -101,7 +95,7 @@ class DensityFit(Fit):
         return Likelihood(score.log_likelihood, self.model.points.weight, self.model.points.weight)
 
     def facts(self) -> dict[str, Any]:
-        record = self.estimated_record()
+        record = self.training_record()
         return {
             **super().facts(),
             "n_rows": record.n_rows,

@@ -1,25 +1,20 @@
 """Starts for an HMM: stretches that stand for all the sequences, and guesses at their states."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from softcount.arrays import Flags, Floats, Integers, ranges
+from softcount.models.base import Model
 from softcount.models.hmm.chain import MarkovChain
 from softcount.models.kmeans import KMeansInitializer, points_of
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
 from softcount.tables.subsampling import subsample
 from softcount.threads import spans
-
-if TYPE_CHECKING:
-    from softcount.models.hmm.model import HiddenMarkovModel
 
 WINDOW = 125  # steps
 FEWEST_WINDOWS = 32
@@ -95,9 +90,9 @@ class ChainInitializer:
     """
 
     def __init__(
-        self, model: HiddenMarkovModel, sequences: Sequences, random: np.random.Generator
+        self, model: Model, allowed: Flags | None, sequences: Sequences, random: np.random.Generator
     ) -> None:
-        self.sequences, self.allowed = sequences, model.chain.allowed
+        self.sequences, self.allowed = sequences, allowed
         rows, lengths = sequences.rows, np.diff(sequences.bounds)
         firsts, ends = sequences.bounds[:-1].repeat(lengths), sequences.bounds[1:].repeat(lengths)
         points, steps = points_of(model, rows, random), np.arange(len(rows))

@@ -10,11 +10,12 @@ from softcount.families.product import Statistics, families_for
 from softcount.models.hmm.chain import ChainCounts, MarkovChain
 from softcount.models.hmm.forward_backward import expected_statistics, forward
 from softcount.models.hmm.pieces import Pieces
-from softcount.models.hmm.source import ChainSource, joined_sequences
+from softcount.models.hmm.source import ChainSource
 from softcount.models.source import RowName
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column
 from softcount.tables.sequences import Sequences
+from softcount.tables.subsampling import joined
 from softcount.threads import Threads
 
 
@@ -60,7 +61,12 @@ class HiddenMarkovModel(StateModel):
         return ChainSource(self, data, threads)
 
     def joined_source(self, samples: Sequence[Sequences], threads: Threads) -> ChainSource:
-        return self.source(joined_sequences(samples), threads)
+        rows = joined([sample.rows for sample in samples])
+        lengths = np.concatenate([np.diff(sample.bounds) for sample in samples])
+        openings = [sample.opening for sample in samples if sample.opening is not None]
+        opening = np.hstack(openings) if openings else None
+        sequences = Sequences(rows, np.append(0, lengths.cumsum()), opening=opening)
+        return self.source(sequences, threads)
 
     def with_chain_counts(
         self, statistics: Statistics, first: Floats, transition_counts: Floats

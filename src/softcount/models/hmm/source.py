@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from softcount.models.source import InitializationSample
 from softcount.models.states.model import StateSource
 from softcount.tables.encoding import Rows
 from softcount.tables.sequences import Sequences
-from softcount.tables.subsampling import joined, subsample_size
+from softcount.tables.subsampling import subsample_size
 from softcount.threads import SERIAL, Threads
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ class ChainSource(StateSource["HiddenMarkovModel"]):
         if size is not None:
             some = excerpts(self.sequences, model.chain, size, random)
             source, rows = ChainSource(model, some, self.passes.threads), some.rows
-        initializer = ChainInitializer(model, source.sequences, random)
+        initializer = ChainInitializer(model, model.chain.allowed, source.sequences, random)
         return InitializationSample(
             source.passes,
             guess=lambda stack, *how: source.count(stack, initializer.states(*how), SERIAL),
@@ -84,14 +83,3 @@ class ChainSource(StateSource["HiddenMarkovModel"]):
 
     def scores(self, model: HiddenMarkovModel) -> Floats:
         return forward(model, self.sequences, self.passes.threads).scores
-
-
-def joined_sequences(samples: Sequence[Sequences]) -> Sequences:
-    """Put the samples' sequences one after another."""
-    lengths = np.concatenate([np.diff(sample.bounds) for sample in samples])
-    openings = [sample.opening for sample in samples if sample.opening is not None]
-    return Sequences(
-        joined([sample.rows for sample in samples]),
-        np.append(0, lengths.cumsum()),
-        opening=np.hstack(openings) if openings else None,
-    )

@@ -62,7 +62,7 @@ class DensityView(View[DensityFit]):
         fit = self.fit
         yield f"{fit.model.title}, about {counted(fit.n_parameters, 'effective parameter')}."
         notes = [] if fit.is_score_exact else [f"estimated from {fit.n_scored_rows:,} rows"]
-        yield self.scores(fit.estimated_record(), *notes)
+        yield self.scores(fit.training_record(), *notes)
 
     def summary_tables(self) -> Iterator[str]:
         table = self._smoothing
