@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,16 @@ def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
             f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
         )
     return value
+
+
+def is_list(value: object) -> bool:
+    """Tell whether an argument gives several things. A text is one."""
+    return np.iterable(value) and not isinstance(value, str)
+
+
+def listed(value: Any) -> list[Any]:
+    """List what an argument gives, which may be one thing or several."""
+    return list(value) if is_list(value) else [value]
 
 
 def generator(random_state: object) -> np.random.Generator:

@@ -24,8 +24,8 @@ CELLS = ROWS.drop("state")
 def test_example_of_a_coin(example):
     found = example("coin")
     assert_allclose([found["likeliest"], found["smoothed"]], [3 / 4, 5 / 8])
-    beliefs = {seen: own.args for seen, own in found["posteriors"].items()}
-    assert beliefs == {4: (5, 4), 20: (16, 9), 100: (72, 33)}
+    hyperparameters = {seen: posterior.args for seen, posterior in found["posteriors"].items()}
+    assert hyperparameters == {4: (5, 4), 20: (16, 9), 100: (72, 33)}
     assert found["model"].query("toss")["heads"] == pytest.approx(72 / 105)
 
 
@@ -33,7 +33,7 @@ def test_example_of_flavors_and_wrappers(example):
     from scipy.special import betaln
 
     found, after = example("flavor_wrapper"), [(62, 42), (51, 13), (11, 33)]
-    assert [own.args for own in found["posteriors"].values()] == after
+    assert [posterior.args for posterior in found["posteriors"].values()] == after
     apart = betaln(*np.transpose(after)) - betaln([2, 3, 1], [2, 1, 3])
     assert found["bayesian"].log_evidence_ == pytest.approx(apart.sum())
 

@@ -151,7 +151,8 @@ def test_gaussian_networks_reach_the_published_fits(reference):
     arcs = [(a, b) for at, a in enumerate(air.columns) for b in air.columns[at + 1 :]]
     network = BayesNet(arcs, estimate="ml").fit(air)
     assert network.log_likelihood_ == pytest.approx(-2326.6974, abs=1e-4)
-    first, second = (table := reference("faithful")).columns
+    table = reference("faithful")
+    first, second = table.columns
     arcs = [("group", first), ("group", second), (first, second)]
     network = BayesNet(arcs, hidden={"group": 2}, estimate="ml").fit(table)
     assert network.log_likelihood_ == pytest.approx(-1130.264, abs=1e-3)

@@ -17,15 +17,15 @@ from softcount import HMM, Mixture, SoftcountError, SoftcountWarning, load
 from softcount.cli.main import run
 
 FILES = Path(__file__).parents[1] / "formats" / "model_files"
-LINES = {"y": ["x", "shop"]}
-WRITTEN = {
+REGRESS = {"y": ["x", "shop"]}
+REGRESSIONS = {
     "intercepts": {"y": [1, -1]},
     "coefficients": {"y": {"x": [2, -2], "shop": {"a": [0, 0], "b": [3, 1]}}},
     "variances": {"y": [0.25, 1]},
 }
 LOGITS = {"share_intercepts": [0, -0.5], "share_coefficients": {"age": [0, 1.5]}}
-MIXTURE = Mixture.from_parameters(weights=[0.6, 0.4], **WRITTEN, **LOGITS)
-CHAIN = HMM.from_parameters(initial=[0.7, 0.3], transitions=[[0.9, 0.1], [0.2, 0.8]], **WRITTEN)
+MIXTURE = Mixture.from_parameters(weights=[0.6, 0.4], **REGRESSIONS, **LOGITS)
+CHAIN = HMM.from_parameters(initial=[0.7, 0.3], transitions=[[0.9, 0.1], [0.2, 0.8]], **REGRESSIONS)
 
 
 def conditions(n):
@@ -73,13 +73,13 @@ def test_the_fit_is_a_maximum_of_the_likelihood_as_scipy_finds_it():
         return -np.log((1 - share) * one + share * two).sum()
 
     best = optimize.minimize(loss, [1, 2, 3, -0.7, -1, -2, 1, 0, -0.5, 1.5])
-    model = Mixture(regress=LINES, covariates="age", estimate="ml").fit(table)
+    model = Mixture(regress=REGRESS, covariates="age", estimate="ml").fit(table)
     assert model.log_likelihood_ == pytest.approx(-best.fun, abs=1e-6)
     assert_allclose(values(model, "share_coefficient", "age"), [0, best.x[9]], 1e-4)
     assert_allclose(best.x[[1, 5, 8, 9]], [2, -2, -0.5, 1.5], atol=0.35)  # so `sample` is sound
     assert model.bic(table) == pytest.approx(2 * best.fun + 10 * np.log(500))
     again = Mixture.from_parameters(model.parameters())
-    assert (again.regress, again.covariates) == (LINES, ["age"])
+    assert (again.regress, again.covariates) == (REGRESS, ["age"])
     assert_allclose(again.score_samples(table), model.score_samples(table), 1e-12)
 
 
@@ -91,8 +91,8 @@ def test_with_all_labels_the_shares_are_a_logistic_regression(factor, offset):
     peer = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg").fit(design, labels)
     table = table.with_columns(pl.col("age") * factor + offset)
     model = Mixture(3, covariates=["age", "shop"], estimate="ml").fit(table, labels=labels)
-    chances = model.predict_proba(table.with_columns(x=None))
-    assert_allclose(chances, peer.predict_proba(design), atol=1e-5)
+    probabilities = model.predict_proba(table.with_columns(x=None))
+    assert_allclose(probabilities, peer.predict_proba(design), atol=1e-5)
     assert model.n_iter_ < 15
 
 
@@ -116,8 +116,8 @@ def test_separation_ends_soon_and_finite(labelled):
 def test_the_objective_never_falls_from_a_start_where_newton_overshoots(slope):
     table = MIXTURE.sample(given=conditions(200), state_column="group")
     wild = LOGITS | {"share_coefficients": {"age": [0, slope]}}
-    start = Mixture.from_parameters(weights=[0.5, 0.5], **WRITTEN, **wild)
-    model = Mixture(regress=LINES, covariates=["age"], estimate="ml", accelerate=False)
+    start = Mixture.from_parameters(weights=[0.5, 0.5], **REGRESSIONS, **wild)
+    model = Mixture(regress=REGRESS, covariates=["age"], estimate="ml", accelerate=False)
     best = model.fit(table, labels="group").log_likelihood_
     assert model.fit(table, labels="group", start=start).log_likelihood_ == pytest.approx(best)
     assert_rising(model)
@@ -125,7 +125,7 @@ def test_the_objective_never_falls_from_a_start_where_newton_overshoots(slope):
 
 def test_constant_and_collinear_columns_change_nothing():
     table = MIXTURE.sample(given=conditions(300))
-    plain = Mixture(regress=LINES, covariates=["age"], estimate="ml").fit(table)
+    plain = Mixture(regress=REGRESS, covariates=["age"], estimate="ml").fit(table)
     table = table.with_columns(one=0.1, months=pl.col("age") * 12, twice=pl.col("x") * 2)
     padded = Mixture(
         regress={"y": ["x", "one", "twice", "shop"]},
@@ -161,9 +161,9 @@ def test_a_switching_regression_equals_the_sum_over_its_paths():
 
 def test_a_switching_regression_is_recovered():
     table = CHAIN.sample(given=conditions(3000), lengths=[1000] * 3, state_column="state")
-    model = HMM(regress=LINES).fit(table.drop("state"), lengths=[1000] * 3)
-    moves = stats.contingency.crosstab(table["state"][:-1], table["state"][1:]).count
-    assert_allclose(model.transitions_, moves / moves.sum(axis=1, keepdims=True), atol=0.015)
+    model = HMM(regress=REGRESS).fit(table.drop("state"), lengths=[1000] * 3)
+    counts = stats.contingency.crosstab(table["state"][:-1], table["state"][1:]).count
+    assert_allclose(model.transitions_, counts / counts.sum(axis=1, keepdims=True), atol=0.015)
     for key in ("intercept",), ("coefficient", "x"), ("coefficient", "shop=b"), ("variance",):
         assert_allclose(values(model, *key), values(CHAIN, *key), atol=0.15)
     assert model.n_parameters_ == 11
@@ -186,14 +186,14 @@ def test_queries_and_imputation_by_hand():
 def test_intercepts_coefficients_and_logits_can_be_held():
     table = MIXTURE.sample(given=conditions(300))
     design = np.column_stack([table["x"], table["shop"] == "b"])
-    one = Mixture(1, regress=LINES, estimate="ml", fixed={"intercepts": {"y": [0]}})
+    one = Mixture(1, regress=REGRESS, estimate="ml", fixed={"intercepts": {"y": [0]}})
     slopes = np.linalg.lstsq(design, table["y"])[0]
     one.fit(table.drop("age"))
     assert_allclose([values(one, "coefficient", x)[0] for x in ("x", "shop=b")], slopes)
     one.set_params(fixed={"coefficients": {"y": {"x": [2]}}}).fit(table.drop("age"))
     assert values(one, "intercept") == pytest.approx((table["y"] - 2 * table["x"]).mean())
     assert one.n_parameters_ == 2
-    model = Mixture(regress=LINES, covariates=["age"], fixed=[*LOGITS, "variances"])
+    model = Mixture(regress=REGRESS, covariates=["age"], fixed=[*LOGITS, "variances"])
     model.fit(table, start=MIXTURE).partial_fit(table)
     assert values(model, "share_coefficient", "age").tolist() == [0, 1.5]
     assert (values(model, "variance").tolist(), model.n_parameters_) == ([0.25, 1], 6)
@@ -202,7 +202,7 @@ def test_intercepts_coefficients_and_logits_can_be_held():
 def test_a_plain_mixture_can_be_the_start():
     table = MIXTURE.sample(given=conditions(300))
     start = Mixture().fit(table)
-    model = Mixture(regress=LINES, covariates=["age"], max_iter=0).fit(table, start=start)
+    model = Mixture(regress=REGRESS, covariates=["age"], max_iter=0).fit(table, start=start)
     assert_allclose(values(model, "intercept"), values(start, "mean")[:2])
     assert_allclose(model.predict_proba(table.with_columns(y=None))[0], start.weights_)
 
@@ -211,7 +211,7 @@ def test_batches_with_a_new_first_level_come_near_the_whole():
     table = MIXTURE.sample(given=conditions(3000), state_column="group").sort(
         "shop", descending=True
     )
-    model, whole = (Mixture(regress=LINES, covariates=["age", "shop"]) for _ in range(2))
+    model, whole = (Mixture(regress=REGRESS, covariates=["age", "shop"]) for _ in range(2))
     for batch in table.iter_slices(1000):
         model.partial_fit(batch, labels="group")
     whole.fit(table, labels="group")
@@ -229,16 +229,16 @@ def test_an_array_names_its_columns_by_position():
 
 
 TABLE = MIXTURE.sample(given=conditions(40))
-GAPPY = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
+INCOMPLETE = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
 
 
 @pytest.mark.parametrize(
     ("act", "told"),
     [
-        (lambda: Mixture(regress=LINES).fit(GAPPY), "'x' is empty in row 4 .* 1 more"),
-        (lambda: Mixture(covariates=["x"]).fit(GAPPY), "'x' is empty in row 4"),
-        (lambda: HMM(regress=LINES).fit(GAPPY), "'x' is empty in row 4"),
-        (lambda: MIXTURE.impute(GAPPY), "'x' is empty in row 4"),
+        (lambda: Mixture(regress=REGRESS).fit(INCOMPLETE), "'x' is empty in row 4 .* 1 more"),
+        (lambda: Mixture(covariates=["x"]).fit(INCOMPLETE), "'x' is empty in row 4"),
+        (lambda: HMM(regress=REGRESS).fit(INCOMPLETE), "'x' is empty in row 4"),
+        (lambda: MIXTURE.impute(INCOMPLETE), "'x' is empty in row 4"),
         (lambda: MIXTURE.predict(TABLE.with_columns(shop=pl.lit("c"))), "unknown level 'c'"),
         (lambda: Mixture(regress={"y": ["ag"]}).fit(TABLE), "Did you mean 'age'"),
         (lambda: Mixture(regress="y=x").fit(TABLE), "must be a dict"),
@@ -247,15 +247,15 @@ GAPPY = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
         (lambda: Mixture(regress={"y": "x", "x": "age"}).fit(TABLE), "both a response and"),
         (lambda: Mixture(covariates=TABLE.columns).fit(TABLE), "none is left"),
         (lambda: Mixture(covariates="x", fixed={"weights": [0.5, 0.5]}).fit(TABLE), "row to row"),
-        (lambda: Mixture(regress=LINES, fixed={"means": {"y": [0, 1]}}).fit(TABLE), "no mean"),
-        (lambda: Mixture(regress={"y": "x"}, fixed=WRITTEN).fit(TABLE), "no term for 'y'"),
-        (lambda: Mixture().fit(TABLE).set_params(regress=LINES).partial_fit(TABLE), "anew"),
-        (lambda: Mixture(regress=LINES).fit(TABLE, labels="shop"), "add a copy"),
+        (lambda: Mixture(regress=REGRESS, fixed={"means": {"y": [0, 1]}}).fit(TABLE), "no mean"),
+        (lambda: Mixture(regress={"y": "x"}, fixed=REGRESSIONS).fit(TABLE), "no term for 'y'"),
+        (lambda: Mixture().fit(TABLE).set_params(regress=REGRESS).partial_fit(TABLE), "anew"),
+        (lambda: Mixture(regress=REGRESS).fit(TABLE, labels="shop"), "add a copy"),
         (lambda: MIXTURE.sample(3), "Pass them in given="),
         (lambda: CHAIN.sample(3), "Pass them in given="),
         (lambda: MIXTURE.sample(3, given=TABLE), "given has 40 rows"),
         (lambda: MIXTURE.sample(given={"x": 1, "age": 1}), "also needs 'shop'"),
-        (lambda: MIXTURE.sample(given=GAPPY), "'x' is empty in row 4"),
+        (lambda: MIXTURE.sample(given=INCOMPLETE), "'x' is empty in row 4"),
         (lambda: MIXTURE.query("x"), "no distribution"),
         (lambda: MIXTURE.query("y", {"x": 1}), "depends on 'age', 'shop'"),
     ],
@@ -285,7 +285,7 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
 
     assert "takes Y=X1,X2" in shell("fit mixture rows.csv --regress y=x,", 2)
     fit = "fit mixture rows.csv --regress y=x,shop --covariate age --json -o model.json"
-    expected = Mixture(regress=LINES, covariates=["age"]).fit(TABLE)
+    expected = Mixture(regress=REGRESS, covariates=["age"]).fit(TABLE)
     assert json.loads(shell(fit))["log_likelihood"] == pytest.approx(expected.log_likelihood_)
     lines = shell("sample model.json -n 2 --given x=1.5 --given shop=b --given age=0").splitlines()
     assert [line.split(",")[1:] for line in lines[1:]] == [["1.5", "b", "0.0"]] * 2

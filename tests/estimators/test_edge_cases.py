@@ -119,8 +119,8 @@ def test_more_components_than_distinct_rows(estimate, table):
 
 
 def test_rows_that_differ_only_in_their_word_counts(estimate):
-    chances = np.array([[0.6, 0.2, 0.2], [0.2, 0.2, 0.6]])
-    counts = np.random.default_rng(0).multinomial(200, chances[GROUP])
+    probabilities = np.array([[0.6, 0.2, 0.2], [0.2, 0.2, 0.6]])
+    counts = np.random.default_rng(0).multinomial(200, probabilities[GROUP])
     assert counts.all()
     model = Mixture(estimate=estimate, n_init=2).fit(sparse.csr_array(counts))
     assert_array_equal(model.predict(sparse.csr_array(counts)), GROUP)
@@ -158,10 +158,10 @@ def test_five_thousand_binary_items(kind, estimate):
     items = (np.random.default_rng(0).random((100, 5000)) < 0.4 + 0.2 * GROUP[:, None]) * 1
     model = kind(columns="category", estimate=estimate, n_init=1).fit(items, GROUP)
     extra = 0 if estimate == "ml" else 1 if kind is NaiveBayes else 0.25
-    shares = np.array([60, 40]) + (0.5 if (kind, estimate) == (Mixture, "map") else 0)
+    counts = np.array([60, 40]) + (0.5 if (kind, estimate) == (Mixture, "map") else 0)
     on = [(items[g == GROUP].sum(0) + extra) / ((g == GROUP).sum() + 2 * extra) for g in (0, 1)]
     joint = items @ np.log(on).T + (1 - items) @ np.log1p(-np.array(on)).T
-    expected = logsumexp(joint + np.log(shares / shares.sum()), axis=1)
+    expected = logsumexp(joint + np.log(counts / counts.sum()), axis=1)
     assert_allclose(model.score_samples(items), expected, 1e-10)
     assert_array_equal(model.predict(items), GROUP)
 

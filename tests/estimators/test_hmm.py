@@ -18,10 +18,10 @@ from softcount import HMM, SoftcountError, SoftcountWarning, load
 
 pytestmark = pytest.mark.filterwarnings("error::softcount.SoftcountWarning")
 
-MOVES, HEAT, SPREAD, RATES = np.array([[0.9, 0.1], [0.2, 0.8]]), [60, 66], [2, 3], [0.5, 4]
+TRANSITIONS, HEAT, SPREAD, RATES = np.array([[0.9, 0.1], [0.2, 0.8]]), [60, 66], [2, 3], [0.5, 4]
 PARAMETERS = {
     "initial": [0.7, 0.3],
-    "transitions": MOVES,
+    "transitions": TRANSITIONS,
     "means": {"heat": HEAT},
     "variances": {"heat": np.square(SPREAD)},
     "rates": {"faults": RATES},
@@ -64,7 +64,8 @@ def test_results_come_in_the_order_of_the_rows(log, convert):
     for verb in model.predict, model.predict_proba, model.filter, model.score_samples:
         assert_array_equal(verb(mixed), verb(log.select(CELLS), lengths=[40, 1, 59])[order])
     assert_array_equal(model.sample_paths(mixed, 2), model.sample_paths(log, 2)[:, order])
-    assert type(filled := model.impute(mixed)) is type(model.forecast(mixed)) is type(mixed)
+    filled = model.impute(mixed)
+    assert type(filled) is type(model.forecast(mixed)) is type(mixed)
     assert pl.DataFrame(filled).equals(model.impute(log)[order])
     assert_allclose(learner().fit(mixed).history_, learner().fit(log).history_, 1e-12)
 
@@ -83,7 +84,8 @@ def test_skipped_steps_are_empty_rows(log, step):
     expected = start.predict_proba(emptied(log, gone))[kept]
     assert_array_equal(machines(time_step=step).predict_proba(log[kept]), expected)
     one = learner(time_step=step).fit(log[kept], start=start)
-    assert_same(one, other := learner().fit(emptied(log, gone), start=start))
+    other = learner().fit(emptied(log, gone), start=start)
+    assert_same(one, other)
     assert one.bic(log[kept]) == pytest.approx(other.bic(emptied(log, gone)))
 
 
@@ -173,17 +175,17 @@ def test_known_states_are_counted(labelled):
 
 @pytest.mark.parametrize(("allowed", "free"), [("line", 3), ("left-to-right", 6), ("ring", 4)])
 def test_a_chain_of_stages_is_recovered(allowed, free):
-    moves = np.diag([0.9, 0.9, 0.9, 1]) + 0.1 * np.eye(4, k=1)
-    moves[3] = [0.1, 0, 0, 0.9] if allowed == "ring" else moves[3]
+    transitions = np.diag([0.9, 0.9, 0.9, 1]) + 0.1 * np.eye(4, k=1)
+    transitions[3] = [0.1, 0, 0, 0.9] if allowed == "ring" else transitions[3]
     means, lengths = [3, 0, 6, -3], [50] * 40
     truth = HMM.from_parameters(
-        initial=np.eye(4)[0], transitions=moves, means=means, variances=[1] * 4
+        initial=np.eye(4)[0], transitions=transitions, means=means, variances=[1] * 4
     )
     values = truth.sample(lengths=lengths)
     model = HMM(4, allowed=allowed, n_init=8).fit(values, lengths=lengths)
     first = model.initial_.argmax()
     assert_allclose(np.roll(model.means_[:, 0], -first), means, atol=0.2)
-    assert_allclose(model.transitions_, moves, atol=0.06)
+    assert_allclose(model.transitions_, transitions, atol=0.06)
     assert np.count_nonzero(model.transitions_) == 4 + free
     assert model.n_parameters_ == 3 + free + 8
 
@@ -192,7 +194,7 @@ def test_a_search_on_excerpts_recovers_the_model_whatever_the_threads():
     table = machines().sample(lengths=[30_000, 7, 5_000])
     alone, together = (learner(n_jobs=n).fit(table) for n in (1, 2))
     assert_array_equal(alone.history_, together.history_)
-    assert_allclose(alone.transitions_, MOVES, atol=0.015)
+    assert_allclose(alone.transitions_, TRANSITIONS, atol=0.015)
     assert alone.score(table) > machines().score(table)
 
 
@@ -201,13 +203,13 @@ def test_held_parameters(log):
     assert (model.initial_.tolist(), model.transitions_[1].tolist()) == ([1, 0], [0.5, 0.5])
     assert model.n_parameters_ == 1 + 8
     model = learner(fixed=["transitions", "heat"]).fit(log, start=machines())
-    assert_array_equal(model.transitions_, MOVES)
+    assert_array_equal(model.transitions_, TRANSITIONS)
     assert (model.means_[:, 0].tolist(), model.n_parameters_) == (HEAT, 1 + 4)
     assert_same(HMM.from_parameters(model.parameters()), model)
     with pytest.raises(SoftcountError, match="`allowed` rules that move out"):
         machines(allowed="line")
     with pytest.raises(SoftcountError, match="must sum to 1"):
-        HMM.from_parameters(**PARAMETERS | {"transitions": MOVES.T})
+        HMM.from_parameters(**PARAMETERS | {"transitions": TRANSITIONS.T})
 
 
 def test_word_counts():
@@ -250,27 +252,29 @@ def test_forecast(log):
     table = model.forecast(log, 3, interval=0.8)
     assert table.select("unit", "step", "day").rows()[2:4] == [(0, 3, 42), (1, 1, 1)]
     last = model.filter(log)[[39, 40, 99]]
-    chances = np.array([own @ np.linalg.matrix_power(MOVES, n) for own in last for n in (1, 2, 3)])
-    assert_allclose(table.select("probability_0", "probability_1"), chances)
-    assert_array_equal(table["state"], chances.argmax(axis=1))
-    assert_allclose(table["heat"], chances @ HEAT)
-    squares = chances @ (np.square(HEAT) + np.square(SPREAD))
-    assert_allclose(table["heat_std"], np.sqrt(squares - (chances @ HEAT) ** 2))
-    assert_allclose(table["faults"], chances @ RATES)
-    assert_allclose(table["alarm_probability_yes"], chances @ [0.1, 0.6])
-    counts = chances @ stats.poisson.cdf(np.arange(30), np.c_[RATES])
+    probabilities = np.array(
+        [filtered @ np.linalg.matrix_power(TRANSITIONS, n) for filtered in last for n in (1, 2, 3)]
+    )
+    assert_allclose(table.select("probability_0", "probability_1"), probabilities)
+    assert_array_equal(table["state"], probabilities.argmax(axis=1))
+    assert_allclose(table["heat"], probabilities @ HEAT)
+    squares = probabilities @ (np.square(HEAT) + np.square(SPREAD))
+    assert_allclose(table["heat_std"], np.sqrt(squares - (probabilities @ HEAT) ** 2))
+    assert_allclose(table["faults"], probabilities @ RATES)
+    assert_allclose(table["alarm_probability_yes"], probabilities @ [0.1, 0.6])
+    counts = probabilities @ stats.poisson.cdf(np.arange(30), np.c_[RATES])
     for end, share in ("low", 0.1), ("high", 0.9):
         below = stats.norm.cdf(table.select(f"heat_{end}").to_numpy(), HEAT, SPREAD)
-        assert_allclose((chances * below).sum(axis=1), share)
+        assert_allclose((probabilities * below).sum(axis=1), share)
         assert_array_equal(table[f"faults_{end}"], (counts < share).sum(axis=1))
 
 
 def test_impute_uses_both_neighbours(log):
     model, table = machines(), emptied(log[:6], [2, 3])
-    chances = ChainOracle(model, [6]).posterior(table)[2:4]
+    probabilities = ChainOracle(model, [6]).posterior(table)[2:4]
     filled = model.impute(table)
-    assert_allclose(filled["heat"][2:4], chances @ HEAT)
-    assert_array_equal(filled["faults"][2:4], np.rint(chances @ RATES))
+    assert_allclose(filled["heat"][2:4], probabilities @ HEAT)
+    assert_array_equal(filled["faults"][2:4], np.rint(probabilities @ RATES))
     assert emptied(filled, [2, 3]).equals(table)
 
 
@@ -296,25 +300,25 @@ def test_samples_follow_the_model():
     table = machines().sample(lengths=[5] * 4_000, state_column="state")
     counted = learner(estimate="ml", covariance="diag").fit(table, labels="state")
     assert_allclose(counted.initial_, [0.7, 0.3], atol=0.02)
-    assert_allclose(counted.transitions_, MOVES, atol=0.02)
+    assert_allclose(counted.transitions_, TRANSITIONS, atol=0.02)
     assert_allclose(counted.means_[:, 0], HEAT, atol=0.1)
 
 
 @pytest.mark.parametrize(
-    ("moves", "shares", "stays"),
+    ("transitions", "stationary", "stays"),
     [
-        (MOVES, [2 / 3, 1 / 3], [10, 5]),
+        (TRANSITIONS, [2 / 3, 1 / 3], [10, 5]),
         ([[0, 1], [1, 0]], [0.5, 0.5], [1, 1]),
         ([[0.5, 0.5], [0, 1]], [0, 1], [2, np.inf]),
         (np.eye(2), [0.7, 0.3], [np.inf, np.inf]),
         ([[1, 1e-30], [3e-30, 1]], [0.75, 0.25], [1e30, 1e30 / 3]),
     ],
 )
-def test_the_long_run(moves, shares, stays):
-    model = HMM.from_parameters(**PARAMETERS | {"transitions": moves})
-    assert_allclose(model.stationary_, shares, atol=1e-12)
+def test_the_long_run(transitions, stationary, stays):
+    model = HMM.from_parameters(**PARAMETERS | {"transitions": transitions})
+    assert_allclose(model.stationary_, stationary, atol=1e-12)
     assert_allclose(model.expected_stay_, stays)
-    assert model.query("heat").mean == pytest.approx(np.dot(shares, HEAT))
+    assert model.query("heat").mean == pytest.approx(np.dot(stationary, HEAT))
 
 
 # The model file. Never rewrite those in model_files/.

@@ -79,8 +79,8 @@ def assert_agrees(kind, start, given, covariance="full", **settings):
     assert ours.log_likelihood_ == pytest.approx(peer.score(values, LENGTHS), rel=1e-11)
     assert ours.bic(values, lengths=LENGTHS) == pytest.approx(peer.bic(values, LENGTHS), rel=1e-11)
     assert_allclose(ours.stationary_, peer.get_stationary_distribution(), 1e-8)
-    chances = peer.predict_proba(values, LENGTHS)
-    assert_allclose(ours.predict_proba(values, lengths=LENGTHS), chances, atol=1e-9)
+    probabilities = peer.predict_proba(values, LENGTHS)
+    assert_allclose(ours.predict_proba(values, lengths=LENGTHS), probabilities, atol=1e-9)
     if kind is hmm.GaussianHMM:  # whole numbers make paths tie
         assert_array_equal(ours.predict(values, lengths=LENGTHS), peer.predict(values, LENGTHS))
         assert_allclose(ours.means_, peer.means_, 1e-8)

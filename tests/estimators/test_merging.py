@@ -33,9 +33,11 @@ def test_classes_levels_words_and_columns_that_only_one_side_has(estimate):
         "late": ["p", "q", "p", "q"],
         "same": [2.5] * 4,
     }
-    tables = [pl.DataFrame(own, schema_overrides={"late": pl.String}) for own in (one, two)]
-    for own in tables, tables[::-1]:
-        assert_merges(lambda: NaiveBayes(columns={"text": "text"}, estimate=estimate), own, y="k")
+    tables = [pl.DataFrame(rows, schema_overrides={"late": pl.String}) for rows in (one, two)]
+    for ordered in tables, tables[::-1]:
+        assert_merges(
+            lambda: NaiveBayes(columns={"text": "text"}, estimate=estimate), ordered, y="k"
+        )
 
 
 @pytest.mark.parametrize("binarize", [None, 0])
@@ -87,7 +89,7 @@ def test_refusals(penguins):
     table = penguins.drop_nulls()
     bayes, number = NaiveBayes().fit(table, "species"), table.columns[2]
     logit = Mixture(3, covariates=[number]).fit(table, labels="species")
-    written = NaiveBayes.from_parameters(bayes.parameters())
+    specified = NaiveBayes.from_parameters(bayes.parameters())
     hidden, chain = Mixture(n_init=1).fit(table), HMM(n_init=1).fit(table)
     for one, other, told in [
         (hidden, hidden, "components are hidden"),
@@ -96,7 +98,7 @@ def test_refusals(penguins):
         (hidden, Mixture(covariance="diag", n_init=1).fit(table), "same covariance"),
         (logit, logit, "covariates cannot be merged"),
         (bayes, NaiveBayes(), "not fitted"),
-        (bayes, written, "no statistics"),
+        (bayes, specified, "no statistics"),
         (bayes, NaiveBayes().fit(table.drop(number), "species"), f"Only one .* '{number}'"),
         (bayes, NaiveBayes(columns={number: "category"}).fit(table, "species"), "Name its kind"),
     ]:

@@ -58,7 +58,7 @@ def test_batches_that_each_hold_a_constant(model, arguments, second):
     table = TABLE.select("x", "z", "label")[:200].with_columns(dose=np.repeat([1.5, second], 100))
     online = clone(model).fit(table[:100], **arguments).partial_fit(table[100:], **arguments)
     expected = clone(model).fit(table, **arguments)
-    assert online._fitted.columns == expected._fitted.columns
+    assert fit_of(online).columns == fit_of(expected).columns
     np.testing.assert_allclose(values_of(online), values_of(expected), 1e-8, 1e-9)
     assert online.log_likelihood_ == pytest.approx(expected.log_likelihood_, 1e-9)
 
@@ -95,7 +95,7 @@ def test_columns_that_were_empty_are_learned_once_they_show(make, labels):
 
 
 def test_a_late_column_that_cannot_join_a_full_covariance_is_named():
-    first, second = (own.drop("group") for own in _with_late_columns())
+    first, second = (batch.drop("group") for batch in _with_late_columns())
     model = Mixture(2, n_init=1, columns={"n": "count"}).fit(first)
     with pytest.warns(SoftcountWarning, match="Ignored 'y', as it was empty in the first batch"):
         model.partial_fit(second)
@@ -120,8 +120,8 @@ def test_one_step_for_each_batch_is_stepwise_em():
 
     random = np.random.default_rng(0)
     model = Mixture(2, estimate="ml", covariance="diag").fit(_batch(random, 0))
-    shares, means, variances = model.weights_, model.means_[:, 0], model.covariances_[:, 0]
-    sums = 300 * shares * np.array([[1, 1], means, variances + means**2])
+    weights, means, variances = model.weights_, model.means_[:, 0], model.covariances_[:, 0]
+    sums = 300 * weights * np.array([[1, 1], means, variances + means**2])
     model.set_params(max_iter=1)
     for _ in range(5):
         x = _batch(random, 0.5)["x"][:, None]

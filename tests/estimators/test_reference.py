@@ -22,8 +22,8 @@ OPTIMA = [
     ("faithful", 2, 2, "full", -1130.264),
     ("airquality", 4, 1, "full", -2326.6974),
     ("election", 12, 3, "full", -21311.536),
-    *(("iris", 4, k, kind, x) for kind, own in IRIS.items() for k, x in enumerate(own, 1)),
-    *((name, 7, k, "full", x) for name, own in CLASSES.items() for k, x in own.items()),
+    *(("iris", 4, k, kind, x) for kind, best in IRIS.items() for k, x in enumerate(best, 1)),
+    *((name, 7, k, "full", x) for name, best in CLASSES.items() for k, x in best.items()),
 ]
 # mclust stops short of this optimum; scikit-learn confirms it below.
 HIGHER = {("iris", 3, "diag"): -306.8605}
@@ -132,7 +132,9 @@ def test_two_bags_of_candy():
         for steps in (1, 10)
     )
     found = [
-        one.query(name, {"group": bag})[own[0]] for bag in (0, 1) for name, own in levels.items()
+        one.query(name, {"group": bag})[labels[0]]
+        for bag in (0, 1)
+        for name, labels in levels.items()
     ]
     assert one.weights_[0] == pytest.approx(0.6124, abs=5e-5)
     assert found == pytest.approx([0.6684, 0.6483, 0.6558, 0.3887, 0.3817, 0.3827], abs=5e-5)

@@ -34,7 +34,7 @@ EXCEPTIONS = {
 
 @pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 @parametrize_with_checks(
-    [Mixture(n_init=3), NaiveBayes()], expected_failed_checks=lambda own: EXCEPTIONS[type(own)]
+    [Mixture(n_init=3), NaiveBayes()], expected_failed_checks=lambda model: EXCEPTIONS[type(model)]
 )
 def test_estimator_contract(estimator, check):
     check(estimator)

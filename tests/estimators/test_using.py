@@ -52,7 +52,8 @@ def test_best_values_under_every_pattern_of_gaps(penguins, covariance):
     model = Mixture(covariance=covariance, n_init=1).fit(penguins)
     oracle, random = Oracle(model), np.random.default_rng(0)
     table = pl.DataFrame(
-        own.scatter(np.flatnonzero(random.random(len(own)) < 0.5), None) for own in penguins[::6]
+        column.scatter(np.flatnonzero(random.random(len(column)) < 0.5), None)
+        for column in penguins[::6]
     )
     expected = [
         posterior @ [oracle.conditional(row, state)[0] for state in oracle.states]
@@ -128,9 +129,9 @@ def test_impute_uses_and_fills_labels_and_leaves_text():
 def test_an_unseen_level_counts_as_missing_with_one_notice():
     table = pl.DataFrame([ROW | {"colour": colour} for colour in ("pink", "grey", "pink", None)])
     with pytest.warns(SoftcountWarning, match="'grey', 'pink' in 'colour'") as notices:
-        chances = MODEL.predict_proba(table)
-    assert [own.filename for own in notices] == [__file__]
-    assert_allclose(chances, [given_row()[0]] * 4)
+        probabilities = MODEL.predict_proba(table)
+    assert [notice.filename for notice in notices] == [__file__]
+    assert_allclose(probabilities, [given_row()[0]] * 4)
     with pytest.warns(SoftcountWarning):
         assert MODEL.impute(table)["colour"][:3].to_list() == ["pink", "grey", "pink"]
 
@@ -169,12 +170,13 @@ def test_bad_queries(target, given, told):
 def test_samples_follow_the_model():
     table, oracle = MODEL.sample(60_000, state_column="state"), Oracle(MODEL)
     for state, share, red, rate in (0, 0.7, 0.8, 2), (1, 0.3, 0.1, 9):
-        own, (mean, matrix) = table.filter(state=state), oracle.gaussian(state)
-        assert len(own) / len(table) == pytest.approx(share, abs=0.01)
-        assert_allclose(own["a", "b", "c"].mean().row(0), mean, atol=0.06)
-        assert_allclose(np.cov(own["a", "b", "c"].to_numpy().T), matrix, atol=0.15)
-        assert (own["colour"] == "red").mean() == pytest.approx(red, abs=0.01)
-        assert own["visits"].mean() == pytest.approx(rate, abs=0.1)
+        members = table.filter(state=state)
+        mean, matrix = oracle.gaussian(state)
+        assert len(members) / len(table) == pytest.approx(share, abs=0.01)
+        assert_allclose(members["a", "b", "c"].mean().row(0), mean, atol=0.06)
+        assert_allclose(np.cov(members["a", "b", "c"].to_numpy().T), matrix, atol=0.15)
+        assert (members["colour"] == "red").mean() == pytest.approx(red, abs=0.01)
+        assert members["visits"].mean() == pytest.approx(rate, abs=0.1)
     words = SPAM.sample(5000).filter(pl.col("class") == "spam")["text"].str.join(" ").item().split()
     assert words.count("win") / len(words) == pytest.approx(0.6, abs=0.02)
 

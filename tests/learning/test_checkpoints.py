@@ -83,7 +83,8 @@ def test_a_checkpoint_takes_a_graph_and_times_in_a_zone(tmp_path):
         return model.set_params(**settings).fit(table)
 
     edges = [("shade", "when"), ("shade", "x")]
-    fit(first := nx.DiGraph(edges), checkpoint=path, max_iter=1)
+    first = nx.DiGraph(edges)
+    fit(first, checkpoint=path, max_iter=1)
     assert_alike(fit(nx.DiGraph(edges), checkpoint=path), fit(first), 0)
     with pytest.raises(SoftcountError, match="other settings"):
         fit(nx.DiGraph([("when", "shade"), ("shade", "x")]), checkpoint=path)

@@ -1,4 +1,4 @@
-"""Priors, held parameters, labels, starts and batches, against sums done by hand."""
+"""Priors, fixed parameters, labels, starts and batches, against sums done by hand."""
 
 import numpy as np
 import pandas as pd
@@ -38,10 +38,11 @@ def test_the_weak_prior_is_one_row_shared_among_states():
 
 
 @pytest.mark.parametrize(
-    "shares", [[0.3, 0.7], {"banana": 0.7, "apple": 0.3}, pd.Series({"banana": 0.7, "apple": 0.3})]
+    "class_prior",
+    [[0.3, 0.7], {"banana": 0.7, "apple": 0.3}, pd.Series({"banana": 0.7, "apple": 0.3})],
 )
-def test_class_prior(shares):
-    model = NaiveBayes(class_prior=shares).fit(FRUIT, "fruit")
+def test_class_prior(class_prior):
+    model = NaiveBayes(class_prior=class_prior).fit(FRUIT, "fruit")
     joint = np.array([0.3 * 4 / 7, 0.7 * 1 / 4])
     assert_allclose(model.predict_proba({"colour": ["red"]})[0], joint / joint.sum())
     assert model.n_parameters_ == 4

@@ -44,10 +44,12 @@ def test_steps_equal_those_of_scikit_learn(steps):
     wishart = NormalInverseWishart([1, 0], 0.2, 3.5, [[2, 0.3], [0.3, 1]])
     model = Mixture(3, prior={(0, 1): wishart, "weights": Dirichlet(0.4)}, max_iter=steps, **STEPS)
     model.fit(values, start=start)
-    freedom = peer.degrees_of_freedom_[:, None, None]
+    degrees_of_freedom = peer.degrees_of_freedom_[:, None, None]
     assert_allclose(model.weights_, peer.weights_, 1e-10)
     assert_allclose(model.means_, peer.means_, 1e-10)
-    assert_allclose(model.covariances_, peer.covariances_ * freedom / (freedom - 3), 1e-10)
+    assert_allclose(
+        model.covariances_, peer.covariances_ * degrees_of_freedom / (degrees_of_freedom - 3), 1e-10
+    )
     assert_allclose(np.diff(model.history_)[1:], np.diff(peer.lower_bounds_), 1e-7)
 
 
@@ -66,10 +68,10 @@ def test_the_bound_is_that_of_enumeration(kind):
     rates = [found[f"rate(n | {name}={k})"] for k in (0, 1)]
     keys = ["P(first state=0)", "P(next=0 | state=0)", "P(next=0 | state=1)"]
     tables = [found[key] for key in (keys if chain else ["P(group=0)"])]
-    logs = [digamma(own.args) - digamma(sum(own.args)) for own in tables]
+    logs = [digamma(table.args) - digamma(sum(table.args)) for table in tables]
     cells = [
-        counts * own.expect(np.log) - own.mean() + stats.poisson.logpmf(counts, 1) + 1
-        for own in rates
+        counts * rate.expect(np.log) - rate.mean() + stats.poisson.logpmf(counts, 1) + 1
+        for rate in rates
     ]
     paths = [
         sum(cells[k][at] + logs[chain and at and 1 + path[at - 1]][k] for at, k in enumerate(path))
@@ -82,13 +84,14 @@ def test_the_bound_is_that_of_enumeration(kind):
 
 @pytest.mark.parametrize(
     "model",
-    [Mixture(7, covariance=own) for own in ("full", "diag", "tied", "spherical")] + [HMM(5)],
+    [Mixture(7, covariance=form) for form in ("full", "diag", "tied", "spherical")] + [HMM(5)],
     ids=repr,
 )
 def test_unneeded_states_empty_out_quietly(model):
+    values = clouds(300)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        model.set_params(estimate="bayes", n_init=4).fit(values := clouds(300))
+        model.set_params(estimate="bayes", n_init=4).fit(values)
     assert len(model.states_) - len(model.empty_) == 3
     assert set(model.predict(values)) == {0, 1, 2}
     assert (np.diff(model.history_) >= -1e-9).all()
@@ -100,9 +103,9 @@ def test_unneeded_states_empty_out_quietly(model):
 def test_tight_clusters_far_apart_keep_their_widths(covariance):
     values = 1e9 + clouds(600, apart=1e7) * 0.01
     model = Mixture(3, covariance=covariance, estimate="bayes", n_init=3).fit(values)
-    widths = np.sqrt(model.covariances_[model.covariances_ > 3e-5])
-    assert len(widths) == {"full": 6, "diag": 6, "tied": 2, "spherical": 3}[covariance]
-    assert_allclose(widths, 0.01, 0.15)
+    deviations = np.sqrt(model.covariances_[model.covariances_ > 3e-5])
+    assert len(deviations) == {"full": 6, "diag": 6, "tied": 2, "spherical": 3}[covariance]
+    assert_allclose(deviations, 0.01, 0.15)
 
 
 @pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")

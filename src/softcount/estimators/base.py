@@ -59,32 +59,6 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
 
     All that is learned lies in one immutable fit, which is replaced whole. So a call that fails
     leaves the estimator as it was.
-
-    Attributes
-    ----------
-    columns_ : dict of str to str
-        Each column's kind.
-    n_features_in_ : int
-        The number of columns that it was fitted to.
-    feature_names_in_ : ndarray of str
-        Their names, if they had any.
-    n_parameters_ : int
-        The number of free parameters.
-    log_likelihood_ : float
-        That of the training rows.
-    history_ : ndarray
-        The objective at the start and after each step.
-    n_iter_ : int
-        The number of steps.
-    converged_ : bool
-        Whether the fit met its tolerance.
-
-    Examples
-    --------
-    >>> from softcount import Mixture
-    >>> model = Mixture(1).fit({"height": [1.5, 1.6, None, 1.8], "eyes": ["b", "g", "b", "b"]})
-    >>> model.columns_, model.n_parameters_
-    ({'height': 'real', 'eyes': 'category'}, 3)
     """
 
     _state: FitType

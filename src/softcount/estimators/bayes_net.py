@@ -156,6 +156,7 @@ class BayesNet(EMEstimator[NetworkFit]):
     """
 
     _takes_sparse = False
+    _merge_refusal = "A network merges only with another fitted network."
 
     def __init__(
         self,
@@ -267,67 +268,6 @@ class BayesNet(EMEstimator[NetworkFit]):
         trainer.check(first is not None)  # before a file is read
         with trainer.reading(X, labels, sample_weight) as (trainer, inputs):
             return self._keep(trainer.fit(inputs, first))
-
-    def partial_fit(
-        self,
-        X: TableLike,
-        y: LabelsLike | None = None,
-        *,
-        sample_weight: WeightsLike | None = None,
-        labels: LabelsLike | None = None,
-        forget: float = 0.0,
-    ) -> Self:
-        """Add rows to the present graph. Earlier rows keep their counts, soft ones too.
-
-        Parameters
-        ----------
-        X : table or path-like
-            Further rows. They may bring new levels, and may lack some columns.
-        y : None
-            Ignored.
-        sample_weight, labels : array-like or str, optional
-            As in `fit`.
-        forget : float, default 0.0
-            The share of their weight that the earlier rows lose first.
-
-        Returns
-        -------
-        BayesNet
-            This network, updated.
-
-        Examples
-        --------
-        >>> net = BayesNet("coin", estimate="ml").partial_fit({"coin": ["heads", "tails"]})
-        >>> net.partial_fit({"coin": ["heads", "heads"]}).query("coin")["heads"]
-        0.75
-        """
-        return self._fit_more(self._trainer(), X, labels, sample_weight, forget)
-
-    def merge(self, other: Self) -> Self:
-        """Add the counts of a network that was fitted to other rows, in place.
-
-        If neither's rows had gaps, the result is that of one fit to them all.
-
-        Parameters
-        ----------
-        other : BayesNet
-            A network with the same nodes, arcs and ties. Neither may have hidden nodes.
-
-        Returns
-        -------
-        BayesNet
-            This network, updated.
-
-        Examples
-        --------
-        >>> net = BayesNet("coin", estimate="ml").fit({"coin": ["heads", "tails"]})
-        >>> other = BayesNet("coin", estimate="ml").fit({"coin": ["heads", "edge"]})
-        >>> net.merge(other).query("coin").probabilities
-        {'edge': 0.25, 'heads': 0.5, 'tails': 0.25}
-        """
-        if not isinstance(other, BayesNet):
-            raise SoftcountError("A network merges only with another fitted network.")
-        return super().merge(other)
 
     @classmethod
     def from_parameters(cls, table: TableLike | ArcsLike | None = None, **given: Any) -> Self:

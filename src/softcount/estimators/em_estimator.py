@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast
 
 from softcount import checks
 from softcount.analysis.posterior import parameters_with_errors, posterior_marginals
@@ -47,23 +47,9 @@ PriorLike: TypeAlias = (
 
 
 class EMEstimator(Estimator[EMFit], ABC):
-    """What the models share that are products of families, and that EM fits from many starts.
+    """What the models share that are products of families, and that EM fits from many starts."""
 
-    Attributes
-    ----------
-    starts_ : dict of str to int
-        How many starts were tried, were finished, and reached the best fit.
-    log_evidence_ : float
-        Under `estimate="bayes"`, the log probability of the training rows under the prior.
-    uncertainty_ : Uncertainty
-        What `bootstrap` found.
-
-    Examples
-    --------
-    >>> from softcount import Mixture
-    >>> Mixture(2, columns="count", n_init=3).fit({"n": [0, 1, 1, 18, 20, 21]}).starts_["tried"]
-    3
-    """
+    _merge_refusal: ClassVar[str] = "A {ours} merges only with another, not {theirs}."
 
     # Fitting
 
@@ -105,6 +91,39 @@ class EMEstimator(Estimator[EMFit], ABC):
         model = cls(**{name: arguments[name] for name in arguments.keys() & cls._get_param_names()})
         return model._store(trainer_class.of(vars(model)).specified(specified))
 
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: LabelsLike | None = None,
+        *,
+        sample_weight: WeightsLike | None = None,
+        labels: LabelsLike | None = None,
+        forget: float = 0.0,
+    ) -> Self:
+        """Run EM on more rows, while the earlier rows keep the soft counts that they had.
+
+        A network keeps its present graph.
+
+        Parameters
+        ----------
+        X, y, sample_weight, labels
+            As in `fit`. New levels and words are added.
+        forget : float, default 0
+            The fraction of their weight that the earlier rows lose first, below 1.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from softcount import Mixture
+        >>> model = Mixture(1, columns="count", estimate="ml").partial_fit({"n": [1, 3]})
+        >>> model.partial_fit({"n": [8]}).query("n").mean
+        4.0
+        """
+        return self._fit_more(self._trainer(), X, labels, sample_weight, forget)
+
     def merge(self, other: Self) -> Self:
         """Add the statistics of a model that was fitted to other rows, in place.
 
@@ -114,7 +133,8 @@ class EMEstimator(Estimator[EMFit], ABC):
         Parameters
         ----------
         other : estimator
-            A fitted model of the same class and columns. Networks need the same arcs.
+            A fitted model of the same class and columns. Networks need the same arcs and ties, and
+            no hidden nodes.
 
         Returns
         -------
@@ -129,9 +149,8 @@ class EMEstimator(Estimator[EMFit], ABC):
         ['dry', 'snow', 'wet']
         """
         if not isinstance(other, Estimator) or type(fit_of(other)) is not type(self._fitted):
-            raise SoftcountError(
-                f"A {type(self).__name__} merges only with another, not {type(other).__name__}."
-            )
+            names = {"ours": type(self).__name__, "theirs": type(other).__name__}
+            raise SoftcountError(self._merge_refusal.format(**names))
         old, other_fit = with_statistics(self._fitted), with_statistics(cast(EMFit, fit_of(other)))
         return self._keep(self._trainer().merge(old, other_fit))
 

@@ -218,9 +218,9 @@ class RealColumns:
     def names(self) -> list[str]:
         return [used(self.columns)[place].name for place in self.places]
 
-    def chosen(self, keys: Any) -> "RealColumns":
+    def chosen(self, keys: object) -> "RealColumns":
         """Keep the columns with these names or positions, or with this one."""
-        return replace(self, places=list(map(self._place_of, [keys] if _is_one(keys) else keys)))
+        return replace(self, places=list(map(self._place_of, checks.listed(keys))))
 
     def _place_of(self, key: object) -> int:
         name, columns = column_for(key, self.columns, self.named), used(self.columns)
@@ -257,7 +257,7 @@ class RealColumns:
 
 
 def _is_one(value: object) -> bool:
-    return isinstance(value, str) or not np.iterable(value)
+    return not checks.is_list(value)
 
 
 def _is_pair(value: Any) -> bool:

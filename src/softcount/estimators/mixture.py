@@ -217,36 +217,6 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         with self._trainer().reading(X, labels, sample_weight) as (trainer, inputs):
             return self._keep(trainer.fit(inputs, first))
 
-    def partial_fit(
-        self,
-        X: TableLike,
-        y: object = None,
-        *,
-        sample_weight: WeightsLike | None = None,
-        labels: LabelsLike | None = None,
-        forget: float = 0.0,
-    ) -> Self:
-        """Run EM on more rows, while the earlier rows keep the soft counts that they had.
-
-        Parameters
-        ----------
-        X, y, sample_weight, labels
-            As in `fit`. New levels and words are added.
-        forget : float, default 0
-            The fraction of their weight that the earlier rows lose first, below 1.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> model = Mixture(1, columns="count", estimate="ml").partial_fit({"n": [1, 3]})
-        >>> model.partial_fit({"n": [8]}).query("n").mean
-        4.0
-        """
-        return self._fit_more(self._trainer(), X, labels, sample_weight, forget)
-
     def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
         """Fit to the rows, and give the most probable group of each.
 

@@ -1,7 +1,7 @@
 """A table's columns with their kinds: as the user names them, or else inferred."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -142,18 +142,23 @@ def _switch(table: Table, names: list[str], threshold: float) -> Switch:
     return Switch(threshold, float(off), float(on if on > threshold else np.floor(threshold) + 1))
 
 
-def _announce(columns: Sequence[Column]) -> None:
+def why_ignored(columns: Iterable[Column]) -> str:
+    """Word the reasons for which columns are ignored. It is empty if none is."""
     ignored = defaultdict(list)
     for column in columns:
         if column.reason:
             ignored[column.reason].append(column.name)
-    told = "; ".join(f"{listing(names)}, as {reason}" for reason, names in ignored.items())
+    return "; ".join(f"{listing(names)}, as {reason}" for reason, names in ignored.items())
+
+
+def _announce(columns: Sequence[Column]) -> None:
+    told = why_ignored(columns)
     if not used(columns):
         raise SoftcountError(
             f"No column is left to learn from. Ignored: {told or 'all'}. To use a column, "
             "give it a kind."
         )
-    if ignored:
+    if told:
         notice(f"Ignored {told}.")
     constant = [column.name for column in columns if column.constant]
     if constant:

@@ -13,12 +13,12 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -28,6 +28,7 @@ from softcount.arrays import Integers
 from softcount.errors import SoftcountError
 from softcount.families.base import Family
 from softcount.files import replacing
+from softcount.models.fit import Fitted, ProductFit, fit_of
 from softcount.tables.encoding import Rows
 from softcount.tables.kinds import ColumnKind
 from softcount.tables.parts.base import Parts
@@ -183,19 +184,6 @@ class _Reader(pickle.Unpickler):
 # Telling one fit from another
 
 
-@runtime_checkable
-class _Fitted(Protocol):
-    def __softcount_fit__(self) -> Any: ...
-
-
-@runtime_checkable
-class _Graph(Protocol):
-    """A graph of another library, whose repr is only its address."""
-
-    nodes: Iterable[object]
-    edges: Iterable[object]
-
-
 def signature(*values: object) -> bytes:
     """Hash the values, so that those that say the same have the same hash."""
     return _checksum(repr(_canonical(values)).encode())
@@ -210,8 +198,8 @@ def _canonical(value: object) -> object:
         return repr(value)
     if isinstance(value, list | tuple):
         return list(map(_canonical, value))
-    if isinstance(value, _Fitted):
-        return _canonical(value.__softcount_fit__().model.entries())
+    if isinstance(value, Fitted):
+        return _canonical(cast(ProductFit, fit_of(value)).model.entries())
     if dataclasses.is_dataclass(value):
         fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
         return _canonical([type(value), *fields])
@@ -221,7 +209,7 @@ def _canonical(value: object) -> object:
         return sorted(repr(_canonical(item)) for item in value)
     if hasattr(value, "__array__"):
         return np.asarray(value).tolist()
-    if isinstance(value, _Graph):
+    if hasattr(value, "nodes") and hasattr(value, "edges"):  # its repr is only its address
         return _canonical([*value.nodes, *value.edges])
     return repr(value)
 

@@ -74,12 +74,6 @@ def repeated_statistics(model: Product, statistics: Statistics, count: int) -> S
     return statistics if count == 1 else statistics.taken(states_of(model, [0] * count))
 
 
-def unstacked(stack: Stack) -> list[Stack]:
-    if stack.n_models == 1:
-        return [stack]
-    return [taken(stack, states_of(stack, [model]), 1) for model in range(stack.n_models)]
-
-
 def stacked_models(stacks: Sequence[Stack]) -> Stack:
     """Make one stack of all their models."""
     if len(stacks) == 1:

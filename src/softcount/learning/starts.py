@@ -1,8 +1,9 @@
 """Multi-start: many short runs, of which the best are finished. Large data are subsampled."""
 
+import bisect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
@@ -37,15 +38,13 @@ class StartCounts(NamedTuple):
     at_best: int = 1
 
 
-class RankedRun(NamedTuple, Generic[ModelType]):
+@dataclass(frozen=True, order=True)
+class RankedRun(Generic[ModelType]):
+    """The better of two is the lesser."""
+
     is_rejected: bool
     loss: float
-    run: Run[ModelType]
-
-    @property
-    def rank(self) -> tuple[bool, float]:
-        """What runs are sorted by. Lower is better."""
-        return self.is_rejected, self.loss
+    run: Run[ModelType] = field(compare=False)
 
 
 def _ranked(run: Run[ModelType], settings: FitSettings) -> RankedRun[ModelType]:
@@ -103,7 +102,7 @@ class MultiStart(Generic[ModelType]):
                 "Short starts", partial(self._short, n_steps), seeds, n_finalists
             )
             finished += self._best_runs("Finishing", self._finish, finalists, len(finalists))
-            finished.sort(key=lambda ranked: ranked.rank)
+            finished.sort()
             n_tried += n_starts
             n_at_best = 1 + sum(self._are_alike(finished[0], other) for other in finished[1:])
             is_last = self.settings.n_init or not self.is_cheap or self.em.stop.is_set()
@@ -128,7 +127,7 @@ class MultiStart(Generic[ModelType]):
         for run in best, *others[:2]:
             point = em.first_step(run.point.model, run.point.statistics + trace)
             candidates.append(_ranked(Run(point, (point.objective,)), self.settings))
-        return min(candidates, key=lambda ranked: ranked.rank).run
+        return min(candidates).run
 
     def _are_alike(self, one: RankedRun[ModelType], other: RankedRun[ModelType]) -> bool:
         tolerance = SAME_ON_SUBSAMPLE if self.sample.is_subsample else SAME_OPTIMUM
@@ -167,9 +166,9 @@ class MultiStart(Generic[ModelType]):
         done = 0
         for runs in threads.map(work, shared):
             for run in runs:  # ranking can only lower a run, so most need none
-                if len(kept) < most or (False, -run.point.objective) < kept[-1].rank:
-                    kept.append(_ranked(run, self.settings))
-                    kept = sorted(kept, key=lambda ranked: ranked.rank)[:most]
+                if len(kept) < most or RankedRun(False, -run.point.objective, run) < kept[-1]:
+                    bisect.insort(kept, _ranked(run, self.settings))
+                    del kept[most:]
             done += len(runs)
             if self.settings.report:
                 self.settings.report(stage, done, len(items))

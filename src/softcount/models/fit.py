@@ -9,7 +9,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -466,6 +466,7 @@ class ProductFit(Fit):
         return [entry for entry in entries if not np.isnan(entry.values).all()]
 
 
+@runtime_checkable
 class Fitted(Protocol):
     """An estimator of this library, as the layers below the estimators know it."""
 

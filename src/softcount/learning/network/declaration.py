@@ -84,10 +84,6 @@ class NetworkDeclaration:
         return Graph.of(columns, self.parents, self.hidden, self.tied)
 
 
-def is_list(given: object) -> bool:
-    return np.iterable(given) and not isinstance(given, str)
-
-
 def _by_node(argument: str, given: Any) -> Mapping[Any, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise SoftcountError(f"{argument} must be a dict by node, as in {{'bag': ['a', 'b']}}.")
@@ -95,7 +91,7 @@ def _by_node(argument: str, given: Any) -> Mapping[Any, Any]:
 
 
 def _levels(node: object, given: Any) -> tuple[Label, ...]:
-    labels = list(given) if is_list(given) else []
+    labels = list(given) if checks.is_list(given) else []
     levels = tuple(as_label(label) for label in labels if not is_gap(label))
     if not levels or len(set(levels)) < len(labels):
         raise SoftcountError(f"The states of {node!r} must be a list of distinct labels.")
@@ -105,8 +101,8 @@ def _levels(node: object, given: Any) -> tuple[Label, ...]:
 def _ties(tied: Any, name: Namer) -> list[list[str]]:
     if tied is None:
         return []
-    groups = list(tied) if np.iterable(tied) else [tied]
-    if not all(map(is_list, groups)):
+    groups = checks.listed(tied)
+    if not all(map(checks.is_list, groups)):
         raise SoftcountError("tied must be a list of groups of nodes, as in [['a', 'b']].")
     return [list(map(name, group)) for group in groups]
 

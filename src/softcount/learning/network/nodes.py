@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, listing, notice, unknown
-from softcount.families.columns import infer_columns, named_kinds
+from softcount.families.columns import infer_columns, named_kinds, why_ignored
 from softcount.families.registry import Category, Real
 from softcount.learning.network.declaration import NetworkDeclaration
 from softcount.models.network.fit import NetworkFit
@@ -100,13 +100,9 @@ def _assembled(
 
 
 def _announce(columns: Sequence[Column]) -> None:
-    ignored = defaultdict(list)
-    for column in columns:
-        if column.reason:
-            ignored[column.reason].append(column.name)
-    if ignored:
-        causes = "; ".join(f"{listing(names)}, as {reason}" for reason, names in ignored.items())
-        notice(f"Ignored {causes}.")
+    reasons = why_ignored(columns)
+    if reasons:
+        notice(f"Ignored {reasons}.")
     announce_lookalikes({column.name: column.levels for column in columns if column.is_categorical})
 
 

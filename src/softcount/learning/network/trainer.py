@@ -15,13 +15,7 @@ from softcount.formats.parameters.nodes import fixed_node_entries
 from softcount.learning import fit as driver
 from softcount.learning.fit import Outcome
 from softcount.learning.network import nodes
-from softcount.learning.network.declaration import (
-    Namer,
-    NetworkDeclaration,
-    is_list,
-    namer,
-    read_structure,
-)
+from softcount.learning.network.declaration import Namer, NetworkDeclaration, namer, read_structure
 from softcount.learning.network.structural_em import GraphFitter, learn_structure
 from softcount.learning.passes import Past, RowCounts
 from softcount.learning.settings import FitSettings
@@ -77,13 +71,8 @@ class NetworkTrainer(EMTrainer[NetworkFit]):
                 "Give a structure, such as 'a -> b, c', or find one with search='hill-climb'."
             )
         else:
-            rules = {
-                "required": self.required,
-                "forbidden": self.forbidden,
-                "max_parents": self.max_parents,
-            }
-            for name, value in rules.items():
-                if value is not None:
+            for name in "required", "forbidden", "max_parents":
+                if getattr(self, name) is not None:
                     raise SoftcountError(f"{name} guides a search, so it needs search= as well.")
         self._prior()
 
@@ -142,9 +131,8 @@ class NetworkTrainer(EMTrainer[NetworkFit]):
         """The graph stays as it is, even if a search found it."""
         layout = replace(old, model=NetworkModel.blank(old.graph))
         settings = replace(self.settings(1, old.model.entries(), old.fixed_entries()), max_iter=0)
-        return self._learn(layout, old.read(X, labels, sample_weight), settings, None).within(
-            layout
-        )
+        inputs = old.read(X, labels, sample_weight)
+        return self._learn(layout, inputs, settings).within(layout)
 
     def announce(self, fit: NetworkFit, settings: FitSettings) -> None:
         assert fit.record
@@ -189,7 +177,7 @@ class NetworkTrainer(EMTrainer[NetworkFit]):
         layout: NetworkFit,
         inputs: Inputs,
         settings: FitSettings,
-        past: Past | None,
+        past: Past | None = None,
         search_from: NetworkDeclaration | None = None,
     ) -> Outcome[NetworkModel]:
         specification = self._specification(layout, settings)
@@ -283,7 +271,7 @@ def _fixed_entries(
         return []
     if isinstance(fixed, Mapping):
         return for_representatives(fixed_node_entries(fixed, graph), graph)
-    names = list(map(name, fixed if is_list(fixed) else [fixed]))
+    names = list(map(name, checks.listed(fixed)))
     if not names:
         return []
     if start is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from softcount import checks
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis
@@ -127,7 +128,7 @@ def fixed_parameters(
             "fixed takes a dict of values, or a list of names, not a table. To hold a model's "
             "values, name them and pass it as fit(start=...)."
         )
-    names = list(fixed) if np.iterable(fixed) and not isinstance(fixed, str) else [fixed]
+    names = checks.listed(fixed)
     if names and not start:
         raise SoftcountError(
             f"fixed={names!r} takes its values from fit(start=...). Pass a start, or give the "

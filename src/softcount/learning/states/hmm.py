@@ -49,14 +49,8 @@ class HMMTrainer(StateTrainer[HMMFit]):
         return HiddenMarkovModel.blank(columns, n_states, self.covariance, allowed)
 
     def with_priors(self, blank: HMMFit) -> HMMFit:
-        """A prior puts no weight on the transitions that are not allowed."""
         layout = super().with_priors(blank)
-        chain = layout.model.chain
-        if not chain.user_prior:
-            return layout
-        concentrations = np.where(chain.is_allowed, chain.user_prior["moves"], np.nan)
-        chain = replace(chain, user_prior={**chain.user_prior, "moves": concentrations})
-        return replace(layout, model=layout.model.with_latent(chain))
+        return replace(layout, model=layout.model.with_latent(layout.model.chain.within_allowed()))
 
     @staticmethod
     def source(

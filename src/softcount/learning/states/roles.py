@@ -1,11 +1,11 @@
 """The arguments `regress` and `covariates`, and what they mean for the kinds of their columns."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from softcount import checks
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.columns import named_kinds
 from softcount.families.roles import Roles
@@ -42,10 +42,8 @@ def _name(key: object, known: Collection[str]) -> str:
     return name
 
 
-def _names(keys: Any, known: Collection[str]) -> list[str]:
-    if isinstance(keys, str) or not np.iterable(keys):
-        keys = [keys]
-    return list(dict.fromkeys(_name(key, known) for key in keys))
+def _names(keys: object, known: Collection[str]) -> list[str]:
+    return list(dict.fromkeys(_name(key, known) for key in checks.listed(keys)))
 
 
 def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> KindsLike | None:

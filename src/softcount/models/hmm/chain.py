@@ -68,6 +68,13 @@ class MarkovChain(Family):
             return np.ones((self.n_states, self.n_states // self.n_models), bool)
         return np.tile(self.allowed, (self.n_models, 1))
 
+    def within_allowed(self) -> Self:
+        """Take the weight of the user's prior off the transitions that are not allowed."""
+        if not self.user_prior:
+            return self
+        concentrations = np.where(self.is_allowed, self.user_prior["moves"], np.nan)
+        return replace(self, user_prior={**self.user_prior, "moves": concentrations})
+
     @cached_property
     def stationary(self) -> Floats:
         """The stationary distribution, from the initial probabilities.
