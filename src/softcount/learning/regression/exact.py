@@ -1,19 +1,19 @@
 """The exact fit: one pass, and EM over the rows with missing predictors if there are any."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from softcount.arrays import Integers, pairwise_sum, read_only
+from softcount.arrays import Floats, Integers, pairwise_sum, read_only
 from softcount.learning.checkpoints import Checkpoint, Watch
 from softcount.learning.em import EM, LoopState
 from softcount.learning.passes import PartPasses
 from softcount.learning.progress import Report
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import LeastSquaresProblem, Rule
+from softcount.models.regression.solving import LeastSquaresProblem, PseudoRows, Rule
 from softcount.models.regression.terms import Terms, has_target, missing_predictors
 from softcount.tables.encoding import Rows
 
@@ -71,8 +71,14 @@ def _incomplete(rows: Rows) -> Rows:
     return rows[missing_predictors(rows).any(axis=1)]
 
 
+@dataclass(init=False, eq=False)  # a checkpoint holds only dataclasses and tuples
 class PosteriorMode:
     """A regression as the EM loop sees it. The prior stays the same through a run."""
+
+    rule: Rule
+    prior: PseudoRows
+    free: Floats
+    model: RegressionModel
 
     def __init__(self, problem: LeastSquaresProblem, start: RegressionModel | None = None) -> None:
         """Begin at the problem's own solution, or at the coefficients of `start`."""
