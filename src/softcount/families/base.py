@@ -46,6 +46,9 @@ class Family(Parameterized, metaclass=WithFormerNames):
     `distribution` it can also impute, sample, answer queries and be plotted. Pass the class as a
     column's kind, and `register` it so that its models can be saved. The example is there.
 
+    Three more are worth overriding at times: `prepare`, `with_prior` and `damped_steps`. All other
+    members have defaults that follow from these and from the declarations.
+
     Rows come as `values`, of shape (rows, columns) with NaN for an empty cell. `weights` and `out`
     are (states, rows). Parameters and statistics are named arrays of shape (states, columns).
 
