@@ -21,7 +21,7 @@ from softcount.formats.document.schema import (
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.fit import RegressionFit
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import Rule, Solution
+from softcount.models.regression.solving import Estimation, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms
 
 Size = Annotated[float, Field(ge=0, lt=1e300)]
@@ -147,6 +147,6 @@ class RegressionSchema(FitSchema):
         factors = self.statistics.read(terms) if self.statistics else None
         model = RegressionModel(terms, solution, factors)
         prior = NormalInverseGamma(**dict(self.rule.prior)) if self.rule.prior else None
-        rule = Rule(**dict(self.rule))._replace(prior=prior)
+        rule = Estimation(**dict(self.rule))._replace(prior=prior)
         fields = model, columns, self.named, self.library, factors, record
         return RegressionFit(*fields, target=self.target, solver=self.solver, rule=rule)

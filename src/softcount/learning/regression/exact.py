@@ -13,7 +13,7 @@ from softcount.learning.passes import PartPasses
 from softcount.learning.progress import Report
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import LeastSquaresProblem, PseudoRows, Rule
+from softcount.models.regression.solving import Estimation, LeastSquaresProblem, PseudoRows
 from softcount.models.regression.terms import Terms, has_target, missing_predictors
 from softcount.tables.encoding import Rows
 
@@ -75,7 +75,7 @@ def _incomplete(rows: Rows) -> Rows:
 class PosteriorMode:
     """A regression as the EM loop sees it. The prior stays the same through a run."""
 
-    rule: Rule
+    rule: Estimation
     prior: PseudoRows
     free: Floats
     model: RegressionModel
@@ -95,7 +95,7 @@ class PosteriorMode:
         return -0.5 * (self.prior.sigma_power * math.log(variance) + distance)
 
 
-def solve(factors: Factors, rule: Rule) -> SolverResult:
+def solve(factors: Factors, rule: Estimation) -> SolverResult:
     """Solve in closed form. The history is that of one EM step, which gains nothing."""
     problem = LeastSquaresProblem(factors, rule)
     mode = PosteriorMode(problem)
@@ -107,7 +107,7 @@ def solve(factors: Factors, rule: Rule) -> SolverResult:
 def solve_by_em(
     passes: PartPasses,
     known: Factors,
-    rule: Rule,
+    rule: Estimation,
     stopping: Stopping,
     start: RegressionModel | None,
     checkpoint: Checkpoint | None,
@@ -132,7 +132,7 @@ def solve_by_em(
         factors = rough
         if rule.estimate != "ml" and not rule.prior:
             # The weak prior's scale must be the noise, without what rough fills add to it.
-            pilot = PosteriorMode(LeastSquaresProblem(rough, Rule(intercept=rule.intercept)))
+            pilot = PosteriorMode(LeastSquaresProblem(rough, Estimation(intercept=rule.intercept)))
             factors = em.runs_from(pilot, min(stopping.max_iter, PILOT_STEPS))[0].point.statistics
         return LoopState.at(em.at(PosteriorMode(LeastSquaresProblem(factors, rule), start)))
 

@@ -18,23 +18,18 @@ from softcount.learning.fit import announce_interrupted
 from softcount.learning.passes import PartPasses
 from softcount.learning.regression import exact
 from softcount.learning.regression.any_loss import checked_learning_rate
+from softcount.learning.regression.columns import predictor_columns
 from softcount.learning.regression.exact import SolverResult, Stopping
 from softcount.learning.regression.gradient import Batches, solve_by_descent
 from softcount.learning.trainer import Trained, Trainer
 from softcount.models.fit import Record
-from softcount.models.regression.columns import (
-    dense_table,
-    predictor_columns,
-    require_same_predictors,
-    with_levels_of,
-)
 from softcount.models.regression.factors import Factors
-from softcount.models.regression.fit import RegressionFit
+from softcount.models.regression.fit import RegressionFit, dense_table
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import LeastSquaresProblem, Rule, Solution
+from softcount.models.regression.solving import Estimation, LeastSquaresProblem, Solution
 from softcount.models.regression.terms import MOST_DEGREE, Terms, has_target
 from softcount.models.source import Passes
-from softcount.tables.columns import Column
+from softcount.tables.columns import Column, differing_columns
 from softcount.tables.encoding import Rows
 from softcount.tables.inference import EMPTY
 from softcount.tables.inputs import Inputs
@@ -124,9 +119,14 @@ class RegressionTrainer(Trainer[RegressionFit]):
         assert other.record
         _require_alike(old, other, "The other model")
         constants = dict(old.constants.items() & other.constants.items())
+        levels = {column.name: column.levels for column in other.columns}
         columns = tuple(
-            replace(column, constant=column.name in constants)
-            for column in with_levels_of(old.columns, other.columns)
+            replace(
+                column,
+                levels=column.index.joined(levels.get(column.name, ())),
+                constant=column.name in constants,
+            )
+            for column in old.columns
         )
         blank = replace(self.blank(columns, old.target, old.named, old.library), solver="exact")
         _require_alike(blank, old, "This model")
@@ -154,7 +154,7 @@ class RegressionTrainer(Trainer[RegressionFit]):
             model, columns, named, library, target=target, rule=rule, solver=solver
         )
 
-    def _rule(self, target: str) -> Rule:
+    def _rule(self, target: str) -> Estimation:
         estimate = checks.one_of("estimate", self.estimate, ("ml", "map", "bayes"))
         penalty, prior = checks.number("penalty", self.penalty, 0), self.prior
         if not isinstance(self.fit_intercept, bool | np.bool_):
@@ -173,7 +173,7 @@ class RegressionTrainer(Trainer[RegressionFit]):
             raise SoftcountError("A prior needs estimate='map' or 'bayes', not 'ml'.")
         if prior and penalty:
             raise SoftcountError("penalty is a prior too. Give one or the other.")
-        return Rule(estimate, bool(self.fit_intercept), penalty, prior)
+        return Estimation(estimate, bool(self.fit_intercept), penalty, prior)
 
     def _stopping(self, solver: str, watch: Watch) -> Stopping:
         max_iter, tol = SOLVERS[solver]
@@ -257,7 +257,12 @@ def _count_with_target(rows: Rows) -> tuple[int, float]:
 
 
 def _require_alike(fit: RegressionFit, other: RegressionFit, what: str) -> None:
-    require_same_predictors(fit.columns, other.columns)
+    differing = differing_columns(fit.columns, other.columns)
+    if differing:
+        raise SoftcountError(
+            "The two models must have the same predictors, of the same kinds, and differ in "
+            f"{listing(differing)}."
+        )
     degree, other_degree = fit.model.terms.degree, other.model.terms.degree
     if other_degree != degree:
         raise SoftcountError(f"{what} has degree {other_degree}, not {degree}. Fit it anew.")

@@ -40,7 +40,8 @@ def transferred(
         name = str(entry.column)
         if name in new.places:
             require_same_family(old, new, name, source)
-            settings = _old_settings(old, new, name)
+            old_parents = old.discrete_parents(old.places[name])
+            settings = old_settings(old, old_parents, new, new.discrete_parents(new.places[name]))
             values = np.where(settings[:, None] >= 0, entry.values[settings], np.nan)
             result.append(entry._replace(values=values))
     return result
@@ -59,12 +60,15 @@ def require_same_family(old: Graph, new: Graph, name: str, source: str) -> None:
         )
 
 
-def _old_settings(old: Graph, new: Graph, name: str) -> Integers:
-    """Return for each setting of a node's parents in the new graph that in the old one, or -1."""
-    strides, result = old.strides(old.discrete_parents(old.places[name])), np.zeros(1)
-    for parent in new.discrete_parents(new.places[name]):
-        before = old.places[new.names[parent]]
-        places = np.array([old.nodes[before].index.find(x) for x in new.nodes[parent].levels])
+def old_settings(
+    old: Graph, old_nodes: Sequence[int], new: Graph, new_nodes: Sequence[int]
+) -> Integers:
+    """Match the settings of the same categories in two graphs, with -1 for one that is new."""
+    strides = old.strides(old_nodes)
+    result = np.zeros(1)
+    for column in new.columns(new_nodes):
+        before = old.places[column.name]
+        places = np.array([old.nodes[before].index.find(level) for level in column.levels])
         result = (result[:, None] + np.where(places < 0, np.nan, places) * strides[before]).ravel()
     return np.nan_to_num(result, nan=-1).astype(np.intp)
 

@@ -305,6 +305,10 @@ class Graph:
         """Return which cells are missing, as (rows, nodes)."""
         return np.hstack([gaps_in(group) for group in values])
 
+    def informed(self, values: Sequence[Values]) -> frozenset[int]:
+        """Return the nodes that some row observes, and their ancestors. The others are barren."""
+        return self.ancestors(observed_nodes(self.gaps(values)))
+
     def inputs_of(self, node: int) -> tuple[int, ...]:
         """Return the nodes that a node's `Family` reads: its Gaussian parents, and itself."""
         return self.reals_of(node) or (node,)

@@ -9,9 +9,9 @@ from softcount.arrays import Floats, Integers, Values
 from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.kernels.junction_tree import choose
-from softcount.models.network.graph import CATEGORIES, REALS, observed_nodes, unweighted_rows
+from softcount.models.network.graph import CATEGORIES, REALS, unweighted_rows
 from softcount.models.network.linear_gaussian import Integrals
-from softcount.models.network.model import NetworkBlock, NetworkModel, NetworkPosterior
+from softcount.models.network.model import NetworkBlock, NetworkModel
 from softcount.models.network.plan import (
     LikelihoodFactor,
     PatternGroup,
@@ -36,7 +36,7 @@ class ExactInference(NamedTuple):
     memory: int
     threads: Threads = SERIAL
 
-    def _groups(self, rows: Rows, wanted: Collection[int], asked: Scope = ()) -> list[PatternGroup]:
+    def groups(self, rows: Rows, wanted: Collection[int], asked: Scope = ()) -> list[PatternGroup]:
         graph = self.model.graph
         return RowGrouper(graph, graph.gaps(rows.values), self.memory, wanted, asked).groups()
 
@@ -59,7 +59,7 @@ class ExactInference(NamedTuple):
 
     def scores(self, rows: Rows) -> Floats:
         result = np.empty(len(rows))
-        for where, scores in self._map(rows, self._groups(rows, ()), self.model.scores):
+        for where, scores in self._map(rows, self.groups(rows, ()), self.model.scores):
             result[where] = scores
         return result
 
@@ -68,20 +68,16 @@ class ExactInference(NamedTuple):
         asked = nodes if len(nodes) > 1 else ()
 
         def work(block: NetworkBlock) -> tuple[Floats, Floats]:
-            posterior = self.model.posterior(block)
+            scores, marginals, by_factor = self.model.posterior(block)
             if asked:
-                return posterior.scores, posterior.by_factor[-1]
-            return posterior.scores, self._marginal(block, posterior, nodes[0])
+                return scores, by_factor[-1]
+            return scores, marginals[block.plan.tree.marginal_spans[nodes[0]]]
 
-        groups = self._groups(rows, nodes, asked)  # which refuses a table that is too large
+        groups = self.groups(rows, nodes, asked)  # which refuses a table that is too large
         scores, table = np.empty(len(rows)), np.empty((len(rows), self.model.graph.size_of(nodes)))
         for where, (some_scores, probabilities) in self._map(rows, groups, work):
             scores[where], table[where] = some_scores, probabilities.T
         return scores, table
-
-    def _marginal(self, block: NetworkBlock, posterior: NetworkPosterior, node: int) -> Floats:
-        first = block.plan.tree.marginal_starts[node]
-        return posterior.marginals[first : first + self.model.graph.sizes[node]]
 
     def _moments(
         self, factor: LikelihoodFactor, values: Sequence[Values], noise: Floats | float = 0.0
@@ -97,45 +93,32 @@ class ExactInference(NamedTuple):
 
     def marginals(self, row: Rows, nodes: Collection[int]) -> tuple[float, dict[int, Distribution]]:
         """Return a single row's score, and the distributions of some of its missing nodes."""
-        (group,) = self._groups(row, nodes)
+        graph = self.model.graph
+        (group,) = self.groups(row, nodes)
         block = self.model.block(group, row)
-        graph, values, posterior = self.model.graph, block.rows.values, self.model.posterior(block)
-        result, marginals = {}, posterior.marginals[:, 0].tolist()
-        for node in nodes:
-            if node in graph.categories:
-                column, first = graph.nodes[node], block.plan.tree.marginal_starts[node]
-                pairs = zip(
-                    column.levels, marginals[first : first + graph.sizes[node]], strict=True
-                )
-                result[node] = Distribution(column.name, dict(pairs))
-        for factor, weights in zip(block.plan.likelihoods, posterior.by_factor, strict=False):
-            wanted = [node for node in factor.nodes if node in nodes]
+        scores, marginals, by_factor = self.model.posterior(block)
+        probabilities, spans = marginals[:, 0].tolist(), block.plan.tree.marginal_spans
+        result = {}
+        for node in spans.keys() & nodes:
+            by_level = zip(graph.nodes[node].levels, probabilities[spans[node]], strict=True)
+            result[node] = Distribution(graph.names[node], dict(by_level))
+        # Any other node's is a mixture over the settings of its factor's unknown discrete parents.
+        for factor, weights in zip(block.plan.likelihoods, by_factor, strict=False):
+            wanted = {node: at for at, node in enumerate(factor.nodes) if node in nodes}
             if wanted and factor.is_gaussian_block:
-                result |= self._gaussian_marginals(factor, values, weights[:, 0], nodes)
+                from scipy.stats import norm  # which is slow to import
+
+                means, variances = self._moments(factor, row.values)[..., 0]
+                for node, at in wanted.items():
+                    student = self._predictive(factor, row.values, at)
+                    components = student or norm(means[at], np.sqrt(variances[at]))
+                    result[node] = mixture_of(graph.names[node], weights[:, 0], components)
             elif wanted:
-                node, states = wanted[0], factor.by_state(values[CATEGORIES], weights)[:, 0]
-                result[node] = self.model.family(node).query(graph.cells(values, node), 0, states)
-        return float(posterior.scores[0]), result
-
-    def _gaussian_marginals(
-        self,
-        factor: LikelihoodFactor,
-        values: Sequence[Values],
-        weights: Floats,
-        nodes: Collection[int],
-    ) -> dict[int, Distribution]:
-        """Each is a mixture over the settings of the block's unknown discrete parents."""
-        from scipy.stats import norm
-
-        result, (means, variances) = {}, self._moments(factor, values)[..., 0]
-        for at, node in enumerate(factor.nodes):
-            if node in nodes:
-                components = self._predictive(factor, values, at)
-                if components is None:
-                    components = norm(means[at], np.sqrt(variances[at]))
-                name = self.model.graph.names[node]
-                result[node] = mixture_of(name, weights, components)
-        return result
+                (node,) = wanted
+                by_state = factor.by_state(row.values, weights)[:, 0]
+                cells = graph.cells(row.values, node)
+                result[node] = self.model.family(node).query(cells, 0, by_state)
+        return float(scores[0]), result
 
     def _predictive(self, factor: LikelihoodFactor, values: Sequence[Values], at: int) -> Any:
         """Return a node's Student t by setting, if its real parents and no descendant are given."""
@@ -143,33 +126,34 @@ class ExactInference(NamedTuple):
         family, cells = self.model.family(node), graph.cells(values, node)
         if not isinstance(family, LinearStudent) or np.isnan(cells[:, :-1]).any():
             return None
-        if node in graph.ancestors(observed_nodes(graph.gaps(values))):
+        if node in graph.informed(values):
             return None
-        states = factor.maps[at] + factor.offsets(values[CATEGORIES])[at]
+        states = factor.maps[at] + factor.offsets(values)[at]
         return family.given_predictors(cells.repeat(factor.size, axis=0), states)
 
     # Completed rows
 
     def best(self, rows: Rows, nodes: Collection[int]) -> Filled:
         """Fill each gap of these nodes with the mode or mean of its marginal."""
-        return _in_order(self._map(rows, self._groups(rows, nodes), self._best))
+        return _in_order(self._map(rows, self.groups(rows, nodes), self._best))
 
     def _best(self, block: NetworkBlock) -> Filled:
-        graph, posterior, given = self.model.graph, self.model.posterior(block), block.rows.values
+        graph, given = self.model.graph, block.rows.values
+        scores, marginals, by_factor = self.model.posterior(block)
         values = repeated_rows(given, 1)
-        for node in block.plan.tree.marginal_starts:
-            values[CATEGORIES][:, node] = self._marginal(block, posterior, node).argmax(axis=0) + 1
-        for factor, weights in zip(block.plan.likelihoods, posterior.by_factor, strict=False):
+        for node, span in block.plan.tree.marginal_spans.items():
+            values[CATEGORIES][:, node] = marginals[span].argmax(axis=0) + 1
+        for factor, weights in zip(block.plan.likelihoods, by_factor, strict=False):
             node = factor.nodes[0]
             if factor.incomplete:
                 means = self._moments(factor, given)[0]
                 best = means[:, 0] + ((means - means[:, :1]) * weights).sum(axis=1)
                 values[REALS][:, factor.real_columns] = best.T
             elif node in graph.leaves:
-                states = factor.by_state(given[CATEGORIES], weights)
+                states = factor.by_state(given, weights)
                 filled = self.model.family(node).fill(graph.cells(given, node), states)
                 values[graph.location(node)[0]] = filled
-        return posterior.scores, unweighted_rows(values)
+        return scores, unweighted_rows(values)
 
     def _choose(
         self, block: NetworkBlock, count: int, random: np.random.Generator | None
@@ -189,7 +173,7 @@ class ExactInference(NamedTuple):
     def most_probable(self, row: Rows) -> Filled:
         """Find the likeliest setting of all the categories, and the other nodes' best given it."""
         graph = self.model.graph
-        (group,) = self._groups(row, graph.categories)
+        (group,) = self.groups(row, graph.categories)
         scores, chosen = self._choose(self.model.block(group, row), 1, None)
         if scores[0] == -np.inf or len(graph.nodes) == len(graph.categories):
             return scores, chosen
@@ -205,7 +189,7 @@ class ExactInference(NamedTuple):
             impossible = np.isinf(scores).repeat(count)  # any levels will do for these
             values[CATEGORIES][impossible] = 1
             # Gaussian nodes with no observed descendant are drawn forward, which costs far less.
-            informed = graph.ancestors(observed_nodes(graph.gaps(block.rows.values)))
+            informed = graph.informed(block.rows.values)
             unknown = block.plan.unknown.difference(graph.categories)
             for factor in gaussian_factors(graph, informed, unknown):
                 if factor.incomplete:
@@ -215,7 +199,7 @@ class ExactInference(NamedTuple):
             forward_sample(self.model, values, range(len(graph.nodes)), random)
             return scores, unweighted_rows(values)
 
-        groups = self._groups(rows, ())
+        groups = self.groups(rows, ())
         return _in_order(self._map(rows, groups, work, random.spawn(len(groups))), count)
 
 

@@ -61,11 +61,12 @@ class JunctionTree:
         sizes += [clique.size for clique in self.cliques]
         self.slots = list(accumulate(sizes, initial=0))
         self.entries = self.slots[-1] + 1
-        # Where each likelihood, and each unknown node's marginal, starts in its array.
+        # Where each likelihood, and each unknown node's marginal, lies in its array.
         self.likelihood_starts = list(accumulate(map(graph.size_of, likelihood_scopes), initial=0))
         inferred = [node for node in nodes if node in unknown]
-        *starts, self.n_levels = accumulate((graph.sizes[node] for node in inferred), initial=0)
-        self.marginal_starts = dict(zip(inferred, starts, strict=True))
+        bounds = list(accumulate((graph.sizes[node] for node in inferred), initial=0))
+        self.marginal_spans = dict(zip(inferred, map(slice, bounds, bounds[1:]), strict=True))
+        self.n_levels = bounds[-1]
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -100,7 +101,7 @@ class JunctionTree:
             cells = graph.first_cells[node], maps.add(scope, strides)
             marginal = -1, 0, 0
             if node in scope:
-                marginal = node, graph.sizes[node], self.marginal_starts[node]
+                marginal = node, graph.sizes[node], self.marginal_spans[node].start
             tables.append((*self._slot(place), *cells, first_term, len(terms), *marginal))
         return tables, terms
 

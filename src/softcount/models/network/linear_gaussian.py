@@ -13,7 +13,7 @@ from softcount.arrays import Floats, Integers, Values, read_only
 from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.kernels.linear_gaussian import HALF_LOG_TAU, Equations, integrate
-from softcount.models.network.graph import CATEGORIES, REALS
+from softcount.models.network.graph import REALS
 from softcount.models.network.junction_tree import index_array
 from softcount.models.network.plan import LikelihoodFactor
 
@@ -83,7 +83,7 @@ def integrate_variational(
             intercepts = -(root * gap.centres).sum(axis=1, keepdims=True)
             penalty = np.hstack([root, intercepts, ones, -HALF_LOG_TAU * ones])
             system.add(at, penalty, is_auxiliary=True)
-    system.integrate(block.offsets(values[CATEGORIES]), out)
+    system.integrate(block.offsets(values), out)
 
 
 def integrate_predictive(
@@ -96,7 +96,7 @@ def integrate_predictive(
 
     The kernel is sent to further states for those rows, whose equations add 0.
     """
-    system, offsets = _EquationSystem(block, values, 0), block.offsets(values[CATEGORIES])
+    system, offsets = _EquationSystem(block, values, 0), block.offsets(values)
     scores = np.zeros_like(out.by_setting)
     for at, (node, family) in enumerate(zip(block.nodes, families, strict=True)):
         neutral = np.zeros_like(family.equations)

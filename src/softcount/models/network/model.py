@@ -161,7 +161,7 @@ class NetworkModel(Model):
             if len(out.by_setting) and any(family.counted for family in families):
                 integrate_predictive(families, factor, values, out)
                 return
-        reals, offsets = read_only(values[REALS]), factor.offsets(values[CATEGORIES])
+        reals, offsets = read_only(values[REALS]), factor.offsets(values)
         integrate(factor.equations, self._equation_parameters, reals, offsets, *out)
 
     def log_likelihoods(self, block: NetworkBlock, to_count: bool = False) -> Floats:
@@ -176,7 +176,7 @@ class NetworkModel(Model):
             if not factor.is_gaussian_block:
                 logs = np.zeros((factor.numbers_per_row, len(block.rows)))
                 self.family(factor.nodes[0]).add_log_probability(block.prepared[at], logs)
-                out[:] = logs[factor.states(values[CATEGORIES])]
+                out[:] = logs[factor.states(values)]
             elif factor.size > 1 or not to_count:
                 self.integrate(factor, values, Integrals(out))
         return result
@@ -246,7 +246,7 @@ class NetworkModel(Model):
                     deferred += weights.sum()
                 integrated.update(graph.representatives[node] for node in factor.nodes)
             else:
-                node, by_state = factor.nodes[0], factor.by_state(values[CATEGORIES], weights)
+                node, by_state = factor.nodes[0], factor.by_state(values, weights)
                 add(node, self.family(node).statistics(prepared, by_state))
         for node in integrated:
             add(node, _moments_in(sums, graph, node))

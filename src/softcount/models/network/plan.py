@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from softcount.arrays import Flags, Floats, Integers
+from softcount.arrays import Flags, Floats, Integers, Values
 from softcount.errors import SoftcountError, listing
 from softcount.kernels.linear_gaussian import Equations
-from softcount.models.network.graph import Graph, observed_nodes, representatives_of
+from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes, representatives_of
 from softcount.models.network.junction_tree import LANES, JunctionTree, index_array, index_map
 from softcount.models.network.triangulation import Scope
 from softcount.threads import SERIAL, Threads, spans
@@ -60,22 +60,23 @@ class LikelihoodFactor:
         """What each setting of the scope adds to each node's state, as (nodes, settings)."""
         return np.array([index_map(self.graph, self.scope, strides) for strides in self._strides])
 
-    def offsets(self, codes: Integers) -> Integers:
+    def offsets(self, values: Sequence[Values]) -> Integers:
         """Return what the observed parents add to each node's state, as (nodes, rows)."""
+        codes = values[CATEGORIES]
         result = np.zeros((len(self.nodes), len(codes)), np.intp)
         for offsets, strides in zip(result, self._strides, strict=True):
             for parent in strides.keys() - self.scope:
                 offsets += (codes[:, parent] - np.intp(1)) * strides[parent]
         return result
 
-    def states(self, codes: Integers) -> tuple[Integers, Integers]:
+    def states(self, values: Sequence[Values]) -> tuple[Integers, Integers]:
         """Return the index that turns a single node's (states, rows) into (settings, rows)."""
-        return self.maps.T + self.offsets(codes), np.arange(len(codes))
+        return self.maps.T + self.offsets(values), np.arange(len(values[CATEGORIES]))
 
-    def by_state(self, codes: Integers, by_setting: Floats) -> Floats:
+    def by_state(self, values: Sequence[Values], by_setting: Floats) -> Floats:
         """Turn a single node's (settings, rows) into (states, rows), with 0 for other states."""
-        result = np.zeros((self.graph.n_settings(self.nodes[0]), len(codes)))
-        result[self.states(codes)] = by_setting
+        result = np.zeros((self.graph.n_settings(self.nodes[0]), by_setting.shape[1]))
+        result[self.states(values)] = by_setting
         return result
 
     @cached_property

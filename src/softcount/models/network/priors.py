@@ -16,12 +16,11 @@ from softcount.families.entries import Entry, keyed
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
 from softcount.models.fit import Fitted, fit_of
-from softcount.models.network.entries import require_same_family, transferred
+from softcount.models.network.entries import old_settings, require_same_family, transferred
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
-from softcount.models.network.plan import RowGrouper
 from softcount.models.states.priors import is_typed, require_estimate
 from softcount.tables.encoding import Rows, stack
 from softcount.threads import SERIAL
@@ -261,19 +260,14 @@ def _expert_statistics(graph: Graph, prior: NetworkPrior, memory: int) -> dict[i
 
 def _expected_counts(inference: ExactInference, graph: Graph, node: int) -> Floats:
     """Return the expert's joint distribution of a category's family, as (settings, levels)."""
-    expert, columns = inference.model.graph, graph.columns(graph.family(node))
-    nodes = tuple(expert.places[column.name] for column in columns)
+    expert = inference.model.graph
+    nodes = tuple(expert.places[name] for name in graph.named(graph.family(node)))
     numeric = expert.named(member for member in nodes if member not in expert.categories)
     if numeric:
         raise SoftcountError(f"{listing(numeric)} must be a category in the expert's network too.")
     joint = inference.joint(expert.empty_rows(1), nodes)[1][0]
-    table = joint.reshape([expert.sizes[member] for member in nodes])
-    places = [
-        [theirs.index.find(level) for level in column.levels]
-        for column, theirs in zip(columns, expert.columns(nodes), strict=True)
-    ]
-    padded = np.pad(table, (0, 1))  # a level that the expert lacks has the place -1
-    return padded[np.ix_(*places)].reshape(-1, graph.sizes[node])
+    settings = old_settings(expert, nodes, graph, graph.family(node))
+    return np.where(settings >= 0, joint[settings], 0.0).reshape(-1, graph.sizes[node])
 
 
 def _expected_entries(inference: ExactInference, graph: Graph, node: int) -> list[Entry]:
@@ -292,7 +286,7 @@ def _expected_entries(inference: ExactInference, graph: Graph, node: int) -> lis
             f"whose family has expected_statistics; not for {name!r}."
         )
     if by_state is None:
-        (group,) = RowGrouper(expert, expert.gaps(row.values), inference.memory, [theirs]).groups()
+        (group,) = inference.groups(row, [theirs])
         statistics, _ = model.e_step(model.block(group, row, to_count=True))
         expected = statistics.parts[model.place(theirs)]
     else:

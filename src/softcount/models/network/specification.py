@@ -17,7 +17,7 @@ from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
 from softcount.models.kmeans import KMeansInitializer
 from softcount.models.mixture.model import MixtureModel
-from softcount.models.network.graph import CATEGORIES, Graph, observed_nodes
+from softcount.models.network.graph import CATEGORIES, Graph
 from softcount.models.network.inference import ExactInference
 from softcount.models.network.model import NetworkModel
 from softcount.models.network.plan import RowGrouper, cpt_lookups, threads_within
@@ -242,7 +242,7 @@ class HiddenNodeInitializer:
         self.model, self.rows, graph = model, rows, model.graph
         self.n_cells = np.diff(model.tables.starts)
         # No row would ever correct noise in a table with nothing observed below it.
-        informed = graph.ancestors(observed_nodes(graph.gaps(rows.values)))
+        informed = graph.informed(rows.values)
         is_informed = np.isin(range(len(self.n_cells)), [graph.ranks[node] for node in informed])
         self.takes_noise = is_informed.repeat(self.n_cells)
         self.clusterings: dict[int, KMeansInitializer] = {}

@@ -11,7 +11,7 @@ from scipy import stats
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.models.marginals import Marginals, key_of
-from softcount.models.regression.solving import Rule, Solution
+from softcount.models.regression.solving import Estimation, Solution
 from softcount.models.regression.terms import Terms
 
 
@@ -35,7 +35,7 @@ class Coefficients:
 
     terms: Terms
     solution: Solution
-    rule: Rule
+    rule: Estimation
     target: str
 
     @cached_property

@@ -16,11 +16,15 @@ from softcount.families.statistics import Moments
 from softcount.models.fit import Completion, Fit, Likelihood, Task
 from softcount.models.regression import inference
 from softcount.models.regression.coefficients import Coefficients
-from softcount.models.regression.columns import dense_table
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.model import RegressionModel
-from softcount.models.regression.solving import LeastSquaresProblem, Rule, residuals, sum_of_squares
-from softcount.models.regression.terms import has_target, missing_predictors, targets_of
+from softcount.models.regression.solving import (
+    Estimation,
+    LeastSquaresProblem,
+    residuals,
+    sum_of_squares,
+)
+from softcount.models.regression.terms import MOST_TERMS, has_target, missing_predictors, targets_of
 from softcount.tables.columns import Column, used
 from softcount.tables.encoding import Rows, Unseen, encode
 from softcount.tables.inputs import CELL, Encoded, Groups, Inputs
@@ -31,6 +35,20 @@ from softcount.threads import Threads, one_blas_thread, spans
 from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
 
 NO_TARGET = "No row has a target to score against."
+MOST_DENSE = 1 << 28  # cells
+
+
+def dense_table(X: TableLike | Table) -> Table:
+    """View X as a table, and make a sparse matrix dense."""
+    table = Table(X)
+    if not table.is_sparse:
+        return table
+    if table.width > MOST_TERMS or table.width * table.n_rows > MOST_DENSE:
+        raise SoftcountError(
+            f"A sparse matrix is made dense, so it may have {MOST_TERMS:,} columns and "
+            f"{MOST_DENSE:,} cells at most. Use fewer columns, or give the rows to partial_fit."
+        )
+    return Table(table.matrix.toarray())
 
 
 class SquaredErrors(NamedTuple):
@@ -53,7 +71,7 @@ class RegressionFit(Fit):
     model: RegressionModel
     statistics: Factors | None = None
     target: str = field(default="y", kw_only=True)
-    rule: Rule = field(kw_only=True)
+    rule: Estimation = field(kw_only=True)
     solver: str = field(default="exact", kw_only=True)
 
     model_name: ClassVar[str] = "LinearGaussian"

@@ -18,7 +18,7 @@ from softcount.models.regression.terms import Terms
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Rule(NamedTuple):
+class Estimation(NamedTuple):
     """How the coefficients are estimated."""
 
     estimate: str = "ml"
@@ -79,7 +79,7 @@ class LeastSquaresProblem:
     Unless a `prior` is given, it is the rule's, on the scale of these rows.
     """
 
-    def __init__(self, factors: Factors, rule: Rule, prior: PseudoRows | None = None) -> None:
+    def __init__(self, factors: Factors, rule: Estimation, prior: PseudoRows | None = None) -> None:
         self.factors, self.rule, terms = factors, rule, factors.terms
         self.terms, self.triangle = terms, factors.with_target()
         self.weight = float(self.triangle[0, 0] ** 2)
@@ -120,7 +120,8 @@ class LeastSquaresProblem:
     def aliased(self) -> tuple[int, ...]:
         """Find the terms that the rows alone cannot tell apart."""
         if self.rule.shrinks:
-            return LeastSquaresProblem(self.factors, Rule(intercept=self.rule.intercept)).aliased()
+            without_prior = Estimation(intercept=self.rule.intercept)
+            return LeastSquaresProblem(self.factors, without_prior).aliased()
         involved = np.linalg.norm(self.spaces.null_space, axis=0) > 1e-5
         return tuple(np.flatnonzero(self.is_free)[involved].tolist())
 

@@ -1,7 +1,6 @@
-"""A regression's predictors: which columns serve, and of which kinds."""
+"""A table's columns become a regression's predictors, which are reals or categories."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -9,28 +8,12 @@ import polars as pl
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, infer_columns, named_kinds
 from softcount.families.registry import Real
-from softcount.models.regression.terms import MOST_TERMS
-from softcount.tables.columns import Column, differing_columns, used
+from softcount.tables.columns import Column, used
 from softcount.tables.inference import CODE, IDENTIFIER
 from softcount.tables.inputs import Inputs
 from softcount.tables.kinds import IGNORED
 from softcount.tables.table import Table
-from softcount.types import KindsLike, TableLike
-
-MOST_DENSE = 1 << 28  # cells
-
-
-def dense_table(X: TableLike | Table) -> Table:
-    """View X as a table, and make a sparse matrix dense."""
-    table = Table(X)
-    if not table.is_sparse:
-        return table
-    if table.width > MOST_TERMS or table.width * table.n_rows > MOST_DENSE:
-        raise SoftcountError(
-            f"A sparse matrix is made dense, so it may have {MOST_TERMS:,} columns and "
-            f"{MOST_DENSE:,} cells at most. Use fewer columns, or give the rows to partial_fit."
-        )
-    return Table(table.matrix.toarray())
+from softcount.types import KindsLike
 
 
 def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, ...]:
@@ -75,23 +58,3 @@ def _holds_numbers(table: Table, name: str) -> bool:
         return table.library is None
     is_code = labels.values.dtype == pl.String and labels.values.str.contains(CODE).any()
     return not is_code and not np.isnan(labels.numbers()).any()
-
-
-def require_same_predictors(columns: Sequence[Column], others: Sequence[Column]) -> None:
-    differing = differing_columns(columns, others)
-    if differing:
-        raise SoftcountError(
-            "The two models must have the same predictors, of the same kinds, and differ in "
-            f"{listing(differing)}."
-        )
-
-
-def with_levels_of(columns: Sequence[Column], others: Sequence[Column]) -> tuple[Column, ...]:
-    """Give the columns any further levels that another model's have."""
-    levels = {column.name: column.levels for column in others}
-    return tuple(
-        replace(column, levels=column.index.joined(levels[column.name]))
-        if column.is_categorical
-        else column
-        for column in columns
-    )
