@@ -44,7 +44,7 @@ def test_version_1_files_score_as_recorded_and_go_on_learning(name):
 def test_version_1_files_are_saved_as_they_were_opened(tmp_path):
     for path in EVERY:
         load(path).save(tmp_path / "again.json")
-        old, new = (json.loads(own.read_bytes()) for own in (path, tmp_path / "again.json"))
+        old, new = (json.loads(file.read_bytes()) for file in (path, tmp_path / "again.json"))
         assert old.pop("settings").items() <= new.pop("settings").items(), path.name
         assert new == old, path.name
 
@@ -52,7 +52,7 @@ def test_version_1_files_are_saved_as_they_were_opened(tmp_path):
 def test_every_model_and_part_has_a_version_1_file():
     documents = [json.loads(path.read_bytes()) for path in EVERY]
     models = {name for name in softcount.__all__ if hasattr(getattr(softcount, name), "save")}
-    assert {own["model"] for own in documents} == models
+    assert {document["model"] for document in documents} == models
     kinds = filter(is_built_in, registered_kinds().values())
     parts = {parameter.name for kind in kinds for parameter in parameters_of(kind)}
     assert {word for document in documents for word in words_in(document)} >= parts
@@ -70,8 +70,8 @@ def words_in(node):
 
 def test_the_manual_names_every_key_and_part():
     pages = [page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md")]
-    sections = [own for page in pages for own in re.split("^## ", page, flags=re.MULTILINE)]
-    manual = "".join(own for own in sections if re.match(r"(?i)version 1|.*model file", own))
+    sections = [part for page in pages for part in re.split("^## ", page, flags=re.MULTILINE)]
+    manual = "".join(part for part in sections if re.match(r"(?i)version 1|.*model file", part))
     written = {word for path in EVERY for word in words_in(json.loads(path.read_bytes()))}
     assert not written - set(re.findall(r'[`"](\w+)[`"]', manual))
 
@@ -175,11 +175,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    (path := tmp_path / "model.json").write_text("old")
+    path = tmp_path / "model.json"
+    path.write_text("old")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(SoftcountError, match="No space left"):
         load(FILES / "v1-written.json").save(path)
-    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_custom_family_is_not_saved(tmp_path):

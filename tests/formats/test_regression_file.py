@@ -85,7 +85,8 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
         return pl.read_csv(io.StringIO(shell(line)))
 
     monkeypatch.chdir(tmp_path)
-    (frame := table(gaps=0.05)).write_csv("data.csv")
+    frame = table(gaps=0.05)
+    frame.write_csv("data.csv")
     frame.drop("y").write_csv("new.csv")
     model = LinearGaussian(estimate="bayes").fit(frame, "y")
     printed = shell("fit regression data.csv --target y --estimate bayes -o model.json")

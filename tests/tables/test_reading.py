@@ -144,8 +144,9 @@ def test_marks_between_commas(saved):
     assert cells(saved("a,b\n1.234,x\n"))["a"] == [1.234]
     with pytest.warns(SoftcountWarning, match="--decimal"):
         assert cells(saved('a,b\n"1,234",x\n'))["a"] == [1234]
+    path = saved('a,b\n0.5,"1,2"\n')
     with pytest.warns(SoftcountWarning, match="'b' with decimal commas"):
-        read(path := saved('a,b\n0.5,"1,2"\n'))
+        read(path)
     assert cells(path, decimal=".") == {"a": [0.5], "b": ["1,2"]}
 
 
@@ -234,8 +235,9 @@ def test_a_missing_header(saved):
 
 def test_a_row_of_totals(saved):
     rows = "a,b\n" + "u,1.1\n" * 5
+    path = saved(rows + "Total,5.5\n\n")
     with pytest.raises(SoftcountError, match=r"says 'Total'.* in 'b'.*--footer 1"):
-        read(path := saved(rows + "Total,5.5\n\n"))
+        read(path)
     assert [len(read(path, footer=count)) for count in (0, 1, 9)] == [6, 5, 0]
     for last, told in (",5.5", "sum of the rows above it in 'b'"), ("Mean,1.1", "says 'Mean'"):
         with pytest.warns(SoftcountWarning, match=told):
@@ -377,7 +379,8 @@ def test_a_sheets_text_may_have_thousands(tmp_path):
 
 @pytest.mark.parametrize("stray", ["oops", None])
 def test_a_sheet_is_limited_by_its_filled_cells(tmp_path, stray):
-    with Workbook(path := tmp_path / "a.xlsx") as book:
+    path = tmp_path / "a.xlsx"
+    with Workbook(path) as book:
         sheet = book.add_worksheet()
         sheet.write_column(0, 0, ["a", 1])
         sheet.write("XFD1048576", stray, book.add_format({"bold": True}))

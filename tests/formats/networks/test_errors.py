@@ -131,7 +131,8 @@ def test_faults_are_named(extension, old, new, words, tmp_path):
 
 
 def test_many_states_do_not_excuse_a_sum_far_from_one(tmp_path):
-    (path := tmp_path / "a.uai").write_text(f"BAYES 1 30 1 1 0 30 {'0.03 ' * 30}")
+    path = tmp_path / "a.uai"
+    path.write_text(f"BAYES 1 30 1 1 0 30 {'0.03 ' * 30}")
     assert "sum to 0.9." in refusal(path)
 
 
@@ -186,7 +187,8 @@ def laughs():
 )
 def test_small_files_that_claim_much_take_little_memory(name, make, words, tmp_path):
     read(sample(tmp_path, "bif"))  # so that building the parser is not measured
-    (path := tmp_path / name).write_bytes(make())
+    path = tmp_path / name
+    path.write_bytes(make())
     tracemalloc.start()
     try:
         assert words in refusal(path)
@@ -231,7 +233,8 @@ def test_limits(extension, what, also_written, tmp_path, monkeypatch):
     ],
 )
 def test_a_refused_write_leaves_the_old_file(name, nodes, words, tmp_path):
-    (path := tmp_path / name).write_text("before")
+    path = tmp_path / name
+    path.write_text("before")
     with pytest.raises(SoftcountError, match=re.escape(words)):
         write(path, nodes)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]

@@ -139,7 +139,8 @@ def test_tables_come_back_bit_for_bit(extension, tmp_path):
         Node("c", ("x", "y"), ("b",), random.dirichlet([1, 1], size=3)),
         Node("d", tuple("pqrs"), ("c", "a", "b"), random.dirichlet([0.1] * 4, size=(2, 1, 3))),
     ]
-    write(path := tmp_path / f"a.{extension}", nodes)
+    path = tmp_path / f"a.{extension}"
+    write(path, nodes)
     assert plain(read(path)) == plain(nodes)
     if extension.lower().endswith(".gz"):
         assert b"1e-300" in gzip.decompress(path.read_bytes())
@@ -147,7 +148,8 @@ def test_tables_come_back_bit_for_bit(extension, tmp_path):
 
 @pytest.mark.parametrize("extension", WRITTEN)
 def test_order_is_kept_except_that_xdsl_puts_parents_first(extension, tmp_path):
-    write(path := tmp_path / f"a.{extension}", LAWN[::-1])
+    path = tmp_path / f"a.{extension}"
+    write(path, LAWN[::-1])
     assert plain(read(path)) == plain(LAWN if extension == "xdsl" else LAWN[::-1])
 
 
@@ -186,14 +188,16 @@ LETTERS = st.sampled_from('a1_ /*"\\%;(){}|,<&\n\ufeff\ud800\u2028²é') | st.ch
 def test_any_name_survives_or_is_reported(extension, words, tmp_path):
     nodes = [coin(words[0], tuple(words)), coin(words[1], parents=(words[0],))]
     with warnings.catch_warnings(record=True, action="always") as notices:
-        write(path := tmp_path / f"a.{extension}", nodes)
+        path = tmp_path / f"a.{extension}"
+        write(path, nodes)
     told = any("cannot spell" in str(notice.message) for notice in notices)
     assert (plain(read(path)) != plain(nodes)) == told
 
 
 def test_dot_draws_numeric_nodes_and_keeps_text_as_text(tmp_path):
     name = 'a" -> \\N &lt;\n\\'
-    write(path := tmp_path / "a.gv", [coin(name), Node("node", (), (name,), None)])
+    path = tmp_path / "a.gv"
+    write(path, [coin(name), Node("node", (), (name,), None)])
     quoted = r'"a\" -> \\N &amp;lt;\n\\"'
     assert path.read_text().splitlines() == [
         "digraph network {",

@@ -115,13 +115,15 @@ class TestReferenceFiles:
     ],
 )
 def test_peers_read_what_is_written(extension, peer, tmp_path):
-    write(path := tmp_path / f"lawn.{extension}", LAWN[::-1])
+    path = tmp_path / f"lawn.{extension}"
+    write(path, LAWN[::-1])
     assert_agree(LAWN, peer(path))
 
 
 @pytest.mark.parametrize("peer", [by_pyagrum, by_pgmpy])
 def test_a_bif_table_with_parents_is_ordered_as_the_peers_order_it(peer, tmp_path):
-    write(path := tmp_path / "lawn.bif", LAWN)
+    path = tmp_path / "lawn.bif"
+    write(path, LAWN)
     values = ", ".join(map(str, np.moveaxis(WET, -1, 0).ravel()))
     path.write_text(path.read_text().partition("  (yes, on)")[0] + f"  table {values};\n}}\n")
     assert_agree(read(path), peer(path))
@@ -130,13 +132,15 @@ def test_a_bif_table_with_parents_is_ordered_as_the_peers_order_it(peer, tmp_pat
 @pytest.mark.parametrize("extension", ["bif", "bifxml", "net"])
 def test_what_pyagrum_writes_is_read(extension, tmp_path):
     network = pyagrum.loadBN(str(sample(tmp_path, "bif")))
-    pyagrum.saveBN(network, str(path := tmp_path / f"saved.{extension}"))
+    path = tmp_path / f"saved.{extension}"
+    pyagrum.saveBN(network, str(path))
     assert_agree(read(path), by_pyagrum(tmp_path / "lawn.bif"))
 
 
 @pytest.mark.parametrize("extension", ["xdsl", "uai"])
 def test_pyagrums_own_row_order_draws_a_notice(extension, tmp_path):
     network = pyagrum.loadBN(str(sample(tmp_path, "bif")))
-    pyagrum.saveBN(network, str(path := tmp_path / f"saved.{extension}"))
+    path = tmp_path / f"saved.{extension}"
+    pyagrum.saveBN(network, str(path))
     with pytest.warns(SoftcountWarning, match="aGrUM .* as BIF"):
         read(path)
