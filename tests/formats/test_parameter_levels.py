@@ -1,4 +1,4 @@
-"""Levels keep their types through the table of parameters."""
+"""Levels, and the order of columns, through keywords and the table of parameters."""
 
 from datetime import date, datetime
 
@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from softcount import BayesNet, Mixture
+from softcount import BayesNet, Mixture, SoftcountError
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,16 @@ def test_levels_come_back_as_they_were(model, levels):
     drawn = again.sample(200)["a"]
     assert drawn.dtype == rows["a"].dtype
     assert drawn.unique().sort().to_list() == levels
+
+
+def test_a_network_without_arcs_lists_its_categories_first():
+    net = BayesNet.from_parameters(
+        rates={"n": 2}, variances={"y": 1, "x": 1}, intercepts={"x": 0}, probabilities={"a": [1]}
+    )
+    assert list(net.columns_) == ["a", "x", "y", "n"]
+
+
+def test_a_level_on_a_parameter_that_has_none_is_refused():
+    table = BayesNet.from_parameters(variances={"x": 1}).parameters()
+    with pytest.raises(SoftcountError, match="intercept of 'x' needs a finite value"):
+        BayesNet.from_parameters(table.with_columns(table["level"].scatter(0, "low")))

@@ -243,7 +243,7 @@ def parsed_levels(column: str, cells: Sequence[Any]) -> tuple[Label, ...]:
     """Give a category's levels their type again, if all are written as that type writes them."""
     if list(cells) == [None]:
         return ()
-    return _parsed(_texts("levels", column, cells))
+    return _parsed(_texts("coefficient", column, cells))
 
 
 def _texts(part: str, column: str | None, cells: Sequence[Any]) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ class Vocabulary:
 
     latent: tuple[Parameter, ...]  # those of the states, which belong to no column
     gaussian: tuple[Parameter, ...]  # those that a Gaussian column has in this class of model
+    usual: tuple[Support, ...]  # the supports whose built-in kinds come first, in this order
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # by column, where known
     common_kind: ColumnKind | None = None  # for any other column whose parameters it has
 
@@ -33,13 +34,15 @@ class Vocabulary:
     def of_states(cls, latent: Sequence[Parameter], *, regressions: bool = True) -> Self:
         """Make the vocabulary of a model whose states have the `latent` parameters."""
         gaussian = [p for p in parameters_of(GAUSSIAN) if regressions or p.role not in LINEAR]
-        return cls(tuple(latent), tuple(gaussian))
+        usual = Support.REAL, Support.LEVELS, Support.COUNT, Support.WORDS
+        return cls(tuple(latent), tuple(gaussian), usual)
 
     @classmethod
     def of_nodes(cls) -> Self:
         """Make the vocabulary of a network, whose Gaussian nodes are all regressions."""
-        gaussian = [p for p in parameters_of(GAUSSIAN) if p.role in LINEAR or is_variance(p)]
-        return cls((), tuple(gaussian))
+        declared = parameters_of(GAUSSIAN)
+        gaussian = (*(p for p in declared if p.role in LINEAR), *filter(is_variance, declared))
+        return cls((), gaussian, (Support.LEVELS, Support.REAL, Support.COUNT, Support.WORDS))
 
     # Kinds
 
@@ -96,8 +99,10 @@ class Vocabulary:
     def _every_kind(self) -> list[ColumnKind]:
         """All the kinds, in the order in which they have a claim on a name."""
         common = [self.common_kind] if self.common_kind else []
-        every = [*DEFAULT_KINDS.values(), *registered_kinds().values()]
-        return list(dict.fromkeys([*every, *common, *self.kinds.values()]))
+        registered = registered_kinds().values()
+        first_with = {kind.support: kind for kind in reversed(registered)}
+        usual = [first_with[support] for support in self.usual]
+        return list(dict.fromkeys([*usual, *registered, *common, *self.kinds.values()]))
 
     def _first_kind_with(self, part: str) -> ColumnKind:
         for kind in self._every_kind:
@@ -142,10 +147,13 @@ class Vocabulary:
             found.pop(parameter.keyword, None)
         return found
 
-    @property
+    @cached_property
     def keywords(self) -> list[str]:
-        """All the keywords. The first gives the states' probabilities, if there are states."""
-        return [*(parameter.keyword for parameter in self.latent), *self.column_keywords]
+        """All the keywords. With states, the first gives their probabilities."""
+        parameters = [*self.latent, *map(self.meaning, self.column_keywords)]
+        if self.latent:  # regressions are then rare, and a message lists only the first few
+            parameters.sort(key=lambda parameter: parameter.role in LINEAR)
+        return [parameter.keyword for parameter in parameters]
 
     def require_keywords(self, keywords: Iterable[str]) -> None:
         """Refuse a keyword that no parameter has."""

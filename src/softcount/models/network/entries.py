@@ -22,7 +22,7 @@ def for_representatives(entries: Iterable[Entry], graph: Graph) -> list[Entry]:
         if node in graph.reals and entry.levels:  # which name its Gaussian parents
             old, new = graph.reals_of(node), graph.reals_of(representative)
             names = dict(zip(graph.named(old), graph.named(new), strict=True))
-            entry = entry._replace(levels=tuple(names[str(name)] for name in entry.levels))
+            entry = entry._replace(levels=tuple(names.get(str(x), x) for x in entry.levels))
         entry = entry._replace(column=graph.names[representative])
         result.setdefault((entry.part, representative), entry)
     return list(result.values())
