@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from softcount.analysis.posterior import parameters_with_errors, prior_and_posterior
+from softcount.arrays import Floats
 from softcount.families.entries import Entry
 from softcount.models.fit import ProductFit, Record
 from softcount.report.blocks import Cell
@@ -37,9 +39,15 @@ class ProductView(View[ProductFitType]):
         return parameters_with_errors(self.fit, 0.95, uncertainty.frame if uncertainty else None)
 
     @cached_property
-    def _first_lines(self) -> dict[tuple[str, str | None], int]:
-        firsts = self._tidy_table.with_row_index().unique(["part", "column"], keep="first")
-        return {(part, name): line for line, part, name in firsts["index", "part", "column"].rows()}
+    def _estimates(self) -> dict[tuple[str, str | None], Floats]:
+        """By part and column, a line for each number: its value, both ends, and a boundary flag."""
+        table, headers = self._tidy_table, ("value", "low", "high", "boundary")
+        zeros = pl.zeros(len(table), eager=True)
+        numbers = np.array([table.get_column(header, default=zeros) for header in headers], float)
+        keys = table.with_row_index().select("index", "part", "column")
+        firsts = keys.unique(["part", "column"], keep="first", maintain_order=True)
+        blocks = np.split(numbers.T, firsts["index"][1:].to_list())
+        return dict(zip(firsts.drop("index").rows(), blocks, strict=True))
 
     @property
     def has_intervals(self) -> bool:
@@ -49,14 +57,12 @@ class ProductView(View[ProductFitType]):
         self, entry: Entry, text: Callable[[float], str] = number, slot: int = 0
     ) -> list[Cell]:
         """Write one slot of an entry, with each interval that shows in the digits."""
-        lines = self._tidy_table.slice(self._first_lines[entry.part, entry.column])
-        positions = range(slot, entry.values.size, entry.values.shape[1])
+        lines = self._estimates[entry.part, entry.column][slot :: entry.values.shape[1]]
         cells = []
-        for line in lines[positions[:MOST_CELLS]].fill_null(math.nan).to_dicts():
-            value, low, high = text(line["value"]), line.get("low", 0), line.get("high", 0)
+        for value, low, high, is_on_boundary in lines[:MOST_CELLS].tolist():
             has_interval = math.isfinite(low + high) and text(low) != text(high)
             note = f"{text(low).rstrip('%')} to {text(high)}" if has_interval else ""
-            cells.append(Cell(f"{value}†" if line.get("boundary") else value, note))
+            cells.append(Cell(f"{text(value)}†" if is_on_boundary else text(value), note))
         return cells
 
     def intervals_note(self) -> str:
