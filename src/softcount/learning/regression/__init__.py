@@ -1,1 +1,1 @@
-"""Fitting a regression: exactly, or by gradient descent."""
+"""A regression is fitted exactly, or by gradient descent."""

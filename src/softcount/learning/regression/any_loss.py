@@ -1,4 +1,4 @@
-"""Descent on a loss that the user writes, with its gradient or a numerical one."""
+"""A loss that the user writes is descended along its gradient, or along a numerical one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ def divergence(learning_rate: float, advice: str = "") -> SoftcountError:
 
 @dataclass(frozen=True)
 class MeanLoss:
-    """The mean of the user's loss over some rows."""
+    """The user's loss is averaged over some rows."""
 
     function: Callable[..., ArrayLike]
     derivative: Callable[..., ArrayLike] | None
@@ -76,7 +76,7 @@ class MeanLoss:
 
 @dataclass
 class Optimizer:
-    """Takes epochs down a loss, and remembers which step length has worked."""
+    """An optimiser takes epochs down a loss, and remembers which step length has worked."""
 
     loss: MeanLoss
     batch_size: int

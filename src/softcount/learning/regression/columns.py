@@ -18,7 +18,8 @@ from softcount.types import KindsLike
 
 def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, ...]:
     """Describe the predictors. Numbers are real unless named otherwise, however few they are."""
-    table, weight = inputs.table, float(inputs.weights.sum())
+    table = inputs.table
+    weight = float(inputs.weights.sum())
     if isinstance(kinds, Mapping):
         kinds = {name: kind for name, kind in kinds.items() if name != inputs.target}
     named = [Column(name, kind) for name, kind in named_kinds(table, kinds).items()]

@@ -1,4 +1,4 @@
-"""The exact fit: one pass, and EM over the rows with missing predictors if there are any."""
+"""The exact fit takes one pass, and then EM over any rows with missing predictors."""
 
 import math
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ PILOT_STEPS = 50  # of the maximum-likelihood run that scales the weak prior
 
 
 class Stopping(NamedTuple):
-    """When EM or descent ends, and who hears of its progress."""
+    """These settings say when EM or descent ends, and who hears of its progress."""
 
     max_iter: int
     tol: float
@@ -37,7 +37,7 @@ class SolverResult(NamedTuple):
 
 
 class FirstPass(NamedTuple):
-    """What the rows give without any model."""
+    """The rows give this much without any model."""
 
     factors: Factors  # of the rows whose predictors are fully observed
     n_rows: int
@@ -73,7 +73,7 @@ def _incomplete(rows: Rows) -> Rows:
 
 @dataclass(init=False, eq=False)  # a checkpoint holds only dataclasses and tuples
 class PosteriorMode:
-    """A regression as the EM loop sees it. The prior stays the same through a run."""
+    """EM's iterate is a regression at its mode, under a prior that stays the same in a run."""
 
     rule: Estimation
     prior: PseudoRows
@@ -113,7 +113,9 @@ def solve_by_em(
     checkpoint: Checkpoint | None,
 ) -> SolverResult:
     """Marginalise missing predictors. `known` holds all the other rows, earlier batches too."""
-    terms, known_with_target, all_known = known.terms, known.with_target(), known.all_rows()
+    terms = known.terms
+    known_with_target = known.with_target()
+    all_known = known.all_rows()
 
     def expected(model: RegressionModel, final: bool = False) -> tuple[Factors, float]:
         return passes.total(lambda rows: model.e_step(_incomplete(rows), final), pairwise_sum)

@@ -1,4 +1,4 @@
-"""Gradient descent on MSE + λ wᵀw, with every term in standard units.
+"""Gradient descent minimises MSE + λ wᵀw, with every term in standard units.
 
 The factor gives those units, the full gradient and the exact loss, each without a pass.
 """
@@ -28,7 +28,7 @@ CELLS_AT_ONCE = 1 << 16
 
 @dataclass(frozen=True)
 class Batches:
-    """The rows that stochastic descent visits: those with a target, mixed anew in each epoch."""
+    """Stochastic descent visits the rows that have a target, mixed anew in each epoch."""
 
     parts: Parts[Rows]
     size: int
@@ -53,7 +53,7 @@ class Batches:
 
 
 class StandardizedLoss:
-    """The loss |rows @ w - targets|², where the free coefficients are units @ w + base."""
+    """The loss is |rows @ w - targets|², where the free coefficients are units @ w + base."""
 
     def __init__(self, problem: LeastSquaresProblem) -> None:
         self.problem = problem
@@ -89,7 +89,8 @@ class StandardizedLoss:
         """The prior adds wᵀ penalty w - 2 anchor · w. A diagonal penalty is given as one row."""
         first = len(self.problem.design)
         rows, targets = self.rows[first:], self.targets[first:]
-        penalty, anchor = rows.T @ rows, self._padded(targets @ rows)[None]
+        penalty = rows.T @ rows
+        anchor = self._padded(targets @ rows)[None]
         if abs(penalty - np.diag(penalty.diagonal())).max() <= 1e-14:
             return self._padded(penalty.diagonal())[None], anchor
         padded = np.zeros((self.width, self.width))
@@ -143,7 +144,8 @@ def solve_by_descent(
     start: RegressionModel | None,
 ) -> SolverResult:
     """Descend on batches, or without them on all the rows at once."""
-    loss, terms = StandardizedLoss(problem), problem.terms
+    loss = StandardizedLoss(problem)
+    terms = problem.terms
     point = np.zeros(loss.rows.shape[1])
     if start:
         point = loss.standardized(problem.nearest(start.terms, start.solution))

@@ -14,7 +14,8 @@ from softcount.learning.structure.scores import Scores
 
 def best_tree(scores: Scores, rules: SearchRules) -> list[Nodes]:
     """Find the likeliest forest among those with the fewest roots."""
-    allowed, required = allowed_arcs(scores.rows, rules), required_parents(scores.rows, rules)
+    allowed = allowed_arcs(scores.rows, rules)
+    required = required_parents(scores.rows, rules)
     n_nodes = len(required)
     if rules.target is not None:
         allowed[rules.target] = False

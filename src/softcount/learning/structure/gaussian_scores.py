@@ -44,7 +44,7 @@ class SettingMoments(NamedTuple):
 
 
 class GaussianScores:
-    """These are the scores of all Gaussian nodes, where `penalty` is the price of a parameter."""
+    """One scorer serves all the Gaussian nodes. `penalty` is the price of a parameter."""
 
     def __init__(self, rows: SearchRows, penalty: float, threads: Threads) -> None:
         self.rows, self.penalty = rows, penalty
@@ -109,7 +109,8 @@ class GaussianScores:
         if self.rows.is_categorical[candidates[0]]:
             return self.family(child, wider)
         predictors = self._predictors(parents)
-        size, nodes = len(predictors), [*predictors, child, *candidates]
+        size = len(predictors)
+        nodes = [*predictors, child, *candidates]
         moments = self._moments(parents.difference(predictors), nodes, size + 1)
         residuals, floors = moments.residuals(size)
         # By Frisch-Waugh, regress the child's residual on each candidate's.

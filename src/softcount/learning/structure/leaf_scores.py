@@ -33,7 +33,7 @@ LEAST_GAIN = 1e-10  # per row, for another such step
 
 
 class LeafScores:
-    """These are one leaf's scores, where `penalty` is the price of a parameter.
+    """Each leaf has a scorer to itself. `penalty` is the price of a parameter.
 
     The family sees each distinct value once, with its weight in each setting. For counts whose
     statistics are plain sums, it sees only those sums.
@@ -159,7 +159,8 @@ class LeafScores:
         at_once = max(int(np.sqrt(SMALL * (len(bounds) - 1) / len(rows))), 1)
         for first in range(0, len(bounds) - 1, at_once):
             some = bounds[first : first + at_once + 1]
-            span, states = slice(some[0], some[-1]), np.arange(len(some) - 1)
+            span = slice(some[0], some[-1])
+            states = np.arange(len(some) - 1)
             members = states[:, None] == states.repeat(np.diff(some))
             yield self.codes[rows[span]], members * weights[span]
 

@@ -68,7 +68,8 @@ class SearchRows:
 
     def condensed(self) -> Self:
         """Merge equal rows of categories, and give each category's commonest level the code 0."""
-        cells, weights = list(self.cells), np.asarray(self.weights, np.float64)
+        cells = list(self.cells)
+        weights = np.asarray(self.weights, np.float64)
         categories = np.flatnonzero(self.is_categorical).tolist()
         rows = np.arange(len(weights))
         if len(categories) == len(cells):
@@ -78,7 +79,8 @@ class SearchRows:
             rows, weights = rows[firsts], np.add.reduceat(weights[rows], firsts)
         n_rare = np.zeros(len(rows), np.min_scalar_type(len(cells)))
         for node in categories:
-            codes, size = cells[node].take(rows), self.sizes[node]
+            codes = cells[node].take(rows)
+            size = self.sizes[node]
             commonest = int(np.bincount(codes.astype(np.intp), weights).argmax())
             swap = np.arange(size, dtype=np.min_scalar_type(size - 1))
             swap[[0, commonest]] = commonest, 0

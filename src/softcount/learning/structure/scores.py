@@ -16,7 +16,7 @@ from softcount.threads import Threads
 
 
 class LocalScores(Protocol):
-    """This scores the families of some of the nodes."""
+    """A scorer serves the families whose child is of one sort: categorical, Gaussian, or other."""
 
     def baseline(self, node: int) -> float:
         """Return the constant that `family` leaves out of this node's scores."""
@@ -68,7 +68,8 @@ class Scores:
         answers = {scorer: iter(scorer.additions(some)) for scorer, some in by_scorer.items()}
         results = []
         for child, parents, candidates in requests:
-            found, gains = next(answers[self.scorers[child]]), np.full(len(self.scorers), -np.inf)
+            found = next(answers[self.scorers[child]])
+            gains = np.full(len(self.scorers), -np.inf)
             gains[candidates] = np.fmax(found - self.family(child, parents), -np.inf)
             results.append(gains)
         return results

@@ -77,10 +77,12 @@ def largest_first(
     model: NetworkModel, statistics: Statistics, nodes: Sequence[int]
 ) -> tuple[NetworkModel, Statistics]:
     """Renumber the states of these hidden nodes by their weights of rows."""
-    graph, columns = model.graph, list(model.graph.nodes)
+    graph = model.graph
+    columns = list(model.graph.nodes)
     for node in nodes:
         weights = model.cell_counts(statistics, node).sum(axis=0)
-        ranks, old = np.argsort(np.argsort(-weights, kind="stable")), columns[node]
+        ranks = np.argsort(np.argsort(-weights, kind="stable"))
+        old = columns[node]
         columns[node] = replace(old, levels=tuple(old.levels[rank] for rank in ranks))
     renamed = replace(graph, nodes=tuple(columns))
     levels = {columns[node].name: columns[node].levels for node in nodes}

@@ -117,7 +117,9 @@ class NetworkFit(ProductFit):
 
     def unseen_settings(self) -> dict[int, list[int]]:
         """Return by node the settings that have met no row, or in soft counts less than half."""
-        graph, record, result = self.graph, self.record, {}
+        graph = self.graph
+        record = self.record
+        result = {}
         if record is None:
             return {}
         half_row = 0.5 * min(record.weight / record.n_rows, 1)
@@ -132,7 +134,8 @@ class NetworkFit(ProductFit):
     def node_table(self, node: int) -> dict[str, pl.Series]:
         """Tabulate a node's parameters, after the settings of its parents and any level of it."""
         graph, n_levels = self.graph, self.graph.sizes[node]
-        axes, entries = list(graph.discrete_parents(node)), self.model.node_entries(node)
+        axes = list(graph.discrete_parents(node))
+        entries = self.model.node_entries(node)
         if n_levels:
             axes.append(node)
             results = [("probability", entries[0].values.ravel())]
@@ -145,7 +148,9 @@ class NetworkFit(ProductFit):
         weights = self.setting_weights(node)
         if weights is not None:
             results.append(("rows", weights.repeat(n_levels or 1)))
-        strides, rows, cells = graph.strides(axes), np.arange(graph.size_of(axes)), {}
+        strides = graph.strides(axes)
+        rows = np.arange(graph.size_of(axes))
+        cells = {}
         for axis in axes:
             codes = rows // strides[axis] % graph.sizes[axis]
             cells[graph.names[axis]] = series_of(graph.nodes[axis].levels).gather(codes)
@@ -256,13 +261,15 @@ class NetworkFit(ProductFit):
     @by_parts
     def predict_proba(self, X: TableLike | Table, *, target: ColumnKey | None = None) -> Floats:
         """Compute a category's posterior given each row's other cells, as (rows, levels)."""
-        graph, node = self.graph, self.node_of(self.target_name(target))
+        graph = self.graph
+        node = self.node_of(self.target_name(target))
         if node not in graph.categories:
             raise SoftcountError(
                 f"{graph.names[node]!r} is not a category. Use query for its distribution, or "
                 "impute to fill its empty cells."
             )
-        rows, inference = self._rows_without(node, X), self._inference()
+        rows = self._rows_without(node, X)
+        inference = self._inference()
         scores, result = inference.joint(rows, (node,))
         impossible = _impossible_rows(scores)
         if len(impossible):
@@ -272,7 +279,8 @@ class NetworkFit(ProductFit):
     @by_parts
     def predict(self, X: TableLike | Table, *, target: ColumnKey | None = None) -> NDArray[Any]:
         """Find a category's mode, or a Gaussian node's mean, given each row's other cells."""
-        graph, node = self.graph, self.node_of(self.target_name(target))
+        graph = self.graph
+        node = self.node_of(self.target_name(target))
         if node not in graph.reals:
             best = self.predict_proba(X, target=target).argmax(axis=1)
             return np.asarray(label_array(graph.nodes[node].levels)[best])
@@ -300,7 +308,8 @@ class NetworkFit(ProductFit):
         self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None
     ) -> Completion:
         positions = np.flatnonzero(np.any(list(wanted.values()), axis=0))
-        rows, nodes = encoded.rows[positions], [self.graph.places[name] for name in wanted]
+        rows = encoded.rows[positions]
+        nodes = [self.graph.places[name] for name in wanted]
         return Completion(positions, self._completed(rows, nodes, random))
 
     def _completed(self, rows: Rows, nodes: list[int], random: np.random.Generator | None) -> Rows:

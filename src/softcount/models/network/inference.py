@@ -97,7 +97,8 @@ class ExactInference(NamedTuple):
         (group,) = self.groups(row, nodes)
         block = self.model.block(group, row)
         scores, marginals, by_factor = self.model.posterior(block)
-        probabilities, spans = marginals[:, 0].tolist(), block.plan.tree.marginal_spans
+        probabilities = marginals[:, 0].tolist()
+        spans = block.plan.tree.marginal_spans
         result = {}
         for node in spans.keys() & nodes:
             by_level = zip(graph.nodes[node].levels, probabilities[spans[node]], strict=True)
@@ -123,7 +124,8 @@ class ExactInference(NamedTuple):
     def _predictive(self, factor: LikelihoodFactor, values: Sequence[Values], at: int) -> Any:
         """Return a node's Student t by setting, if its real parents and no descendant are given."""
         graph, node = self.model.graph, factor.nodes[at]
-        family, cells = self.model.family(node), graph.cells(values, node)
+        family = self.model.family(node)
+        cells = graph.cells(values, node)
         if not isinstance(family, LinearStudent) or np.isnan(cells[:, :-1]).any():
             return None
         if node in graph.informed(values):
@@ -159,7 +161,9 @@ class ExactInference(NamedTuple):
         self, block: NetworkBlock, count: int, random: np.random.Generator | None
     ) -> Filled:
         """Fill in the tree's categories in `count` copies of each row: by draws, or max-product."""
-        model, codes, tree = self.model, block.codes(), block.plan.tree
+        model = self.model
+        codes = block.codes()
+        tree = block.plan.tree
         shape = len(codes), count, len(tree.cliques)
         uniforms = random.random(shape) if random else np.empty(shape)
         chosen = codes[:, None].repeat(count, axis=1)

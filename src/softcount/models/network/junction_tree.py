@@ -96,7 +96,8 @@ class JunctionTree:
         tables: Records = []
         terms: Records = []
         for place, (node, scope) in enumerate(zip(self.nodes, self.scopes, strict=False)):
-            strides, first_term = graph.strides(graph.family(node)), len(terms)
+            strides = graph.strides(graph.family(node))
+            first_term = len(terms)
             terms += [(member, step) for member, step in strides.items() if member not in scope]
             cells = graph.first_cells[node], maps.add(scope, strides)
             marginal = -1, 0, 0
@@ -115,7 +116,9 @@ class JunctionTree:
         inputs: Records = []
         members: Records = []
         for place, clique in enumerate(self.cliques):
-            nodes, first_input, first_member = clique.nodes, len(inputs), len(members)
+            nodes = clique.nodes
+            first_input = len(inputs)
+            first_member = len(members)
             cut = max(len(nodes) - 1, 0)  # the nodes from here on make up a chunk
             while cut and graph.size_of(nodes[cut - 1 :]) <= CHUNK:
                 cut -= 1

@@ -72,7 +72,8 @@ def integrate_variational(
     """Integrate under E log p. Each direction of a predictive variance is a further equation."""
     system = _EquationSystem(block, values, len(out.sums))
     for at, family in enumerate(families):
-        gap, parameters = family.jensen_gap, family.equations.copy()
+        gap = family.jensen_gap
+        parameters = family.equations.copy()
         if not gap:
             system.add(at, parameters)
             continue
@@ -96,7 +97,8 @@ def integrate_predictive(
 
     The kernel is sent to further states for those rows, whose equations add 0.
     """
-    system, offsets = _EquationSystem(block, values, 0), block.offsets(values)
+    system = _EquationSystem(block, values, 0)
+    offsets = block.offsets(values)
     scores = np.zeros_like(out.by_setting)
     for at, (node, family) in enumerate(zip(block.nodes, families, strict=True)):
         neutral = np.zeros_like(family.equations)

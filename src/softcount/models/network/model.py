@@ -68,7 +68,8 @@ class NetworkModel(Model):
         tables = []
         others: list[Family] = []
         for node in graph.sharing:
-            columns, n_states = graph.columns(graph.inputs_of(node)), graph.n_settings(node)
+            columns = graph.columns(graph.inputs_of(node))
+            n_states = graph.n_settings(node)
             if node in graph.categories:
                 tables.append(Categorical(columns, n_states))
             elif node in graph.reals:
@@ -122,9 +123,8 @@ class NetworkModel(Model):
 
     def cell_counts(self, statistics: Statistics, node: int) -> Floats:
         """Return the counts behind a category's CPT, as (settings, levels)."""
-        return self.tables.table(
-            self.graph.ranks[node], self.latent_statistics(statistics)["count"]
-        )
+        counts = self.latent_statistics(statistics)["count"]
+        return self.tables.table(self.graph.ranks[node], counts)
 
     @cached_property
     def _equation_parameters(self) -> Floats:
@@ -161,7 +161,8 @@ class NetworkModel(Model):
             if len(out.by_setting) and any(family.counted for family in families):
                 integrate_predictive(families, factor, values, out)
                 return
-        reals, offsets = read_only(values[REALS]), factor.offsets(values)
+        reals = read_only(values[REALS])
+        offsets = factor.offsets(values)
         integrate(factor.equations, self._equation_parameters, reals, offsets, *out)
 
     def log_likelihoods(self, block: NetworkBlock, to_count: bool = False) -> Floats:
@@ -185,7 +186,8 @@ class NetworkModel(Model):
         self, block: NetworkBlock, weights: Floats, counts: Floats, with_marginals: bool
     ) -> NetworkPosterior:
         """Run the junction tree, which lacks the fully observed CPTs. Posteriors are weighted."""
-        tree, n_rows = block.plan.tree, len(block.rows)
+        tree = block.plan.tree
+        n_rows = len(block.rows)
         if not tree.scopes:
             return NetworkPosterior(np.zeros(n_rows), np.zeros((0, n_rows)), [])
         likelihoods = self.log_likelihoods(block, to_count=counts is not NOTHING)
@@ -218,7 +220,8 @@ class NetworkModel(Model):
         """Return the expected sufficient statistics and the log-likelihood."""
         assert block.observed_counts
         cells, observed = block.observed_counts
-        weights, counts = np.array(block.rows.weights), np.zeros((1, self.tables.starts[-1]))
+        weights = np.array(block.rows.weights)
+        counts = np.zeros((1, self.tables.starts[-1]))
         counts[0, cells] = observed
         scores, _, by_factor = self._propagate(block, weights, counts[0], with_marginals=False)
         log_likelihood = (weights * scores).sum() + (observed * self.tables.logs[0, cells]).sum()
@@ -246,7 +249,8 @@ class NetworkModel(Model):
                     deferred += weights.sum()
                 integrated.update(graph.representatives[node] for node in factor.nodes)
             else:
-                node, by_state = factor.nodes[0], factor.by_state(values, weights)
+                node = factor.nodes[0]
+                by_state = factor.by_state(values, weights)
                 add(node, self.family(node).statistics(prepared, by_state))
         for node in integrated:
             add(node, _moments_in(sums, graph, node))
@@ -256,7 +260,8 @@ class NetworkModel(Model):
 
 def _moments_in(sums: Floats, graph: Graph, node: int) -> Moments:
     """Unpack a Gaussian node's statistics. The kernel fills only the scatter's lower triangle."""
-    size, first = len(graph.reals_of(node)), graph.equation_starts[node][1]
+    size = len(graph.reals_of(node))
+    first = graph.equation_starts[node][1]
     width = 1 + size + size * size
     by_state = sums[first : first + width * graph.n_settings(node)].reshape(-1, width)
     count, mean, lower = np.split(by_state, [1, 1 + size], axis=1)

@@ -41,7 +41,8 @@ class LikelihoodFactor:
     """
 
     def __init__(self, graph: Graph, nodes: Sequence[int], unknown: frozenset[int]) -> None:
-        self.graph, self.nodes = graph, tuple(nodes)
+        self.graph = graph
+        self.nodes = tuple(nodes)
         parents = [parent for node in nodes for parent in graph.discrete_parents(node)]
         self.scope = tuple(sorted(unknown.intersection(parents)))
         self.size = graph.size_of(self.scope)
@@ -86,7 +87,8 @@ class LikelihoodFactor:
 
     @cached_property
     def equations(self) -> Equations:
-        graph, records = self.graph, []
+        graph = self.graph
+        records = []
         columns: list[int] = []
         for node in self.nodes:
             first = len(columns)
@@ -198,7 +200,8 @@ class RowGrouper:
         return 8 * plan.entries <= self.memory
 
     def _by_gaps(self) -> PlannedRows:
-        n_rows, every = len(self.gaps), frozenset(range(len(self.graph.nodes)))
+        n_rows = len(self.gaps)
+        every = frozenset(range(len(self.graph.nodes)))
         if 0 < n_rows <= ROWS_OF_QUERY and self.wanted is not None and not self.asked:
             general = plan_for(self.graph, every, every, ())
             if self._fits(general) and general.entries * n_rows <= 32 * LARGE:
@@ -226,7 +229,8 @@ class RowGrouper:
             yield from replace(self, wanted=())._split(np.flatnonzero(of_row == pattern))
 
     def _plan(self, rows: Integers, wanted: Collection[int] | None) -> InferencePlan:
-        gaps, kept = self.gaps[rows], frozenset(range(len(self.graph.nodes)))
+        gaps = self.gaps[rows]
+        kept = frozenset(range(len(self.graph.nodes)))
         if wanted is not None:
             kept = self.graph.ancestors([*observed_nodes(gaps), *wanted])
         unknown = kept.intersection(np.flatnonzero(gaps.any(axis=0)).tolist())
@@ -243,7 +247,8 @@ class RowGrouper:
     def _split(self, rows: Integers) -> PlannedRows:
         """Halve the rows while that pays: fewer rows have fewer nodes that any of them lacks."""
         plan = self._plan(rows, self.wanted)
-        work, fits = plan.entries * len(rows), self._fits(plan)
+        work = plan.entries * len(rows)
+        fits = self._fits(plan)
         if fits and (plan.entries < LARGE or work < COMPILING * len(self.graph.nodes)):
             yield plan, rows
             return
@@ -258,7 +263,8 @@ class RowGrouper:
                 yield from self._split(half)
 
     def _refusal(self, plan: InferencePlan) -> SoftcountError:
-        graph, clique = self.graph, max(plan.tree.cliques, key=lambda clique: clique.size)
+        graph = self.graph
+        clique = max(plan.tree.cliques, key=lambda clique: clique.size)
         members = graph.named(sorted(clique.nodes))
         linking = graph.named(
             node

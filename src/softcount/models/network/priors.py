@@ -133,7 +133,7 @@ def _model_of(network: Fitted) -> NetworkModel | None:
 
 
 class PriorData(NamedTuple):
-    """This is what the default prior takes its scale from."""
+    """The default prior takes its scale from the rows and their statistics."""
 
     rows: Rows  # a `scale_sample`
     overall: Statistics  # the weight of all the rows, and each other table's as one setting
@@ -182,7 +182,9 @@ def _cpts_with_prior(
 def _family_with_prior(
     blank: NetworkModel, node: int, data: PriorData, rule: PriorRule, expected: Sums | None
 ) -> tuple[Family, Sums]:
-    graph, place, family = blank.graph, blank.place(node), blank.family(node)
+    graph = blank.graph
+    place = blank.place(node)
+    family = blank.family(node)
     tied = graph.sharing[node]
     values = stack([graph.cells(data.rows.values, member) for member in tied])
     pooled = family.pool(data.overall.parts[place])
@@ -210,7 +212,8 @@ def _family_with_prior(
 
 def _is_constant(pooled: Sums, values: Values) -> bool:
     count, mean, scatter = (pooled[part][0, -1] for part in ("count", "mean", "scatter"))
-    is_flat, response = count > 1 and scatter <= count * (LAST_DIGITS * mean) ** 2, values[:, -1]
+    is_flat = count > 1 and scatter <= count * (LAST_DIGITS * mean) ** 2
+    response = values[:, -1]
     return bool(is_flat and len(np.unique(response[~np.isnan(response)])) <= 1)
 
 
@@ -246,7 +249,9 @@ def _expert_statistics(graph: Graph, prior: NetworkPrior, memory: int) -> dict[i
         raise SoftcountError(f"The expert's network has none of the nodes {listing(strangers)}.")
     if strangers:
         notice(f"The expert lacks {listing(strangers)}, or a parent; these get the weak prior.")
-    inference, blank, result = ExactInference(expert, memory), NetworkModel.blank(graph), {}
+    inference = ExactInference(expert, memory)
+    blank = NetworkModel.blank(graph)
+    result = {}
     for node in graph.sharing.keys() - lacking:
         if node in graph.categories:
             tables = (_expected_counts(inference, graph, tied) for tied in graph.sharing[node])
@@ -273,9 +278,11 @@ def _expected_counts(inference: ExactInference, graph: Graph, node: int) -> Floa
 def _expected_entries(inference: ExactInference, graph: Graph, node: int) -> list[Entry]:
     """Return the statistics of any other node that the expert expects of one row."""
     model, name = inference.model, graph.names[node]
-    expert, row = model.graph, model.graph.empty_rows(1)
+    expert = model.graph
+    row = model.graph.empty_rows(1)
     theirs = expert.places[name]
-    family, parents = model.family(theirs), expert.discrete_parents(theirs)
+    family = model.family(theirs)
+    parents = expert.discrete_parents(theirs)
     by_state = family.expected_statistics()
     is_tied = len(graph.sharing[node]) + len(expert.sharing[expert.representatives[theirs]]) > 2
     if not is_tied:

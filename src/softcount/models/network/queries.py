@@ -23,7 +23,7 @@ MOST_SAMPLES = 100_000_000
 
 
 class Sampling(NamedTuple):
-    """These are the settings of a query by likelihood weighting."""
+    """A query by likelihood weighting takes so many draws from this generator."""
 
     n_samples: int
     random: np.random.Generator
@@ -105,7 +105,8 @@ class Case:
         self._require_possible(scores[0])
         result = {}
         for node in self.missing_nodes():
-            column, (group, place) = self.graph.nodes[node], self.graph.location(node)
+            column = self.graph.nodes[node]
+            group, place = self.graph.location(node)
             cells = row.values[group] if column.is_text else row.values[group][:, place]
             is_label = group == CATEGORIES
             result[column.name] = (

@@ -70,9 +70,11 @@ class LikelihoodWeighting:
         random: np.random.Generator,
         threads: Threads,
     ) -> None:
-        self.model, graph = model, model.graph
+        self.model = model
+        graph = model.graph
         observed = observed_nodes(graph.gaps(row))
-        needed, batches = graph.ancestors([*observed, *wanted]), spans(count, BATCH)
+        needed = graph.ancestors([*observed, *wanted])
+        batches = spans(count, BATCH)
 
         def draw(batch: tuple[slice, np.random.Generator]) -> list[Values]:
             span, generator = batch
@@ -118,12 +120,14 @@ class LikelihoodWeighting:
     def joint(self, nodes: Sequence[int]) -> Distribution:
         """Estimate the probability of each setting of some categories, and its standard error."""
         graph = self.model.graph
-        settings, size = graph.settings_in(self.values, nodes), graph.size_of(nodes)
+        settings = graph.settings_in(self.values, nodes)
+        size = graph.size_of(nodes)
         estimates = np.bincount(settings, self.weights, size).astype(float)
         squares = np.bincount(settings, self.weights**2, size).astype(float)
         # Σ w² (indicator - estimate)², over the draws with the setting and those without.
         variances = squares * (1 - estimates) ** 2 + (squares.sum() - squares) * estimates**2
-        answer, errors = graph.distribution(nodes, estimates), np.sqrt(np.maximum(variances, 0))
+        answer = graph.distribution(nodes, estimates)
+        errors = np.sqrt(np.maximum(variances, 0))
         answer.standard_error = dict(zip(answer, errors.tolist(), strict=True))
         return answer
 
@@ -134,7 +138,8 @@ class LikelihoodWeighting:
             return self.joint([node])
         if graph.nodes[node].is_text:
             raise SoftcountError("A text node can be queried only with method='exact'.")
-        family, cells = self.model.family(node), graph.cells(self.values, node)
+        family = self.model.family(node)
+        cells = graph.cells(self.values, node)
         if node in graph.reals:
             means = cells[:, -1]
             answer = mixture_of(graph.names[node], self.weights, PointMasses(means))

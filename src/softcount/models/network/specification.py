@@ -95,7 +95,7 @@ class _NetworkTotals(NamedTuple):
 
 @dataclass(frozen=True)
 class NetworkSpecification:
-    """This is a network before it has parameters; see `models.source.Specification`."""
+    """A specification is a network before it has parameters; see `models.source.Specification`."""
 
     blank: NetworkModel
     prior: NetworkPrior
@@ -142,7 +142,8 @@ class NetworkSpecification:
 
     def _latent_nodes(self, totals: _NetworkTotals) -> list[int]:
         """List the categories that are hidden or never observed, but lie above an observed node."""
-        graph, is_observed = self.blank.graph, totals.observing_parts > 0
+        graph = self.blank.graph
+        is_observed = totals.observing_parts > 0
         informed = graph.ancestors(np.flatnonzero(is_observed).tolist())
         latent = [
             node for node in graph.categories if node in graph.hidden or not is_observed[node]
@@ -186,7 +187,8 @@ class NetworkSpecification:
 
 def _observed_statistics(model: NetworkModel, rows: Rows, threads: Threads = SERIAL) -> Statistics:
     """Count for each table the rows that observe its node and all the parents."""
-    graph, lookups = model.graph, cpt_lookups(model.graph, model.graph.categories)
+    graph = model.graph
+    lookups = cpt_lookups(graph, graph.categories)
 
     def of_categories(span: slice) -> Sums:
         cells = CPTBlock(np.array(rows.values[CATEGORIES][span], np.int32), *lookups)
@@ -202,7 +204,8 @@ def _observed_statistics(model: NetworkModel, rows: Rows, threads: Threads = SER
 
 def _overall_statistics(model: NetworkModel, rows: Rows) -> Statistics:
     """Return the rows' weight, and each other table's statistics as if it had one setting."""
-    graph, parts = model.graph, [Sums({"count": rows.weights.sum(keepdims=True)})]
+    graph = model.graph
+    parts = [Sums({"count": rows.weights.sum(keepdims=True)})]
     for node in graph.other_representatives:
         tied = graph.sharing[node]
         values = stack([graph.cells(rows.values, member) for member in tied])
@@ -217,7 +220,8 @@ def _as_one_state(model: NetworkModel, node: int, values: Values, weights: Float
 
 def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
     graph, codes = model.graph, rows.values[CATEGORIES]
-    parents, cells = graph.discrete_parents(node), graph.cells(rows.values, node)
+    parents = graph.discrete_parents(node)
+    cells = graph.cells(rows.values, node)
     observed = np.flatnonzero(codes[:, parents].all(axis=1))
     settings = graph.settings_in(rows.values, parents)[observed]
     order = np.argsort(settings, kind="stable")
@@ -234,12 +238,13 @@ def _by_setting(model: NetworkModel, rows: Rows, node: int) -> Sums:
 
 
 class HiddenNodeInitializer:
-    """This clusters the rows for each latent node, by the nearest observed nodes below it."""
+    """The rows are clustered for each latent node, by the nearest observed nodes below it."""
 
     def __init__(
         self, model: NetworkModel, rows: Rows, latent: Sequence[int], random: np.random.Generator
     ) -> None:
-        self.model, self.rows, graph = model, rows, model.graph
+        self.model, self.rows = model, rows
+        graph = model.graph
         self.n_cells = np.diff(model.tables.starts)
         # No row would ever correct noise in a table with nothing observed below it.
         informed = graph.informed(rows.values)
@@ -270,7 +275,8 @@ class HiddenNodeInitializer:
         self, _: object, randoms: Sequence[np.random.Generator], careful: Flags
     ) -> Statistics:
         """Guess the statistics of one start, as networks are never stacked."""
-        codes, (random,) = self.rows.values[CATEGORIES].copy(), randoms
+        codes = self.rows.values[CATEGORIES].copy()
+        (random,) = randoms
         for node, clustering in self.clusterings.items():
             codes[:, node] = _aligned(clustering, clustering.states(randoms, careful)[0]) + 1
         rows = replace(self.rows, values=(codes, *self.rows.values[1:]))

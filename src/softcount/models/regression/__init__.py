@@ -1,1 +1,1 @@
-"""Linear-Gaussian regression. Its encoded rows hold the reals, the categories and the target."""
+"""A linear-Gaussian regression's encoded rows hold the reals, the categories and the target."""

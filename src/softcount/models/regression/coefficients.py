@@ -1,4 +1,4 @@
-"""A regression's coefficients in the data's own units, with their errors and distributions."""
+"""A regression's coefficients are given in the data's units, with errors and distributions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ from softcount.models.regression.terms import Terms
 
 
 class TermName(NamedTuple):
-    """What a line of the table of parameters is called."""
+    """Each line of the table of parameters has a name in three columns, and one as text."""
 
     part: str
     column: str | None
@@ -31,7 +31,7 @@ def power_labels(degree: int) -> list[str | None]:
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """A solution as the user sees it. Its arrays go by slot of the terms, and σ follows them."""
+    """The user sees a solution in this form. Arrays go by slot of the terms, and σ follows them."""
 
     terms: Terms
     solution: Solution
@@ -63,7 +63,9 @@ class Coefficients:
         Levels are measured from the first, unless a penalty or a user's prior gives each a meaning
         of its own, or they were specified by hand.
         """
-        terms, rule, matrix = self.terms, self.rule, self.terms.to_data_units()
+        terms = self.terms
+        rule = self.rule
+        matrix = self.terms.to_data_units()
         categories = [terms.slots[column.name] for column in terms.categories]
         is_estimated = self.solution.covariance_root is not None
         if categories and is_estimated and not rule.penalty and not rule.prior:
@@ -130,7 +132,8 @@ class Coefficients:
         """Give the distribution of each coefficient but the reference levels', and that of σ²."""
         slots: dict[str, int] = {}
         for slot in self.reported_slots[:-1]:
-            part, term = self.names[slot].part, self.names[slot].text if slot else None
+            part = self.names[slot].part
+            term = self.names[slot].text if slot else None
             while key_of(part, None, self.target, term) in slots:
                 term = f"{term}_"  # a column may be called x^2
             if self.scales[slot]:

@@ -1,4 +1,4 @@
-"""A regression's statistics: triangular factors, which add and keep the digits that XᵀX loses."""
+"""A regression's statistics are triangular factors, which add and keep what XᵀX rounds away."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

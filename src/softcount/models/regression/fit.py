@@ -1,4 +1,4 @@
-"""A fitted regression, and its answers about a user's table."""
+"""A fitted regression reads tables, and answers questions about their rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -52,7 +52,7 @@ def dense_table(X: TableLike | Table) -> Table:
 
 
 class SquaredErrors(NamedTuple):
-    """Sums over the rows that have a target."""
+    """The sums are over the rows that have a target."""
 
     residual_squares: float
     observed_weight: float
@@ -123,7 +123,8 @@ class RegressionFit(Fit):
     def r_squared(self) -> float:
         """Compute R² on the training rows. Without an intercept, the squares are about zero."""
         assert self.statistics
-        terms, triangle = self.model.terms, self.statistics.with_target()
+        terms = self.model.terms
+        triangle = self.statistics.with_target()
         if self.rule.intercept:
             total = sum_of_squares(triangle[1:, -1] * terms.scales[-1])
         else:
@@ -136,13 +137,15 @@ class RegressionFit(Fit):
         """Compute each real predictor's standard deviation over the training rows, if any."""
         if self.statistics is None:
             return {}
-        terms, triangle = self.model.terms, self.statistics.with_target()
+        terms = self.model.terms
+        triangle = self.statistics.with_target()
         lengths = np.linalg.norm(triangle[1:, terms.linear], axis=0)  # row 0 holds the means
         deviations = lengths / abs(triangle[0, 0]) * terms.scales[:-1]
         return dict(zip((column.name for column in terms.reals), deviations.tolist(), strict=True))
 
     def facts(self) -> dict[str, Any]:
-        names, values = self.coefficients.names, self.coefficients.values.tolist()
+        names = self.coefficients.names
+        values = self.coefficients.values.tolist()
         facts = super().facts() | {
             "target": self.target,
             "intercept": values[0],
@@ -285,7 +288,9 @@ class RegressionFit(Fit):
     ) -> SquaredErrors:
         """Sum what R² needs over the rows that have a target."""
         rows = self._rows_with_target(self.read(X, labels, sample_weight))
-        targets, weights, weight = targets_of(rows), rows.weights, float(rows.weights.sum())
+        targets = targets_of(rows)
+        weights = rows.weights
+        weight = float(rows.weights.sum())
         errors = targets - self._by_blocks(inference.predict, rows)
         origin = targets[0] if len(targets) else 0.0  # from which a constant has exactly no scatter
         offsets = targets - origin
@@ -319,14 +324,16 @@ class RegressionFit(Fit):
         return joined([inference.complete(self.model, rows[span], random) for span in blocks])
 
     def conditional(self, target: str, findings: Findings) -> Distribution:
-        model, row = self.model, self.evidence(findings)
+        model = self.model
+        row = self.evidence(findings)
         if target == self.target:
             (mixture,) = inference.predictive(model, row, model.keeps_posterior)
             return mixture_of(target, mixture.probabilities, mixture.components())
         ((_, _, posterior),) = model.posteriors(row, fine=True)
         for place, column in enumerate(model.terms.categories):
             if column.name == target:
-                codes, n_levels = posterior.codes[:, place] - 1, len(column.levels)
+                codes = posterior.codes[:, place] - 1
+                n_levels = len(column.levels)
                 marginal = np.bincount(codes, posterior.probabilities, n_levels).tolist()
                 return Distribution(target, dict(zip(column.levels, marginal, strict=True)))
         place = [column.name for column in model.terms.reals].index(target)

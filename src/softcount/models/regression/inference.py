@@ -1,4 +1,4 @@
-"""Predictions, scores and filled cells, for one block of encoded rows."""
+"""A regression predicts, scores and fills in one block of encoded rows at a time."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from softcount.tables.encoding import Rows
 
 
 class PredictiveMixture(NamedTuple):
-    """The target's distribution in some rows: a t distribution for each of their completions."""
+    """In each row the target has a mixture of t distributions, one for each completion."""
 
     places: Integers
     completions: Completions
@@ -56,7 +56,8 @@ def predictive(model: RegressionModel, rows: Rows, uncertain: bool) -> Iterator[
     solution = model.solution
     for places, completions in model.completions(rows):
         design = model.terms.design_matrix(completions.reals, completions.codes)
-        variances, degrees_of_freedom = np.full(len(design), solution.variance), np.inf
+        variances = np.full(len(design), solution.variance)
+        degrees_of_freedom = np.inf
         if uncertain and solution.covariance_root is not None:
             leverages = ((design @ solution.covariance_root) ** 2).sum(axis=1)
             variances = solution.noise_scale * (1 + leverages)
@@ -83,7 +84,8 @@ def deviations(model: RegressionModel, rows: Rows) -> Floats:
     """Compute the posterior predictive standard deviation, or a prediction's standard error."""
     result = np.full(len(rows), np.inf)
     for mixture in predictive(model, rows, uncertain=True):
-        degrees_of_freedom, within = mixture.degrees_of_freedom, mixture.scales**2
+        degrees_of_freedom = mixture.degrees_of_freedom
+        within = mixture.scales**2
         if degrees_of_freedom <= (2 if model.keeps_posterior else 0):
             continue
         if model.keeps_posterior:
@@ -105,7 +107,8 @@ def intervals(model: RegressionModel, rows: Rows, probability: float) -> Floats:
 
 def scores(model: RegressionModel, rows: Rows, uncertain: bool) -> Floats:
     """Compute log p(target | observed predictors), which is 0 where the target is missing."""
-    result, observed = np.zeros(len(rows)), np.flatnonzero(has_target(rows))
+    result = np.zeros(len(rows))
+    observed = np.flatnonzero(has_target(rows))
     for mixture in predictive(model, rows[observed], uncertain):
         places, completions = observed[mixture.places], mixture.completions
         with np.errstate(over="ignore", divide="ignore"):

@@ -1,4 +1,4 @@
-"""A regression with its parameters, and its E-step on rows with missing predictors."""
+"""A regression's model holds its parameters, and takes the E-step for missing predictors."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ FINE_GRID = 4096  # points in all, where a predictor's own quantiles are wanted
 
 @dataclass(frozen=True, eq=False)
 class RegressionModel:
-    """A target that is Gaussian about a linear function of the terms."""
+    """The target is Gaussian about a linear function of the terms."""
 
     terms: Terms
     solution: Solution
@@ -46,7 +46,7 @@ class RegressionModel:
         return self.terms.design_matrix(reals, codes) @ self.solution.coefficients
 
     def loadings(self, completions: Completions) -> Floats:
-        """How the mean moves with each independent part of the gaps: (completions, gaps)."""
+        """Find how the mean moves with each independent part of the gaps: (completions, gaps)."""
         slopes = self.solution.coefficients[self.terms.linear] / self.terms.scales[:-1]
         return slopes @ completions.roots
 
@@ -56,7 +56,8 @@ class RegressionModel:
 
     def factor_log_likelihood(self, triangle: Floats) -> float:
         """Compute the log-likelihood of one factor's rows, as if they were fully observed."""
-        variance, weight = self.solution.variance, sum_of_squares(triangle[:, 0])
+        variance = self.solution.variance
+        weight = sum_of_squares(triangle[:, 0])
         squares = sum_of_squares(residuals(triangle, self.terms, self.solution.coefficients))
         return -0.5 * (weight * (LOG_TAU + math.log(variance)) + squares / variance)
 
@@ -79,11 +80,13 @@ class RegressionModel:
             yield np.flatnonzero(is_complete), Completions.certain(reals[complete], codes[complete])
         if is_complete.all():
             return
-        incomplete, missing = np.flatnonzero(~is_complete), missing[~is_complete]
+        incomplete = np.flatnonzero(~is_complete)
+        missing = missing[~is_complete]
         if not self.factors:
             raise self._refusal(missing[0], "a model written from parameters has no model of them")
         n_reals = len(self.terms.reals)
-        n_missing, n_nodes = missing[:, :n_reals].sum(axis=1), np.ones(len(missing), np.intp)
+        n_missing = missing[:, :n_reals].sum(axis=1)
+        n_nodes = np.ones(len(missing), np.intp)
         needs_grid = with_target and self.terms.degree > 1
         if needs_grid:
             n_nodes = (missing[:, :n_reals] * self._grid_nodes).max(axis=1, initial=1)
@@ -99,7 +102,8 @@ class RegressionModel:
 
     def _batches(self, missing: Flags, n_missing: Integers, n_nodes: Integers) -> list[Integers]:
         """Split incomplete rows into batches whose completions fit in a working array."""
-        terms, n_reals = self.terms, len(self.terms.reals)
+        terms = self.terms
+        n_reals = len(self.terms.reals)
         n_levels = [len(column.levels) for column in terms.categories]
         log_counts = np.log(n_nodes) * n_missing + missing[:, n_reals:] @ np.log(n_levels)
         if log_counts.max() > math.log(MOST_COMPLETIONS):
@@ -122,7 +126,8 @@ class RegressionModel:
         terms, solution = self.terms, self.solution
         polynomials = solution.coefficients[1 : terms.bounds[0]].reshape(-1, terms.degree)
         radii = ((terms.high - terms.centres) / terms.scales)[:-1, None, None]
-        points, powers = radii * np.linspace(-1, 1, 33), np.arange(terms.degree)[:, None]
+        points = radii * np.linspace(-1, 1, 33)
+        powers = np.arange(terms.degree)[:, None]
         derivatives = (polynomials[:, :, None] * (powers + 1) * points**powers).sum(axis=1)
         steepest = abs(derivatives).max(axis=1) * self.predictors.deviations()
         needed = 2.5 * GRID_RADIUS * np.hypot(1.2, steepest / math.sqrt(solution.variance))
@@ -135,7 +140,8 @@ class RegressionModel:
 
         The rows that lack a target come last, and never together with others.
         """
-        observed, targets = has_target(rows), targets_of(rows)
+        observed = has_target(rows)
+        targets = targets_of(rows)
         for with_target in True, False:
             subset = np.flatnonzero(observed == with_target)
             for batch, prior in self.completions(rows[subset], with_target, fine):
@@ -143,11 +149,13 @@ class RegressionModel:
 
     def _conditioned(self, completions: Completions, targets: Floats) -> Completions:
         """Update the completions on each row's target, unless it is NaN, by a Kalman step."""
-        loadings, noise = self.loadings(completions), self.solution.variance
+        loadings = self.loadings(completions)
+        noise = self.solution.variance
         variances = noise + (loadings**2).sum(axis=1)
         errors = (targets - self.terms.centres[-1])[completions.rows]
         errors -= self.centred_means(completions.reals, completions.codes)
-        observed, errors = ~np.isnan(errors), np.nan_to_num(errors)
+        observed = ~np.isnan(errors)
+        errors = np.nan_to_num(errors)
         with np.errstate(over="ignore"):
             log_densities = -0.5 * observed * (LOG_TAU + np.log(variances) + errors**2 / variances)
         covariances = (completions.roots @ loadings[:, :, None])[:, :, 0]  # with the target
@@ -168,12 +176,14 @@ class RegressionModel:
         """
         factors, total = Factors(self.terms), 0.0
         for places, prior, posterior in self.posteriors(rows):
-            weights, targets = rows.weights[places], targets_of(rows)[places]
+            weights = rows.weights[places]
+            targets = targets_of(rows)[places]
             probabilities, scores = posterior.posterior()
             total += float(weights @ scores)
             soft_weights = probabilities * weights[posterior.rows]
             triangle = self._expected_factor(posterior, targets, soft_weights)
-            with_target, correction = not np.isnan(targets[0]), 0.0
+            with_target = not np.isnan(targets[0])
+            correction = 0.0
             parts = {"expected" if with_target else "without_target": triangle}
             if final and with_target:
                 parts["information"] = self._information(prior, weights)
@@ -218,7 +228,8 @@ def _on_grid(completions: Completions, n_nodes: Integers, n_missing: Integers) -
     copies, numbers = completions.repeated(counts)
     n_nodes, n_missing = n_nodes.repeat(counts)[:, None], n_missing.repeat(counts)[:, None]
     axes = np.arange(completions.roots.shape[2])
-    spacing, in_use = 2 * GRID_RADIUS / n_nodes, axes < n_missing
+    spacing = 2 * GRID_RADIUS / n_nodes
+    in_use = axes < n_missing
     digits = numbers[:, None] // n_nodes ** (axes * in_use) % n_nodes
     points = in_use * ((digits + 0.5) * spacing - GRID_RADIUS)
     log_weights = (in_use * (np.log(spacing) - (LOG_TAU + points**2) / 2)).sum(axis=1)

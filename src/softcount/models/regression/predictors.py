@@ -1,4 +1,4 @@
-"""The model under which missing predictors are marginalised.
+"""Missing predictors are marginalised under a model of their own.
 
 Categories are independent of each other. Given them, the real predictors are jointly Gaussian, with
 means that add over the levels and one covariance.
@@ -20,9 +20,9 @@ LOG_ZERO = -1e300  # stands in for log 0 where differences are taken
 
 
 class Completions(NamedTuple):
-    """Ways to fill some rows' gaps, row after row. The reals are Normal(reals, roots rootsᵀ)."""
+    """A completion is one way to fill a row's gaps. Its reals are Normal(reals, roots rootsᵀ)."""
 
-    rows: Integers  # the row that each completes
+    rows: Integers  # the row that each completes, in ascending order
     log_joint: Floats  # the log probability of its levels and of the observed cells
     codes: Integers
     reals: Floats
@@ -30,7 +30,7 @@ class Completions(NamedTuple):
 
     @classmethod
     def certain(cls, reals: Floats, codes: Integers) -> Self:
-        """One completion for each row, with its cells as they are."""
+        """Give each row one completion, with its cells as they are."""
         n_rows = len(reals)
         return cls(np.arange(n_rows), np.zeros(n_rows), codes, reals, np.empty((*reals.shape, 0)))
 
@@ -48,7 +48,7 @@ class Completions(NamedTuple):
         return np.add.reduceat(values, self.starts)
 
     def posterior(self) -> tuple[Floats, Floats]:
-        """Each completion's probability within its row, and each row's log probability."""
+        """Compute each completion's probability within its row, and each row's log probability."""
         log_joint = np.maximum(self.log_joint, LOG_ZERO)
         peaks = np.maximum.reduceat(log_joint, self.starts)
         relative = np.exp(log_joint - peaks[self.rows])
@@ -72,7 +72,8 @@ class PredictorModel:
     @classmethod
     def of(cls, factors: Factors) -> Self:
         """Estimate the model by maximum likelihood."""
-        terms, triangle = factors.terms, factors.all_rows()
+        terms = factors.terms
+        triangle = factors.all_rows()
         triangle = triangle / abs(triangle[0, 0])
         indicators, reals = triangle[:, terms.indicators], triangle[:, terms.linear]
         means = solve_by_svd(indicators, reals, 1e-11)
@@ -88,7 +89,7 @@ class PredictorModel:
         return cls(terms, probabilities, means, whitener)
 
     def deviations(self) -> Floats:
-        """The standard deviation of each z, given the categories."""
+        """Compute the standard deviation of each z, given the categories."""
         return np.asarray(np.linalg.norm(np.linalg.inv(self.whitener), axis=1))
 
     def draw_codes(self, n_rows: int, random: np.random.Generator) -> Integers:
@@ -96,14 +97,16 @@ class PredictorModel:
         terms = self.terms
         codes = np.empty((n_rows, len(terms.categories)), np.int32)
         for place, column in enumerate(terms.categories):
-            start, n_levels = terms.bounds[place] - terms.bounds[0], len(column.levels)
+            start = terms.bounds[place] - terms.bounds[0]
+            n_levels = len(column.levels)
             probabilities = self.probabilities[start : start + n_levels]
             codes[:, place] = 1 + random.choice(n_levels, n_rows, p=probabilities)
         return codes
 
     def completions(self, reals: Floats, codes: Integers) -> Completions:
         """Enumerate the missing categories' levels, and condition the missing reals on the rest."""
-        terms, cases = self.terms, self._with_every_level(reals, codes)
+        terms = self.terms
+        cases = self._with_every_level(reals, codes)
         levels = cases.codes + (terms.bounds[:-1] - terms.bounds[0])
         log_joint = log(self.probabilities)[levels - 1].sum(axis=1)
         means = np.tile(self.means[0], (len(levels), 1))
@@ -136,7 +139,8 @@ class PredictorModel:
         The results are the roots of their conditional covariances, and the log of the factor by
         which integrating them out multiplies the density at those means.
         """
-        n_missing, precision = missing.sum(axis=1), self.whitener.T @ self.whitener
+        n_missing = missing.sum(axis=1)
+        precision = self.whitener.T @ self.whitener
         roots, log_volumes = np.zeros((*missing.shape, n_missing.max())), np.zeros(len(missing))
         for count in np.unique(n_missing[n_missing > 0]):
             rows = np.flatnonzero(n_missing == count)
@@ -152,7 +156,8 @@ class PredictorModel:
 
     def log_likelihood(self, triangle: Floats) -> float:
         """Compute the log probability of the predictors of the rows behind a factor."""
-        terms, weight = self.terms, (triangle[:, 0] ** 2).sum()
+        terms = self.terms
+        weight = (triangle[:, 0] ** 2).sum()
         indicators = triangle[:, terms.indicators]
         residuals = (triangle[:, terms.linear] - indicators @ self.means) @ self.whitener.T
         peak = np.linalg.slogdet(self.whitener)[1] - (np.log(terms.scales[:-1]) + LOG_TAU / 2).sum()

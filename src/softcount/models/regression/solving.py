@@ -1,4 +1,4 @@
-"""From factors and a prior to coefficients, their uncertainty, and the evidence."""
+"""Factors and a prior give the coefficients, their uncertainty, and the evidence."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Estimation(NamedTuple):
-    """How the coefficients are estimated."""
+    """These settings say how the coefficients are estimated."""
 
     estimate: str = "ml"
     intercept: bool = True
@@ -36,7 +36,7 @@ class Estimation(NamedTuple):
 
 
 class PseudoRows(NamedTuple):
-    """A normal-inverse-gamma prior: |rows @ u - targets|² + scatter adds to the squared error."""
+    """A normal-inverse-gamma prior adds |rows @ u - targets|² + scatter to the squared error."""
 
     rows: Floats
     targets: Floats
@@ -44,7 +44,7 @@ class PseudoRows(NamedTuple):
     degrees_of_freedom: float = 0.0  # twice its shape; 0 if there is no prior on the variance
 
     def squares(self, free: Floats) -> float:
-        """What the prior adds to the squared error of these free coefficients."""
+        """Compute what the prior adds to the squared error of these free coefficients."""
         return sum_of_squares(self.rows @ free - self.targets) + self.scatter
 
     @property
@@ -74,14 +74,15 @@ class Solution:
 
 
 class LeastSquaresProblem:
-    """Least squares in the free coefficients u, where all the coefficients = basis @ u + origin.
+    """The unknowns are the free coefficients u, and all the coefficients = basis @ u + origin.
 
     Unless a `prior` is given, it is the rule's, on the scale of these rows.
     """
 
     def __init__(self, factors: Factors, rule: Estimation, prior: PseudoRows | None = None) -> None:
-        self.factors, self.rule, terms = factors, rule, factors.terms
-        self.terms, self.triangle = terms, factors.with_target()
+        self.factors, self.rule = factors, rule
+        self.terms = terms = factors.terms
+        self.triangle = factors.with_target()
         self.weight = float(self.triangle[0, 0] ** 2)
         if not self.weight:
             raise SoftcountError("No row has a target to learn from.")
@@ -95,7 +96,8 @@ class LeastSquaresProblem:
         if not rule.intercept:  # the free terms are (z + offset) zᵏ⁻¹, which is x zᵏ⁻¹ / scale
             self.offsets = (terms.centres / terms.scales)[:-1]
             self.origin[0] = -terms.centres[-1]
-        basis, powers = np.eye(terms.size), np.arange(1, terms.bounds[0])
+        basis = np.eye(terms.size)
+        powers = np.arange(1, terms.bounds[0])
         one_lower = np.where((powers - 1) % terms.degree, powers - 1, 0)
         basis[one_lower, powers] = self.offsets.repeat(terms.degree)
         self.basis = basis[:, self.is_free]
@@ -161,7 +163,9 @@ class LeastSquaresProblem:
 
     def _weak_prior(self) -> PseudoRows:
         """One standard deviation of a term moves the target by about one of its own."""
-        terms, rank, n_intercepts = self.terms, self.spaces.rank, int(self.rule.intercept)
+        terms = self.terms
+        rank = self.spaces.rank
+        n_intercepts = int(self.rule.intercept)
         least = least_variance(terms) if terms.varies[-1] else terms.scales[-1] ** 2
         total = max(sum_of_squares(self.response[n_intercepts:]) / self.weight, least)
         noise = total
@@ -202,7 +206,9 @@ class LeastSquaresProblem:
 
     def solution(self, free: Floats) -> Solution:
         """Complete the free coefficients with their variance, uncertainty and evidence."""
-        prior, weight, mode = self.prior, self.weight, self.mode(free)
+        prior = self.prior
+        weight = self.weight
+        mode = self.mode(free)
         design, spaces = self.design, self.spaces
         if "information" in self.factors.parts:  # rows with missing predictors count for less
             design = self.factors.joined("complete", "information")[:, :-1] @ self.basis
@@ -210,7 +216,8 @@ class LeastSquaresProblem:
         _, root, half_log_determinant = solve_by_qr(
             design, self.response, spaces, prior.rows, prior.targets
         )
-        squares, evidence = sum_of_squares(self.design @ free - self.response), None
+        squares = sum_of_squares(self.design @ free - self.response)
+        evidence = None
         if self.rule.keeps_posterior:
             squares += prior.squares(free)
             degrees_of_freedom = weight + prior.degrees_of_freedom
@@ -254,7 +261,7 @@ def sum_of_squares(values: Floats) -> float:
 
 
 def least_variance(terms: Terms) -> float:
-    """The variance of rounding error, which keeps a perfect fit's likelihood finite."""
+    """Give the variance of rounding error, which keeps a perfect fit's likelihood finite."""
     return float(max((EPSILON * terms.scales[-1]) ** 2, 1e-300))
 
 

@@ -1,4 +1,4 @@
-"""A regression's terms: 1, each real predictor's powers, each level, and last the target.
+"""A regression's terms are 1, each real predictor's powers, each level, and last the target.
 
 Numbers enter as z = (x - centre) / scale, which lies in [-1, 1] over the rows seen, so powers keep
 their digits at any offset.
@@ -23,7 +23,7 @@ MOST_DEGREE = 30
 
 
 def targets_of(rows: Rows) -> Floats:
-    """Each row's target, with NaN where it is missing."""
+    """Give each row's target, with NaN where it is missing."""
     return np.asarray(rows.values[2][:, 0])
 
 
@@ -32,7 +32,7 @@ def has_target(rows: Rows) -> Flags:
 
 
 def missing_predictors(rows: Rows) -> Flags:
-    """Which cells are missing: (rows, the reals and then the categories)."""
+    """Mark the missing cells, as (rows, the reals and then the categories)."""
     reals, codes, _ = rows.values
     return np.hstack([np.isnan(reals), codes == 0])
 
@@ -47,7 +47,7 @@ class Standardization(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The columns of the design matrix."""
+    """The terms are the columns of the design matrix."""
 
     reals: tuple[Column, ...]
     categories: tuple[Column, ...]
@@ -132,7 +132,7 @@ class Terms:
         return np.asarray(np.ldexp(1.0, np.maximum(exponent - (fraction == 0.5), -480)))
 
     def unscaled(self) -> Self:
-        """The same terms with centre 0 and scale 1, which are the plain powers of x."""
+        """Give the same terms with centre 0 and scale 1, which are the plain powers of x."""
         return replace(self, low=-np.ones_like(self.low), high=np.ones_like(self.low))
 
     def widened(self, rows: Rows) -> tuple[Self, bool]:
@@ -151,7 +151,7 @@ class Terms:
         return replace(self, low=low, high=high)
 
     def _places_of(self, reals: Sequence[Column]) -> list[int]:
-        """Where these predictors lie among the reals, by name; and last, the target."""
+        """Find these predictors among the reals, by name, and last the target."""
         places = {column.name: place for place, column in enumerate(self.reals)}
         return [*(places[column.name] for column in reals), -1]
 
