@@ -166,3 +166,12 @@ def test_update_adds_rows_or_a_model(fit, command):
     pl.DataFrame({"other": [1]}).write_csv("odd.csv")
     command("update one.json odd.csv", 2)
     assert fit_of(load("one.json")).facts()["n_rows"] == len(TABLE)
+
+
+def test_a_fit_and_its_errors_outlast_other_resources_but_not_more_rows():
+    tosses = {"side": ["heads", "tails"] * 20}
+    model = Mixture(1).fit(tosses).bootstrap(tosses, n=5).set_params(n_jobs=1)
+    assert fit_of(model).resources.n_jobs == 1
+    assert fit_of(model) is fit_of(model)  # so what it caches is computed once
+    assert "standard_error" in model.parameters().columns
+    assert "standard_error" not in model.partial_fit(tosses).parameters().columns

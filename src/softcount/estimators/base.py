@@ -634,7 +634,7 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     def _document(self) -> Document:
         return to_document(pickling.model_name(self), self.get_params(deep=False), self._fitted)
 
-    def _restore(self, document: Document) -> None:
+    def __softcount_restore__(self, document: Document) -> None:
         self._store(cast(FitType, from_document(document)))
 
     __reduce__ = pickling.reduced

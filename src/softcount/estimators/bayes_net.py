@@ -303,7 +303,7 @@ class BayesNet(EMEstimator[NetworkFit]):
             table, given["structure"] = None, table  # in the place that the class gives it
         net = cls(**given)
         if table is None:
-            declared = net._declaration()
+            declared = _declaration(net)
             nodes = specified_nodes(
                 keywords, vocabulary, declared.parents, declared.states, declared.tied
             )
@@ -316,11 +316,8 @@ class BayesNet(EMEstimator[NetworkFit]):
                 raise SoftcountError("A structure needs its tables too, as probabilities=.")
             graph, entries = tidy.read_network(table, vocabulary)
             net.structure = arrows.to_list(graph.parents_by_name())
-            graph = net._declaration().graph(graph.columns(graph.listed))
+            graph = _declaration(net).graph(graph.columns(graph.listed))
         return net._adopt(NetworkFit.specified(graph, entries))
-
-    def _declaration(self) -> NetworkDeclaration:
-        return NetworkDeclaration.of(self.structure, self.hidden, self.states, self.tied, str)
 
     def _adopt(self, fit: NetworkFit) -> Self:
         """Take a network that was not fitted here, and arguments that would fit the same graph."""
@@ -638,7 +635,7 @@ class BayesNet(EMEstimator[NetworkFit]):
             super().save(path)
 
     @classmethod
-    def _read_network(cls, path: PathLike) -> Self:
+    def __softcount_read__(cls, path: PathLike) -> Self:
         return cls()._adopt(NetworkFit.of(networks.read_model(path)))
 
     def _document(self) -> Document:
@@ -654,8 +651,8 @@ class BayesNet(EMEstimator[NetworkFit]):
             prior["expert"] = to_document(fit.model_name, {}, expert)
         return to_document(fit.model_name, settings, fit, prior=prior)
 
-    def _restore(self, document: Document) -> None:
-        super()._restore(document)
+    def __softcount_restore__(self, document: Document) -> None:
+        super().__softcount_restore__(document)
         for name, arcs in self.get_params(deep=False).items():
             if name in ARC_ARGUMENTS and isinstance(arcs, list):  # JSON has no tuples
                 self.set_params(**{name: [tuple(x) if isinstance(x, list) else x for x in arcs]})
@@ -668,3 +665,7 @@ class BayesNet(EMEstimator[NetworkFit]):
             self.prior = Expert(expert, prior["sample_size"])
         elif prior:
             self.prior = BDeu(prior["sample_size"])
+
+
+def _declaration(net: BayesNet) -> NetworkDeclaration:
+    return NetworkDeclaration.of(net.structure, net.hidden, net.states, net.tied, str)

@@ -360,7 +360,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
     def _document(self, **arguments: object) -> Document:
         return header("Hypotheses", arguments) | HypothesesSchema.write(np.vstack(self._totals)[1:])
 
-    def _restore(self, document: Document) -> None:
+    def __softcount_restore__(self, document: Document) -> None:
         totals = HypothesesSchema.model_validate(document).read(self._model)
         self._totals = [np.vstack([self._totals[0], totals])]
 
@@ -374,7 +374,7 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         document = state.pop("_state")
         self.__dict__.update(state)
         self._reset()
-        self._restore(document)
+        self.__softcount_restore__(document)
 
     __reduce__ = pickling.reduced
     __copy__ = pickling.shallow_copy

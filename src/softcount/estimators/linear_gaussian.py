@@ -412,8 +412,8 @@ class LinearGaussian(RegressorMixin, Estimator[RegressionFit]):  # type: ignore[
         settings = self.get_params(deep=False) | {"prior": None}
         return to_document(self._fitted.model_name, settings, self._fitted)
 
-    def _restore(self, document: Document) -> None:
-        super()._restore(document)
+    def __softcount_restore__(self, document: Document) -> None:
+        super().__softcount_restore__(document)
         self.prior = self._fitted.rule.prior
 
     @classmethod

@@ -1,5 +1,6 @@
 """`load`: a file back as a model."""
 
+import inspect
 from typing import Any
 
 import softcount
@@ -45,13 +46,13 @@ def load(path: PathLike) -> Any:
     ['large']
     """
     if networks.is_network_file(path):
-        return softcount.BayesNet._read_network(path)
+        return softcount.BayesNet.__softcount_read__(path)
     with model_file.opened(path) as document:
         name = document.get("model")
         require(name in MODELS, f"Its model, {name!r}, is unknown to this softcount.")
         model_class, settings = getattr(softcount, str(name)), settings_in(document)
-        strange = sorted(set(settings) - set(model_class._get_param_names()))
+        strange = sorted(set(settings) - set(inspect.signature(model_class).parameters))
         require(not strange, f"It has the unknown settings {listing(strange)}.")
         model = model_class(**settings)
-        model._restore(document)
+        model.__softcount_restore__(document)
     return model
