@@ -5,7 +5,18 @@ import pytest
 from numba import njit
 from numpy.testing import assert_array_equal, assert_array_max_ulp
 
-from softcount.kernels.lanes import WIDTH, exp, load, load_down, log, put, splat, store, take
+from softcount.kernels.lanes import (
+    WIDTH,
+    exp,
+    load,
+    load_down,
+    load_strip,
+    log,
+    put,
+    splat,
+    store,
+    take,
+)
 from softcount.kernels.runs import load_rows, store_rows
 
 
@@ -53,8 +64,10 @@ def access(array, how, i, j):
         put(array, i, splat(1.0))
     elif how == 5:
         load_rows(array, i, splat(np.float64(j)))
-    else:
+    elif how == 6:
         store_rows(array, i, splat(np.float64(j)), splat(1.0))
+    else:
+        load_strip(array, (i, j))
 
 
 @pytest.mark.parametrize(
@@ -67,8 +80,9 @@ def access(array, how, i, j):
         (4, (WIDTH - 1, 0), [(WIDTH, 0)]),
         (5, (WIDTH - 1, WIDTH - 1), [(WIDTH, 0), (0, WIDTH)]),
         (6, (WIDTH - 1, WIDTH - 1), [(WIDTH, 0), (0, WIDTH)]),
+        (7, (WIDTH - 4, 0), [(WIDTH - 3, 0), (WIDTH - 4, 1)]),
     ],
-    ids=["load", "store", "load_down", "take", "put", "load_rows", "store_rows"],
+    ids=["load", "store", "load_down", "take", "put", "load_rows", "store_rows", "load_strip"],
 )
 def test_bounds_are_checked_on_request(how, last, beyond):
     array = np.zeros((3, WIDTH, WIDTH))[1]  # with room on both sides, should a check be missing

@@ -115,6 +115,17 @@ def check_bounds(context: Any, builder: Any, first: Any, count: int, length: Any
             cgutils.do_boundscheck(context, builder, index, length)
 
 
+def _check_vector(context: Any, builder: Any, shape: Any, index: Any, width: int) -> None:
+    """A vector must end within its line, but a strip may span lines of one vector each."""
+    *outer, room = shape
+    for place, length in zip(index, outer, strict=False):
+        check_bounds(context, builder, place, 1, length)
+    if width == STRIP and outer:
+        to_last_line = builder.mul(builder.sub(outer[-1], index[-2]), room)
+        room = builder.select(builder.icmp_signed("==", room, room.type(WIDTH)), to_last_line, room)
+    check_bounds(context, builder, index[-1], width, room)
+
+
 def _address(
     context: Any, builder: Any, signature: Any, arguments: Any, width: int, rows_down: int = 0
 ) -> Any:
@@ -125,12 +136,10 @@ def _address(
         for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     ]
     index[0] = builder.add(index[0], index[0].type(rows_down))
-    if context.enable_boundscheck and width > 1 and array_type.layout != "C":
-        raise TypeError("A vector's cells must be consecutive, as in a C-ordered array.")
-    counts = [1] * (len(index) - 1) + [width]
-    shape = cgutils.unpack_tuple(builder, array.shape)
-    for first, count, length in zip(index, counts, shape, strict=True):
-        check_bounds(context, builder, first, count, length)
+    if context.enable_boundscheck:
+        if width > 1 and array_type.layout != "C":
+            raise TypeError("A vector's cells must be consecutive, as in a C-ordered array.")
+        _check_vector(context, builder, cgutils.unpack_tuple(builder, array.shape), index, width)
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
     return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
