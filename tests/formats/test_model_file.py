@@ -146,6 +146,7 @@ def test_labels_keep_their_types(tmp_path, labels):
         (["states"], [0, 0], "states repeat"),
         (["columns", 1, "kind"], "complex", "At 'columns.1.kind'"),
         (["columns", 1, "name"], "other", "do not match the columns"),
+        (["parameters", 0], 3, "At 'parameters.0': Input should be an object"),
         (["parameters", 0, "values"], [[1.0]], "wrong shape"),
         (["parameters", 0, "values"], [[0.5], [0.6]], "sum to 1"),
         (["parameters", 0, "values", 0, 0], np.nan, "finite"),

@@ -19,6 +19,7 @@ from softcount.formats.networks import is_network_file
 from softcount.types import PathLike
 
 MOST_BYTES = 2**30
+JSON_TYPES = {"list_type": "a valid array", "dict_type": "an object", "model_type": "an object"}
 SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -57,7 +58,9 @@ def opened(path: PathLike) -> Iterator[Document]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise SoftcountError(f"{path} is damaged. At {place!r}: {first['msg']}.") from error
+        wanted = JSON_TYPES.get(first["type"])  # of which pydantic would give Python's name
+        fault = f"Input should be {wanted}" if wanted else first["msg"]
+        raise SoftcountError(f"{path} is damaged. At {place!r}: {fault}.") from error
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise SoftcountError(f"{path} is damaged. {error}") from error
 
