@@ -71,7 +71,8 @@ def _disagreement(ours: HMM, theirs: Any, *pairs: tuple[Any, Any]) -> float:
 
 
 def gaussians(sequences: int, length: int, states: int) -> Work:
-    values, start = sticky_clouds(lengths := [length] * sequences, states)
+    lengths = [length] * sequences
+    values, start = sticky_clouds(lengths, states)
 
     def disagreement(ours: HMM, theirs: Any) -> float:
         variances = theirs.covars_.diagonal(axis1=1, axis2=2)
@@ -92,7 +93,7 @@ def categories() -> Work:
     states, lengths, random = 4, np.full(50_000, 10), np.random.default_rng(0)
     tables = [random.dirichlet(np.full(LEVELS, evenness), states) for evenness in (0.5, 10)]
     truth, start = (
-        HMM.from_parameters(**_chain(states, 0.7), probabilities={"x0": own}) for own in tables
+        HMM.from_parameters(**_chain(states, 0.7), probabilities={"x0": table}) for table in tables
     )
     values = truth.sample(lengths=lengths).to_numpy()
 
@@ -109,7 +110,8 @@ def categories() -> Work:
 
 
 def viterbi(states: int) -> Work:
-    values, model = sticky_clouds(lengths := [1_000] * 500, states)
+    lengths = [1_000] * 500
+    values, model = sticky_clouds(lengths, states)
     peer = _gaussian_peer(model, 1)
     return Work(
         lambda _: model.predict(values, lengths=lengths),

@@ -38,7 +38,9 @@ def _encoded(path: Path) -> Any:
     """All that a fit does before its first pass: read, infer the kinds, find levels, encode."""
     table = Table(path)
     columns = used(describe(table, None, None, table.n_rows))
-    groups = [[own for own in columns if own.kind == kind] for kind in ("real", "category")]
+    groups = [
+        [column for column in columns if column.kind == kind] for kind in ("real", "category")
+    ]
     with Threads(None) as threads:
         return groups, encode(table, groups, threads)[0]
 

@@ -46,7 +46,8 @@ def _classes(rows: int, items: int, levels: int, states: int) -> tuple[Side, flo
 
 def _chain(states: int) -> tuple[Side, float, float]:
     """Per step, three products with the transitions, and the Gaussians."""
-    values, start = sticky_clouds(lengths := [1_000] * 500, states)
+    lengths = [1_000] * 500
+    values, start = sticky_clouds(lengths, states)
     side = _steps(HMM(states, covariance="diag"), values, start, lengths=lengths)
     return side, len(values) * states * (6 * states + 8 * values.shape[1]), values.nbytes
 
@@ -113,7 +114,7 @@ def growth() -> None:
     print("\n| Ten times the… | Time | The algorithm's | MB | MB then |\n|---|---|---|---|---|")
     for name, (make, sizes, place, needed) in cases.items():
         larger = [size * 10 if at == place else size for at, size in enumerate(sizes)]
-        sides = [make(*own)[0] for own in (sizes, larger)]
+        sides = [make(*shape)[0] for shape in (sizes, larger)]
         (before, after), memory = (
             map(_one_pass, sides),
             [peak_megabytes(partial(s, 1)) for s in sides],

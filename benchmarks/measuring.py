@@ -34,6 +34,10 @@ def seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - begun
 
 
+def mark(is_missed: bool) -> str:
+    return " (missed)" if is_missed else ""
+
+
 def peak_megabytes(call: Callable[[], Any]) -> float:
     """What the call allocates at its peak, in NumPy, Numba and Python, beyond its input."""
     tracemalloc.start()

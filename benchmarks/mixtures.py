@@ -69,20 +69,22 @@ def gaps() -> Work:
     from scipy.stats import multivariate_normal
 
     values, means = clouds(500_000, 10, 8)
-    gappy = np.where(np.random.default_rng(1).random(values.shape) < 0.1, np.nan, values)
+    incomplete = np.where(np.random.default_rng(1).random(values.shape) < 0.1, np.nan, values)
 
     def disagreement(ours: Any, _: Any) -> float:
         expected = []
-        for row in gappy[:200]:
-            shown = ~np.isnan(row)
+        for row in incomplete[:200]:
+            observed = ~np.isnan(row)
             logs = [
-                multivariate_normal.logpdf(row[shown], mean[shown], matrix[np.ix_(shown, shown)])
+                multivariate_normal.logpdf(
+                    row[observed], mean[observed], matrix[np.ix_(observed, observed)]
+                )
                 for mean, matrix in zip(ours.means_, ours.covariances_, strict=True)
             ]
             expected.append(logsumexp(logs, b=ours.weights_))
-        return float(abs(ours.score_samples(gappy[:200]) - expected).max())
+        return float(abs(ours.score_samples(incomplete[:200]) - expected).max())
 
-    sides = _gaussian_side(gappy, means), _gaussian_side(values, means)
+    sides = _gaussian_side(incomplete, means), _gaussian_side(values, means)
     return Work(*sides, disagreement, steps=20)
 
 
@@ -91,8 +93,8 @@ def answers(rows: int, items: int, levels: int, states: int) -> Any:
     random = np.random.default_rng(0)
     ends = random.dirichlet(np.ones(levels), (items, states)).cumsum(axis=2)[..., :-1]
     members, values = random.integers(states, size=rows), np.empty((rows, items))
-    for column, own in zip(values.T, ends, strict=True):
-        column[:] = (random.random((rows, 1)) > own[members]).sum(axis=1)
+    for column, cumulative in zip(values.T, ends, strict=True):
+        column[:] = (random.random((rows, 1)) > cumulative[members]).sum(axis=1)
     values[random.random(values.shape) < 0.1] = np.nan
     return values
 

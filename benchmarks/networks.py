@@ -34,7 +34,8 @@ def _both(name: str) -> tuple[BayesNet, Any]:
 def with_gaps(table: pl.DataFrame, share: float) -> pl.DataFrame:
     random = np.random.default_rng(0)
     return pl.DataFrame(
-        own.clone().scatter(np.flatnonzero(random.random(len(own)) < share), None) for own in table
+        column.clone().scatter(np.flatnonzero(random.random(len(column)) < share), None)
+        for column in table
     )
 
 
@@ -48,7 +49,8 @@ def em_pass(name: str) -> Work:
 
     start = BayesNet(truth.structure, states=truth.states_, smoothing=20).fit(table[-300:])
     with tempfile.TemporaryDirectory() as folder:
-        start.save(path := f"{folder}/start.bif")
+        path = f"{folder}/start.bif"
+        start.save(path)
         theirs = pyagrum.loadBN(path)
 
     def fit(rows: pl.DataFrame, steps: int) -> BayesNet:
@@ -66,9 +68,9 @@ def em_pass(name: str) -> Work:
     def disagreement(_: Any, found: Any) -> float:
         ours, network = fit(table[:PEER_ROWS], found[0]), found[1]
         return max(
-            abs(network.cpt(node)[dict(zip(own.columns[:-2], line, strict=False))] - line[-2])
-            for node, own in zip(truth.states_, map(ours.table, truth.states_), strict=True)
-            for line in own.rows()
+            abs(network.cpt(node)[dict(zip(cpt.columns[:-2], line, strict=False))] - line[-2])
+            for node, cpt in zip(truth.states_, map(ours.table, truth.states_), strict=True)
+            for line in cpt.rows()
         )
 
     return Work(partial(fit, table), peer, disagreement, 2, SINGLE_PRECISION, OUR_ROWS / PEER_ROWS)

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from importlib.metadata import version
 
-from measuring import REPEATS, Side, Work, peak_megabytes, seconds
+from measuring import REPEATS, Side, Work, mark, peak_megabytes, seconds
 
 from softcount.threads import cores
 
@@ -57,7 +57,7 @@ def compare(description: str, peer: str, goal: float, make: Callable[[], Work]) 
     memory = peak_megabytes(lambda: work.ours(2))
     print(
         f"| {description} | {peer} | {mine * 1e3:,.1f} | {other * 1e3:,.1f} "
-        f"| {ratio:,g}×{' (missed)' * (other / mine < goal)} | {goal:g}× | {memory:,.0f} "
+        f"| {ratio:,g}×{mark(other / mine < goal)} | {goal:g}× | {memory:,.0f} "
         f"| {gap:.0e}{'' if gap < work.agreement else ' (wrong)'} |",
         flush=True,
     )
@@ -75,7 +75,8 @@ def main() -> None:
     print(f"{cores()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
     for suite in suites:
         wanted = every if suite.__name__ in chosen else chosen
-        if workloads := [own for name, own in suite.WORKLOADS.items() if name in wanted]:
+        workloads = [work for name, work in suite.WORKLOADS.items() if name in wanted]
+        if workloads:
             print("\n| Work | Peer | ms | Peer ms | Ratio | Goal | MB | Difference |")
             print("|---|---|---|---|---|---|---|---|")
             agreed &= all([compare(*workload) for workload in workloads])  # noqa: C419

@@ -19,7 +19,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 import psutil
-from measuring import Workloads, resident_megabytes
+from measuring import Workloads, mark, resident_megabytes
 
 from softcount import Mixture
 from softcount.learning.passes import PartPasses
@@ -40,14 +40,16 @@ def _table(n_rows: int, seed: int) -> pl.DataFrame:
 
 def _files(folder: Path, count: int, n_rows: int) -> str:
     """A glob of `count` Parquet files. To save time, all but the first few are links to those."""
-    (own := folder / f"{count}-of-{n_rows}").mkdir(exist_ok=True)
+    links = folder / f"{count}-of-{n_rows}"
+    links.mkdir(exist_ok=True)
     for number in range(count):
         source = folder / f"{n_rows}-{number % DISTINCT_FILES}.parquet"
         if not source.exists():
             _table(n_rows, number).write_parquet(source, compression="lz4")
-        if not (link := own / f"{number:03}.parquet").exists():
+        link = links / f"{number:03}.parquet"
+        if not link.exists():
             link.hardlink_to(source)
-    return str(own / "*.parquet")
+    return str(links / "*.parquet")
 
 
 class Timed(NamedTuple):
@@ -75,7 +77,7 @@ def _fit(X: Any, memory: str | None = None) -> Timed:
         begun = time.perf_counter()
         model.fit(X, start=start)
         whole = time.perf_counter() - begun
-    medians = (statistics.median(own[1:]) for own in (seconds, moved))
+    medians = (statistics.median(series[1:]) for series in (seconds, moved))
     return Timed(whole, *medians, resident_megabytes(), model.log_likelihood_)
 
 
@@ -107,7 +109,7 @@ def _line(where: str, n_rows: int, found: Timed, remote: bool = False) -> None:
 
 
 def _goal(what: str, value: float, most: float) -> None:
-    print(f"| {what} | {value:.3g}{' (missed)' * (value > most)} | {most:g} |")
+    print(f"| {what} | {value:.3g}{mark(value > most)} | {most:g} |")
 
 
 def scale(share: float = 1.0) -> None:
@@ -121,13 +123,19 @@ def scale(share: float = 1.0) -> None:
         paths = {count: _files(folder, count, size) for count in (5, 20, 50)}
         few = _files(folder, 20, size // 100)
         _fit(few, "1MB")  # compiles
-        _line("Streamed", 5 * size, small := _apart(paths[5], budget))
-        _line("Streamed", 50 * size, large := _apart(paths[50], budget))
-        _line("Streamed", 20 * size, streamed := _apart(paths[20], budget))
-        _line("In memory, two threads", 20 * size, whole := _apart(paths[20], "1TB"))
+        small = _apart(paths[5], budget)
+        _line("Streamed", 5 * size, small)
+        large = _apart(paths[50], budget)
+        _line("Streamed", 50 * size, large)
+        streamed = _apart(paths[20], budget)
+        _line("Streamed", 20 * size, streamed)
+        whole = _apart(paths[20], "1TB")
+        _line("In memory, two threads", 20 * size, whole)
         with _cluster() as fit:
-            _line("Two workers", 20 * (size // 100), idle := fit(few), remote=True)
-            _line("Two workers", 20 * size, remote := fit(paths[20]), remote=True)
+            idle = fit(few)
+            _line("Two workers", 20 * (size // 100), idle, remote=True)
+            remote = fit(paths[20])
+            _line("Two workers", 20 * size, remote, remote=True)
     print("\n| Goal | Measured | At most |\n|---|---|---|")
     _goal("Peak GB, for the most rows", large.megabytes / 1e3, 1)
     _goal("Peak memory, for 10 times the rows", large.megabytes / small.megabytes, 1.2)
@@ -135,7 +143,7 @@ def scale(share: float = 1.0) -> None:
     _goal("A streamed pass, over one in memory", streamed.per_pass / whole.per_pass, 1.5)
     _goal("A pass on two workers, over one on two threads", remote.per_pass / whole.per_pass, 1.5)
     _goal("Bytes moved, for 100 times the rows", remote.moved / idle.moved, 1.5)
-    gap = max(abs(own.log_likelihood / whole.log_likelihood - 1) for own in (streamed, remote))
+    gap = max(abs(timed.log_likelihood / whole.log_likelihood - 1) for timed in (streamed, remote))
     _goal("Difference in the log-likelihood", gap, 1e-9)
     # The scheduler handles tasks one after another, while the workers count side by side.
     overhead, per_row = idle.per_pass / 20, 2 * remote.per_pass / (20 * size)

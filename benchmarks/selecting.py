@@ -38,7 +38,8 @@ def _race(name: str, ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[
 def selection(most: int = 6, starts: int = 20, refits: int = 200) -> None:
     from stepmix.stepmix import StepMix
 
-    if not (path := DATA / "tables" / "election.csv").exists():
+    path = DATA / "tables" / "election.csv"
+    if not path.exists():
         print(f"\nSkipped the selection: there is no {path}.")
         return
     answers = pl.read_csv(path)[:, :12]
@@ -64,7 +65,7 @@ def selection(most: int = 6, starts: int = 20, refits: int = 200) -> None:
     print("\n| K | Log-likelihood | StepMix |\n|---|---|---|")
     for size, mine, its in zip(sizes, ours, theirs, strict=True):
         print(f"| {size} | {mine:,.3f} | {its:,.3f} |")
-    errors = refitted.uncertainty_._frame["standard_error"][:3].sort().to_numpy()
+    errors = refitted.uncertainty_.frame["standard_error"][:3].sort().to_numpy()
     shares = draws.reset_index().query("param == 'class_weights'").groupby("class_no")["value"]
     spreads = np.sort(shares.std())
     print(f"\nStandard errors of the shares: {errors.round(4)}; StepMix {spreads.round(4)}")

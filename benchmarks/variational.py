@@ -48,8 +48,8 @@ def gaussians(rows: int, columns: int, states: int) -> Work:
         ).fit(values)
 
     def disagreement(ours: Any, theirs: Any) -> float:
-        freedom = theirs.degrees_of_freedom_[:, None, None]  # it reports Ψ / ν, not the mean
-        covariances = theirs.covariances_ * freedom / (freedom - columns - 1)
+        degrees = theirs.degrees_of_freedom_[:, None, None]  # it reports Ψ / ν, not the mean
+        covariances = theirs.covariances_ * degrees / (degrees - columns - 1)
         gaps = (
             ours.weights_ - theirs.weights_,
             ours.means_ - theirs.means_,

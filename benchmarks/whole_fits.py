@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from chains import sticky_clouds
-from measuring import REPEATS, Workloads, seconds
+from measuring import REPEATS, Workloads, mark, seconds
 from mixtures import answers, clouds
 from networks import DATA
 
@@ -50,7 +50,8 @@ def _chain() -> Race:
     """Both sides have diagonal covariances, which is hmmlearn's default."""
     from hmmlearn.hmm import GaussianHMM
 
-    values = sticky_clouds(lengths := [1_000] * 200, 6)[0]
+    lengths = [1_000] * 200
+    values = sticky_clouds(lengths, 6)[0]
     frame = pd.DataFrame(values).add_prefix("x").assign(unit=np.arange(200).repeat(1_000))
     return (
         lambda: HMM(6, sequence="unit", covariance="diag").fit(frame),
@@ -81,7 +82,7 @@ def whole_fits() -> None:
         found, other = _timed(theirs)
         print(
             f"| {name} | {peer} | {mine:.2f} | {other:.1f} "
-            f"| {other / mine:.3g}×{' (missed)' * (other / mine < GOAL)} | {GOAL}× "
+            f"| {other / mine:.3g}×{mark(other / mine < GOAL)} | {GOAL}× "
             f"| {model.log_likelihood_ - score(found):+,.3f} |",
             flush=True,
         )
@@ -109,8 +110,8 @@ def acceleration() -> None:
         ]
         fast, plain = (
             np.array([_passes(model, table, start) for start in starts])
-            for leaps in (True, False)
-            for model in [Mixture(states, estimate="ml", max_iter=50_000, accelerate=leaps)]
+            for accelerate in (True, False)
+            for model in [Mixture(states, estimate="ml", max_iter=50_000, accelerate=accelerate)]
         )
         ours, theirs = fast[:, 0].sum(), plain[:, 0].sum()
         gain = (fast - plain)[:, 1].min()
@@ -124,7 +125,7 @@ def small_tables() -> None:
         for name in ("penguins", "election", "gss82", "earthquakes")
     )
     election, earthquakes = election[:, :12], earthquakes[:, -1:]
-    groups, classes, few = (Mixture(3).fit(own) for own in (penguins, election, gss82))
+    groups, classes, few = (Mixture(3).fit(table) for table in (penguins, election, gss82))
     works: dict[str, Fit] = {
         "Penguins, K=3, 400 starts": lambda: Mixture(3, n_init=400).fit(penguins),
         "Election, K=3, 400 starts": lambda: Mixture(3, n_init=400).fit(election),

@@ -17,8 +17,8 @@ for limes in range(11):
     if limes:
         bags.update("lime")
         flat.update("lime")
-    for estimate, chances in next_lime.items():
-        chances.append(bags.predict_proba("lime", estimate=estimate)[0])
+    for estimate, probabilities in next_lime.items():
+        probabilities.append(bags.predict_proba("lime", estimate=estimate)[0])
     bits = bags.description_length_
     map_bags.append(bags.map_)
     shortest.append(bags.hypotheses_[bits.argmin()])

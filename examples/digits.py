@@ -16,7 +16,8 @@ from sklearn.datasets import load_digits
 
 from softcount import NaiveBayes, evaluate, select
 
-if paths := sys.argv[1:]:
+paths = sys.argv[1:]
+if paths:
     table = pl.read_csv(paths[0])
     labels, on = table["label"].to_numpy(), table.drop("label").to_numpy() > 255 / 2
 else:
@@ -69,8 +70,8 @@ figure, panels = plt.subplots(2, 5, figsize=(9, 4), layout="constrained")
 is_on = pl.col("column").str.starts_with("pixel_") & (pl.col("level") == "True")
 lit = {(d, c): p for d, c, p in best.parameters().filter(is_on)["state", "column", "value"].rows()}
 for digit, panel in zip(best.classes_, panels.flat, strict=True):
-    chances = [lit.get((digit, f"pixel_{at}"), 0) for at in range(side * side)]
-    picture = panel.imshow(np.reshape(chances, (side, side)), cmap="Greys", vmin=0, vmax=1)
+    pixels = [lit.get((digit, f"pixel_{at}"), 0) for at in range(side * side)]
+    picture = panel.imshow(np.reshape(pixels, (side, side)), cmap="Greys", vmin=0, vmax=1)
     panel.set(title=str(digit), xticks=[], yticks=[])
 figure.colorbar(picture, ax=panels, label="P(pixel is on | digit)", shrink=0.8)
 figure.savefig("digits.png", dpi=120)

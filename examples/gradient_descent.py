@@ -46,7 +46,8 @@ curves = {
 try:
     LinearGaussian(solver="gd", learning_rate=2).fit(X, y)
 except SoftcountError as error:
-    print(refusal := error)
+    refusal = error
+    print(refusal)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 for name, model in fits.items():

@@ -24,16 +24,16 @@ print("E-step, P(comedy) for each film:", comedy.round(4))
 network = BayesNet(**shape, estimate="ml", max_iter=1, tol=0).fit(ratings, start=start)
 print("M-step:", network.table("genre"), network.table("first"), sep="\n")
 
-chances = {
+questions = {
     "P(comedy)": ("genre", {}, "comedy"),
     "P(2 | comedy)": ("first", {"genre": "comedy"}, 2),
     "P(2 | drama)": ("first", {"genre": "drama"}, 2),
 }
 figure, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
 for shift, name, model in (-0.2, "start", start), (0.2, "after one step", network):
-    heights = [model.query(node, given)[level] for node, given, level in chances.values()]
+    heights = [model.query(node, given)[level] for node, given, level in questions.values()]
     axes.bar_label(axes.bar(np.arange(3) + shift, heights, 0.4, label=name), fmt="%.2f")
-axes.set_xticks(range(3), chances)
+axes.set_xticks(range(3), questions)
 axes.set(ylabel="probability", ylim=(0, 1), title="A hidden genre, and its ratings")
 axes.legend(frameon=False)
 figure.savefig("movie_genre.png", dpi=120)

@@ -30,7 +30,8 @@ settings.load_profile("seeded")
 def closed_figures():
     """Examples leave pyplot's figures open, where a later test would find them."""
     yield
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    if pyplot:
         pyplot.close("all")
 
 

@@ -77,7 +77,9 @@ def test_the_five_jobs_of_the_readme(command):
     random, side = np.random.default_rng(0), np.arange(60) // 10 % 2
     answers = {name: np.where(side ^ (random.random(60) < 0.1), "yes", "no") for name in "abc"}
     answers["a"][::7] = ""
-    texts = [f"{['see you at lunch', 'win cash now'][own]} {at}" for at, own in enumerate(side)]
+    texts = [
+        f"{['see you at lunch', 'win cash now'][is_spam]} {at}" for at, is_spam in enumerate(side)
+    ]
     numbers = {"x": random.normal(size=60) + 8 * side, "y": random.normal(size=60)}
     tables = {
         "mail": {"text": texts, "label": np.where(side, "spam", "ham")},

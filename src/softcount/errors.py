@@ -62,7 +62,8 @@ _gathering: ContextVar[Notices | None] = ContextVar("notices", default=None)
 @contextmanager
 def gathered_notices() -> Iterator[Notices]:
     """This thread's notices are held back."""
-    token = _gathering.set(notices := Notices())
+    notices = Notices()
+    token = _gathering.set(notices)
     try:
         yield notices
     finally:
@@ -80,7 +81,8 @@ def kept_notices() -> Iterator[list[warnings.WarningMessage]]:
 
 def notice(message: str, kind: type[SoftcountWarning] = SoftcountWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
-    if notices := _gathering.get():
+    notices = _gathering.get()
+    if notices:
         notices.note(message)
         return
     frame, level = sys._getframe(), 1

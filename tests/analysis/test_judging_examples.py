@@ -36,7 +36,7 @@ def test_digits(example):
 
 def test_restaurant(example):
     found = example("restaurant")
-    bayes, tree = (own.table_["validation"] for own in found["curves"].values())
+    bayes, tree = (curve.table_["validation"] for curve in found["curves"].values())
     assert bayes[0] > 0.2 > bayes[-2] > bayes[-1] - 0.01 > tree[-1] + 0.02
     assert found["n_parameters"] == 2 * 6 + 1
     assert found["accuracy"]["boosted"] > found["accuracy"]["alone"] + 0.005

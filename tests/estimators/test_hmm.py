@@ -290,7 +290,7 @@ def test_drawn_gaps_follow_one_path():
 
 def test_paths_are_drawn_from_the_posterior(log):
     model, table = machines(), emptied(log[:3], [1, 2]).select(CELLS)
-    expected = ChainOracle(model, [3]).sequences(table)[0].chances
+    expected = ChainOracle(model, [3]).sequences(table)[0].probabilities
     drawn = model.sample_paths(pl.concat([table] * 5_000), 4, lengths=[3] * 5_000)
     counts = np.bincount(drawn.reshape(-1, 3) @ [4, 2, 1], minlength=8)
     assert stats.chisquare(counts, 20_000 * expected).pvalue > 0.001

@@ -18,8 +18,8 @@ COLUMNS = {"cherry": 1 - LIME, "lime": LIME}
 
 def test_the_candy_example(example):
     found = example("candy_bags")
-    chances = np.array(found["next_lime"]["bayes"])[[0, 1, 2, 3, 10]]
-    assert_allclose(chances, [0.5, 0.65, 0.73077, 0.79605, 0.97303], 0, 5e-6)
+    probabilities = np.array(found["next_lime"]["bayes"])[[0, 1, 2, 3, 10]]
+    assert_allclose(probabilities, [0.5, 0.65, 0.73077, 0.79605, 0.97303], 0, 5e-6)
     assert_allclose(found["bags"].path_[3], [0, 0.01316, 0.21053, 0.35526, 0.42105], 0, 5e-6)
     assert found["map_bags"][1:4] == ["50% lime", "75% lime", "100% lime"]
     assert found["next_lime"]["map"][3] == 1

@@ -24,10 +24,10 @@ class Paths:
             + logs[np.arange(steps), self.paths].sum(axis=1)
         )
         self.total = logsumexp(self.joint)
-        self.chances, marks = np.exp(self.joint - self.total), np.eye(states)[self.paths]
-        self.smoothed = np.tensordot(self.chances, marks, 1)
+        self.probabilities, marks = np.exp(self.joint - self.total), np.eye(states)[self.paths]
+        self.smoothed = np.tensordot(self.probabilities, marks, 1)
         self.transition_counts = np.einsum(
-            "p,pti,ptj->ij", self.chances, marks[:, :-1], marks[:, 1:]
+            "p,pti,ptj->ij", self.probabilities, marks[:, :-1], marks[:, 1:]
         )
 
     def log_joint(self, path):
@@ -38,23 +38,23 @@ class Recursions:
     """The same for a long sequence, with filtered probabilities, scores and the best path."""
 
     def __init__(self, initial, transitions, logs):
-        moves, add = log(transitions), np.logaddexp.reduce
+        log_transitions, add = log(transitions), np.logaddexp.reduce
         forward, backward = np.zeros((2, *logs.shape))
         self.scores, ahead, best = np.zeros(len(logs)), log(initial), [log(initial) + logs[0]]
-        for step, own in enumerate(logs):
-            self.scores[step] = add(ahead + own)
-            forward[step] = ahead + own - self.scores[step]
-            ahead = add(forward[step][:, None] + moves, axis=0)
-        self.transition_counts = np.zeros_like(moves)
+        for step, emissions in enumerate(logs):
+            self.scores[step] = add(ahead + emissions)
+            forward[step] = ahead + emissions - self.scores[step]
+            ahead = add(forward[step][:, None] + log_transitions, axis=0)
+        self.transition_counts = np.zeros_like(log_transitions)
         for step in range(len(logs) - 1, 0, -1):
-            pairs = moves + logs[step] + backward[step] - self.scores[step]
+            pairs = log_transitions + logs[step] + backward[step] - self.scores[step]
             backward[step - 1] = add(pairs, axis=1)
             self.transition_counts += np.exp(forward[step - 1][:, None] + pairs)
-        for own in logs[1:]:
-            best.append((best[-1][:, None] + moves).max(axis=0) + own)
+        for emissions in logs[1:]:
+            best.append((best[-1][:, None] + log_transitions).max(axis=0) + emissions)
         self.path = [best.pop().argmax()]
-        for own in best[::-1]:
-            self.path.insert(0, (own + moves[:, self.path[0]]).argmax())
+        for scores in best[::-1]:
+            self.path.insert(0, (scores + log_transitions[:, self.path[0]]).argmax())
         self.filtered, self.smoothed = np.exp(forward), np.exp(forward + backward)
 
 
@@ -70,20 +70,20 @@ class ChainOracle(Oracle):
     def sequences(self, table, labels=None, prefixes=False):
         parts = np.split(self.log_joints(table, labels), self.bounds[1:-1])
         if prefixes:
-            parts = [own[: step + 1] for own in parts for step in range(len(own))]
-        return [Paths(self.initial, self.transitions, own) for own in parts]
+            parts = [logs[: step + 1] for logs in parts for step in range(len(logs))]
+        return [Paths(self.initial, self.transitions, logs) for logs in parts]
 
     def posterior(self, table, labels=None):
-        return np.vstack([own.smoothed for own in self.sequences(table, labels)])
+        return np.vstack([paths.smoothed for paths in self.sequences(table, labels)])
 
     def step(self, table, weights, labels, covariance):
         found = super().step(table, weights, labels, covariance)
         result = {key: value for key, value in found.items() if key[0] != "weight"}
         pairs = list(zip(weights[self.bounds[:-1]], self.sequences(table, labels), strict=True))
-        first = sum(weight * own.smoothed[0] for weight, own in pairs)
-        moves = sum(weight * own.transition_counts for weight, own in pairs)
+        first = sum(weight * paths.smoothed[0] for weight, paths in pairs)
+        counts = sum(weight * paths.transition_counts for weight, paths in pairs)
         for i in self.states:
             result["initial", i, None, None] = first[i] / first.sum()
             for j in self.states:
-                result["transition", i, None, str(j)] = moves[i, j] / moves[i].sum()
+                result["transition", i, None, str(j)] = counts[i, j] / counts[i].sum()
         return result

@@ -33,7 +33,7 @@ class Oracle:
             if part.endswith("coefficient"):
                 self.terms[column][level] = level.partition("=")
         self.responses = [name for name in self.terms if name is not None]
-        taken = {*self.responses, *(x[0] for own in self.terms.values() for x in own.values())}
+        taken = {*self.responses, *(x[0] for terms in self.terms.values() for x in terms.values())}
         self.kinds = {name: kind for name, kind in model.columns_.items() if name not in taken}
         self.states = [state for part, state, _, _ in self.numbers if part == "weight"]
         self.reals = [name for name, kind in self.kinds.items() if kind == "real"]
@@ -81,20 +81,21 @@ class Oracle:
 
     def log_joint(self, row, state):
         get = self.numbers.get
-        chances = []
+        probabilities = []
         total = self.log_shares(row)[self.states.index(state)] + self.log_responses(row, state)
-        values, shown = self.split(row)
-        if shown.any():
+        values, observed = self.split(row)
+        if observed.any():
             mean, matrix = self.gaussian(state)
-            matrix = matrix[np.ix_(shown, shown)]
-            total += stats.multivariate_normal.logpdf(values[shown], mean[shown], matrix)
+            matrix = matrix[np.ix_(observed, observed)]
+            total += stats.multivariate_normal.logpdf(values[observed], mean[observed], matrix)
         for name, kind in self.kinds.items():
-            if (cell := row[name]) is None:
+            cell = row[name]
+            if cell is None:
                 continue
             if kind == "category":
-                chances.append(get(("probability", state, name, str(cell)), 1.0))
+                probabilities.append(get(("probability", state, name, str(cell)), 1.0))
             elif kind == "text":
-                chances += [get(("word", state, name, word), 1.0) for word in cell.split()]
+                probabilities += [get(("word", state, name, word), 1.0) for word in cell.split()]
             elif kind == "count":
                 total += stats.poisson.logpmf(cell, get(("rate", state, name, None)))
             elif kind == "gamma":
@@ -105,7 +106,7 @@ class Oracle:
             elif kind == "Exponential":
                 total += stats.expon.logpdf(cell, scale=get(("scale", state, name, None)))
         with np.errstate(divide="ignore"):
-            return total + np.log(chances).sum()
+            return total + np.log(probabilities).sum()
 
     def log_joints(self, table, labels=None):
         rows = table.to_dicts()
@@ -125,9 +126,9 @@ class Oracle:
 
     def conditional(self, row, state):
         """The mean and covariance of the real columns, given those that the row shows."""
-        (values, shown), (mean, matrix) = self.split(row), self.gaussian(state)
-        gain = matrix[:, shown] @ np.linalg.inv(matrix[np.ix_(shown, shown)])
-        return mean + gain @ (values - mean)[shown], matrix - gain @ matrix[shown]
+        (values, observed), (mean, matrix) = self.split(row), self.gaussian(state)
+        gain = matrix[:, observed] @ np.linalg.inv(matrix[np.ix_(observed, observed)])
+        return mean + gain @ (values - mean)[observed], matrix - gain @ matrix[observed]
 
     def step(self, table, weights, labels, covariance):
         """One textbook step of maximum-likelihood EM."""
@@ -138,11 +139,12 @@ class Oracle:
         ]
         soft = self.posterior(table, labels) * (weights * shows)[:, None]
         top, bottom, result = defaultdict(float), defaultdict(float), {}
-        for state, own in zip(self.states, soft.T, strict=True):
-            result["weight", state, None, None] = own.sum() / soft.sum()
-            for row, weight in zip(rows, own, strict=True):
+        for state, members in zip(self.states, soft.T, strict=True):
+            result["weight", state, None, None] = members.sum() / soft.sum()
+            for row, weight in zip(rows, members, strict=True):
                 for name, kind in self.kinds.items():
-                    if (cell := row[name]) is None or kind in ("real", "gamma", "RateExponential"):
+                    cell = row[name]
+                    if cell is None or kind in ("real", "gamma", "RateExponential"):
                         continue
                     part = {"category": "probability", "count": "rate", "text": "word"}.get(
                         kind, "scale"
@@ -193,32 +195,39 @@ class Oracle:
         return dict.fromkeys(keys, 0.0) | {keys[at]: x for at, x in zip(kept, line, strict=True)}
 
     def _regression_step(self, name, rows, soft, covariance):
-        shown = [row[name] is not None for row in rows]
-        rows, soft, result, squares = [r for r in rows if r[name] is not None], soft[shown], {}, []
+        observed = [row[name] is not None for row in rows]
+        rows, soft, result, squares = (
+            [r for r in rows if r[name] is not None],
+            soft[observed],
+            {},
+            [],
+        )
         (design, kept), y = self._coded(rows, name), np.array([row[name] for row in rows])
-        for state, own in zip(self.states, soft.T, strict=True):
-            line = np.linalg.lstsq(design * own[:, None] ** 0.5, y * own**0.5)[0]
+        for state, members in zip(self.states, soft.T, strict=True):
+            line = np.linalg.lstsq(design * members[:, None] ** 0.5, y * members**0.5)[0]
             result |= self._as_numbers(state, name, kept, line)
-            squares.append(own @ (y - design @ line) ** 2)
-        for state, own, square in zip(self.states, soft.T, squares, strict=True):
+            squares.append(members @ (y - design @ line) ** 2)
+        for state, members, square in zip(self.states, soft.T, squares, strict=True):
             tied = sum(squares) / soft.sum()
             result["variance", state, name, None] = (
-                tied if covariance == "tied" else square / own.sum()
+                tied if covariance == "tied" else square / members.sum()
             )
         return result
 
     def _newton_step(self, rows, soft):
         """On the logits of all states but the first, shortened as the manual says."""
         (design, kept), weights = self._coded(rows, None), soft.sum(axis=1)
-        shares, gradient, hessian = np.exp([self.log_shares(row) for row in rows]), 0, 0
-        for z, p, r, weight in zip(design, shares[:, 1:], soft[:, 1:], weights, strict=True):
+        mixing, gradient, hessian = np.exp([self.log_shares(row) for row in rows]), 0, 0
+        for z, p, r, weight in zip(design, mixing[:, 1:], soft[:, 1:], weights, strict=True):
             gradient += np.kron(r - weight * p, z)
             hessian += weight * np.kron(np.diag(p) - np.outer(p, p), np.outer(z, z))
         step = np.append(0 * design[0], np.linalg.solve(hessian, gradient)).reshape(-1, len(kept))
         lines = np.array([self.line(state, None)[kept] for state in self.states])
         length, size = (
-            np.sqrt(np.average((((own - own.mean(0)) @ design.T) ** 2).sum(0), weights=weights))
-            for own in (step, lines)
+            np.sqrt(
+                np.average((((matrix - matrix.mean(0)) @ design.T) ** 2).sum(0), weights=weights)
+            )
+            for matrix in (step, lines)
         )
         result = {}
         for state, line in zip(
@@ -229,10 +238,10 @@ class Oracle:
 
     def _separate_step(self, rows, soft, covariance):
         values, result = np.array([self.split(row)[0] for row in rows]), {}
-        for state, own in zip(self.states, soft.T, strict=True):
-            counts = own @ ~np.isnan(values)
-            means = own @ np.nan_to_num(values) / counts
-            squares = own @ np.nan_to_num(values - means) ** 2
+        for state, members in zip(self.states, soft.T, strict=True):
+            counts = members @ ~np.isnan(values)
+            means = members @ np.nan_to_num(values) / counts
+            squares = members @ np.nan_to_num(values - means) ** 2
             for at, name in enumerate(self.reals):
                 pool = slice(None) if covariance == "spherical" else at
                 result["mean", state, name, None] = means[at]
@@ -242,19 +251,19 @@ class Oracle:
     def _joint_step(self, rows, soft, covariance):
         soft = soft * np.array([self.split(row)[1].any() for row in rows])[:, None]
         result, scatters = {}, []
-        for state, own in zip(self.states, soft.T, strict=True):
+        for state, members in zip(self.states, soft.T, strict=True):
             filled, spreads = map(
                 np.array, zip(*(self.conditional(row, state) for row in rows), strict=True)
             )
-            mean = own @ filled / own.sum()
+            mean = members @ filled / members.sum()
             scatters.append(
-                (filled - mean).T * own @ (filled - mean) + np.tensordot(own, spreads, 1)
+                (filled - mean).T * members @ (filled - mean) + np.tensordot(members, spreads, 1)
             )
             result |= {
                 ("mean", state, name, None): x for name, x in zip(self.reals, mean, strict=True)
             }
-        for state, own, scatter in zip(self.states, soft.T, scatters, strict=True):
-            matrix = sum(scatters) / soft.sum() if covariance == "tied" else scatter / own.sum()
+        for state, members, scatter in zip(self.states, soft.T, scatters, strict=True):
+            matrix = sum(scatters) / soft.sum() if covariance == "tied" else scatter / members.sum()
             for i, a in enumerate(self.reals):
                 result |= {
                     ("covariance", state, a, b): x

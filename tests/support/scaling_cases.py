@@ -20,22 +20,24 @@ def awkward(n_rows=480, seed=0):
     group, late = random.integers(2, size=n_rows), np.arange(n_rows) >= n_rows - 20
     x = random.normal(3 * group, 1)
 
-    def gappy(cells):
+    def with_gaps(cells):
         return pl.Series(cells).scatter(np.flatnonzero(random.random(n_rows) < 0.08), None)
 
     words = np.array(["red", "green", "blue", "warm", "cold"])
-    texts = [" ".join(random.choice(words[own : own + 4], 3)) for own in group]
+    texts = [" ".join(random.choice(words[first : first + 4], 3)) for first in group]
     unit = np.arange(n_rows) % 12
     table = {
-        "x": gappy(x),
-        "z": gappy(1e4 + 0.5 * x + random.normal(size=n_rows)),
-        "shade": gappy(np.where(late, "late", words[group + random.integers(3, size=n_rows)])),
-        "town": [f"t{own}" for own in random.integers(40 + 9 * late)],
-        "visits": gappy(random.poisson(2 + 3 * group)),
-        "note": [text + " novel" * own for text, own in zip(texts, late.tolist(), strict=True)],
+        "x": with_gaps(x),
+        "z": with_gaps(1e4 + 0.5 * x + random.normal(size=n_rows)),
+        "shade": with_gaps(np.where(late, "late", words[group + random.integers(3, size=n_rows)])),
+        "town": [f"t{town}" for town in random.integers(40 + 9 * late)],
+        "visits": with_gaps(random.poisson(2 + 3 * group)),
+        "note": [
+            f"{text} novel" if is_late else text for text, is_late in zip(texts, late, strict=True)
+        ],
         "flat": np.where(late, random.normal(size=n_rows), 0.5),
-        "label": gappy(np.where(late, "c", np.array(["a", "b"])[group])),
-        "unit": [f"u{own}" for own in unit],
+        "label": with_gaps(np.where(late, "c", np.array(["a", "b"])[group])),
+        "unit": [f"u{number}" for number in unit],
         "tick": 2 * (np.arange(n_rows) // 12) + 4 * (np.arange(n_rows) >= n_rows // 2),
         "weight": np.array([1, 2, 0.5, 0])[unit % 4],
     }

@@ -195,7 +195,8 @@ def _zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 def _total(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = arguments[0]
-    while (half := vector.type.count // 2) >= 1:
+    while vector.type.count > 1:
+        half = vector.type.count // 2
         low, high = (
             builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, half)(list(picked)))
             for picked in (range(half), range(half, 2 * half))
