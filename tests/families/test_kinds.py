@@ -123,8 +123,8 @@ def test_the_summary_the_plot_and_the_report_show_it(kind, tmp_path):
     model.report(tmp_path / "report.html", TABLE)
     page = re.sub(r"(?s)<svg.*?</svg>", "", (tmp_path / "report.html").read_text("utf-8"))
     mean = mean_waits()[1]
-    expected = 1 / mean if kind == "RateExponential" else mean  # a lone parameter stands as it is
-    for text in model.summary(), page:
+    in_summary = 1 / mean if kind == "RateExponential" else mean  # a lone parameter stands there
+    for text, expected in (model.summary(), in_summary), (page, mean):
         numbers = np.array(re.findall(r"\d+\.\d+", text), float)
         assert kind in text
         assert np.isclose(numbers, expected, rtol=2e-3).any()
