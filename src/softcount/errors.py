@@ -51,8 +51,12 @@ class Notices:
         """Give those whose kinds are not yet `told`."""
         for kind, (message, count) in self.kinds.items():
             if kind not in told:
-                more = f" That is in one of the table's {n_parts:,} parts; {count - 1:,} more have"
-                notice(message + f"{more} the like." * (count > 1))
+                if count > 1:
+                    message += (
+                        f" That is in one of the table's {n_parts:,} parts; {count - 1:,} more "
+                        "have the like."
+                    )
+                notice(message)
         told.update(self.kinds)
 
 

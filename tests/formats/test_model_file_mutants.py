@@ -93,6 +93,7 @@ def mutants(path, count):
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
 def test_a_mutant_works_or_is_refused(tmp_path, path):
     rows, loaded = rows_for(path), 0
     assert np.isfinite(load(path).score_samples(rows)).any()

@@ -67,6 +67,7 @@ def opened(tmp_path_factory):
     return dict(zip(NAMES, json.loads(html.unescape(found)), strict=True))
 
 
+@pytest.mark.slow
 def test_each_page_renders_offline_and_keeps_names_as_text(opened):
     for name, page in opened.items():
         assert len(page["sections"]) == 5, name

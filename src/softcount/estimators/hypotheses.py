@@ -86,6 +86,13 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]]).update([1, 1])
+        >>> coin.set_params(prior=[0.9, 0.1]).posterior_.round(2).tolist()
+        [0.9, 0.1]
         """
         super().set_params(**params)
         self._reset()
@@ -143,6 +150,13 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]]).update([0, 0, 0])
+        >>> coin.fit([1, 1]).posterior_.round(2).tolist()
+        [0.24, 0.76]
         """
         fresh = Hypotheses(self.likelihoods, self.prior).update(X, sample_weight=sample_weight)
         self.__dict__.update(vars(fresh))
@@ -165,6 +179,13 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]])
+        >>> coin.partial_fit([1]).partial_fit([1]).posterior_.round(2).tolist()
+        [0.24, 0.76]
         """
         return self.update(X, sample_weight=sample_weight)
 
@@ -235,6 +256,14 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]]).update([1, 1])
+        >>> coin.plot("path", ax=Figure().add_subplot()).has_data()
+        True
         """
         from softcount.report.plots.canvas import show
         from softcount.report.plots.posterior import hypothesis_plots
@@ -260,6 +289,13 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         ndarray of shape (values,)
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> coin = Hypotheses([[0.5, 0.5], [0.1, 0.9]])
+        >>> np.exp(coin.score_samples([0, 1])).round(2).tolist()
+        [0.3, 0.7]
         """
         logs = self._model.log_likelihoods(_listed(X))
         if checks.one_of("estimate", estimate, ("bayes", "map", "ml")) == "bayes":
@@ -284,6 +320,12 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         float
+
+        Examples
+        --------
+        >>> from softcount import Hypotheses
+        >>> round(Hypotheses([[0.5, 0.5], [0.1, 0.9]]).score([0, 1]), 2)
+        -0.78
         """
         scores = self.score_samples(X)
         weights = _weights(sample_weight, len(scores))

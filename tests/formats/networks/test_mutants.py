@@ -62,6 +62,7 @@ def assert_sound(nodes):
 
 
 @pytest.mark.parametrize("extension", SAMPLES)
+@pytest.mark.slow
 def test_mutants_load_or_are_refused(tmp_path, extension):
     chance, sample, loaded = random.Random(extension), SAMPLES[extension], 0
     plain, packed = tmp_path / f"a.{extension}", tmp_path / f"a.{extension}.gz"

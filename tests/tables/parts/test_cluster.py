@@ -80,6 +80,7 @@ def test_fits_are_those_in_memory(name, client):
 
 
 @pytest.mark.parametrize("name", ["bayes", "mixture", "hmm", "network", "regression"])
+@pytest.mark.slow
 def test_lazy_answers_are_those_in_memory(name, client):
     model, X = in_memory(name), uneven()
     asked = {"target": "shade"} if name == "network" else {}
@@ -139,6 +140,7 @@ def test_passes_leave_the_rows_on_the_workers(client, monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.slow
 def test_the_shell_sends_files_to_a_scheduler(suffix, cluster, command, tmp_path):
     write_uneven(awkward(), tmp_path, suffix)
     line = f"fit naive-bayes part*.{suffix} --target label --max-iter 2 --json"
@@ -148,6 +150,7 @@ def test_the_shell_sends_files_to_a_scheduler(suffix, cluster, command, tmp_path
     assert (apart["n_rows"], apart["columns"]) == (whole["n_rows"], whole["columns"])
 
 
+@pytest.mark.slow
 def test_without_a_cluster_a_local_one_serves_and_ends():
     def listening():
         connections = psutil.Process().net_connections()
@@ -158,6 +161,7 @@ def test_without_a_cluster_a_local_one_serves_and_ends():
     assert listening() == before
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_empty_or_fails_is_explained():
     def run(work):
         with ExitStack() as stack:
@@ -180,6 +184,7 @@ def test_a_cluster_that_is_empty_or_fails_is_explained():
             run(lose_the_scheduler)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(cluster, client, monkeypatch):
     """It comes last, since the worker is not replaced."""
     for nanny in cluster.workers.values():
