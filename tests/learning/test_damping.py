@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from exponential import Exponential
+from exponential import Exponential, RateExponential
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
@@ -113,7 +113,8 @@ def assert_at_the_optimum(model, optimum):
 
 def scales_of(model):
     table = model.parameters()
-    return np.array(table["value"])[np.array(table["part"]) == "scale"]
+    values, parts = np.array(table["value"]), np.array(table["part"])
+    return np.append(values[parts == "scale"], 1 / values[parts == "rate"])
 
 
 @pytest.mark.parametrize(
@@ -235,3 +236,59 @@ def test_losses_by_rounding_still_end_as_converged(kind, estimate):
         model = Mixture(2, columns={"size": "real", "wait": kind}, **settings).fit(table)
         assert model.converged_
         assert (np.diff(model.history_) >= 0).all()
+
+
+class NewtonOnTheRate(RateExponential):
+    """From a rate above twice the best one, its step lands below 0."""
+
+    def add_log_probability(self, block, out):
+        with np.errstate(invalid="ignore"):
+            super().add_log_probability(block, out)
+
+    def estimate(self, statistics):
+        best = super().estimate(statistics)["rate"]
+        old = self.parameters.get("rate", best)
+        return {"rate": 2 * old - old**2 / best}
+
+
+class NewtonOnTheLogRate(Exponential):
+    def estimate(self, statistics):
+        best = super().estimate(statistics)["scale"]
+        old = self.parameters.get("scale", best)
+        return {"scale": old * np.exp(1 - old / best)}
+
+
+def queues(rare_mean, common_mean):
+    """Give 40 rows of one queue and 360 of another, and the two sample means."""
+    is_common = np.arange(400) % 10 > 0
+    waits = np.random.default_rng(0).exponential(np.where(is_common, common_mean, rare_mean))
+    table = {"queue": np.where(is_common, "common", "rare"), "wait": waits}
+    return table, [waits[is_common].mean(), waits[~is_common].mean()]
+
+
+@pytest.mark.parametrize("way", ["network", "merged networks", "merged classes"])
+def test_a_first_step_out_of_the_domain_is_damped(way):
+    table, means = queues(20, 1)
+    settings = {"columns": {"wait": NewtonOnTheRate}, "estimate": "ml", "tol": 1e-14}
+
+    def fit(rows):
+        some = {name: cells[rows] for name, cells in table.items()}
+        if way == "merged classes":
+            return NaiveBayes(**settings).fit(some, "queue")
+        return BayesNet("queue -> wait", **settings).fit(some)
+
+    model = fit(slice(None)) if way == "network" else fit(slice(200)).merge(fit(slice(200, None)))
+    assert model.converged_
+    assert_allclose(scales_of(model), means, rtol=1e-5)
+
+
+@pytest.mark.parametrize("search", ["hill-climb", "chow-liu"])
+@pytest.mark.parametrize(
+    ("family", "means"),
+    [(NewtonOnTheLogRate, (1, 100)), (NewtonOnTheRate, (20, 1)), (overshooting(3), (1, 20))],
+)
+def test_structure_search_damps_a_leaf_as_a_fit_does(family, means, search):
+    table, sample_means = queues(*means)
+    model = BayesNet(search=search, columns={"wait": family}, estimate="ml", tol=1e-14).fit(table)
+    assert model.edges_ == [("queue", "wait")]
+    assert_allclose(scales_of(model), sample_means, rtol=1e-5)

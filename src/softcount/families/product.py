@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Totals, Values
+from softcount.arrays import Flags, Floats, Integers, Totals, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Entry
@@ -205,6 +205,23 @@ class Product:
             families = tuple(new or last for new, last in zip(shorter, families, strict=True))
             yield replace(self, families=families)
         yield self._each(lambda old, new: old if old.can_overshoot else new, families)
+
+    def first_m_step(self, statistics: Statistics) -> Self:
+        """Take one model's M-step, where there is no objective yet to compare with.
+
+        It is damped only if it overshoots to parameters that are no distribution, and just until
+        they are one.
+        """
+        whole = self.m_step(statistics)
+        if not (self.can_overshoot and whole.is_undefined(statistics)):
+            return whole
+        steps = self.damped_steps(statistics)
+        return next((step for step in steps if not step.is_undefined(statistics)), whole)
+
+    def is_undefined(self, statistics: Statistics) -> Flags:
+        """Tell for each model whether its parameters lie outside their domain."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.asarray(np.isnan(self.expected_log_probability(statistics)))
 
     def expected_log_probability(self, statistics: Statistics) -> Totals:
         return self.by_model(

@@ -11,19 +11,18 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Flags, Totals
-from softcount.families.product import Statistics
+from softcount.arrays import Totals
+from softcount.families.product import Product, Statistics
 from softcount.learning import squarem, stacks
 from softcount.learning.checkpoints import Checkpoint
 from softcount.learning.progress import Report
-from softcount.models.base import Model
 
 ROUNDING = 1e-13  # of the objective: a smaller loss calls for no damping
 NOTICEABLE = 1e-9  # of the objective: a smaller loss never stalls a run
 
 
 class Maximizer(Protocol):
-    """The least that the loop needs. Stacks, SQUAREM and damping also need a `Model`."""
+    """The least that the loop needs. Stacks, SQUAREM and damping also need a `Product`."""
 
     def m_step(self, statistics: Any) -> Self: ...
     def log_prior(self, statistics: Any) -> Totals: ...
@@ -280,7 +279,7 @@ class EM(Generic[Iterate]):
             for run, (before, after) in enumerate(pairs)
             if not after - before >= self.least_gain and math.isfinite(before)
         ]
-        if not (doubtful and isinstance(model, Model) and model.can_overshoot):
+        if not (doubtful and isinstance(model, Product) and model.can_overshoot):
             return result, []
         damped, stalled = {}, []
         for run in doubtful:
@@ -317,25 +316,12 @@ class EM(Generic[Iterate]):
         return best, is_harmful and not best.objective > baseline.objective + rounding
 
     def first_step(self, stack: Any, guess: Statistics) -> Point[Any]:
-        """Take an M-step from guessed statistics, and an E-step.
-
-        There is no objective yet to compare with. So a run is damped only if it overshoots to
-        parameters that are no distribution, and just until they are one.
-        """
+        """Take each run's `first_m_step` from guessed statistics, and an E-step."""
         result: Point[Any] = self.at(stack.m_step(guess))
         if not stack.can_overshoot:
             return result
         before, damped = result._replace(model=stack, statistics=guess), {}
-        for run in np.flatnonzero(_is_undefined(result.model, guess)).tolist():
+        for run in np.flatnonzero(result.model.is_undefined(guess)).tolist():
             model, statistics, *_ = before.picked([run])
-            for shorter in model.damped_steps(statistics):
-                if not _is_undefined(shorter, statistics):
-                    damped[run] = self.among([run]).at(shorter)
-                    break
+            damped[run] = self.among([run]).at(model.first_m_step(statistics))
         return result.with_runs(damped)
-
-
-def _is_undefined(stack: Model, statistics: Statistics) -> Flags:
-    """Tell for each model whether its parameters lie outside their domain."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(np.isnan(stack.expected_log_probability(statistics)))

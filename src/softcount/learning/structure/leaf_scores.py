@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, read_only
+from softcount.arrays import Flags, Floats, Integers, read_only
 from softcount.families.base import Family, PriorRule
-from softcount.families.product import families_for
+from softcount.families.product import Product, Statistics, families_for
 from softcount.families.statistics import Sums
+from softcount.learning.em import EM
 from softcount.learning.structure.rows import (
     MOST_CELLS,
     ROWS_PER_PARAMETER,
@@ -28,7 +29,7 @@ from softcount.threads import SERIAL, Threads, spans
 
 SMALL = 1 << 15  # cells of a table of weights that cost about as much as the calls around them
 WORTH_THREADS = 10_000  # rows
-MOST_STEPS = 50  # for a family whose M-step is not exact
+MOST_STEPS = 1000  # for a family whose M-step is not exact
 LEAST_GAIN = 1e-10  # per row, for another such step
 
 
@@ -166,31 +167,39 @@ class LeafScores:
 
     def _table_gain(self, block: Any, weights: Floats, pooled_logs: Floats) -> float:
         """Return the log-likelihood at each setting's best parameters, less that at the pooled."""
-        start = self._at_pooled(len(weights))
-        with np.errstate(all="ignore"):
-            family, statistics, logs = _maximized(start, block, weights)
-            gains = _totals(weights, logs - pooled_logs)
-        is_sound = np.isfinite(gains)
+        start, is_sound = self._at_pooled(len(weights)), np.ones(len(weights), bool)
         if self.is_density:
             is_sound &= weights.sum(axis=1) >= ROWS_PER_PARAMETER * self.n_parameters
-            is_sound &= np.count_nonzero(weights, axis=1) >= self.n_parameters
+            is_sound &= np.count_nonzero(weights, axis=1) >= max(self.n_parameters, 2)
+        with np.errstate(all="ignore"):
+            family, statistics, logs = _maximized(start, block, weights, is_sound)
+            gains = _totals(weights, logs - pooled_logs)
+        if self.is_density:
             is_sound &= family.degenerate_log_likelihood(statistics) <= 0
-        return float(gains[is_sound].sum())
+        return float(gains[is_sound & np.isfinite(gains)].sum())
 
 
-def _maximized(family: Family, block: Any, weights: Floats) -> tuple[Family, Sums, Floats]:
-    """Fit each state to its weights. Return the family, its statistics and its log densities."""
-    statistics = family.statistics(block, weights)
-    family = family.m_step(statistics)
-    logs = _log_probabilities(family, block, weights)
-    for _ in range(MOST_STEPS if family.can_overshoot else 0):
-        statistics = family.statistics(block, weights)
-        trial = family.m_step(statistics)
-        trial_logs = _log_probabilities(trial, block, weights)
-        if not np.nansum(_totals(weights, trial_logs - logs)) > LEAST_GAIN * weights.sum():
-            break
-        family, logs = trial, trial_logs
-    return family, statistics, logs
+def _maximized(
+    family: Family, block: Any, weights: Floats, matters: Flags | bool = True
+) -> tuple[Family, Sums, Floats]:
+    """Fit each state to its weights. Return the family, its statistics and its log densities.
+
+    An M-step that is not exact is repeated and damped as in any fit, until it gains nothing in the
+    states that matter.
+    """
+
+    def e_step(leaf: Product) -> tuple[Statistics, float]:
+        totals = _totals(weights, _log_probabilities(leaf.families[0], block, weights))
+        return leaf.statistics([block], weights), float(totals.sum(where=matters))
+
+    start = Product((family,))
+    statistics = start.statistics([block], weights)
+    leaf = start.first_m_step(statistics)
+    if family.can_overshoot:
+        em: EM[Product] = EM(e_step, LEAST_GAIN * weights.sum(), accelerate=False)
+        leaf, statistics, *_ = em.runs_from(leaf, MOST_STEPS)[0].point
+    (family,), (sums,) = leaf.families, statistics.parts
+    return family, sums, _log_probabilities(family, block, weights)
 
 
 def _log_probabilities(family: Family, block: Any, weights: Floats) -> Floats:

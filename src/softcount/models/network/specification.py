@@ -120,7 +120,7 @@ class NetworkSpecification:
         data = PriorData(rows, totals.overall, observed, past)
         model, pooled = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
         has_gaps = passes.total(lambda part: any(block.plan.unknown for block in part.blocks), max)
-        model = model.m_step(observed + pooled * TRACE if has_gaps else observed)
+        model = model.first_m_step(observed + pooled * TRACE if has_gaps else observed)
         model = assumptions.imposed_on(model)
 
         latent = self._latent_nodes(totals)
@@ -138,7 +138,7 @@ class NetworkSpecification:
         no_rows = self.blank.graph.empty_rows(0)
         data = PriorData(no_rows, _overall_statistics(self.blank, no_rows), statistics, statistics)
         model, _ = with_prior(self.blank, data, assumptions.rule, self.prior, self.memory)
-        return model.with_entries(assumptions.fixed, hold=True).m_step(statistics)
+        return model.with_entries(assumptions.fixed, hold=True).first_m_step(statistics)
 
     def _latent_nodes(self, totals: _NetworkTotals) -> list[int]:
         """List the categories that are hidden or never observed, but lie above an observed node."""

@@ -94,7 +94,7 @@ class StateSpecification(Generic[StateModelType]):
         """Set the prior and take an M-step, for rows that are known only by their statistics."""
         pooled = self.blank.pool(statistics)
         model = self._at_pooled(assumptions, pooled, statistics, None, SERIAL)
-        return model.m_step(statistics)
+        return model.first_m_step(statistics)
 
     def _at_pooled(
         self,
