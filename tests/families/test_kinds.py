@@ -1,6 +1,7 @@
 """Kinds: their register, their arguments, and a new one's place in every part of the product."""
 
 import json
+import pickle
 import re
 from dataclasses import dataclass
 
@@ -13,9 +14,22 @@ from numpy.testing import assert_allclose
 from oracle import assert_same, numbers_of
 from scipy import stats
 
-from softcount import HMM, BayesNet, Mixture, NaiveBayes, SoftcountError, kinds, load, select
+from softcount import (
+    HMM,
+    BayesNet,
+    Gamma,
+    LinearGaussian,
+    Mixture,
+    NaiveBayes,
+    SoftcountError,
+    SoftcountWarning,
+    kinds,
+    load,
+    select,
+)
 from softcount.families import Domain, Family, Kind, Parameter, Sums, Support, register
 from softcount.families.kinds import registered_kinds
+from softcount.models.fit import fit_of
 
 pytestmark = pytest.mark.usefixtures("empty_register")
 
@@ -264,3 +278,102 @@ def test_declared_probabilities_must_sum_to_one():
     assert specified(0.3333, 0.6666).query("x", {"group": 0}).mean == pytest.approx(1 / 3)
     with pytest.raises(SoftcountError, match="scale of 'x' must not be negative, and must sum"):
         specified(0.3, 0.6)
+
+
+def test_merging_tells_kinds_apart_by_their_arguments():
+    one, other = (NaiveBayes(columns=Binomial(n)).fit({"x": [1, 2]}, [0, 1]) for n in (5, 9))
+    with pytest.raises(SoftcountError, match=r"Binomial\(trials=5\) in one .*\(trials=9\) in"):
+        one.merge(other)
+
+
+@dataclass(frozen=True)
+class Bounded(Kind):
+    bounds: object = (0.0, 1.0)
+
+    name = "bounded"
+    support = Support.NON_NEGATIVE
+    families = (Exponential,)
+
+
+def test_a_file_keeps_an_infinite_argument_and_refuses_one_that_it_would_lose(tmp_path):
+    register(Bounded)
+    path, rows = tmp_path / "model.json", {"x": [1.0, 3.0]}
+    Mixture(1, columns=Bounded((-np.inf, np.inf))).fit(rows).save(path)
+    again = load(path)
+    assert again.columns == fit_of(again).columns[0].kind == Bounded((-np.inf, np.inf))
+    model = Mixture(1, columns=Bounded(abs)).fit(rows)
+    with pytest.raises(SoftcountError, match="cannot hold the arguments of the kind of 'x'"):
+        model.save(path)
+    assert fit_of(pickle.loads(pickle.dumps(model))).columns[0].kind == Bounded(abs)
+
+
+# Names that could mislead
+
+
+@pytest.mark.parametrize("name", ["Wait", 0])
+def test_a_slip_in_columns_does_not_silently_give_another_kind(name):
+    with pytest.warns(SoftcountWarning, match="not 'wait', which is therefore of kind 'count'"):
+        Mixture.from_parameters(weights=[1], rates={"wait": [2]}, columns={name: RateExponential})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_position_in_columns_is_no_slip():
+    rates = {"x0": [2], "x1": [3]}
+    model = Mixture.from_parameters(weights=[1], rates=rates, columns={0: RateExponential})
+    assert model.columns_ == {"x0": "RateExponential", "x1": "count"}
+
+
+class Geometric(Family):
+    """Its parameter has the name of a category's, but no levels."""
+
+    declarations = (Parameter("probability", Domain.PROBABILITY),)
+    statistic_parts = ("count", "total")
+    support = Support.COUNT
+    statistics = Exponential.statistics
+
+    def add_log_probability(self, block, out):
+        out += stats.geom.logpmf(block.T, self.parameters["probability"])
+
+    def estimate(self, statistics):
+        return {"probability": statistics["count"] / statistics["total"]}
+
+    def expected_log_probability(self, statistics):
+        p, count = self.parameters["probability"], statistics["count"]
+        return (count * np.log(p) + (statistics["total"] - count) * np.log1p(-p)).sum()
+
+
+def test_a_keyword_is_the_plural_of_the_name():
+    assert [Parameter(name).keyword for name in ("delay", "density")] == ["delays", "densities"]
+    columns, rows = {"tries": Geometric}, {"tries": [1, 4]}
+    network = BayesNet.from_parameters(probabilities={"tries": 0.1}, columns=columns)
+    for model in (
+        network,
+        Mixture.from_parameters(weights=[1], probabilities={"tries": [0.1]}, columns=columns),
+        Mixture(1, fixed={"probabilities": {"tries": [0.1]}}, columns=columns).fit(rows),
+    ):
+        assert_allclose(model.score_samples(rows), stats.geom.logpmf([1, 4], 0.1))
+    with pytest.raises(SoftcountError, match="needs levels, or else its kind in columns="):
+        BayesNet.from_parameters(network.parameters())
+
+
+def test_the_gamma_prior_is_no_kind():
+    with pytest.raises(SoftcountError, match="Did you mean 'gamma'"):
+        Mixture(1, columns=Gamma).fit({"x": [1.0, 3.0]})
+
+
+def test_a_regression_says_that_its_target_stays_gaussian():
+    with pytest.warns(SoftcountWarning, match="'gamma' has no effect on the target 'wait'"):
+        LinearGaussian(columns={"wait": "gamma"}).fit(TABLE.drop_nulls(), "wait")
+
+
+def test_a_summary_keeps_the_digits_of_a_state_with_small_values():
+    random = np.random.default_rng(0)
+    small, large = random.gamma(5, 0.04, 300), random.gamma(2, 3000, 300)
+    model = NaiveBayes(columns="gamma").fit({"x": np.append(small, large)}, [0] * 300 + [1] * 300)
+    assert re.search(rf"{small.mean():.3g} ± 0\.0[89]\d +{large.mean():,.0f} ±", model.summary())
+
+
+def test_a_page_reproduces_a_family_by_the_name_of_its_class(tmp_path):
+    rows, path = {"x": [1.0, 3.0, 4.0]}, tmp_path / "report.html"
+    Mixture(1, columns=Exponential).fit(rows).report(path, rows, refits=0)
+    assert "columns=Exponential" in path.read_text("utf-8")

@@ -27,6 +27,8 @@ CASES = {
     "pandas": (pd.DataFrame(BAGS, index=list("abc")), ["cherry"]),
     "polars": (pl.DataFrame(BAGS), ["lime"]),
     "continuous": ([stats.norm(0, scale=2), stats.gamma(2, 0.1, 3), stats.cauchy()], [0.5, 2]),
+    "unbounded": ([stats.truncnorm(0, np.inf), stats.truncnorm(-np.inf, 3)], [0.5, 2]),
+    "singular": ([stats.multivariate_normal(cov=np.ones((2, 2)), allow_singular=True)], [[1, 1]]),
     "discrete": ({"few": stats.poisson(mu=1), "many": stats.binom(5, 0.5, 1)}, [0, 3]),
     "vectors": ([stats.multivariate_normal([0, 1]), stats.multivariate_t([0, 1], df=3)], POINTS),
     "simplex": ([stats.dirichlet([1, 2]), stats.dirichlet([3, 1])], [0.2]),

@@ -209,7 +209,11 @@ def kind_of(given: KindLike) -> ColumnKind:
         return given()
     if issubclass(given, Family):
         return FamilyKind(given)
-    raise SoftcountError(f"A kind must be a name, a Kind or a Family class, not {given.__name__}.")
+    namesake = given.__name__.lower()  # as the prior Gamma has
+    hint = f" Did you mean {namesake!r}?" if namesake in _KINDS else ""
+    raise SoftcountError(
+        f"A kind must be a name, a Kind or a Family class, not {given.__name__}.{hint}"
+    )
 
 
 def parameters_of(kind: ColumnKind) -> tuple[Parameter, ...]:

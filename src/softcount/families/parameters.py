@@ -1,5 +1,6 @@
 """Parameters, declared once: keywords, checks, labels and bounds are all functions of these."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 
@@ -84,7 +85,7 @@ class Parameter:
         The values that it can take. Others are refused in files, in `fixed` and in
         `from_parameters`.
     keyword : str, optional
-        What `from_parameters` and `fixed` call it. The default is the name with an "s".
+        What `from_parameters` and `fixed` call it. The default is the plural of the name.
     axis : Axis, optional
         What labels its numbers. By default there is one for each state and column.
     role : Role, optional
@@ -109,4 +110,5 @@ class Parameter:
     default: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "keyword", self.keyword or f"{self.name}s")
+        plural = re.sub(r"(?<=[^aeiou])y$", "ie", self.name) + "s"
+        object.__setattr__(self, "keyword", self.keyword or plural)

@@ -1,6 +1,7 @@
 """The report as one HTML file, and the short forms that a notebook shows."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
@@ -154,6 +155,7 @@ def _code(
         options.append("test=test")
     if refits is not None:
         options.append(f"refits={refits}")
+    model = re.sub(r"<class '[^']*?(\w+)'>", r"\1", model)  # a family that was given as a class
     report = f"model.report({', '.join([repr(path), rows, *options])})"
     return f"from softcount import {imports}\n\nmodel = {model}\n{report}"
 

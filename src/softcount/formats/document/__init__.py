@@ -17,7 +17,9 @@ from softcount.formats.document.schema import (
     header,
     require,
 )
+from softcount.formats.document.values import keeps_arguments
 from softcount.models.fit import Fit
+from softcount.tables.columns import used
 
 __all__ = ["SCHEMAS", "Document", "fit_document", "from_document", "to_document"]
 
@@ -40,6 +42,12 @@ def to_document(model: str, settings: Mapping[str, Any], fit: Fit, **more: Any) 
             f"A model file holds no code, so it cannot hold the family of {listing(unregistered)} "
             "until softcount.families.register has given that a name. Use pickle for a model whose "
             "family stays unregistered."
+        )
+    lossy = [column.name for column in used(fit.columns) if not keeps_arguments(column.kind)]
+    if lossy:
+        raise SoftcountError(
+            f"A model file cannot hold the arguments of the kind of {listing(lossy)}. Use numbers, "
+            "text, dates or tuples of these, or use pickle."
         )
     return fit_document(model, fit) | header(model, settings) | more
 

@@ -7,7 +7,7 @@ from softcount.errors import SoftcountError
 
 # Beside the univariate ones that freeze: each one's arguments, which its instances also have.
 ARGUMENTS = {
-    "multivariate_normal": ("mean", "cov"),
+    "multivariate_normal": ("mean", "cov", "allow_singular"),
     "multivariate_t": ("loc", "shape", "df"),
     "dirichlet": ("alpha",),
     "multinomial": ("n", "p"),

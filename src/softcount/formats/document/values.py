@@ -61,8 +61,28 @@ def to_json(value: Any) -> Any:
         return [to_json(item) for item in value]
     if is_distribution(value):
         name, arguments = distributions.described(value)
-        return {"distribution": name, "with": to_json(arguments)}
+        return {"distribution": name, "with": _arguments_out(arguments)}
     return None
+
+
+def argument_to_json(value: Any) -> Any:
+    """Write an argument of a kind or of a distribution, where null cannot stand for infinity."""
+    value = value.tolist() if isinstance(value, np.ndarray) else unboxed(value)
+    if isinstance(value, list | tuple):
+        return [argument_to_json(item) for item in value]
+    if isinstance(value, float) and math.isinf(value):
+        return {"infinity": 1 if value > 0 else -1}
+    return to_json(value)
+
+
+def _arguments_out(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {"items": [[name, argument_to_json(value)] for name, value in arguments.items()]}
+
+
+def keeps_arguments(kind: ColumnKind) -> bool:
+    """Tell whether a registered kind comes back from a document as it is."""
+    arguments = {name: argument_to_json(value) for name, value in kind.config().items()}
+    return kind_in(kind.name, arguments, "columns") == kind
 
 
 def _kind_out(given: ColumnKind | type) -> Any:
@@ -73,7 +93,7 @@ def _kind_out(given: ColumnKind | type) -> Any:
         return None
     if kind == kind_named(kind.name):
         return kind.name
-    return {"kind": kind.name, "with": to_json(kind.config())}
+    return {"kind": kind.name, "with": _arguments_out(kind.config())}
 
 
 def from_json(value: Any) -> Any:
@@ -97,6 +117,8 @@ def from_json(value: Any) -> Any:
             return kind_in(name, dict(items), "settings")
         case {"distribution": str(name), "with": dict(arguments)}:
             return distributions.frozen(name, from_json(arguments))
+        case {"infinity": 1 | -1 as sign}:
+            return sign * math.inf
         case {"date": str(text)}:
             return datetime.date.fromisoformat(text)
         case {"datetime": str(text)}:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from softcount.errors import SoftcountError, unknown
+from softcount.errors import SoftcountError, notice, unknown
 from softcount.families.columns import DEFAULT_KINDS
 from softcount.families.kinds import kind_of, kind_with, parameters_of, registered_kinds
 from softcount.families.parameters import Axis, Parameter, Role
@@ -71,7 +71,20 @@ class Vocabulary:
         for part, column in keys:
             if column is not None:
                 parts.setdefault(column, []).append(part)
-        return replace(self, kinds={name: self._kind(name, parts[name]) for name in parts})
+        kinds = {name: self._kind(name, parts[name]) for name in parts}
+        for name, kind in self.kinds.items():
+            if name in parts or f"x{name}" in parts:
+                continue
+            # The name may be a slip for a column that has now been taken for another kind.
+            unnamed = (column for column in parts if column not in self.kinds)
+            meant = next((c for c in unnamed if kinds[c] != kind and _has(kind, parts[c])), None)
+            if meant:
+                notice(
+                    f"columns= names {name!r}, which has no parameters, and not {meant!r}, which "
+                    f"is therefore of kind {kinds[meant].name!r} and not {kind.name!r}."
+                )
+                break
+        return replace(self, kinds=kinds)
 
     def _kind(self, column: str, parts: Collection[str]) -> ColumnKind:
         if column in self.kinds:

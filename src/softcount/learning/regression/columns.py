@@ -1,12 +1,14 @@
 """A table's columns become a regression's predictors, which are reals or categories."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, infer_columns, named_kinds
+from softcount.families.kinds import KindLike, kind_of
 from softcount.families.registry import Real
 from softcount.tables.columns import Column, used
 from softcount.tables.inference import CODE, IDENTIFIER
@@ -21,6 +23,9 @@ def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, 
     table = inputs.table
     weight = float(inputs.weights.sum())
     if isinstance(kinds, Mapping):
+        if inputs.target in kinds:
+            kind = kind_of(cast(KindLike, kinds[inputs.target]))
+            _announce_unused_kind(Column(str(inputs.target), kind))
         kinds = {name: kind for name, kind in kinds.items() if name != inputs.target}
     named = [Column(name, kind) for name, kind in named_kinds(table, kinds).items()]
     unusable = [
@@ -49,6 +54,15 @@ def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, 
     if not used(columns):
         raise SoftcountError("No predictor is left to learn from.")
     return columns
+
+
+def _announce_unused_kind(target: Column) -> None:
+    """A count is read as real throughout a regression, but another kind may seem to give a GLM."""
+    if target.is_numeric and not (target.is_gaussian or target.is_count):
+        notice(
+            f"The kind {target.kind.name!r} has no effect on the target {target.name!r}, which is "
+            "Gaussian about its line. For a skewed target, consider its logarithm."
+        )
 
 
 def _holds_numbers(table: Table, name: str) -> bool:

@@ -74,9 +74,11 @@ def _joined_column(ours: Column, theirs: Column, one: StateFit, other: StateFit)
             )
         return observed
     if ours.kind != theirs.kind:
+        kinds = ours.kind, theirs.kind
+        first, second = kinds if ours.kind.name == theirs.kind.name else map(str, kinds)
         raise SoftcountError(
-            f"Column {name!r} is {ours.kind.name!r} in one model and {theirs.kind.name!r} in the "
-            "other. Name its kind in columns= for both."
+            f"Column {name!r} is {first!r} in one model and {second!r} in the other. Name its kind "
+            "in columns= for both."
         )
     if _width_and_threshold(ours) != _width_and_threshold(theirs):
         raise SoftcountError(f"The models differ in the width or the binarize of {name!r}.")

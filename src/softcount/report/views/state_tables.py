@@ -125,7 +125,12 @@ def _measurements(means: Floats, deviations: Floats) -> Line:
         decimals = 1 - math.floor(math.log10(deviations[is_sound].min()))
         if decimals <= 8:
             style = f"z,.{max(decimals, 0)}f"
-            return [f"{mean:{style}} ± {deviation:{style}}" for mean, deviation in pairs]
+            # A state of a skewed column can be narrow because its values are small.
+            is_small = ~is_sound & (abs(means) < 100 * deviations) & (deviations < 100 * abs(means))
+            return [
+                f"{mean:.3g} ± {sd:.2g}" if small else f"{mean:{style}} ± {sd:{style}}"
+                for (mean, sd), small in zip(pairs, is_small, strict=True)
+            ]
     return [f"{mean:.5g} ± {deviation:.2g}" for mean, deviation in pairs]
 
 
