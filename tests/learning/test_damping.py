@@ -292,3 +292,50 @@ def test_structure_search_damps_a_leaf_as_a_fit_does(family, means, search):
     model = BayesNet(search=search, columns={"wait": family}, estimate="ml", tol=1e-14).fit(table)
     assert model.edges_ == [("queue", "wait")]
     assert_allclose(scales_of(model), sample_means, rtol=1e-5)
+
+
+def skipping_gaps(factor, trace):
+    """Make a Gaussian whose nansum also skips the densities under a negative variance."""
+
+    class RawGaussian(Family):
+        parameter_parts = ("mean", "variance")
+        statistic_parts = ("count", "total", "squares")
+
+        def add_log_probability(self, block, out):
+            mean, variance = (self.parameters[part][:, None] for part in self.parameter_parts)
+            with np.errstate(invalid="ignore"):
+                out += np.nansum(stats.norm.logpdf(block, mean, np.sqrt(variance)), axis=2)
+
+        def statistics(self, block, weights):
+            sums = (weights @ block**power for power in range(3))
+            return Sums(dict(zip(self.statistic_parts, sums, strict=True)))
+
+        def estimate(self, statistics):
+            mean = statistics["total"] / statistics["count"]
+            best = statistics["squares"] / statistics["count"] - mean**2 + trace
+            old = self.parameters.get("variance", best)
+            return {"mean": mean, "variance": old + factor * (best - old)}
+
+        def expected_log_probability(self, statistics):
+            mean, variance = (self.parameters[part] for part in self.parameter_parts)
+            count, total, squares = (statistics[part] for part in self.statistic_parts)
+            scatter = squares - 2 * mean * total + mean**2 * count
+            return -0.5 * (count * np.log(variance) + scatter / variance).sum()
+
+    return RawGaussian
+
+
+@pytest.mark.parametrize("estimator", [Mixture, HMM])
+@pytest.mark.parametrize(("factor", "trace"), [(1, 0), (1, 1e-3), (1.5, 0)])
+def test_a_negative_variance_never_wins_and_a_trace_added_to_one_is_no_stall(
+    estimator, factor, trace
+):
+    table = {"wait": np.random.default_rng(0).exponential([1] * 60 + [50] * 40)}
+    model, expected = (
+        estimator(2, columns={"wait": kind}, estimate="ml", n_init=10).fit(table)
+        for kind in (skipping_gaps(factor, trace), "real")
+    )
+    assert model.converged_
+    assert model.log_likelihood_ == pytest.approx(
+        expected.log_likelihood_, abs=1e-3 if trace else 1e-6
+    )

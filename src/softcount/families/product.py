@@ -219,9 +219,17 @@ class Product:
         return next((step for step in steps if not step.is_undefined(statistics)), whole)
 
     def is_undefined(self, statistics: Statistics) -> Flags:
-        """Tell for each model whether its parameters lie outside their domain."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.asarray(np.isnan(self.expected_log_probability(statistics)))
+        """Tell for each model whether an overshoot has left the parameters' domain.
+
+        The statistics are pooled, so that 0 × log 0 at its edge does not look the same.
+        """
+        with np.errstate(all="ignore"):
+            totals = self.by_model(
+                family.expected_log_probability(family.pool(sums))
+                for family, sums in self._paired(statistics)
+                if family.can_overshoot
+            )
+        return np.asarray(np.isnan(totals))
 
     def expected_log_probability(self, statistics: Statistics) -> Totals:
         return self.by_model(

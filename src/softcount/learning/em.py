@@ -18,7 +18,9 @@ from softcount.learning.checkpoints import Checkpoint
 from softcount.learning.progress import Report
 
 ROUNDING = 1e-13  # of the objective: a smaller loss calls for no damping
-NOTICEABLE = 1e-9  # of the objective: a smaller loss never stalls a run
+# Of the objective. An estimate that adds a trace to a variance or a count loses a little at the
+# optimum, and no damping helps. Up to this much, that is convergence and not a stall.
+NOTICEABLE = 1e-5
 
 
 class Maximizer(Protocol):
@@ -177,6 +179,20 @@ class EM(Generic[Iterate]):
         """Take the E-step."""
         return Point.of(model, *self.e_step(model))
 
+    def moved(self, point: Point[Iterate], model: Iterate) -> Point[Iterate]:
+        """Take the E-step at a point's next parameters. If they leave their domain, it loses.
+
+        The likelihood may not show that, since a family that skips gaps may skip any NaN.
+        """
+        result, before = self.at(model), point.model
+        if not (isinstance(model, Product) and isinstance(before, Product) and model.can_overshoot):
+            return result
+        has_left = model.is_undefined(point.statistics)
+        if has_left.any():
+            has_left = has_left & ~before.is_undefined(point.statistics)
+        objectives = np.where(has_left, math.nan, result.objective)
+        return result._replace(objective=objectives if objectives.ndim else float(objectives))
+
     def runs_from(self, stack: Iterate, max_iter: int) -> list[Run[Iterate]]:
         """Run each model of a stack until it ends or has taken `max_iter` steps."""
         return self.iterate(LoopState.at(self.at(stack)), max_iter)
@@ -257,7 +273,7 @@ class EM(Generic[Iterate]):
             return LoopState([third], runs)
         length = stacks.by_state(third.model, lengths)
         ahead = squarem.extrapolated(first.statistics, second.statistics, third.statistics, length)
-        landed = self.at(third.model.m_step(ahead))
+        landed = self.moved(third, third.model.m_step(ahead))
         is_finite = [math.isfinite(objective) for objective in landed.objectives()]
         point = self.step(landed.where(is_finite, third))[0] if any(is_finite) else landed
         is_taken = [
@@ -272,7 +288,7 @@ class EM(Generic[Iterate]):
         If the M-step can overshoot, it is damped for just the runs that gain too little by it.
         """
         model = point.model
-        result = self.at(model.m_step(point.statistics))
+        result = self.moved(point, model.m_step(point.statistics))
         pairs = zip(point.objectives(), result.objectives(), strict=True)
         doubtful = [
             run
@@ -304,7 +320,7 @@ class EM(Generic[Iterate]):
         has_lost = not full.objective >= point.objective - max(self.least_gain, rounding)
         best = baseline = full
         for model in point.model.damped_steps(point.statistics):
-            baseline = self.at(model)
+            baseline = self.moved(point, model)
             if baseline.objective >= enough:
                 return baseline, False
             if not has_lost:  # nor has it merely jumped to the far side of the optimum

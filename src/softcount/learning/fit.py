@@ -208,5 +208,6 @@ def _cause_of_stall(model: Model) -> str:
     return (
         f"the M-step for {culprit} lowers the likelihood, and no shorter step raises it. The model "
         "is the best so far. If the family is yours, check that its `estimate` and its "
-        "`add_log_probability` agree."
+        "`add_log_probability` agree. If it smooths its estimates on purpose, give it that prior "
+        "in `with_prior`, or set can_overshoot = False."
     )
