@@ -12,8 +12,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 CONVERSION = "softcount.released_pickles"
-# The name of a class or of a private function: not that of a submodule, nor one of Python's own.
-PICKLED_NAME = re.compile(r"[A-Z]|_[a-z]")
+# The name of a class or of a function: not that of a submodule, nor one of Python's own.
+PICKLED_NAME = re.compile(r"[A-Z]|_[a-z]|(select|evaluate|\w+_curve|gradient_descent)$")
 # Packages of the release that are plain modules now. Python looks for submodules only in a package.
 FORMER_PACKAGES = ("softcount.estimators.density",)
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from softcount.released_paths import new_module
 
-# Classes that have moved, and whose objects keep their fields: where below `softcount` each was,
-# and where it is now.
+# Functions that have moved, and classes whose objects keep their fields: where below `softcount`
+# each was, and where it is now.
 MOVED = {
     "estimators.core:NotFitted": "estimators.base:NotFitted",
     "estimators.core:Unrecorded": "estimators.base:Unrecorded",
@@ -30,6 +30,7 @@ MOVED = {
     "estimators.network.priors:BDeu": ":BDeu",
     "estimators.network.priors:Expert": ":Expert",
     "estimators.regression.descent:Descent": "estimators.descent:Descent",
+    "estimators.regression.descent:gradient_descent": ":gradient_descent",
     "estimators.regression.linear_gaussian:LinearGaussian": ":LinearGaussian",
     "estimators.summary:Text": "report.summary:Summary",
     "families.bumps:Bump": "families.kernel.smoothing:SmoothingKernel",
@@ -37,6 +38,10 @@ MOVED = {
     "families.bumps:Smoothed": "families.kernel.smoothing:SmoothedDistribution",
     "families.normal_inverse_gamma:NormalInverseGamma": ":NormalInverseGamma",
     "models.network.sampling:Points": "models.network.sampling:PointMasses",
+    "report.results:capacity_curve": ":capacity_curve",
+    "report.results:evaluate": ":evaluate",
+    "report.results:learning_curve": ":learning_curve",
+    "report.results:select": ":select",
 }
 
 # The internal classes by module. A star marks a named tuple.

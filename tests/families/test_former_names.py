@@ -72,6 +72,20 @@ def test_safer_steps_are_tried():
     assert model.log_likelihood_ == pytest.approx(fitted(Exponential).log_likelihood_, abs=1e-3)
 
 
+def test_the_prior_rule_keeps_its_fields_and_support_may_be_anything():
+    seen = set()
+
+    class Reading(Exponential):
+        support = (0, np.inf)
+
+        def with_prior(self, rule, pooled):
+            seen.add((rule.pseudo_rows, rule.smoothing, rule.averages))
+            return self
+
+    assert fitted(Reading).log_likelihood_ == fitted(Exponential).log_likelihood_
+    assert seen == {(0.5, None, False)}
+
+
 def test_fields_are_read_and_passed_under_their_former_names():
     @dataclass(frozen=True, eq=False)
     class Extended(Exponential):

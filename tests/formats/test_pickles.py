@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import softcount
-from softcount import Mixture, NaiveBayes, SoftcountError, kinds, load
+from softcount import Hypotheses, Mixture, NaiveBayes, SoftcountError, kinds, load
 from softcount.estimators import pickling
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
@@ -170,6 +170,73 @@ def test_a_subclass_keeps_its_class_and_its_attributes(tmp_path):
     assert_array_equal(again.predict_proba(ROWS), model.predict_proba(ROWS))
     model.save(tmp_path / "model.json")
     assert type(load(tmp_path / "model.json")) is NaiveBayes
+
+
+class PlainHooks:
+    def __getstate__(self):
+        return self.__dict__.copy()
+
+    def __setstate__(self, state):
+        self.__dict__.update(state, is_restored=True)
+
+
+class ChainedHooks:
+    def __setstate__(self, state):
+        super().__setstate__(state | {"is_restored": True})
+
+
+class PlainClasses(PlainHooks, NaiveBayes): ...
+
+
+class ChainedClasses(ChainedHooks, NaiveBayes): ...
+
+
+class PlainHypotheses(PlainHooks, Hypotheses): ...
+
+
+class ChainedHypotheses(ChainedHooks, Hypotheses): ...
+
+
+@pytest.mark.parametrize(
+    "subclass", [PlainClasses, ChainedClasses, PlainHypotheses, ChainedHypotheses]
+)
+def test_a_subclass_may_have_hooks_of_its_own(subclass):
+    if issubclass(subclass, Hypotheses):
+        model, X = subclass([[0.5, 0.5], [0.1, 0.9]]).update([1, 1]), [0, 1]
+    else:
+        model, X = subclass().fit(ROWS["x", "class"], "class"), ROWS
+    data = pickle.dumps(model)
+    again = pickle.loads(data)
+    assert names_in(data) == {"softcount._new"}
+    assert again.is_restored
+    assert_array_equal(again.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("subclass", [PlainClasses, ChainedClasses])
+def test_such_hooks_open_a_released_pickle(subclass):
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            return subclass if name == "NaiveBayes" else super().find_class(module, name)
+
+    again = Reader(io.BytesIO(gzip.decompress((FOLDER / "classes.pickle.gz").read_bytes()))).load()
+    assert again.is_restored
+    assert_array_equal(again.predict_proba(ROWS), released("classes").predict_proba(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("report.results", "select"),
+        ("report.results", "evaluate"),
+        ("report.results", "learning_curve"),
+        ("report.results", "capacity_curve"),
+        ("estimators.regression.descent", "gradient_descent"),
+        ("estimators.loading", "load"),
+        ("tables.reading", "read"),
+    ],
+)
+def test_a_released_pickle_of_a_function_finds_it(module, name):
+    assert pickle.loads(f"csoftcount.{module}\n{name}\n.".encode()) is getattr(softcount, name)
 
 
 def test_a_pickle_keeps_arguments_that_a_file_cannot(tmp_path):

@@ -637,6 +637,10 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
     def __softcount_restore__(self, document: Document) -> None:
         self._store(cast(FitType, from_document(document)))
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        pickling.unpack_for_subclass(cls)
+
     __reduce__ = pickling.reduced
     __getstate__ = pickling.estimator_state
     __setstate__ = pickling.restore_estimator

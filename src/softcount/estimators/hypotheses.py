@@ -412,11 +412,18 @@ class Hypotheses(BaseEstimator):  # type: ignore[misc]
         return state | {"_state": self._document()}
 
     def __setstate__(self, state: pickling.State) -> None:
+        if "_model" in state:  # a subclass passes it on, unpacked
+            self.__dict__.update(state)
+            return
         state = pickling.unpacked_attributes(self, state)
         document = state.pop("_state")
         self.__dict__.update(state)
         self._reset()
         self.__softcount_restore__(document)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        pickling.unpack_for_subclass(cls)
 
     __reduce__ = pickling.reduced
     __copy__ = pickling.shallow_copy

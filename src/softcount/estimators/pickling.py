@@ -43,7 +43,28 @@ def reduced(thing: object) -> tuple[Any, ...]:
     """Serve as `__reduce__`. A user's subclass goes by its own reference."""
     ours = public_class(thing)
     reference = ours.__name__ if type(thing) is ours else type(thing)
-    return softcount._new, (reference,), thing.__getstate__()
+    state = thing.__getstate__()
+    if isinstance(state, dict) and MARK not in state:  # a subclass gives its attributes unpacked
+        plain: Any = object.__new__(ours)
+        vars(plain).update(state)
+        state = plain.__getstate__()
+    return softcount._new, (reference,), state
+
+
+def unpack_for_subclass(subclass: type[Any]) -> None:
+    """Let a user's own `__setstate__` receive the attributes unpacked, as it expects."""
+    hook = subclass.__setstate__
+    if hook.__module__.startswith("softcount."):
+        return
+
+    def restore(thing: object, state: object) -> None:
+        if isinstance(state, dict):
+            plain: Any = object.__new__(public_class(thing))
+            plain.__setstate__(state)
+            state = vars(plain)
+        hook(thing, state)
+
+    subclass.__setstate__ = restore
 
 
 def shallow_copy(thing: Public) -> Public:
@@ -120,9 +141,10 @@ def estimator_state(estimator: object) -> State:
 
 def restore_estimator(estimator: object, state: State) -> None:
     """Serve as an estimator's `__setstate__`."""
-    state = unpacked_attributes(estimator, state)
-    if "_state" in state:
-        state["_state"] = unpacked_fit(state["_state"])
+    if not isinstance(state.get("_state"), Fit):  # or else a subclass passes it on, unpacked
+        state = unpacked_attributes(estimator, state)
+        if "_state" in state:
+            state["_state"] = unpacked_fit(state["_state"])
     vars(estimator).update(state)
 
 

@@ -28,6 +28,11 @@ class PriorRule(NamedTuple):
     smoothing: float | None  # Laplace's k, which replaces the pseudo-rows in tables of counts
     keeps_posterior: bool = False  # whether the pseudo-rows are the prior of a posterior
 
+    @property
+    def averages(self) -> bool:
+        """The name of `keeps_posterior` in release 0.1, which users' families may read."""
+        return self.keeps_posterior
+
 
 class CellEvidence(NamedTuple):
     """What one cell adds to a row's log probability."""
@@ -312,7 +317,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a `distribution` method for this.")
 
-    def moments(self, place: int) -> tuple[Floats, Floats]:
+    def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         """Give the mean and the variance of one numeric column, by state."""
         return moments_of(self.distribution(place, np.arange(self.n_states)))
 

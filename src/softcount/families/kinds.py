@@ -97,7 +97,8 @@ class FamilyKind(Kind):
 
     @property
     def support(self) -> Support:
-        return self.family_class.support
+        declared: object = self.family_class.support  # in release 0.1 the name was free for any use
+        return declared if isinstance(declared, Support) else Support.REAL
 
     @property
     def families(self) -> tuple[type[Family], ...]:  # type: ignore[override]

@@ -70,7 +70,7 @@ class Poisson(Family):
         prior = Sums({"count": events / overall, "total": events})
         return replace(self, prior=prior if rule.pseudo_rows else None)
 
-    def moments(self, place: int) -> tuple[Floats, Floats]:
+    def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         rates = self.parameters["rate"][:, place]
         return rates, rates
 

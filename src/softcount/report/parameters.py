@@ -38,7 +38,7 @@ class ColumnParameters:
     def moments(self) -> tuple[Floats, Floats] | None:
         """The means and the variances, unless the family cannot say."""
         try:
-            return self.family.moments(self.place)
+            return self.family.mean_and_variance(self.place)
         except NotImplementedError:
             return None
 

@@ -93,7 +93,7 @@ class IndependentGaussian(Gaussian):
         means, variances = (self.parameters[part][states, place] for part in self.parameter_parts)
         return norm(means, np.sqrt(variances))
 
-    def moments(self, place: int) -> tuple[Floats, Floats]:
+    def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         return self.parameters["mean"][:, place], self.parameters["variance"][:, place]
 
     def fill(self, values: Values, posterior: Floats) -> Values:

@@ -261,7 +261,7 @@ class JointGaussian(Gaussian):
         variances = self.square(self.parameters["covariance"])[states, place, place]
         return norm(self.parameters["mean"][states, place], np.sqrt(variances))
 
-    def moments(self, place: int) -> tuple[Floats, Floats]:
+    def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         covariances = self.square(self.parameters["covariance"])
         return self.parameters["mean"][:, place], covariances[:, place, place]
 

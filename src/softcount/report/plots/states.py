@@ -109,7 +109,7 @@ def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
 
     def means_and_deviations(name: str) -> tuple[Floats, Floats]:
         family, place = fit.model.locate(name)
-        means, variances = family.moments(place)
+        means, variances = family.mean_and_variance(place)
         return means[:, None], np.sqrt(variances)[:, None]
 
     (mean_x, sd_x), (mean_y, sd_y) = means_and_deviations(across), means_and_deviations(up)
