@@ -45,11 +45,11 @@ peaks, errors = {}, {}
 print(f"{'':32}{'peaks':>6}{'squared error':>15}")
 for name, models, panels in zip(chosen, (neighbors, kernels), axes[:, 1:], strict=True):
     surfaces = [surface(model) for model in models.values()]
-    peaks[name] = [count_peaks(surface) for surface in surfaces[:3]]
-    errors[name] = [((surface - true_density) ** 2).mean() for surface in surfaces[:3]]
-    for title, surface, panel in zip(models, surfaces, panels, strict=True):
-        print(f"{title:32}{count_peaks(surface):6}{((surface - true_density) ** 2).mean():15.2f}")
-        panel.imshow(surface, **style)
+    peaks[name] = [count_peaks(estimate) for estimate in surfaces[:3]]
+    errors[name] = [((estimate - true_density) ** 2).mean() for estimate in surfaces[:3]]
+    for title, estimate, panel in zip(models, surfaces, panels, strict=True):
+        print(f"{title:32}{count_peaks(estimate):6}{((estimate - true_density) ** 2).mean():15.2f}")
+        panel.imshow(estimate, **style)
         panel.set_title(title)
 figure.colorbar(image, ax=axes, label="density", extend="max", shrink=0.7)
 figure.savefig("density_widths.png", dpi=100)
