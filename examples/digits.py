@@ -70,8 +70,8 @@ figure, panels = plt.subplots(2, 5, figsize=(9, 4), layout="constrained")
 is_on = pl.col("column").str.starts_with("pixel_") & (pl.col("level") == "True")
 lit = {(d, c): p for d, c, p in best.parameters().filter(is_on)["state", "column", "value"].rows()}
 for digit, panel in zip(best.classes_, panels.flat, strict=True):
-    pixels = [lit.get((digit, f"pixel_{at}"), 0) for at in range(side * side)]
-    picture = panel.imshow(np.reshape(pixels, (side, side)), cmap="Greys", vmin=0, vmax=1)
+    probabilities = [lit.get((digit, f"pixel_{at}"), 0) for at in range(side * side)]
+    picture = panel.imshow(np.reshape(probabilities, (side, side)), cmap="Greys", vmin=0, vmax=1)
     panel.set(title=str(digit), xticks=[], yticks=[])
 figure.colorbar(picture, ax=panels, label="P(pixel is on | digit)", shrink=0.8)
 figure.savefig("digits.png", dpi=120)
