@@ -196,7 +196,11 @@ class Product:
         """
         if not self.can_overshoot:
             return
-        families = self.m_step(statistics).families
+        idle = self._each(
+            lambda family, sums: family if family.can_overshoot else family.m_step(sums),
+            statistics.parts,
+        )
+        families = idle.families
         steps = [
             family.damped_steps(sums) if family.can_overshoot else ()
             for family, sums in self._paired(statistics)
@@ -204,7 +208,7 @@ class Product:
         for shorter in zip_longest(*steps):
             families = tuple(new or last for new, last in zip(shorter, families, strict=True))
             yield replace(self, families=families)
-        yield self._each(lambda old, new: old if old.can_overshoot else new, families)
+        yield idle
 
     def first_m_step(self, statistics: Statistics) -> Self:
         """Take one model's M-step, where there is no objective yet to compare with.
@@ -227,7 +231,7 @@ class Product:
             totals = self.by_model(
                 family.expected_log_probability(family.pool(sums))
                 for family, sums in self._paired(statistics)
-                if family.can_overshoot
+                if family.can_overshoot and family.columns  # the states' logits have no bounds
             )
         return np.asarray(np.isnan(totals))
 
