@@ -39,7 +39,7 @@ def _encoded(path: Path) -> Any:
     table = Table(path)
     columns = used(describe(table, None, None, table.n_rows))
     groups = [
-        [column for column in columns if column.kind == kind] for kind in ("real", "category")
+        [column for column in columns if column.kind.name == kind] for kind in ("real", "category")
     ]
     with Threads(None) as threads:
         return groups, encode(table, groups, threads)[0]
