@@ -49,7 +49,7 @@ class RegressionProblem(Problem):
         return {"a": (offset, 1), "b": (0, factor), "y": (offset, 1000)}
 
     def invariants(self, table, order, units):
-        model = self.model(max_iter=40).fit(table[order], "y", sample_weight=self.weights[order])
+        model = self.model().fit(table[order], "y", sample_weight=self.weights[order])
         (means, spreads), (offset, factor) = model.predict(table, True), units.get("y", (0, 1))
         return np.array([means - offset, spreads]) / factor, {"rtol": 0, "atol": 1e-6}
 
@@ -68,7 +68,8 @@ class RegressionProblem(Problem):
 def make(settings, draw):
     rows = table(draw.seed, 120, 0.1 if draw.gaps else 0)
     weights = np.random.default_rng(draw.seed).integers(1, 4, len(rows)).astype(float)
-    return RegressionProblem(LinearGaussian(tol=0, max_iter=20, **settings), rows, weights)
+    # Enough steps to converge, since wholly empty rows slow EM, though they leave its optimum.
+    return RegressionProblem(LinearGaussian(tol=0, max_iter=40, **settings), rows, weights)
 
 
 def case(with_gaps=True, **settings):
