@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from measuring import REPEATS, Workloads, seconds
+from measuring import REPEATS, Workloads, mark, seconds
 
 from softcount import Mixture, select
 
@@ -28,7 +28,7 @@ def _race(name: str, ours: Callable[[], Any], peer: Callable[[], Any]) -> tuple[
     mine = statistics.median(seconds(ours) for _ in range(REPEATS))
     begun, theirs = time.perf_counter(), peer()
     other = time.perf_counter() - begun
-    missed = "" if other / mine >= GOAL else " (missed)"
+    missed = mark(other / mine < GOAL)
     print(
         f"| {name} | {mine:.2f} | {other:.1f} | {other / mine:.0f}×{missed} | {GOAL}× |", flush=True
     )

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, WrapValidator
 from softcount.errors import SoftcountError
 from softcount.families.kinds import KindLike, kind_of
 from softcount.families.roles import Roles
-from softcount.formats.document.values import argument_to_json, from_json, kind_in, to_json
+from softcount.formats.document.values import arguments_to_json, from_json, kind_in, to_json
 from softcount.models.fit import Fit, Record
 from softcount.tables.columns import LARGEST, Column, Label, Switch, used
 from softcount.tables.kinds import ColumnKind
@@ -142,7 +142,7 @@ class ColumnSchema(Strict):
         """Leave out the details that are empty or false, as their defaults are."""
         arguments = {} if column.is_ignored else column.kind.config()
         details = {
-            "arguments": {name: argument_to_json(value) for name, value in arguments.items()},
+            "arguments": arguments_to_json(arguments),
             "width": len(column.levels) if column.is_matrix else None,
             "levels": None if column.is_matrix else tuple(column.levels),
             "switch": asdict(column.switch) if column.switch else None,

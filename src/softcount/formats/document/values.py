@@ -61,28 +61,31 @@ def to_json(value: Any) -> Any:
         return [to_json(item) for item in value]
     if is_distribution(value):
         name, arguments = distributions.described(value)
-        return {"distribution": name, "with": _arguments_out(arguments)}
+        return {"distribution": name, "with": _as_items(arguments)}
     return None
 
 
-def argument_to_json(value: Any) -> Any:
-    """Write an argument of a kind or of a distribution, where null cannot stand for infinity."""
+def arguments_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Write the arguments of a kind or of a distribution, where null cannot stand for infinity."""
+    return {name: _argument_out(value) for name, value in arguments.items()}
+
+
+def _argument_out(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray) else unboxed(value)
     if isinstance(value, list | tuple):
-        return [argument_to_json(item) for item in value]
+        return [_argument_out(item) for item in value]
     if isinstance(value, float) and math.isinf(value):
         return {"infinity": 1 if value > 0 else -1}
     return to_json(value)
 
 
-def _arguments_out(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {"items": [[name, argument_to_json(value)] for name, value in arguments.items()]}
+def _as_items(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {"items": [list(item) for item in arguments_to_json(arguments).items()]}
 
 
 def keeps_arguments(kind: ColumnKind) -> bool:
     """Tell whether a registered kind comes back from a document as it is."""
-    arguments = {name: argument_to_json(value) for name, value in kind.config().items()}
-    return kind_in(kind.name, arguments, "columns") == kind
+    return kind_in(kind.name, arguments_to_json(kind.config()), "columns") == kind
 
 
 def _kind_out(given: ColumnKind | type) -> Any:
@@ -93,7 +96,7 @@ def _kind_out(given: ColumnKind | type) -> Any:
         return None
     if kind == kind_named(kind.name):
         return kind.name
-    return {"kind": kind.name, "with": _arguments_out(kind.config())}
+    return {"kind": kind.name, "with": _as_items(kind.config())}
 
 
 def from_json(value: Any) -> Any:

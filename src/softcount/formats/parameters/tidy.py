@@ -173,11 +173,12 @@ def read_network(data: Any, vocabulary: Vocabulary) -> tuple[Graph, list[Entry]]
         if axis is Axis.TERM:
             found += map(str, by_level)
         elif axis is Axis.LEVEL:
-            if not levels[part, name]:
+            labels = levels[part, name]
+            if not labels:
                 raise SoftcountError(
                     f"The {part} of {name!r} needs levels, or else its kind in columns=."
                 )
-            columns[name] = Column(name, columns[name].kind, tuple(levels[part, name] or ()))
+            columns[name] = Column(name, columns[name].kind, tuple(labels))
         parents[name] = list(dict.fromkeys([*parents[name], *found]))
     graph = Graph.of(list(columns.values()), parents)
     entries = [

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 from softcount.errors import SoftcountError, notice, unknown
@@ -72,19 +73,23 @@ class Vocabulary:
             if column is not None:
                 parts.setdefault(column, []).append(part)
         kinds = {name: self._kind(name, parts[name]) for name in parts}
-        for name, kind in self.kinds.items():
-            if name in parts or f"x{name}" in parts:
-                continue
-            # The name may be a slip for a column that has now been taken for another kind.
-            unnamed = (column for column in parts if column not in self.kinds)
-            meant = next((c for c in unnamed if kinds[c] != kind and _has(kind, parts[c])), None)
-            if meant:
-                notice(
-                    f"columns= names {name!r}, which has no parameters, and not {meant!r}, which "
-                    f"is therefore of kind {kinds[meant].name!r} and not {kind.name!r}."
-                )
-                break
+        self._announce_slip(parts, kinds)
         return replace(self, kinds=kinds)
+
+    def _announce_slip(
+        self, parts: Mapping[str, Collection[str]], decided: Mapping[str, ColumnKind]
+    ) -> None:
+        """An unused name in `columns` may be a slip for a column that then got another kind."""
+        unused = [name for name in self.kinds if name not in parts and f"x{name}" not in parts]
+        unnamed = [column for column in parts if column not in self.kinds]
+        for name, column in product(unused, unnamed):
+            kind = self.kinds[name]
+            if decided[column] != kind and _has(kind, parts[column]):
+                notice(
+                    f"columns= names {name!r}, which has no parameters, and not {column!r}, which "
+                    f"is therefore of kind {decided[column].name!r} and not {kind.name!r}."
+                )
+                return
 
     def _kind(self, column: str, parts: Collection[str]) -> ColumnKind:
         if column in self.kinds:
