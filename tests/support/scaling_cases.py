@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from softcount import HMM, BayesNet, LinearGaussian, Mixture, NaiveBayes
 from softcount.models.fit import fit_of
+from softcount.tables import digest, subsampling
 
 STEPS = {"max_iter": 4, "tol": 0}
 CUTS = 0, 0, 7, 200, 200, 430, 480  # of 480 rows: two parts are empty
@@ -91,13 +92,26 @@ def fitted(name, X, start=None, **settings):
     return model.fit(X, sample_weight="weight", start=start, **arguments)
 
 
-@cache
 def start_of(name):
+    return _start(name, _sample_sizes())
+
+
+def in_memory(name):
+    return _fit_in_memory(name, _sample_sizes())
+
+
+def _sample_sizes():
+    """Tests of streaming shrink these, which changes the prior. So they key the cached fits."""
+    return digest.SAMPLED_ROWS, subsampling.SCALE_ROWS, subsampling.MOST_EXCEPTIONS
+
+
+@cache
+def _start(name, sample_sizes):
     return fitted(name, TABLE, max_iter=1, n_init=1)
 
 
 @cache
-def in_memory(name):
+def _fit_in_memory(name, sample_sizes):
     return fitted(name, TABLE, start_of(name))
 
 
