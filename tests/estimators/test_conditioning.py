@@ -243,7 +243,7 @@ INCOMPLETE = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
         (lambda: Mixture(regress={"y": ["ag"]}).fit(TABLE), "Did you mean 'age'"),
         (lambda: Mixture(regress="y=x").fit(TABLE), "must be a dict"),
         (lambda: Mixture(regress={"y": []}).fit(TABLE), "no predictor"),
-        (lambda: Mixture(regress={"shop": "x"}).fit(TABLE), "'shop' is 'category'"),
+        (lambda: Mixture(regress={"y": "x"}, columns={"y": "kernel"}).fit(TABLE), "one: .*'real'"),
         (lambda: Mixture(regress={"y": "x", "x": "age"}).fit(TABLE), "both a response and"),
         (lambda: Mixture(covariates=TABLE.columns).fit(TABLE), "none is left"),
         (lambda: Mixture(covariates="x", fixed={"weights": [0.5, 0.5]}).fit(TABLE), "row to row"),

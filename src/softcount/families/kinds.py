@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 from softcount.errors import SoftcountError, unknown
 from softcount.families.base import Family
 from softcount.families.parameters import Parameter
+from softcount.families.roles import Design
 from softcount.tables.columns import Column
 from softcount.tables.kinds import IGNORED, ColumnKind, Support
 
@@ -80,6 +81,36 @@ class Kind(ColumnKind):
         Family
         """
         return self.families[0](columns, n_states)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the family of a response in `regress`. By default a kind cannot be one.
+
+        Parameters
+        ----------
+        column : Column
+            The response, which is of this kind.
+        design : Design
+            Its predictors. The family gives this as its `design`, and its rows then hold the
+            predictors' terms and last the response.
+        n_states : int
+            The number of states.
+        covariance : str
+            The model's covariance type.
+
+        Returns
+        -------
+        Family
+        """
+        able = [name for name, kind in _KINDS.items() if has_regression(kind)]
+        raise SoftcountError(
+            f"The response {column.name!r} is of the kind {self.name!r}, which has no regression. "
+            f"These kinds have one: {', '.join(map(repr, able))}."
+        )
+
+
+def has_regression(kind: ColumnKind) -> bool:
+    """Tell whether a column of this kind can be a response."""
+    return isinstance(kind, Kind) and type(kind).regression is not Kind.regression
 
 
 @dataclass(frozen=True)

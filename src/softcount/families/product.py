@@ -12,7 +12,7 @@ from softcount.arrays import Flags, Floats, Integers, Totals, Values
 from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Entry
-from softcount.families.gaussian.regression import RegressionFamily, Unmodelled
+from softcount.families.gaussian.regression import Unmodelled
 from softcount.families.kinds import Kind
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
@@ -39,10 +39,8 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
     ]
     for column in columns:
         if column.is_response:
-            design, is_tied = Design(columns, column.predictors), covariance == "tied"
-            families.append(
-                RegressionFamily((column,), n_states, is_tied=is_tied, predictors=design)
-            )
+            design = Design(columns, column.predictors)
+            families.append(_kind(column).regression(column, design, n_states, covariance))
     widths = (family.width(part) for family in families for part in family.parameter_parts)
     size = n_states * sum(widths)
     if size > MOST_PARAMETERS:

@@ -75,11 +75,10 @@ def _plain(column: Column) -> Column:
 
 def _require_suitable(column: Column, is_response: bool) -> None:
     role = "response" if is_response else "predictor or covariate"
-    if column.switch or not (column.is_gaussian or (column.is_categorical and not is_response)):
-        kinds = "'real'" if is_response else "'real' or 'category'"
+    if column.switch or not (column.is_numeric or column.is_categorical):
         why = f", as {column.reason}" if column.reason else ""
         raise SoftcountError(
-            f"A {role} must be of the kind {kinds}, but that of {column.name!r} is "
+            f"A {role} must hold numbers or categories, but the kind of {column.name!r} is "
             f"{column.kind.name!r}{why}."
         )
     if "=" in column.name:

@@ -11,7 +11,9 @@ from softcount.families.gaussian.normal_posteriors import (
     NormalInverseGammaPosterior,
     NormalInverseWishartPosterior,
 )
+from softcount.families.gaussian.regression import RegressionFamily
 from softcount.families.kinds import Kind, register
+from softcount.families.roles import Design
 from softcount.tables.columns import Column
 from softcount.tables.kinds import Support
 
@@ -50,3 +52,8 @@ class Real(Kind):
         if self.group(columns[0], covariance):
             return JointGaussian(columns, n_states, is_tied=covariance == "tied")
         return IndependentGaussian(columns, n_states, is_tied=covariance == "spherical")
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the linear regression of a response."""
+        is_tied = covariance == "tied"
+        return RegressionFamily((column,), n_states, is_tied=is_tied, predictors=design)
