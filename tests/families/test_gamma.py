@@ -90,8 +90,6 @@ def test_a_cell_that_is_not_positive_is_named(cell):
         fitted(pl.Series([1.5, cell, 3.0], strict=False))
 
 
-def test_bad_parameters_and_bayes_are_refused():
+def test_bad_parameters_are_refused():
     with pytest.raises(SoftcountError, match="The shape of 'x' must be positive"):
         Mixture.from_parameters(weights=[1], shapes={"x": [0]}, scales={"x": [1]})
-    with pytest.raises(SoftcountError, match="none for the kind of 'x'"):
-        fitted([1.0, 2.0], estimate="bayes")

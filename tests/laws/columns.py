@@ -7,6 +7,7 @@ from exponential import Exponential, RateExponential
 WORDS = np.array(["ant", "bee", "cat", "dog", "eel", "fox"])
 ANSWERS = np.array(["no", "yes", "maybe"])
 MIXED = ("real", "category", "real", "count", "text", "real", "category")
+SHAPED = ("negative-binomial", "category", "negative-binomial")
 POSITIVE = ("gamma", "Exponential", "RateExponential")
 
 
@@ -28,6 +29,9 @@ DRAWS = {
     "count": lambda random, states, factor: random.poisson(2 + 3 * states),
     "text": lambda random, states, factor: np.array([_text(random, state) for state in states]),
     "gamma": lambda random, states, factor: random.gamma(0.7 + 2 * states, 1 + states),
+    "negative-binomial": lambda random, states, factor: random.negative_binomial(
+        1 + states, 0.3 / (1 + 2 * states)
+    ),
     Exponential: lambda random, states, factor: random.exponential(1 + 2 * states),
     RateExponential: lambda random, states, factor: random.exponential(1 + 2 * states),
 }

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from exponential import Exponential, RateExponential
-from laws.columns import MIXED, POSITIVE, drawn_table, other_units
+from laws.columns import MIXED, POSITIVE, SHAPED, drawn_table, other_units
 from laws.problem import FEW_STEPS, Case, Problem, draws
 from numpy.testing import assert_allclose
 from oracle import Oracle, assert_same
@@ -143,6 +143,7 @@ CASES = {
     "mixture-reals": case(Mixture, ("real",) * 4),
     "mixture-categories": case(Mixture, ("category",) * 4),
     "mixture-gamma": case(Mixture, ("gamma", "category", "gamma")),
+    "mixture-shaped": case(Mixture, SHAPED),
     "mixture-some-labels": case(Mixture, MIXED, 0.3),
     "mixture-users-families": case(
         Mixture, (Exponential, "category", Exponential, RateExponential)
@@ -157,6 +158,7 @@ CASES = {
     "naive-bayes-some-labels": case(NaiveBayes, MIXED, 0.5),
     "naive-bayes-categories": case(NaiveBayes, ("category",) * 3, 0.5),
     "naive-bayes-gamma": case(NaiveBayes, ("gamma", "count"), 1),
+    "naive-bayes-shaped": case(NaiveBayes, SHAPED, 1, ("ml", "map", "bayes")),
     "naive-bayes-users-families": case(NaiveBayes, (Exponential, "real", RateExponential), 1),
     "naive-bayes-posterior": case(NaiveBayes, MIXED, 1, ("bayes",)),
 }

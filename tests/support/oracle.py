@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from independent import FORMULAS
 from scipy import optimize, stats
 from scipy.special import digamma, log_softmax, logsumexp
 
@@ -101,6 +102,9 @@ class Oracle:
             elif kind == "gamma":
                 shape, scale = (get((part, state, name, None)) for part in ("shape", "scale"))
                 total += stats.gamma.logpdf(cell, shape, scale=scale)
+            elif kind in FORMULAS:
+                parameters = [get((part, state, name, None)) for part in FORMULAS[kind].parts]
+                total += FORMULAS[kind].log_density(cell, *parameters)
             elif kind == "RateExponential":
                 total += stats.expon.logpdf(cell, scale=1 / get(("rate", state, name, None)))
             elif kind == "Exponential":
@@ -144,7 +148,7 @@ class Oracle:
             for row, weight in zip(rows, members, strict=True):
                 for name, kind in self.kinds.items():
                     cell = row[name]
-                    if cell is None or kind in ("real", "gamma", "RateExponential"):
+                    if cell is None or kind in ("real", "gamma", "RateExponential", *FORMULAS):
                         continue
                     part = {"category": "probability", "count": "rate", "text": "word"}.get(
                         kind, "scale"
@@ -163,6 +167,8 @@ class Oracle:
         for name, kind in self.kinds.items():
             if kind in ("gamma", "RateExponential"):
                 result |= self._positive_step(name, rows, soft)
+            elif kind in FORMULAS:
+                result |= self._formula_step(name, rows, soft)
         if self.reals:
             step = self._joint_step if covariance in ("full", "tied") else self._separate_step
             result |= step(rows, soft, covariance)
@@ -181,6 +187,14 @@ class Oracle:
                 result["scale", state, name, None] = mean / shape
             else:
                 result["rate", state, name, None] = 1 / mean
+        return result
+
+    def _formula_step(self, name, rows, soft):
+        values, result = np.array([row[name] for row in rows], float), {}
+        observed, formulas = ~np.isnan(values), FORMULAS[self.kinds[name]]
+        for state, weights in zip(self.states, soft[observed].T, strict=True):
+            best = zip(formulas.parts, formulas.best(values[observed], weights), strict=True)
+            result |= {(part, state, name, None): value for part, value in best}
         return result
 
     def _coded(self, rows, column):

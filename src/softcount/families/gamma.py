@@ -173,8 +173,7 @@ def _shape_at(dispersion: Floats) -> Floats:
 class Gamma(Kind):
     """Numbers above 0 that have a gamma distribution within a state.
 
-    The parameters are `shape` and `scale`, whose product is the mean. It has no conjugate prior,
-    so it takes `estimate="map"` or "ml".
+    The parameters are `shape` and `scale`, whose product is the mean.
 
     Examples
     --------

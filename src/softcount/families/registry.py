@@ -4,5 +4,6 @@ from softcount.families.categorical.category import Category as Category
 from softcount.families.gamma import Gamma as Gamma
 from softcount.families.gaussian.real import Real as Real
 from softcount.families.kernel.family import Kernel as Kernel
+from softcount.families.negative_binomial import NegativeBinomial as NegativeBinomial
 from softcount.families.poisson import Count as Count
 from softcount.families.text import Text as Text

@@ -16,19 +16,37 @@ AnyFamily = TypeVar("AnyFamily", bound=Family)
 def primed(
     family: AnyFamily, rule: PriorRule, pooled: Sums, known: Sums | None, values: Values
 ) -> AnyFamily:
-    """Finish a default prior: put the user's in its place, and make it proper for a posterior."""
+    """Finish a default prior: put the user's in its place, and make it proper for a posterior.
+
+    Columns whose family has no conjugate keep a point estimate, under the prior that they have.
+    """
     if rule.keeps_posterior and family.parameter_parts:
-        if not family.conjugate:
-            names = listing(column.name for column in family.columns)
-            owner = f"the kind of {names}" if names else "shares that depend on covariates"
+        if family.conjugate:
+            family = replace(family, keeps_posterior=True)
+        elif not family.columns:
             raise SoftcountError(
-                f"estimate='bayes' needs a conjugate prior, and there is none for {owner}. "
-                "Use estimate='map'."
+                "estimate='bayes' needs a conjugate prior, and there is none for shares that "
+                "depend on covariates. Use estimate='map'."
             )
-        family = replace(family, keeps_posterior=True)
     if family.keeps_posterior or family.user_prior:
         family = family.posterior().primed(pooled, known, values)
     return family
+
+
+def point_estimate_note(families: Sequence[Family]) -> str:
+    """Name the columns that have no posterior in a model that keeps one. It is empty if none."""
+    names = [
+        column.name
+        for family in families
+        if family.parameter_parts and not family.conjugate
+        for column in family.columns[family.n_predictors :]
+    ]
+    if not (names and families[0].keeps_posterior):
+        return ""
+    return (
+        f"There is no conjugate prior for the kind of {listing(names)}, whose parameters are "
+        "therefore point estimates, as under estimate='map', with no credible intervals."
+    )
 
 
 def suited(family: Family, prior: Any) -> list[str]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from softcount import checks
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, notice
 from softcount.families.base import PriorRule
 from softcount.families.entries import Entry, keyed
+from softcount.families.user_priors import point_estimate_note
 from softcount.learning.checkpoints import Watch, signature
 from softcount.learning.fit import Outcome, announce_end
 from softcount.learning.passes import RowCounts
@@ -196,6 +197,9 @@ class EMTrainer(Trainer[EMFit]):
         def announce() -> None:
             self.announce(fit, settings)
             announce_end(outcome, settings)
+            note = point_estimate_note(fit.model.families)
+            if note:
+                notice(note)
 
         return Trained(fit, announce)
 

@@ -29,6 +29,7 @@ from softcount.threads import SERIAL, Threads, spans
 
 SMALL = 1 << 15  # cells of a table of weights that cost about as much as the calls around them
 WORTH_THREADS = 10_000  # rows
+MOST_SUMS = 8  # that are kept for each row
 MOST_STEPS = 1000  # for a family whose M-step is not exact
 LEAST_GAIN = 1e-10  # per row, for another such step
 
@@ -37,7 +38,7 @@ class LeafScores:
     """Each leaf has a scorer to itself. `penalty` is the price of a parameter.
 
     The family sees each distinct value once, with its weight in each setting. For counts whose
-    statistics are plain sums, it sees only those sums.
+    statistics are a few plain sums, it sees only those sums.
     """
 
     def __init__(self, rows: SearchRows, node: int, penalty: float, threads: Threads) -> None:
@@ -57,9 +58,10 @@ class LeafScores:
         self.pooled_logs = logs[0]
         self.n_parameters = self.pooled.n_parameters()
         is_additive = type(pooled) is Sums and family.stackable and not family.can_overshoot
-        self.row_statistics = (
-            self._row_statistics() if is_additive and not self.is_density else None
-        )
+        is_narrow = sum(map(family.width, family.statistic_parts)) <= MOST_SUMS
+        self.row_statistics = None
+        if is_additive and is_narrow and rows.columns[node].is_count:
+            self.row_statistics = self._row_statistics()
 
     def baseline(self, node: int) -> float:
         """Return the log-likelihood without parents, or 0 for a column that allows no fit."""

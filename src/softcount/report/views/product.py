@@ -12,6 +12,7 @@ import polars as pl
 from softcount.analysis.posterior import parameters_with_errors, prior_and_posterior
 from softcount.arrays import Floats
 from softcount.families.entries import Entry
+from softcount.families.user_priors import point_estimate_note
 from softcount.models.fit import ProductFit, Record
 from softcount.report.blocks import Cell
 from softcount.report.plots.canvas import Canvas
@@ -30,7 +31,10 @@ class ProductView(View[ProductFitType]):
 
     def scores(self, record: Record, *further: str) -> str:
         line = super().scores(record, *further)
-        return f"{line} The values below are posterior means." if self.is_bayesian else line
+        if not self.is_bayesian:
+            return line
+        note = point_estimate_note(self.fit.model.families)
+        return f"{line} The values below are posterior means.\n{note}".rstrip()
 
     @cached_property
     def _tidy_table(self) -> pl.DataFrame:
@@ -79,7 +83,8 @@ class ProductView(View[ProductFitType]):
                 note += " † marks an estimate on the boundary, whose interval is too narrow."
             return note
         if self.has_intervals:
-            return "Small figures are 95% credible intervals."
+            note = point_estimate_note(self.fit.model.families)
+            return f"Small figures are 95% credible intervals. {note}".rstrip()
         if self.record and self.is_thorough:
             return "For intervals, ask for refits (--bootstrap on the command line)."
         return ""
