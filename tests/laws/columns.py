@@ -4,10 +4,13 @@ import numpy as np
 import polars as pl
 from exponential import Exponential, RateExponential
 
+from softcount.kinds import Binned
+
 WORDS = np.array(["ant", "bee", "cat", "dog", "eel", "fox"])
 ANSWERS = np.array(["no", "yes", "maybe"])
 MIXED = ("real", "category", "real", "count", "text", "real", "category")
-SHAPED = ("negative-binomial", "category", "negative-binomial")
+BINNED = Binned(edges=(-30, -1, 0.5, 2, 40))
+SHAPED = ("negative-binomial", "category", "proportion", "angle", "ordinal", BINNED, "ordinal")
 POSITIVE = ("gamma", "Exponential", "RateExponential")
 
 
@@ -32,6 +35,10 @@ DRAWS = {
     "negative-binomial": lambda random, states, factor: random.negative_binomial(
         1 + states, 0.3 / (1 + 2 * states)
     ),
+    "proportion": lambda random, states, factor: random.beta(0.8 + 2 * states, 3),
+    "angle": lambda random, states, factor: random.vonmises(3 - 2 * states, 1 + states),
+    "ordinal": lambda random, states, factor: np.digitize(random.logistic(states), [0, 1, 2]) + 1,
+    BINNED: lambda random, states, factor: random.normal(states - 0.5, 2),
     Exponential: lambda random, states, factor: random.exponential(1 + 2 * states),
     RateExponential: lambda random, states, factor: random.exponential(1 + 2 * states),
 }

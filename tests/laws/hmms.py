@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from chain_oracle import ChainOracle
 from exponential import Exponential, RateExponential
-from laws.columns import MIXED, POSITIVE, drawn_table, other_units
+from laws.columns import MIXED, POSITIVE, SHAPED, drawn_table, other_units
 from laws.problem import FEW_STEPS, Case, Problem, draws
 from numpy.testing import assert_allclose
 from oracle import assert_same
@@ -99,7 +99,7 @@ class HMMProblem(Problem):
         assert model.log_likelihood_ == pytest.approx(total, 1e-11)
         some = self.units(np.arange(9))
         oracle, lengths = ChainOracle(model, some.lengths), some.lengths
-        far = pl.col(*self.columns("real", "count", *POSITIVE)) * 100
+        far = pl.col(*self.columns("real", "count", "negative-binomial", *POSITIVE)) * 100
         for table in some.table, some.table.with_columns(far):
             prefixes = oracle.sequences(table, prefixes=True)
             whole = [prefixes[end - 1] for end in oracle.bounds[1:]]
@@ -150,6 +150,7 @@ CASES = {
     "hmm-some-labels": case(MIXED, 0.3),
     "hmm-left-to-right": case(("real", "category"), allowed="left-to-right"),
     "hmm-gamma": case(("gamma", "category")),
+    "hmm-shaped": case(SHAPED),
     "hmm-users-families": case((Exponential, "category", RateExponential)),
     "hmm-variational": case(MIXED, 0, ("bayes",), "full"),
     "hmm-variational-left-to-right": case(

@@ -61,3 +61,27 @@ FORMULAS = {
         best_von_mises,
     ),
 }
+
+
+def ordinal_masses(thresholds, location):
+    return np.diff(special.expit(np.asarray(thresholds) - location), prepend=0, append=1)
+
+
+def best_ordinal(counts):
+    """Solve the likelihood equations of a (states, levels) table, with locations that average 0."""
+    n_cuts, rows = counts.shape[1] - 1, counts.sum(axis=1)
+
+    def slopes(x):
+        below = special.expit(x[:n_cuts] - x[n_cuts:, None])
+        ratios = counts / np.diff(below, prepend=0, append=1)
+        by_cell = -np.diff(ratios) * below * (1 - below)
+        return [*by_cell.sum(axis=0), *by_cell.sum(axis=1)[1:], rows @ x[n_cuts:]]
+
+    start = special.logit(counts.sum(axis=0).cumsum()[:-1] / counts.sum())
+    found = optimize.root(slopes, np.append(start, 0 * rows), tol=1e-14).x
+    return found[:n_cuts], found[n_cuts:]
+
+
+def ends_of(label):
+    """The edges of a range such as '[0, 1.5)'."""
+    return tuple(map(float, label[1:-1].split(", ")))

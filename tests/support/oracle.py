@@ -3,9 +3,11 @@
 from collections import defaultdict
 
 import numpy as np
-from independent import FORMULAS
+from independent import FORMULAS, best_ordinal, ends_of, ordinal_masses
 from scipy import optimize, stats
 from scipy.special import digamma, log_softmax, logsumexp
+
+FITTED_APART = ("gamma", "RateExponential", "ordinal", *FORMULAS)
 
 
 def numbers_of(model):
@@ -76,6 +78,17 @@ class Oracle:
             matrix[i] += [get(("covariance", state, a, b), 0.0) for b in self.reals]
         return mean, matrix
 
+    def labels_of(self, part, name):
+        return list(dict.fromkeys(key[3] for key in self.numbers if key[::2] == (part, name)))
+
+    def range_of(self, name, cell):
+        return [x for x in self.labels_of("probability", name) if ends_of(x)[0] <= cell][-1]
+
+    def scale_of(self, name):
+        """The labels of an ordinal column's thresholds, and its levels."""
+        cuts = self.labels_of("threshold", name)
+        return cuts, [cuts[0].split("|")[0], *(cut.split("|")[1] for cut in cuts)]
+
     def split(self, row):
         values = np.array([row[name] for name in self.reals], float)
         return values, ~np.isnan(values)
@@ -102,6 +115,15 @@ class Oracle:
             elif kind == "gamma":
                 shape, scale = (get((part, state, name, None)) for part in ("shape", "scale"))
                 total += stats.gamma.logpdf(cell, shape, scale=scale)
+            elif kind == "binned":
+                label = self.range_of(name, cell)
+                width = np.ptp(ends_of(label))
+                probabilities.append(get(("probability", state, name, label)) / width)
+            elif kind == "ordinal":
+                cuts, levels = self.scale_of(name)
+                thresholds = [get(("threshold", state, name, cut)) for cut in cuts]
+                masses = ordinal_masses(thresholds, get(("location", state, name, None)))
+                probabilities.append(masses[levels.index(str(cell))])
             elif kind in FORMULAS:
                 parameters = [get((part, state, name, None)) for part in FORMULAS[kind].parts]
                 total += FORMULAS[kind].log_density(cell, *parameters)
@@ -148,8 +170,10 @@ class Oracle:
             for row, weight in zip(rows, members, strict=True):
                 for name, kind in self.kinds.items():
                     cell = row[name]
-                    if cell is None or kind in ("real", "gamma", "RateExponential", *FORMULAS):
+                    if cell is None or kind in ("real", *FITTED_APART):
                         continue
+                    if kind == "binned":
+                        kind, cell = "category", self.range_of(name, cell)
                     part = {"category": "probability", "count": "rate", "text": "word"}.get(
                         kind, "scale"
                     )
@@ -167,6 +191,8 @@ class Oracle:
         for name, kind in self.kinds.items():
             if kind in ("gamma", "RateExponential"):
                 result |= self._positive_step(name, rows, soft)
+            elif kind == "ordinal":
+                result |= self._ordinal_step(name, rows, soft)
             elif kind in FORMULAS:
                 result |= self._formula_step(name, rows, soft)
         if self.reals:
@@ -195,6 +221,16 @@ class Oracle:
         for state, weights in zip(self.states, soft[observed].T, strict=True):
             best = zip(formulas.parts, formulas.best(values[observed], weights), strict=True)
             result |= {(part, state, name, None): value for part, value in best}
+        return result
+
+    def _ordinal_step(self, name, rows, soft):
+        (cuts, levels), result = self.scale_of(name), {}
+        indicators = np.array([[str(row[name]) == level for level in levels] for row in rows])
+        thresholds, locations = best_ordinal(soft.T @ indicators)
+        for state, location in zip(self.states, locations, strict=True):
+            result["location", state, name, None] = location
+            for cut, threshold in zip(cuts, thresholds, strict=True):
+                result["threshold", state, name, cut] = threshold
         return result
 
     def _coded(self, rows, column):

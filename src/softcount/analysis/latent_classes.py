@@ -22,11 +22,13 @@ from softcount.analysis.replicates import (
 from softcount.analysis.residuals import require_generative
 from softcount.arrays import Floats, Integers, ratio
 from softcount.errors import SoftcountError, listing
+from softcount.families.categorical.category import Categorical
 from softcount.models.mixture.model import MixtureModel
 from softcount.models.resampling import ranks_of
 from softcount.tables.columns import Column, used
 from softcount.tables.decoding import in_library
 from softcount.tables.encoding import Rows
+from softcount.tables.ranges import total_log_widths
 from softcount.tables.table import Table
 from softcount.threads import SERIAL
 from softcount.types import Frame, RandomState, TableLike, WeightsLike
@@ -112,6 +114,7 @@ def goodness_of_fit(
     sample = training_sample(estimator, table.original, sample_weight)
     if sample.has_labels:
         raise SoftcountError("goodness_of_fit is for fits without labels.")
+    columns = [column for group in fit.groups for column in group]
     sizes = _sizes(columns)
     if sizes.sum() > MOST_LEVELS:
         raise SoftcountError(
@@ -145,9 +148,8 @@ def _sizes(columns: Sequence[Column]) -> Integers:
 
 
 def _codes(rows: Rows) -> Integers:
-    """Give the (rows, columns) answers, which all lie in the one family after the latent one."""
-    _, codes = rows.values
-    return np.asarray(codes)
+    """Give the (rows, columns) answers, which lie in the families after the latent one."""
+    return np.hstack(rows.values[1:])
 
 
 def _tests(values: Floats, bootstrap_p: Floats, degrees_of_freedom: int) -> pl.DataFrame:
@@ -181,7 +183,9 @@ def _test_statistics(model: MixtureModel, rows: Rows) -> Floats:
     codes, counts = _codes(rows), rows.weights
     patterns = ranks_of(Rows((np.packbits(codes > 0, axis=1),), counts))
     proportions = counts / np.bincount(patterns, counts)[patterns]
-    log_ratios = np.log(proportions) - model.scores(rows, SERIAL)  # of observed to expected
+    columns = [column for group in model.groups for column in group]
+    log_masses = model.scores(rows, SERIAL) + total_log_widths(columns, codes)
+    log_ratios = np.log(proportions) - log_masses  # of observed to expected
     with np.errstate(over="ignore"):
         overall = np.maximum([2 * counts @ log_ratios, counts @ np.expm1(log_ratios)], 0)
     return np.concatenate([overall, _pairwise_chi_squared(model, codes, counts)])
@@ -189,8 +193,9 @@ def _test_statistics(model: MixtureModel, rows: Rows) -> Floats:
 
 def _pairwise_chi_squared(model: MixtureModel, codes: Integers, counts: Floats) -> Floats:
     """Compare every two-way table with the model's, all at once in one (levels, levels) square."""
-    (items,) = model.emissions
-    (probabilities,) = items.parameters.values()
+    items = Categorical(tuple(column for group in model.groups for column in group), 1)
+    located = (model.locate(column.name) for column in items.columns)
+    probabilities = np.hstack([family.level_probabilities(place) for family, place in located])
     sizes = _sizes(items.columns)
     starts = sizes.cumsum() - sizes
 

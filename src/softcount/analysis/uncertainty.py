@@ -14,6 +14,7 @@ from softcount.analysis.replicates import MOST_REPLICATES, Refits, replicate, tr
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.base import Family
+from softcount.families.distribution import wrapped
 from softcount.families.entries import Entry, keyed
 from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Sums
@@ -106,6 +107,8 @@ def bootstrap(
     draws = np.concatenate([estimates for estimates, _ in stacks])
     n_unconverged = sum(count for _, count in stacks)
 
+    _unwrap_angles(draws, fit, sample, entries)
+
     tails = (1 - interval) / 2, (1 + interval) / 2
     low, high = np.quantile(draws, tails, axis=0, method="weibull")
     columns = {
@@ -140,6 +143,23 @@ def _numbers(entries: list[Entry]) -> Floats:
     return np.concatenate([entry.values.ravel() for entry in entries])
 
 
+def _unwrap_angles(
+    draws: Floats, fit: ProductFit, sample: Sample[Any], entries: list[Entry]
+) -> None:
+    """Move each draw of an angle to within half a turn of the estimate, in place."""
+    angles = {
+        (parameter.name, column.name)
+        for family in fit.model.families
+        for parameter in family.declarations
+        for column in family.columns
+        if parameter.domain is Domain.ANGLE
+    }
+    are_angles = [(entry.part, sample.holder(entry.column)) in angles for entry in entries]
+    is_angle = np.repeat(are_angles, [entry.values.size for entry in entries])
+    estimates = _numbers(entries)[is_angle]
+    draws[:, is_angle] = estimates + wrapped(draws[:, is_angle] - estimates)
+
+
 def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> Flags:
     """Mark the free estimates that lie on a bound of their domain, or whose state has collapsed."""
     assert fit.record
@@ -161,9 +181,10 @@ def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> 
 
 
 def _near_bound(family: Family, parameter: Parameter, statistics: Sums) -> list[Entry]:
-    """Mark with 1 where less than half a row keeps a counted parameter from 0 or from 1."""
+    """Mark with 1 a parameter that is on its bound, or that less than half a row keeps from it."""
     if parameter.counted_by is None:
-        return family.entries({parameter.name: np.zeros(family.parameters[parameter.name].shape)})
+        is_on_bound = family.parameters[parameter.name] == parameter.domain.bounds[0]
+        return family.entries({parameter.name: is_on_bound.astype(np.float64)})
     marked = []
     for entry in family.entries({parameter.name: statistics[parameter.counted_by]}):
         counts = entry.values

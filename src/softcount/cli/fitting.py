@@ -11,12 +11,12 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
+from softcount.cli.kinds import kinds_in
 from softcount.cli.options import (
     Json,
     Seed,
     Test,
     Weights,
-    all_or_each,
     check_output,
     command_of,
     option,
@@ -198,7 +198,7 @@ def _configure(model: "Estimator[Any]", common: CommonOptions, grid: Grid) -> di
     defaults = model.get_params(deep=False)
     of_this_run = {"n_jobs": common.jobs, "progress": True, "memory": common.memory}
     of_this_run = {name: value for name, value in of_this_run.items() if name in defaults}
-    kinds = all_or_each(common.kind or [], "--kind", "COL=KIND") or None
+    kinds = kinds_in(common.kind or [])
     model.set_params(columns=kinds, random_state=common.seed, **of_this_run)
     model.set_params(**{name: values[0] for name, values in grid.items()})
     return {name: defaults[name] for name in of_this_run}

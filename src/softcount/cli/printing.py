@@ -53,11 +53,19 @@ def print_answers(answers: Distribution | list[Distribution], as_json: bool) -> 
         facts = list(map(_facts, answers)) if isinstance(answers, list) else _facts(answers)
         print(json.dumps(facts, indent=2))
         return
-    tables = [
-        grid(_level_lines(answer) if answer.probabilities else _number_lines(answer), 2)
-        for answer in (answers if isinstance(answers, list) else [answers])
-    ]
+    tables = []
+    for answer in answers if isinstance(answers, list) else [answers]:
+        if answer.probabilities:
+            tables.append(grid(_level_lines(answer), 2))
+        if _has_numbers(answer):
+            tables.append(grid(_number_lines(answer), 2))
     print("\n\n".join(tables))
+
+
+def _has_numbers(answer: Distribution) -> bool:
+    from softcount.families.distribution import components_of
+
+    return components_of(answer)[1] is not None
 
 
 def _text(label: object) -> str:
@@ -71,7 +79,7 @@ def _facts(answer: Distribution) -> dict[str, Any]:
         facts["probabilities"] = {_text(label): answer[label] for label in answer}
         if errors:
             errors = {_text(label): error for label, error in errors.items()}
-    else:
+    if _has_numbers(answer):
         facts |= {"mean": answer.mean, "std": answer.std, "interval": answer.interval()}
     return facts if errors is None else facts | {"standard_error": errors}
 
@@ -100,6 +108,6 @@ def _number_lines(answer: Distribution) -> list[list[str]]:
         ["sd", deviation],
         ["95% interval", f"{low} to {high}"],
     ]
-    if answer.standard_error is not None:
+    if isinstance(answer.standard_error, float):
         lines.append(["standard error of the mean", f"{answer.standard_error:.2g}"])
     return lines

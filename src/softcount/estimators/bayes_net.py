@@ -328,7 +328,11 @@ class BayesNet(EMEstimator[NetworkFit]):
             }
         self.structure, self.states = arrows.to_list(fit.graph.parents_by_name()), levels
         if self.columns is None:
-            kinds = {node.name: node.kind for node in fit.columns if not node.is_categorical}
+            kinds = {
+                node.name: node.kind
+                for node in fit.columns
+                if node.is_ordered or not node.is_categorical
+            }
             by_name = {
                 name: kind.name if is_registered(kind) and not kind.config() else kind
                 for name, kind in kinds.items()

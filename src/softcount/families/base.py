@@ -317,6 +317,11 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a `distribution` method for this.")
 
+    def level_probabilities(self, place: int) -> Floats:
+        """Give the (states, levels) probabilities of one column's levels or words."""
+        part = self.parameter_parts[0]
+        return self.entries({part: self.parameters[part]})[place].values
+
     def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         """Give the mean and the variance of one numeric column, by state."""
         return moments_of(self.distribution(place, np.arange(self.n_states)))

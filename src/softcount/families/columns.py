@@ -108,7 +108,7 @@ def _joined(old: Column, new: Column) -> Column:
         return old
     if old.has_knots:
         return replace(old, levels=more_knots(old.levels, new.levels))
-    return replace(old, levels=old.index.joined(new.levels), constant=old.constant and new.constant)
+    return replace(old.with_levels(new.levels), constant=old.constant and new.constant)
 
 
 def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, ColumnKind]:

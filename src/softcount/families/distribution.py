@@ -1,20 +1,22 @@
 """The answer to a query."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats
+from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, unknown
-from softcount.tables.columns import Index, Label, as_label
+from softcount.tables.columns import Column, Index, Label, as_label
 
 
 class Distribution:
     """The distribution of one column, of several jointly, or of the state.
 
     Over labels, `answer[label]` is a probability. Over numbers there are `mean`, `std` and
-    `interval`, and for a count `answer[3]` is the probability of 3.
+    `interval`, and for a count `answer[3]` is the probability of 3. Ordered levels and the
+    ranges of a binned column have all of these.
 
     Parameters
     ----------
@@ -46,6 +48,8 @@ class Distribution:
     0.5
     """
 
+    _is_ordered = False  # whether the labels have an order
+
     def __init__(self, name: str, probabilities: Mapping[Any, float]) -> None:
         self.name = name
         self.probabilities = dict(probabilities)
@@ -54,9 +58,9 @@ class Distribution:
         self._components: Any = None
 
     def __getitem__(self, label: Any) -> float:
-        if is_discrete(self._components):
-            return float(self._weights @ self._components.pmf(label))
-        if self._components is not None:
+        if self._components is not None and not (self.probabilities and isinstance(label, str)):
+            if is_discrete(self._components):
+                return float(self._weights @ self._components.pmf(label))
             raise SoftcountError(f"{self.name!r} is continuous: use mean, std or interval().")
         if isinstance(label, Hashable) and label in self.probabilities:
             return float(self.probabilities[label])
@@ -77,23 +81,27 @@ class Distribution:
         """Give each component's mean, or each label as a number."""
         if self._components is not None:
             return moments_of(self._components)[0]
-        if not all(isinstance(label, int | float) for label in self.probabilities):
+        if not (self._is_ordered or _are_numbers(self.probabilities)):
             raise SoftcountError(f"{self.name!r} has labels, not numbers: see `probabilities`.")
-        return np.array(list(self.probabilities), np.float64)
+        return _scores(self.probabilities)
 
     @property
     def mean(self) -> float:
-        """The mean of a numeric column, or of labels that are numbers."""
+        """The mean of numbers, or of the ranks from 1 of ordered labels. An angle's is circular."""
+        if isinstance(self._components, OnCircle):
+            return float(self._components.mixture_moments(self._weights[None])[0][0])
         return float(self._weights @ self._means())
 
     @property
     def std(self) -> float:
-        """The standard deviation of a numeric column, or of labels that are numbers."""
+        """The standard deviation that goes with the mean."""
+        if isinstance(self._components, OnCircle):
+            return float(self._components.mixture_moments(self._weights[None])[1][0])
         within = 0.0 if self._components is None else moments_of(self._components)[1]
         within = np.where(self._weights > 0, within, 0.0)
         return float(np.sqrt(self._weights @ (within + (self._means() - self.mean) ** 2)))
 
-    def interval(self, probability: float = 0.95) -> tuple[float, float]:
+    def interval(self, probability: float = 0.95) -> tuple[Any, Any]:
         """Find the central interval that holds at least some probability.
 
         Parameters
@@ -104,7 +112,8 @@ class Distribution:
         Returns
         -------
         low, high : float
-            The quantiles that leave equal tails.
+            The quantiles that leave equal tails. Those of ordered labels are labels. An angle's
+            lie around its mean, and `low` is the greater if they cross the start of the turn.
 
         Examples
         --------
@@ -117,7 +126,12 @@ class Distribution:
             )
         return self._quantile((1 - probability) / 2), self._quantile((1 + probability) / 2)
 
-    def _quantile(self, probability: float) -> float:
+    def _quantile(self, probability: float) -> Any:
+        if isinstance(self._components, OnCircle):
+            return float(self._components.mixture_quantiles(self._weights[None], probability)[0])
+        if self._components is None and self._is_ordered:
+            level = list(self.probabilities)[quantile_levels(self._weights, probability)]
+            return float(level) if isinstance(level, int) else level
         if self._components is None:
             numbers = self._means()
             order = np.argsort(numbers)
@@ -151,6 +165,99 @@ def mixture_of(name: str, weights: Floats, components: Any) -> Distribution:
     answer = Distribution(name, {})
     answer._weights, answer._components = weights, components
     return answer
+
+
+def over_levels(column: Column, probabilities: Floats) -> Distribution:
+    """Give the distribution over a column's levels, and over any numbers that they stand for."""
+    by_level = dict(zip(column.levels, probabilities.tolist(), strict=True))
+    answer = Distribution(column.name, by_level)
+    answer._is_ordered, answer._components = column.is_ordered, within_ranges(column)
+    return answer
+
+
+def within_ranges(column: Column) -> Any:
+    """Give the even distribution within each of a column's ranges, or None if it has none."""
+    ranges = column.kind.ranges
+    if ranges is None:
+        return None
+    from scipy.stats import randint, uniform
+
+    lows = ranges.bounds[:-1]
+    if ranges.are_whole:
+        return randint(0, ranges.widths, loc=lows)
+    return Clipped(uniform(lows, ranges.widths), lows, ranges.bounds[1:])
+
+
+def _are_numbers(labels: Iterable[Any]) -> bool:
+    return all(isinstance(label, int | float) for label in labels)
+
+
+def _scores(labels: Collection[Any]) -> Floats:
+    """Take labels as the numbers that they are, or else as their ranks from 1."""
+    return np.array(list(labels) if _are_numbers(labels) else range(1, len(labels) + 1), np.float64)
+
+
+def level_moments(column: Column, probabilities: Floats) -> tuple[Floats, Floats]:
+    """Give the means and variances of ordered levels, from (rows, levels) probabilities."""
+    means, variances = _scores(column.levels), np.zeros(len(column.levels))
+    ranges = column.kind.ranges
+    if ranges:
+        means = ranges.bounds[:-1] + (ranges.widths - ranges.are_whole) / 2
+        variances = (ranges.widths**2 - ranges.are_whole) / 12
+    mean = means[0] + probabilities @ (means - means[0])
+    return mean, (probabilities * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+
+
+def quantile_levels(probabilities: Floats, probability: float) -> Integers:
+    """Find along the last axis the first level at which so much of the probability is reached."""
+    below = probabilities.cumsum(axis=-1)
+    return np.asarray((below < (probability - 1e-10) * below[..., -1:]).sum(axis=-1))
+
+
+def best_levels(column: Column, probabilities: Floats) -> Integers:
+    """Choose from (rows, levels) probabilities the median of ordered levels, and else the mode."""
+    if column.is_ordered:
+        return quantile_levels(probabilities, 0.5)
+    return np.asarray(probabilities.argmax(axis=1))
+
+
+class Clipped:
+    """A frozen SciPy distribution whose draws and quantiles cannot round to beyond its bounds."""
+
+    def __init__(self, frozen: Any, low: Floats | float, high: Floats | float) -> None:
+        self.frozen, self.low, self.high = frozen, low, high
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "frozen":  # as while it is unpickled
+            raise AttributeError(name)
+        return getattr(self.frozen, name)
+
+    def ppf(self, probability: Any) -> Floats:
+        return np.asarray(np.clip(self.frozen.ppf(probability), self.low, self.high))
+
+    def rvs(self, size: Any, random_state: np.random.Generator) -> Floats:
+        drawn = self.frozen.rvs(size, random_state=random_state)
+        return np.asarray(np.clip(drawn, self.low, self.high))
+
+
+class OnCircle(ABC):
+    """Components that are angles, whose mixtures have no linear mean or quantiles."""
+
+    start: float  # of the turn in which its angles lie
+
+    @abstractmethod
+    def mixture_moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Give circular means and standard deviations, for (rows, components) weights."""
+
+    @abstractmethod
+    def mixture_quantiles(self, weights: Floats, probability: float) -> Floats:
+        """Give each mixture's quantile, counted from the point opposite its mean."""
+
+
+def wrapped(angles: Any, start: float = -np.pi) -> Floats:
+    """Bring angles into the turn from `start`. Those that lie in it keep every digit."""
+    is_within = (angles >= start) & (angles <= start + 2 * np.pi)
+    return np.asarray(np.where(is_within, angles, (angles - start) % (2 * np.pi) + start))
 
 
 def components_of(answer: Distribution) -> tuple[Floats, Any]:

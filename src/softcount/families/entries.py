@@ -5,7 +5,7 @@ They are how values travel: to and from the tidy table and the model file, from 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,6 +29,11 @@ Entries: TypeAlias = Mapping[tuple[str, str | None], Entry]
 
 def keyed(entries: Iterable[Entry]) -> dict[tuple[str, str | None], Entry]:
     return {(entry.part, entry.column): entry for entry in entries}
+
+
+def threshold_labels(levels: Sequence[Label]) -> tuple[str, ...]:
+    """Label the thresholds between ordered levels."""
+    return tuple(f"{lower}|{upper}" for lower, upper in pairwise(levels))
 
 
 def bounds_of(slots: Sequence[Slot]) -> list[int]:

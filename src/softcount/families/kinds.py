@@ -4,10 +4,12 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
+from softcount.arrays import Floats
 from softcount.errors import SoftcountError, unknown
 from softcount.families.base import Family
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
+from softcount.families.suggestions import kinds_that_fit
 from softcount.tables.columns import Column
 from softcount.tables.kinds import IGNORED, ColumnKind, Support
 
@@ -46,6 +48,9 @@ class Kind(ColumnKind):
         """The declarations of all the parameters that a column of this kind may have."""
         declared = (parameter for family in self.families for parameter in family.declarations)
         return tuple(dict.fromkeys(declared))
+
+    def alternatives(self, values: Floats) -> list[str]:
+        return kinds_that_fit(self, values, filter(is_built_in, _KINDS.values()))
 
     def group(self, column: Column, covariance: str) -> Hashable:
         """Tell columns of this kind apart, where one family cannot hold them all.
@@ -246,6 +251,16 @@ def kind_of(given: KindLike) -> ColumnKind:
     raise SoftcountError(
         f"A kind must be a name, a Kind or a Family class, not {given.__name__}.{hint}"
     )
+
+
+def continued(given: KindLike, old: ColumnKind) -> ColumnKind:
+    """Take an earlier model's kind, if it only fills in arguments that the given one leaves out."""
+    kind = kind_of(given)
+    if type(kind) is not type(old) or not kind.config():
+        return kind
+    earlier = old.config()
+    agrees = all(value is None or value == earlier[key] for key, value in kind.config().items())
+    return old if agrees else kind
 
 
 def parameters_of(kind: ColumnKind) -> tuple[Parameter, ...]:

@@ -8,7 +8,16 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError
-from softcount.families.entries import Entries, Entry, Slot, arrange, bounds_of, overlaid, split
+from softcount.families.entries import (
+    Entries,
+    Entry,
+    Slot,
+    arrange,
+    bounds_of,
+    overlaid,
+    split,
+    threshold_labels,
+)
 from softcount.families.parameters import ROUNDING, Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.tables.columns import Column
@@ -47,6 +56,8 @@ class Parameterized:
         axis = next((p.axis for p in self.declarations if part in (p.name, p.counted_by)), None)
         if axis is Axis.LEVEL:
             return [(column.name, column.levels) for column in self.columns]
+        if axis is Axis.THRESHOLD:
+            return [(column.name, threshold_labels(column.levels)) for column in self.columns]
         if axis is Axis.STATE:
             return [(None, tuple(range(self.n_states)))]
         return [(column.name, None) for column in self.columns] or [(None, None)]

@@ -21,6 +21,8 @@ class Domain(Enum):
         Each number by itself is finite, above 0, or at least 0.
     PROBABILITY
         Each number by itself lies between 0 and 1.
+    ANGLE
+        Each number is finite, and means the same after a whole turn of 2π.
     SIMPLEX
         Probabilities that sum to 1 along the parameter's axis, or over the states if it has none.
 
@@ -34,6 +36,7 @@ class Domain(Enum):
     POSITIVE = "must be positive"
     NON_NEGATIVE = "must not be negative"
     PROBABILITY = "must lie between 0 and 1"
+    ANGLE = "must be a finite angle"
     SIMPLEX = "must not be negative, and must sum to 1 in each state"
 
     @property
@@ -44,7 +47,8 @@ class Domain(Enum):
     @property
     def bounds(self) -> tuple[float, float]:
         """The least and the greatest value."""
-        return -np.inf if self is Domain.REAL else 0.0, 1.0 if self.is_probability else np.inf
+        is_signed = self in (Domain.REAL, Domain.ANGLE)
+        return -np.inf if is_signed else 0.0, 1.0 if self.is_probability else np.inf
 
     def contains(self, values: Floats) -> Flags:
         """Tell for each number whether it lies within the bounds."""
@@ -57,6 +61,7 @@ class Axis(Enum):
 
     NONE = "none"
     LEVEL = "level"  # the column's levels, words or knots
+    THRESHOLD = "threshold"  # each level and the next, as "low|high"; the same in all states
     COLUMN = "column"  # the other columns, as in a covariance matrix
     TERM = "term"  # the terms of a linear function
     STATE = "state"  # the positions of the states, as in a transition matrix

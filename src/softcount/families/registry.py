@@ -1,9 +1,13 @@
 """The built-in kinds of column. Each registers itself, so a new one needs only its line here."""
 
+from softcount.families.beta import Proportion as Proportion
+from softcount.families.categorical.binned import Binned as Binned
 from softcount.families.categorical.category import Category as Category
+from softcount.families.categorical.ordinal import Ordinal as Ordinal
 from softcount.families.gamma import Gamma as Gamma
 from softcount.families.gaussian.real import Real as Real
 from softcount.families.kernel.family import Kernel as Kernel
 from softcount.families.negative_binomial import NegativeBinomial as NegativeBinomial
 from softcount.families.poisson import Count as Count
 from softcount.families.text import Text as Text
+from softcount.families.von_mises import Angle as Angle

@@ -12,8 +12,8 @@ from softcount.arrays import Floats, Integers, Values, log, ratio, read_only
 from softcount.errors import SoftcountError
 from softcount.families.base import CellEvidence, Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletTable
-from softcount.families.categorical.multinomial import Multinomial, over_levels, pick
-from softcount.families.distribution import Distribution
+from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.distribution import Distribution, over_levels
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.posterior import Marginal, Posterior, Priors, by_state

@@ -15,9 +15,10 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.kernels.lanes import WIDTH, if_above, kernel, load, log, splat, store, total
+from softcount.kernels.stirling import LARGE, digamma_error, stirling_error
 from softcount.kernels.tiles import scratch
 
-SMALL = 32  # from here on, four terms of Stirling's series are exact
+SMALL = LARGE  # the counts that have a slot each, up to where Stirling's series serves
 PANELS, PANEL_RATIO, DEGREE = 12, 16.0, 20  # so the panels reach 2⁵³
 LEAST, MOST_DISPERSION = 1e-100, 1e12
 
@@ -48,20 +49,6 @@ def _excess(t: Any, one_plus_t: Any) -> Any:
 
 
 @kernel
-def _stirling_error(inverse: Any) -> Any:
-    """log Γ(z) - (z - ½) log z + z - ½ log 2π, from 1 / z."""
-    u = inverse * inverse
-    return inverse * (1 / 12 - u * (1 / 360 - u * (1 / 1260 - u * (1 / 1680))))
-
-
-@kernel
-def _digamma_error(inverse: Any) -> Any:
-    """log z - 1 / 2z - ψ(z), from 1 / z."""
-    u = inverse * inverse
-    return u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u * (1 / 240))))
-
-
-@kernel
 def _size_errors(dispersions: Floats) -> Floats:
     """Stirling's error at each r, and 0 where the dispersion is."""
     errors = np.empty(dispersions.shape)
@@ -69,7 +56,7 @@ def _size_errors(dispersions: Floats) -> Floats:
         for state in range(dispersions.shape[1]):
             inverse = dispersions[column, state]
             if inverse * SMALL <= 1:
-                errors[column, state] = _stirling_error(inverse)
+                errors[column, state] = stirling_error(inverse)
             else:
                 r = 1 / inverse
                 stirling = (r - 0.5) * math.log(r) - r + 0.5 * math.log(2 * math.pi)
@@ -106,7 +93,7 @@ def tabulate(
                 step = damping / mean
                 deviance = x * _log1p((x - mean) * step, x * (1.0 + alpha * mean) * step)
                 deviance -= size * _log1p(alpha * scaled, growth * shrinkage)
-                errors = _stirling_error(alpha * damping) - _stirling_error(1 / x)
+                errors = stirling_error(alpha * damping) - stirling_error(1 / x)
                 logs = shift + errors - deviance - 0.5 * log(2 * math.pi * x * growth)
                 store(table, (zero + SMALL + place - bounds[column], lane), logs)
 
@@ -152,7 +139,7 @@ def _imbalance(rows: Floats, end: int, mean: float, log_dispersion: float) -> fl
         if slot < SMALL:
             expected += load(rows, (2, slot)) * _excess(last, last + 1.0)
         else:
-            errors = _digamma_error(first) - _digamma_error(last)
+            errors = digamma_error(first) - digamma_error(last)
             expected += weight * (0.5 * first * last * (x - float(SMALL)) + errors)
     return math.log(max(total(spread), 1e-300)) - math.log(max(total(expected), 1e-300))
 

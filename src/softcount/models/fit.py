@@ -310,9 +310,11 @@ class Fit:
         """Read a table. The variables that are among the result's columns will be filled."""
         return self.read(X, lengths=lengths)
 
-    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
+    def decode_fills(
+        self, column: Column, values: Values, table: Table, random: np.random.Generator | None
+    ) -> pl.Series:
         """Decode the values that will fill a column's gaps in this table."""
-        return decode(column, values)
+        return decode(column, values, random)
 
     @by_parts
     def impute(
@@ -332,7 +334,7 @@ class Fit:
             completed = self.cells(rows)
             for name, is_empty in wanted.items():
                 column, values = completed[name]
-                fills = self.decode_fills(column, values[is_empty[positions]], table)
+                fills = self.decode_fills(column, values[is_empty[positions]], table, random)
                 changes[name] = np.flatnonzero(is_empty), fills
         if unfilled:
             notice(
@@ -401,12 +403,14 @@ class Fit:
 
     def sample(self, n: int | None, random: np.random.Generator, *, given: Any = None) -> Frame:
         """Draw a table of new rows."""
-        return self.frame(self.decoded(self.draw(n, given, random)))
+        return self.frame(self.decoded(self.draw(n, given, random), random))
 
-    def decoded(self, rows: Rows) -> dict[str, pl.Series]:
+    def decoded(
+        self, rows: Rows, random: np.random.Generator | None = None
+    ) -> dict[str, pl.Series]:
         """Decode each variable's cells."""
         cells = self.cells(rows)
-        return {column.name: decode(*cells[column.name]) for column in self.variables}
+        return {column.name: decode(*cells[column.name], random) for column in self.variables}
 
     def frame(self, cells: Mapping[str, Any]) -> Frame:
         """Make a table in the library of the one that was fitted to."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from softcount.arrays import Floats, Integers, log, ratio
+from softcount.families.distribution import wrapped
 from softcount.families.entries import Entry
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
@@ -15,6 +16,7 @@ from softcount.report.terminal import MOST_LEVELS
 from softcount.report.wording import joined, number, percent, short
 from softcount.tables.columns import Column
 
+MOST_ORDERED = 20  # levels that are shown, where one left out would be a hole in the scale
 NOTABLE = 0.1  # the least contrast that is worth a word
 
 
@@ -46,14 +48,28 @@ class Profile:
     def text(self, value: float) -> str:
         return number(value, self.deviation) if self.is_number else percent(value)
 
+    def standing_out(self, state: int) -> str:
+        """Name the way in which a state differs from the others."""
+        if not self.is_number:
+            return self.label()
+        return f"{'high' if self.means[state] > self.elsewhere[state] else 'low'} {self.label()}"
+
+    def average(self, weights: Floats) -> Floats:
+        """Average the means under (..., states) weights that sum to 1."""
+        return weights @ self.means
+
+    def offsets(self, centres: Floats | float) -> Floats:
+        """Measure each state's mean from a centre."""
+        return self.means - centres
+
     @cached_property
     def overall(self) -> float:
-        return float(self.mixing_weights @ self.means)
+        return float(self.average(self.mixing_weights))
 
     @cached_property
     def deviation(self) -> float:
         """The standard deviation over all the states."""
-        squares = self.variances + (self.means - self.overall) ** 2
+        squares = self.variances + self.offsets(self.overall) ** 2
         return float(np.sqrt(self.mixing_weights @ np.where(self.mixing_weights > 0, squares, 0)))
 
     @cached_property
@@ -61,7 +77,7 @@ class Profile:
         """Each state's distance from the overall mean, in standard deviations."""
         if self.deviation <= 1e-12 * abs(self.overall):
             return np.zeros_like(self.means)
-        return (self.means - self.overall) / self.deviation
+        return self.offsets(self.overall) / self.deviation
 
     @cached_property
     def strength(self) -> float:
@@ -72,7 +88,8 @@ class Profile:
     def elsewhere(self) -> Floats:
         """For each state, the mean in all the others together."""
         others = _other_weights(self.mixing_weights)
-        return ratio(others @ self.means, others.sum(axis=1), self.overall)
+        totals = others.sum(axis=1, keepdims=True)
+        return self.average(np.where(totals > 0, ratio(others, totals), self.mixing_weights))
 
     @cached_property
     def contrasts(self) -> Floats:
@@ -80,12 +97,29 @@ class Profile:
 
         A level counts where it is commoner than elsewhere, which reads better than its lack.
         """
-        differences = self.means - self.elsewhere
+        differences = self.offsets(self.elsewhere)
         if not self.is_number:
             return differences
         if not self.z_scores.any():
             return np.zeros_like(differences)
         return np.tanh(abs(differences) / (2 * self.deviation))
+
+
+@dataclass(frozen=True, eq=False)
+class CircularProfile(Profile):
+    """The mean direction by state of an angle, which is never high or low."""
+
+    start: float = -np.pi  # of the turn in which its angles are written
+
+    def standing_out(self, state: int) -> str:
+        return f"the direction of {self.label()}"
+
+    def average(self, weights: Floats) -> Floats:
+        vectors = np.exp(1j * self.means - self.variances / 2)
+        return wrapped(np.angle(weights @ vectors), self.start)
+
+    def offsets(self, centres: Floats | float) -> Floats:
+        return wrapped(self.means - centres)
 
 
 def _other_weights(mixing_weights: Floats) -> Floats:
@@ -94,18 +128,26 @@ def _other_weights(mixing_weights: Floats) -> Floats:
 
 
 def profiles_of(fit: StateFit, column: Column) -> list[Profile]:
-    """Give a number's profile, or those of a category's likeliest levels."""
+    """Give the profile of a number or of ordered levels, or those of a category's levels."""
     name, weights = column.name, fit.mixing_weights
     parameters = ColumnParameters.of(fit, name)
-    if column.is_numeric and parameters.moments is not None:
+    if (column.is_numeric or column.is_ordered) and parameters.moments is not None:
+        means, variances = parameters.moments
         mean = parameters.by_role.get(Role.MEAN)
-        return [Profile(name, None, *parameters.moments, weights, mean)]
-    if not column.is_categorical:
-        return []
-    entry, profiles = parameters.probabilities, []
-    levels = ("off", "on") if column.switch else column.levels
-    for slot in largest_slots(entry.values, MOST_LEVELS):
-        level, means = str(levels[slot]), entry.values[:, slot]
+        if column.is_circular:
+            start = fit.state_distribution(name).start
+            return [CircularProfile(name, None, means, variances, weights, mean, start=start)]
+        return [Profile(name, None, means, variances, weights, mean)]
+    return level_profiles(fit, column) if column.is_categorical else []
+
+
+def level_profiles(fit: StateFit, column: Column) -> list[Profile]:
+    """Give the profiles of a column's likeliest levels."""
+    name, weights, table = column.name, fit.mixing_weights, fit.level_probabilities(column.name)
+    entry = ColumnParameters.of(fit, name).probabilities if column.is_tabulated else None
+    levels, profiles = ("off", "on") if column.switch else column.levels, []
+    for slot in largest_slots(table, MOST_ORDERED if column.is_ordered else MOST_LEVELS):
+        level, means = str(levels[slot]), table[:, slot]
         profiles.append(Profile(name, level, means, means * (1 - means), weights, entry, slot))
     return profiles
 
@@ -166,9 +208,8 @@ def _distinction(profiles: Sequence[Profile], state: int, most: int) -> str:
     marks: dict[str, str] = {}
     for profile in sorted(profiles, key=lambda profile: -profile.contrasts[state]):
         if profile.contrasts[state] >= NOTABLE and len(marks) < most:
-            here, elsewhere, name = profile.means[state], profile.elsewhere[state], profile.label()
-            if profile.is_number:
-                name = f"high {name}" if here > elsewhere else f"low {name}"
+            here, elsewhere = profile.means[state], profile.elsewhere[state]
+            name = profile.standing_out(state)
             where = "" if marks else " elsewhere"
             mark = f"{name} ({profile.text(here)} against {profile.text(elsewhere)}{where})"
             marks.setdefault(profile.column, mark)

@@ -80,5 +80,6 @@ def _detail(column: Column) -> str:
         return f"on above {column.switch.threshold:g}"
     if column.levels:
         noun = "word" if column.is_text else "value" if column.is_numeric else "level"
+        noun = "range" if column.kind.ranges else noun
         return counted(len(column.levels), noun)
     return "constant" if column.constant else printable(column.reason)

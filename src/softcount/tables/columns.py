@@ -7,13 +7,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, listing
 from softcount.tables.kinds import ColumnKind, Support
 
 Label: TypeAlias = str | int | float | bool | datetime.date
@@ -156,6 +156,19 @@ class Column:
         return self.kind.support is Support.LEVELS
 
     @property
+    def is_tabulated(self) -> bool:
+        """Whether it is a category with a free probability for each level, as a parent must be."""
+        return self.is_categorical and self.kind.is_tabulated
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind.is_ordered
+
+    @property
+    def is_circular(self) -> bool:
+        return self.kind.support is Support.CIRCLE
+
+    @property
     def is_text(self) -> bool:
         return self.kind.support is Support.WORDS
 
@@ -187,6 +200,24 @@ class Column:
     @cached_property
     def index(self) -> Index:
         return Index(self.levels)
+
+    def with_levels(self, more: Iterable[Label]) -> Self:
+        """Add these levels, in order. If the kind states its levels, they must be among those."""
+        stated = self.kind.stated_levels
+        if not stated:
+            return replace(self, levels=self.index.joined(more))
+        index = Index(stated)
+        strangers = [level for level in more if index.find(level) < 0]
+        if strangers:
+            raise SoftcountError(
+                f"The levels of {self.name!r} are {listing(stated)}, without {listing(strangers)}."
+            )
+        return replace(self, levels=stated)
+
+    def having_levels(self, levels: Sequence[Label]) -> Self:
+        """Take the levels that parameters list, from which the kind may learn their order."""
+        column = replace(self, kind=self.kind.having_levels(levels, self.name), levels=levels)
+        return column.with_levels(levels) if column.kind.stated_levels else column
 
 
 def used(columns: Iterable[Column]) -> list[Column]:

@@ -15,8 +15,15 @@ from softcount.tables.table import Table
 from softcount.types import Frame
 
 
-def decode(column: Column, values: Values) -> pl.Series:
-    """Turn one column's encoded values back into cells."""
+def decode(column: Column, values: Values, random: np.random.Generator | None = None) -> pl.Series:
+    """Turn one column's encoded values back into cells.
+
+    A range becomes a number that is drawn from it, or without `random` its middle.
+    """
+    ranges = column.kind.ranges
+    if ranges:
+        numbers = pl.Series(ranges.numbers(values, random), nan_to_null=True)
+        return numbers.cast(pl.Int64) if ranges.are_whole else numbers
     if column.is_text:
         words = np.array(column.levels, object)[values.indices].repeat(values.data.astype(np.intp))
         ends = np.cumsum(values.sum(axis=1)).astype(np.intp)
@@ -25,7 +32,10 @@ def decode(column: Column, values: Values) -> pl.Series:
         )
     if column.is_categorical:
         levels = (column.switch.off, column.switch.on) if column.switch else column.levels
-        return series_of([None, *levels]).gather(values)
+        cells = series_of([None, *levels])
+        if column.is_ordered and cells.dtype == pl.String:  # so that the table tells the order
+            cells = cells.cast(pl.Enum(cells[1:]))
+        return cells.gather(values)
     numbers = pl.Series(values, nan_to_null=True)
     return numbers.cast(pl.Int64) if column.is_count else numbers
 
@@ -39,6 +49,9 @@ def in_library(frame: pl.DataFrame, library: str | None) -> Frame:
         for name, dtype in frame.schema.items():
             if isinstance(dtype, pl.Datetime) and dtype.time_zone:
                 table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+            elif isinstance(dtype, pl.Enum):
+                levels = dtype.categories.to_list()
+                table[name] = pandas.Categorical(table[name], levels, ordered=True)
         return cast(Frame, table)
     if library == "pyarrow":
         return cast(Frame, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))

@@ -1,5 +1,6 @@
 """A table's cells as the arrays that families read. Cells are validated here, once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -122,21 +123,34 @@ def _check_size(table: Table, columns: Sequence[Column], span: slice, values: Fl
         _refuse(table, columns, span, values, abs(values) > LARGEST, why)
 
 
+def _check_support(table: Table, columns: Sequence[Column], span: slice, values: Floats) -> None:
+    """Refuse the first cell that the columns' kind does not allow, and suggest one that would."""
+    checked = columns[0].kind.invalid_cells(values)
+    if checked and checked[0].any():
+        invalid, rule = checked
+        column = columns[np.argwhere(invalid)[0, 1]]
+        others = column.kind.alternatives(table.floats(column.name)[:, None])
+        advice = f"; correct the cell or make the column {' or '.join(map(repr, others))}"
+        _refuse(table, columns, span, values, invalid, f"{rule}{advice if others else ''}.")
+
+
 def _numbers(table: Table, columns: Sequence[Column], threads: Threads) -> Floats:
     numbers = table.numbers([column.name for column in columns])
     whole = numbers.whole
     result = np.empty((table.n_rows, len(columns))) if whole is None else whole
+
+    by_kind = defaultdict(list)
+    for place, column in enumerate(columns):
+        by_kind[column.kind].append(place)
 
     def convert(span: slice) -> None:
         if whole is None:
             result[span] = numbers.in_any_order(span)
         values = result[span]
         _check_size(table, columns, span, values)
-        checked = columns[0].kind.invalid_cells(values)
-        if checked:
-            invalid, rule = checked
-            why = f"{rule}; correct the cell or make the column 'real'."
-            _refuse(table, columns, span, values, invalid, why)
+        for places in by_kind.values():
+            cells = values if len(by_kind) == 1 else values[:, places]
+            _check_support(table, [columns[place] for place in places], span, cells)
 
     threads.run(convert, spans(table.n_rows, rows_at_once(len(columns))))
     return read_only(result)
@@ -186,6 +200,12 @@ def _categories(
     for place, column in enumerate(columns):
         if column.switch:
             switched.append(place)
+        elif column.kind.ranges and not _holds_levels(table, column):
+            cells, whole = table.floats(column.name)[:, None], slice(0, table.n_rows)
+            if table.n_rows:
+                _check_size(table, [column], whole, cells)
+                _check_support(table, [column], whole, cells)
+            result[:, place] = column.kind.ranges.codes(cells[:, 0])
         elif _is_within_scale(table, column):
             shift = cast(int, column.levels[0]) - 1
             result[:, place] = (table.cells(column.name) - shift).to_numpy()
@@ -202,7 +222,27 @@ def _categories(
             where = slice(None) if len(places) == len(columns) else places
             for span, codes in zip(pieces, threads.map(code, pieces), strict=True):
                 result[span, where] = codes
+    for place, column in enumerate(columns):
+        if column.name in unseen and column.kind.stated_levels:
+            _refuse_level(table, column, result[:, place])
     return read_only(result)
+
+
+def _holds_levels(table: Table, column: Column) -> bool:
+    """Tell whether a column's cells are the labels of its ranges, and not numbers."""
+    if table.is_numeric(column.name):
+        return False
+    return all(label in column.index.exact for label in table.labels(column.name).plain())
+
+
+def _refuse_level(table: Table, column: Column, codes: Integers) -> None:
+    labels = table.labels(column.name)
+    row = ((codes == 0) & (labels.codes > 0)).argmax()
+    raise SoftcountError(
+        f"Column {column.name!r} has {listing([labels.plain()[labels.codes[row] - 1]])} in "
+        f"{table.row_name(row)}, but its levels are {listing(column.levels, 12)}. Correct or empty "
+        "the cell, list that level too, or make the column 'category'."
+    )
 
 
 def _is_within_scale(table: Table, column: Column) -> bool:

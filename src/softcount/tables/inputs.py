@@ -52,6 +52,7 @@ class Inputs:
             weight_table = _column_of(table, sample_weight, "weights")
             weights = _checked_weights(weight_table, name_of(sample_weight) or "sample_weight")
         table = table.without([name for name in (labels, sample_weight) if isinstance(name, str)])
+        table.weights = None if sample_weight is None else weights
         if sample_weight is not None and not weights.all():
             table = table.where(weights)
             label_table = label_table and label_table.where(weights)

@@ -1,15 +1,24 @@
 """What a table must know of a column's kind: which cells it allows, and how to encode them."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats
 
+if TYPE_CHECKING:
+    from softcount.tables.columns import Label
+    from softcount.tables.ranges import Ranges
+    from softcount.tables.table import Table
+
 LARGEST_COUNT = 2.0**53  # beyond this a float skips whole numbers
+LARGEST_ANGLE = 4 * np.pi  # two turns, as the sum of two angles may reach
 
 
 class Support(Enum):
@@ -19,6 +28,8 @@ class Support(Enum):
     ----------
     REAL, POSITIVE, NON_NEGATIVE, COUNT
         Numbers, which a family receives as floats with NaN for an empty cell.
+    UNIT_INTERVAL, CIRCLE
+        Such numbers that lie above 0 and below 1, or that are angles in radians.
     KNOTS
         Any numbers, of which the column keeps a summary in its levels.
     LEVELS
@@ -38,6 +49,8 @@ class Support(Enum):
     POSITIVE = "positive"
     NON_NEGATIVE = "non-negative"
     COUNT = "count"
+    UNIT_INTERVAL = "unit interval"
+    CIRCLE = "circle"
     KNOTS = "knots"
     LEVELS = "levels"
     WORDS = "words"
@@ -53,6 +66,10 @@ class Support(Enum):
 class ColumnKind(ABC):
     """The side of a kind that faces the table. Its fields are the kind's arguments."""
 
+    is_ordered: ClassVar[bool] = False  # whether its levels have an order
+    is_tabulated: ClassVar[bool] = True  # whether each level has a free probability
+    keeps_range: ClassVar[bool] = False  # whether it takes any numbers, and stays in their range
+
     @property
     @abstractmethod
     def name(self) -> str:
@@ -67,6 +84,63 @@ class ColumnKind(ABC):
     def is_gaussian(self) -> bool:
         """Whether its columns can be jointly Gaussian, responses, or numbers in a regression."""
         return False
+
+    @property
+    def stated_levels(self) -> tuple[Label, ...]:
+        """All the levels in their order, if the arguments state them. No others are allowed."""
+        return ()
+
+    @property
+    def ranges(self) -> Ranges | None:
+        """The ranges of numbers that the levels stand for, if they do."""
+        return None
+
+    def settled(self, table: Table, name: str) -> Self:
+        """Fill in any arguments that are learned from a column's first rows.
+
+        Parameters
+        ----------
+        table : Table
+            The rows, or a digest of them if they are streamed.
+        name : str
+            The column.
+
+        Returns
+        -------
+        Kind
+            The kind that the model keeps. One whose arguments are complete gives itself.
+        """
+        return self
+
+    def having_levels(self, levels: Sequence[Label], name: str) -> Self:
+        """Fill in any arguments that follow from the levels in a model's parameters.
+
+        Parameters
+        ----------
+        levels : sequence
+            The levels, as the parameters list them.
+        name : str
+            The column.
+
+        Returns
+        -------
+        Kind
+        """
+        return self
+
+    def alternatives(self, values: Floats) -> list[str]:
+        """Name other kinds that would take the cells of a column that this one refuses.
+
+        Parameters
+        ----------
+        values : ndarray of shape (rows, 1)
+            The cells, with NaN for an empty one.
+
+        Returns
+        -------
+        list of str
+        """
+        return []
 
     def config(self) -> dict[str, Any]:
         """Give the arguments that the model file keeps.
@@ -99,6 +173,13 @@ class ColumnKind(ABC):
                 return values <= 0, f"The kind {self.name!r} is for numbers above 0"
             case Support.NON_NEGATIVE:
                 return values < 0, f"The kind {self.name!r} is for numbers from 0 up"
+            case Support.UNIT_INTERVAL:
+                hint = ", so divide percentages by 100" if (values > 1).any() else ""
+                rule = f"The kind {self.name!r} is for numbers above 0 and below 1{hint}"
+                return (values <= 0) | (values >= 1), rule
+            case Support.CIRCLE:
+                rule = "An angle is in radians, and this looks like degrees: multiply by π / 180"
+                return abs(values) > LARGEST_ANGLE, rule
         return None
 
     def __str__(self) -> str:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers
+from softcount.arrays import Floats
 from softcount.tables.columns import LARGEST, Label, as_label
+from softcount.tables.table import Table
 
 MOST_KNOTS = 2048
 MOST_HEAPS = 1 << 18
@@ -17,32 +18,44 @@ class Heaps(NamedTuple):
     """Ascending values, and how often each occurs."""
 
     values: Floats
-    counts: Integers
+    counts: Floats
 
     @classmethod
-    def of(cls, cells: Floats) -> "Heaps":
+    def of(cls, cells: Floats, weights: Floats | None = None) -> "Heaps":
         """Cells too large to model are left for encoding to name."""
-        observed = np.clip(cells[~np.isnan(cells)], -LARGEST, LARGEST)
-        return cls(*np.unique(observed, return_counts=True))
+        is_observed = ~np.isnan(cells)
+        observed = np.clip(cells[is_observed], -LARGEST, LARGEST)
+        if weights is None:
+            values, counts = np.unique(observed, return_counts=True)
+            return cls(values, counts.astype(np.float64))
+        values, places = np.unique(observed, return_inverse=True)
+        return cls(values, np.bincount(places, weights[is_observed]).astype(np.float64))
 
     def joined(self, other: "Heaps") -> "Heaps":
         """Past a limit, the knots so far take over the counts of the values below them."""
         values, places = np.unique(np.append(self.values, other.values), return_inverse=True)
-        counts = np.bincount(places, np.append(self.counts, other.counts)).astype(np.intp)
+        counts = np.bincount(places, np.append(self.counts, other.counts)).astype(np.float64)
         if len(values) <= MOST_HEAPS:
             return Heaps(values, counts)
         kept = np.union1d(values[:: 1 + 2 * len(values) // MOST_HEAPS], _thinned(values, counts))
-        return Heaps(kept, np.bincount(np.searchsorted(kept, values), counts).astype(np.intp))
+        return Heaps(kept, np.bincount(np.searchsorted(kept, values), counts).astype(np.float64))
 
     def knots(self) -> tuple[Label, ...]:
         values = _thinned(*self) if len(self.values) > MOST_KNOTS else self.values
         return tuple(map(as_label, values))
 
 
-def _thinned(values: Floats, counts: Integers) -> Floats:
+def heaps_of(table: Table, name: str) -> Heaps:
+    """Gather a column's values with their rows' weights, from all the parts of a table."""
+    parts = table.all_parts()
+    return parts.total(lambda part: Heaps.of(part.floats(name), part.weights), Heaps.joined)
+
+
+def _thinned(values: Floats, counts: Floats) -> Floats:
     """Choose knots: close where rows are dense, never far apart, and on every heap."""
     keep = np.zeros(len(values), bool)
-    keep[np.searchsorted(np.cumsum(counts), np.linspace(0, counts.sum(), BY_RANK))] = True
+    ranks = np.cumsum(counts)
+    keep[np.searchsorted(ranks, np.linspace(0, ranks[-1], BY_RANK))] = True
     bins = np.floor((values - values[0]) / (values[-1] - values[0]) * BY_VALUE)
     keep[1:] |= bins[1:] > bins[:-1]
     gaps = np.diff(values)

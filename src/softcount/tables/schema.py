@@ -28,21 +28,31 @@ from softcount.tables.words import count_words
 
 
 def survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
-    """Fill in levels and words, and find the columns that are constant or empty.
+    """Fill in levels, words and the kinds' arguments, and find the constant and empty columns.
 
     A digest tells all of that but for words, knots and many levels, which take a pass.
     """
+    columns = [
+        replace(column, kind=column.kind.settled(table, column.name))
+        if column.name in table.places
+        else column
+        for column in columns
+    ]
     found = _survey(table, columns)
     wide = [
         column
         for column, surveyed in zip(columns, found, strict=True)
-        if column.is_text or (column.is_categorical and len(surveyed.levels) > SURE_LEVELS)
+        if column.is_text or (_finds_levels(column) and len(surveyed.levels) > SURE_LEVELS)
     ]
     if table.parts is None or not wide:
         return found
     complete = table.all_parts().total(lambda part: _survey(part, wide), _with_levels_of)
     by_name = {column.name: column for column in complete}
     return tuple(by_name.get(column.name, column) for column in found)
+
+
+def _finds_levels(column: Column) -> bool:
+    return column.is_categorical and not column.kind.stated_levels
 
 
 def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Column]:
@@ -59,7 +69,7 @@ def _with_levels_of(one: Sequence[Column], other: Sequence[Column]) -> list[Colu
 def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
     unknown_yet = [column for column in used(columns) if not column.switch and not column.is_matrix]
     most = {
-        column.name: MOST_LEVELS if column.is_categorical else 1
+        column.name: MOST_LEVELS if _finds_levels(column) else 1
         for column in unknown_yet
         if not (column.is_text or column.has_knots)
         and (not column.is_categorical or table.is_numeric(column.name))
@@ -73,14 +83,17 @@ def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
             levels = count_words(table.labels(name).values)[1]
         elif column.has_knots:
             levels = _knots(table, name)
-        elif column.is_categorical:
+        elif _finds_levels(column):
             levels = _levels(table, name, found)
         distinct = found if column.is_numeric and not column.has_knots else levels
+        if column.kind.stated_levels:
+            distinct = found if name in numbers else table.labels(name).plain()
         if distinct is not None and len(distinct) == 0:
             surveyed[name] = Column(name, IGNORED, reason=EMPTY)
         else:
             constant = column.is_gaussian and found is not None
-            surveyed[name] = replace(column, levels=in_order(levels), constant=constant)
+            levels = column.kind.stated_levels or in_order(levels)
+            surveyed[name] = replace(column, levels=levels, constant=constant)
     return tuple(surveyed.get(column.name, column) for column in columns)
 
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.tables.columns import Column, renamed
+from softcount.tables.columns import Column, Label, as_label, renamed
 from softcount.tables.containers import (
     is_dask,
     is_dict,
@@ -76,6 +76,7 @@ class Table:
         self.library: str | None = None  # None for arrays
         self.matrix: Any = None
         self.rows: Integers | None = None
+        self.weights: Floats | None = None  # of the rows in view, if they have any
         self._cells: dict[int, Any] = {}
         self._labels: dict[int, Labels] = {}
         if is_pandas(data):
@@ -149,7 +150,9 @@ class Table:
     def where(self, keep: Any) -> Self:
         """Give a view with only the rows that are marked in `keep`."""
         view = copy.copy(self)
-        view.rows = self.source_rows(np.flatnonzero(keep))
+        kept = np.flatnonzero(keep)
+        view.rows = self.source_rows(kept)
+        view.weights = None if self.weights is None else self.weights[kept]
         view._labels = {}
         view.n_rows = len(view.rows)
         return view
@@ -191,6 +194,12 @@ class Table:
         """Tell whether the user made the column a pandas or Polars categorical."""
         dtype = self.cells(name).dtype
         return isinstance(dtype, pl.Categorical | pl.Enum) or str(dtype) == "category"
+
+    def stated_order(self, name: str) -> list[Label]:
+        """List the levels of a pandas ordered Categorical or a Polars Enum, and else none."""
+        dtype = self.cells(name).dtype
+        is_ordered = isinstance(dtype, pl.Enum) or getattr(dtype, "ordered", False)
+        return [as_label(level) for level in dtype.categories if level != ""] if is_ordered else []
 
     def with_markers(self, columns: Iterable[Column]) -> tuple[Column, ...]:
         """Give each column the markers of a gap that were found in it in a file."""

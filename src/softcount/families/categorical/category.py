@@ -1,19 +1,21 @@
 """The categorical family, of columns that hold labels."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.categorical.multinomial import Multinomial, over_levels, pick
-from softcount.families.distribution import Distribution
+from softcount.families.categorical.multinomial import Multinomial, pick
+from softcount.families.distribution import Distribution, best_levels, level_moments, over_levels
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.statistics import Sums
 from softcount.kernels.categorical import add_categories, count_categories
 from softcount.kernels.tiles import zeros_states_last
 from softcount.tables.kinds import Support
+from softcount.tables.ranges import log_widths
 from softcount.threads import spans
 
 PROBABILITY = Parameter(
@@ -22,11 +24,19 @@ PROBABILITY = Parameter(
 
 
 class Categorical(Multinomial):
-    """Its rows are codes from 1, with 0 for a gap."""
+    """Its rows are codes from 1, with 0 for a gap.
+
+    Where a level stands for a range of numbers, its probability is spread over the range's width.
+    """
 
     table_part = "probability"
-    declarations = (PROBABILITY,)
+    declarations: ClassVar[tuple[Parameter, ...]] = (PROBABILITY,)
     stackable = True
+    layout_properties = (*Multinomial.layout_properties, "_log_widths")
+
+    @cached_property
+    def _log_widths(self) -> Floats:
+        return np.concatenate([log_widths(column)[1:] for column in self.columns])
 
     @cached_property
     def _layout(self) -> tuple[Integers, Integers]:
@@ -39,7 +49,7 @@ class Categorical(Multinomial):
     def _table(self) -> Floats:
         offsets, levels = self._layout
         table = zeros_states_last(len(offsets) + len(levels), self.n_states)
-        table[levels, : self.n_states] = self.logs.T
+        table[levels, : self.n_states] = (self.logs - self._log_widths).T
         return table
 
     def add_log_probability(self, block: Integers, out: Floats) -> None:
@@ -57,26 +67,26 @@ class Categorical(Multinomial):
         cells = np.ones(len(slots)), slots, np.append(0, np.cumsum(observed.sum(axis=1)))
         return sparse.csr_array(cells, shape=(len(values), self.bounds[-1]))
 
-    def table(self, place: int) -> Floats:
-        return self.of_column(self.parameters["probability"], place)
+    def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
+        return level_moments(self.columns[place], self.level_probabilities(place))
 
     def fill(self, values: Values, posterior: Floats) -> Values:
         result = values.copy()
         for place, gaps in enumerate((values == 0).T):
             rows = np.flatnonzero(gaps)
             for span in spans(len(rows), max(1, (1 << 20) // len(self.columns[place].levels))):
-                probabilities = posterior[:, rows[span]].T @ self.table(place)
-                result[rows[span], place] = probabilities.argmax(axis=1) + 1
+                probabilities = posterior[:, rows[span]].T @ self.level_probabilities(place)
+                result[rows[span], place] = best_levels(self.columns[place], probabilities) + 1
         return result
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         result = values.copy()
         for place, gaps in enumerate((values == 0).T):
-            result[gaps, place] = pick(self.table(place), states[gaps], random) + 1
+            result[gaps, place] = pick(self.level_probabilities(place), states[gaps], random) + 1
         return result
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        return over_levels(self.columns[place], posterior @ self.table(place))
+        return over_levels(self.columns[place], posterior @ self.level_probabilities(place))
 
 
 @register

@@ -9,10 +9,8 @@ import numpy as np
 from softcount.arrays import Floats, Integers, log, ratio
 from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.categorical.dirichlet import DirichletPosterior
-from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
 from softcount.families.statistics import Sums
-from softcount.tables.columns import Column
 
 
 def pick(probabilities: Floats, states: Integers, random: np.random.Generator) -> Integers:
@@ -26,10 +24,6 @@ def pick(probabilities: Floats, states: Integers, random: np.random.Generator) -
     return result
 
 
-def over_levels(column: Column, probabilities: Floats) -> Distribution:
-    return Distribution(column.name, dict(zip(column.levels, probabilities.tolist(), strict=True)))
-
-
 class Multinomial(Family):
     """The columns' tables lie side by side in one (states, all levels) array."""
 
@@ -38,7 +32,7 @@ class Multinomial(Family):
     signed_statistics = ()
     can_overshoot = False
     conjugate: ClassVar[Any] = DirichletPosterior
-    layout_properties = "sizes", "bounds", "_layout"
+    layout_properties: ClassVar[tuple[str, ...]] = "sizes", "bounds", "_layout"
 
     @cached_property
     def sizes(self) -> Integers:
@@ -54,6 +48,9 @@ class Multinomial(Family):
 
     def of_column(self, table: Floats, place: int) -> Floats:
         return table[:, self.bounds[place] : self.bounds[place + 1]]
+
+    def level_probabilities(self, place: int) -> Floats:
+        return self.of_column(self.parameters[self.table_part], place)
 
     def totals(self, table: Floats) -> Floats:
         """Put in each slot the sum over its column."""

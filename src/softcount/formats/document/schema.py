@@ -174,6 +174,7 @@ class ColumnSchema(Strict):
             has_words if column.is_text else not column.is_matrix,
             column.is_matrix or is_binary or not column.switch,
             column.is_gaussian or not column.constant,
+            not column.is_ordered or column.having_levels(levels) == column,
         ]
         require(all(checks), f"The details of column {self.name!r} do not suit its kind.")
         require_distinct(self.predictors, "Predictors repeat.")

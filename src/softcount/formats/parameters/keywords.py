@@ -14,6 +14,7 @@ from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis, Parameter, Role
 from softcount.families.roles import term_of
+from softcount.formats.parameters.thresholds import threshold_entry
 from softcount.formats.parameters.vocabulary import Vocabulary, is_variance
 from softcount.tables.columns import Column, Index, Label, as_label
 from softcount.tables.containers import by_label, is_pandas
@@ -21,7 +22,7 @@ from softcount.tables.containers import by_label, is_pandas
 Keywords = Mapping[str, Any]
 
 # Keywords are read in this order, in which a model that is specified by hand lists its columns.
-READING_ORDER = (Axis.NONE, Axis.COLUMN, Axis.TERM, Axis.LEVEL, Axis.STATE)
+READING_ORDER = (Axis.NONE, Axis.COLUMN, Axis.TERM, Axis.LEVEL, Axis.THRESHOLD, Axis.STATE)
 
 
 def as_numbers(values: Any, what: str) -> Floats:
@@ -92,7 +93,15 @@ class KeywordReader:
             return self._coefficients(parameter, column, values)
         if column is None:
             return self._transitions(parameter, values)
+        if parameter.axis is Axis.THRESHOLD:
+            levels = self._known_levels(column)
+            return threshold_entry(parameter.name, column, values, levels, len(self.states))
         return self._table(parameter, column, values)
+
+    def _known_levels(self, column: str) -> Sequence[Label]:
+        """Give the levels that the column has, or that its kind states, if there are any."""
+        kind = self.vocabulary.kinds.get(column, self.vocabulary.common_kind)
+        return self.levels.get(column) or (kind.stated_levels if kind else ())
 
     # Arrays over columns
 
@@ -215,7 +224,7 @@ class KeywordReader:
             cells = [[row.get(level, 0) if row else None for level in levels] for row in rows]
             return Entry(part, column, tuple(map(as_label, levels)), as_numbers(cells, what))
         values = as_numbers(rows, what)
-        known = self.levels.get(column)
+        known = self._known_levels(column)
         if values.ndim != 2 or (known and len(known) != values.shape[1]):
             raise SoftcountError(f"{what} needs, per state, one number for each level.")
         return Entry(part, column, known or tuple(range(values.shape[1])), values)

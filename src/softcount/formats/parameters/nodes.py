@@ -13,6 +13,8 @@ from softcount.families.kinds import parameters_of
 from softcount.families.parameters import Axis, Parameter, Role
 from softcount.formats.arrows import Parents
 from softcount.formats.parameters.keywords import Keywords, as_numbers, named_items
+from softcount.formats.parameters.thresholds import threshold_entry
+from softcount.formats.parameters.tidy import levels_around
 from softcount.formats.parameters.vocabulary import CATEGORICAL, Vocabulary
 from softcount.models.network.graph import Graph
 from softcount.tables.columns import Column, Label, as_label
@@ -32,9 +34,13 @@ def specified_nodes(
     for parameter, name, table in tables:
         if parents and name not in parents:
             raise unknown("node", name, parents)
+        known = states.get(name) or kinds[name].stated_levels
         if parameter.axis is Axis.LEVEL:
-            levels = states.get(name) or _node_levels(name, table, bool(parents.get(name)))
-            columns[name] = Column(name, kinds[name], levels)
+            levels = known or _node_levels(name, table, bool(parents.get(name)))
+            columns[name] = Column(name, kinds[name]).having_levels(levels)
+        elif parameter.axis is Axis.THRESHOLD:
+            labels = threshold_entry(parameter.name, name, table, known, 1).levels or ()
+            columns[name] = Column(name, kinds[name]).having_levels(levels_around(labels, name))
     for group in tied:  # one member's table serves them all
         members = [columns[name] for name in group if name in columns]
         for name in group:
@@ -107,6 +113,9 @@ def _node_entries(given: Keywords, graph: Graph) -> list[Entry]:
             )
         if parameter.axis is Axis.TERM:
             entries += _node_coefficients(parameter, graph, node, table)
+        elif parameter.axis is Axis.THRESHOLD:
+            n_settings = graph.n_settings(node)
+            entries.append(threshold_entry(parameter.name, name, table, column.levels, n_settings))
         else:
             levels = column.levels if parameter.axis is Axis.LEVEL else None
             values = _by_setting(graph, node, table, len(levels) if levels else 1)

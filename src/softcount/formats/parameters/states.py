@@ -71,6 +71,9 @@ def specified_states(
     roles = _roles(declared)
     columns = roles.cast(_columns(declared, vocabulary, roles, threshold))
     _require_roles(declared, columns)
+    for column in columns:
+        if column.is_categorical and not column.levels:
+            raise SoftcountError(f"The parameters of {column.name!r} do not tell its levels.")
     by_position = sorted(columns, key=lambda column: (len(column.name), column.name))
     is_positional = all(column.name == f"x{place}" for place, column in enumerate(by_position))
     named = not (is_positional or columns[0].is_matrix)
@@ -135,7 +138,7 @@ def _columns(
         if entry.column is None:
             continue
         column = columns[entry.column]
-        if parameter.axis is Axis.LEVEL:
+        if parameter.axis in (Axis.LEVEL, Axis.THRESHOLD):
             columns[column.name] = _with_levels(column, parameter, entry.levels, threshold)
         elif column.is_gaussian and is_variance(parameter) and not entry.values.any():
             columns[column.name] = replace(column, constant=True)
@@ -152,6 +155,10 @@ def _with_levels(
 ) -> Column:
     if not levels:
         raise SoftcountError(f"The {parameter.name} of {column.name!r} needs levels.")
+    if column.is_ordered:
+        if parameter.axis is Axis.THRESHOLD:
+            levels = tidy.levels_around(levels, column.name)
+        return column.having_levels(levels)
     is_binarized = threshold is not None and not column.has_knots and set(levels) == {0, 1}
     is_present_or_absent = column.is_text and parameter.domain is Domain.PROBABILITY
     switch = None

@@ -14,7 +14,7 @@ import polars as pl
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
-from softcount.families.entries import Entry
+from softcount.families.entries import Entry, threshold_labels
 from softcount.families.parameters import Axis
 from softcount.formats.arrows import Parents
 from softcount.formats.parameters.vocabulary import Vocabulary
@@ -172,13 +172,15 @@ def read_network(data: Any, vocabulary: Vocabulary) -> tuple[Graph, list[Entry]]
         axis = vocabulary.parameter(part, name).axis
         if axis is Axis.TERM:
             found += map(str, by_level)
-        elif axis is Axis.LEVEL:
+        elif axis in (Axis.LEVEL, Axis.THRESHOLD):
             labels = levels[part, name]
             if not labels:
                 raise SoftcountError(
                     f"The {part} of {name!r} needs levels, or else its kind in columns=."
                 )
-            columns[name] = Column(name, columns[name].kind, tuple(labels))
+            if axis is Axis.THRESHOLD:
+                labels = levels_around(labels, name)
+            columns[name] = columns[name].having_levels(tuple(labels))
         parents[name] = list(dict.fromkeys([*parents[name], *found]))
     graph = Graph.of(list(columns.values()), parents)
     entries = [
@@ -249,6 +251,21 @@ def parsed_levels(column: str, cells: Sequence[Any]) -> tuple[Label, ...]:
     if list(cells) == [None]:
         return ()
     return _parsed(_texts("coefficient", column, cells))
+
+
+def levels_around(thresholds: Sequence[Label], column: str) -> tuple[Label, ...]:
+    """Find the levels that thresholds such as 'low|mid' and 'mid|high' lie between."""
+    labels = tuple(map(str, thresholds))
+    for bar in re.finditer(r"\|", labels[0]):  # a level may hold a bar too
+        levels = [labels[0][: bar.start()]]
+        for label in labels:
+            levels.append(label[len(levels[-1]) + 1 :])
+        if threshold_labels(levels) == labels and len(set(levels)) == len(levels):
+            return _parsed(tuple(levels))
+    raise SoftcountError(
+        f"The thresholds of {column!r} must join each level to the next, as 'low|mid' and "
+        f"'mid|high' do, not {listing(labels)}."
+    )
 
 
 def _texts(part: str, column: str | None, cells: Sequence[Any]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.families.columns import infer_columns, named_kinds, why_ignored
+from softcount.families.kinds import continued
 from softcount.families.registry import Category, Real
 from softcount.learning.network.declaration import NetworkDeclaration
 from softcount.models.network.fit import NetworkFit
@@ -120,7 +121,10 @@ def _with_kinds(
     """Give each column the kind that is named, declared, known from before, or else inferred."""
     kinds = {name: column.kind for name, column in known.items()}
     kinds.update(dict.fromkeys([*declared.states, *declared.hidden], Category()))
-    kinds.update(named)
+    for name, kind in named.items():
+        kinds[name] = continued(kind, known[name].kind) if name in known else kind
+    for name, levels in declared.states.items():
+        kinds[name] = kinds[name].having_levels(levels, name)
     columns = {name: Column(name, kind) for name, kind in kinds.items()}
     with_knots = [name for name, column in columns.items() if column.has_knots]
     if with_knots:
@@ -182,10 +186,10 @@ def _with_levels(
                 f"Column {name!r} has {listing(undeclared)}, but its states are "
                 f"{listing(states.labels)}. Correct the cells, or declare those states too."
             )
-        return replace(column, levels=states.labels)
+        return column.having_levels(states.labels)
     if old and old.kind == column.kind:
         is_same = all(old.index.find(level) >= 0 for level in surveyed.levels)
-        return old if is_same else replace(old, levels=old.index.joined(surveyed.levels))
+        return old if is_same else old.with_levels(surveyed.levels)
     if surveyed.constant and name not in declared.parents:
         return Column(name, IGNORED, reason="it has one value")
     return replace(surveyed, constant=False)
@@ -216,7 +220,7 @@ def _with_tied_levels(columns: Sequence[Column], declared: NetworkDeclaration) -
         sharing[first, column.kind].append(column)
     result = list(columns)
     for alike in sharing.values():
-        if len(alike) == 1:
+        if len(alike) == 1 or alike[0].kind.stated_levels:
             continue
         with_states = [column for column in alike if declared.has_levels(column.name)]
         leading = (with_states or alike)[0].levels

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ import numpy as np
 from softcount import checks
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
+from softcount.families.kinds import continued, kind_of
 from softcount.families.parameters import Axis
 from softcount.families.roles import Roles
 from softcount.formats.parameters.states import fixed_entries
+from softcount.formats.parameters.tidy import levels_around
 from softcount.formats.parameters.vocabulary import Vocabulary, is_variance
 from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column, Index, Label, used
@@ -71,14 +72,18 @@ def adopted(
             levels = _renamed_levels(entry.levels, parameter.axis, new_names)
             entries.append(entry._replace(column=name, levels=levels))
 
-    if kinds is not None and not isinstance(kinds, Mapping):
-        return entries, kinds
     inherited = {
         new_names[column.name]: column.kind
         for column in start.columns
         if column.name in new_names and not column.switch and new_names[column.name] not in recast
     }
-    return entries, {**inherited, **(kinds or {})}
+    if kinds is None:
+        return entries, inherited
+    named: Any = kinds if isinstance(kinds, Mapping) else dict.fromkeys(table.places, kinds)
+    kept = {name: continued(named[name], old) for name, old in inherited.items() if name in named}
+    if not isinstance(kinds, Mapping) and all(kept[name] == kind_of(named[name]) for name in kept):
+        return entries, kinds
+    return entries, {**inherited, **named, **kept}
 
 
 def _renamed_levels(
@@ -169,5 +174,7 @@ def with_levels_of(
         if not column.is_ignored:
             vocabulary.require_kind(part, name, column.kind)
         if levels and column.levels and not column.is_matrix:
-            by_name[name] = replace(column, levels=column.index.joined(levels))
+            if vocabulary.parameter(part, name).axis is Axis.THRESHOLD:
+                levels = levels_around(levels, name)
+            by_name[name] = by_name[name].with_levels(levels)
     return tuple(by_name.values())

@@ -78,7 +78,7 @@ def _joined_column(ours: Column, theirs: Column, one: StateFit, other: StateFit)
         first, second = kinds if ours.kind.name == theirs.kind.name else map(str, kinds)
         raise SoftcountError(
             f"Column {name!r} is {first!r} in one model and {second!r} in the other. Name its kind "
-            "in columns= for both."
+            "in columns= for both, with any arguments."
         )
     if _width_and_threshold(ours) != _width_and_threshold(theirs):
         raise SoftcountError(f"The models differ in the width or the binarize of {name!r}.")
@@ -89,7 +89,7 @@ def _joined_column(ours: Column, theirs: Column, one: StateFit, other: StateFit)
         return ours
     constant = ours.constant and theirs.constant
     constant = constant and _constant_value(one, name) == _constant_value(other, name)
-    joined = replace(ours, levels=ours.index.joined(theirs.levels), constant=constant)
+    joined = replace(ours.with_levels(theirs.levels), constant=constant)
     if ours.is_conditioned and not set(terms_of(theirs)) <= set(terms_of(joined)):
         raise SoftcountError(f"The models spell the levels of {name!r} differently.")
     return joined

@@ -44,7 +44,7 @@ class LeafScores:
     def __init__(self, rows: SearchRows, node: int, penalty: float, threads: Threads) -> None:
         self.rows, self.penalty = rows, penalty
         self.threads = threads if len(rows.weights) >= WORTH_THREADS else SERIAL
-        self.is_density = not rows.columns[node].is_count
+        self.is_density = rows.columns[node].is_numeric and not rows.columns[node].is_count
         values, self.codes = np.unique(rows.cells[node], return_inverse=True)
         self.values = read_only(values[:, None])
         self.margin = np.asarray(np.bincount(self.codes, rows.weights), np.float64)
@@ -57,6 +57,7 @@ class LeafScores:
             self.pooled, _, logs = _maximized(family, self.block, self.margin[None])
         self.pooled_logs = logs[0]
         self.n_parameters = self.pooled.n_parameters()
+        self.n_per_setting = self._at_pooled(2).n_parameters() - self.n_parameters  # not shared
         is_additive = type(pooled) is Sums and family.stackable and not family.can_overshoot
         is_narrow = sum(map(family.width, family.statistic_parts)) <= MOST_SUMS
         self.row_statistics = None
@@ -88,7 +89,8 @@ class LeafScores:
         else:
             gains = np.array(list(self.threads.map(self._gain, parent_sets)))
         n_settings = np.array([self.rows.n_settings(parents) for parents in parent_sets])
-        return np.asarray(gains - self.penalty * self.n_parameters * n_settings)
+        n_parameters = self.n_parameters + self.n_per_setting * (n_settings - 1)
+        return np.asarray(gains - self.penalty * n_parameters)
 
     def _at_pooled(self, n_states: int) -> Family:
         parameters = self.pooled.parameters

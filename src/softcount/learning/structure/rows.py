@@ -45,7 +45,7 @@ class SearchRows:
 
     @cached_property
     def is_categorical(self) -> Flags:
-        return np.array([column.is_categorical for column in self.columns])
+        return np.array([column.is_tabulated for column in self.columns])
 
     @cached_property
     def is_gaussian(self) -> Flags:

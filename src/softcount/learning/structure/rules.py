@@ -74,7 +74,7 @@ def descends(parents: Sequence[Nodes], nodes: Iterable[int], ancestor: int) -> b
 
 def check_rules(rows: SearchRows, rules: SearchRules) -> None:
     """Refuse rules that no graph can satisfy."""
-    numeric = [column.name for column in rows.columns if not column.is_categorical]
+    numeric = [column.name for column in rows.columns if not column.is_tabulated]
     if numeric and rules.criterion == "bdeu":
         raise SoftcountError(
             f"BDeu scores only categories, not the numbers in {listing(numeric)}. "

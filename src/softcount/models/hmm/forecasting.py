@@ -8,7 +8,15 @@ import polars as pl
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.distribution import is_discrete, moments_of, quantiles_of
+from softcount.families.distribution import (
+    OnCircle,
+    best_levels,
+    is_discrete,
+    level_moments,
+    moments_of,
+    quantiles_of,
+    within_ranges,
+)
 from softcount.families.gaussian.regression import NO_FORECAST
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
@@ -39,13 +47,16 @@ def forecast_column(
     """Yield the headers and cells of one column's forecast, from (rows, states) probabilities."""
     if any(other.is_response for other in fit.columns):
         raise SoftcountError(NO_FORECAST)
-    if column.is_categorical:
+    if column.is_categorical and not column.kind.ranges:
         return _levels(column, fit.level_probabilities(column.name), state_probabilities)
     if column.is_text:
         return _words(column, fit.level_probabilities(column.name), state_probabilities)
     if column.constant:
         value = _constant_value(fit, column)
         summaries = np.outer([value, 0, value, value], np.ones(len(state_probabilities)))
+    elif column.kind.ranges:
+        by_range = state_probabilities @ fit.level_probabilities(column.name)
+        summaries = _mixture_summaries(within_ranges(column), by_range, interval, threads)
     else:
         components = fit.state_distribution(column.name)
         summaries = _mixture_summaries(components, state_probabilities, interval, threads)
@@ -60,8 +71,10 @@ def _blocks(n_rows: int, width: int) -> list[slice]:
 def _levels(column: Column, by_state: Floats, state_probabilities: Floats) -> Columns:
     best = np.empty(len(state_probabilities), np.intp)
     for span in _blocks(len(best), by_state.shape[1]):
-        best[span] = (state_probabilities[span] @ by_state).argmax(axis=1)
+        best[span] = best_levels(column, state_probabilities[span] @ by_state)
     yield column.name, decode(column, best + 1)
+    if column.is_ordered:
+        yield f"{column.name}_mean", state_probabilities @ level_moments(column, by_state)[0]
     if len(column.levels) > MOST_LEVELS:
         yield f"{column.name}_probability", (state_probabilities * by_state.T[best]).sum(axis=1)
         return
@@ -93,9 +106,12 @@ def _mixture_summaries(
 
     def visit(span: slice) -> None:
         weights = mixing_weights[span]
-        mean = means[0] + weights @ (means - means[0])  # which keeps the digits at a large offset
-        squares = np.where(weights > 0, variances + (means - mean[:, None]) ** 2, 0.0)
-        deviation = np.sqrt((weights * squares).sum(axis=1))
+        if isinstance(components, OnCircle):
+            mean, deviation = components.mixture_moments(weights)
+        else:
+            mean = means[0] + weights @ (means - means[0])  # which keeps digits at a large offset
+            squares = np.where(weights > 0, variances + (means - mean[:, None]) ** 2, 0.0)
+            deviation = np.sqrt((weights * squares).sum(axis=1))
         low = _mixture_quantiles(components, weights, (1 - interval) / 2)
         high = _mixture_quantiles(components, weights, (1 + interval) / 2)
         result[:, span] = mean, deviation, low, high
@@ -106,6 +122,8 @@ def _mixture_summaries(
 
 def _mixture_quantiles(components: Any, weights: Floats, probability: float) -> Floats:
     """Bisect all rows at once. A mixture's quantile lies between those of its components."""
+    if isinstance(components, OnCircle):
+        return components.mixture_quantiles(weights, probability)
     quantiles, is_whole = quantiles_of(components, probability), is_discrete(components)
     if is_whole:
         least, tolerance = quantiles.min() - 1, 1.0

@@ -135,14 +135,13 @@ class NetworkFit(ProductFit):
         """Tabulate a node's parameters, after the settings of its parents and any level of it."""
         graph, n_levels = self.graph, self.graph.sizes[node]
         axes = list(graph.discrete_parents(node))
-        entries = self.model.node_entries(node)
         if n_levels:
             axes.append(node)
-            results = [("probability", entries[0].values.ravel())]
+            results = [("probability", self.model.family(node).level_probabilities(0).ravel())]
         else:
             results = [
                 (f"{entry.part}_{entry.levels[at]}" if entry.levels else entry.part, values)
-                for entry in entries
+                for entry in self.model.node_entries(node)
                 for at, values in enumerate(entry.values.T)
             ]
         weights = self.setting_weights(node)
@@ -224,9 +223,11 @@ class NetworkFit(ProductFit):
             )
         codes[:, node] = labels + 1
 
-    def decode_fills(self, column: Column, values: Values, table: Table) -> pl.Series:
+    def decode_fills(
+        self, column: Column, values: Values, table: Table, random: np.random.Generator | None
+    ) -> pl.Series:
         """A file's states are text, such as 'TRUE' or '2', which a column may hold as values."""
-        cells = decode(column, values)
+        cells = decode(column, values, random)
         if cells.dtype != pl.String:
             return cells
         stored = table.labels(column.name).values
@@ -263,17 +264,17 @@ class NetworkFit(ProductFit):
         """Compute a category's posterior given each row's other cells, as (rows, levels)."""
         graph = self.graph
         node = self.node_of(self.target_name(target))
-        if node not in graph.categories:
+        if not graph.nodes[node].is_categorical:
             raise SoftcountError(
                 f"{graph.names[node]!r} is not a category. Use query for its distribution, or "
                 "impute to fill its empty cells."
             )
         rows = self._rows_without(node, X)
         inference = self._inference()
-        scores, result = inference.joint(rows, (node,))
+        scores, result = inference.levels(rows, node)
         impossible = _impossible_rows(scores)
         if len(impossible):
-            result[impossible] = inference.joint(graph.empty_rows(1), (node,))[1]
+            result[impossible] = inference.levels(graph.empty_rows(1), node)[1]
         return result
 
     @by_parts

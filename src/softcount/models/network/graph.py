@@ -12,7 +12,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values, read_only
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.families.distribution import Distribution
+from softcount.families.distribution import Distribution, over_levels
 from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import Rows, blank, gaps_in
 
@@ -48,7 +48,7 @@ def unweighted_rows(values: Sequence[Values]) -> Rows:
 
 def can_be_parent(parent: Column, child: Column) -> bool:
     """A category can be any node's parent, and a Gaussian node a Gaussian node's."""
-    return parent.is_categorical or (parent.is_gaussian and child.is_gaussian)
+    return parent.is_tabulated or (parent.is_gaussian and child.is_gaussian)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Graph:
         tied: Iterable[Sequence[str]] = (),
     ) -> Self:
         """Build a graph, and refuse cycles, and arcs or ties that do not suit the nodes' kinds."""
-        nodes = sorted(columns, key=lambda node: (not node.is_categorical, not node.is_gaussian))
+        nodes = sorted(columns, key=lambda node: (not node.is_tabulated, not node.is_gaussian))
         places = {column.name: place for place, column in enumerate(nodes)}
 
         def place(name: str) -> int:
@@ -144,7 +144,7 @@ class Graph:
 
     @cached_property
     def categories(self) -> range:
-        return range(sum(node.is_categorical for node in self.nodes))
+        return range(sum(node.is_tabulated for node in self.nodes))
 
     @cached_property
     def reals(self) -> range:
@@ -217,8 +217,9 @@ class Graph:
 
     def distribution(self, nodes: Sequence[int], probabilities: Floats) -> Distribution:
         """Label the probabilities of some categories' settings."""
-        labels = self.settings(nodes) if len(nodes) > 1 else self.nodes[nodes[0]].levels
-        by_label = dict(zip(labels, probabilities.tolist(), strict=True))
+        if len(nodes) == 1:
+            return over_levels(self.nodes[nodes[0]], probabilities)
+        by_label = dict(zip(self.settings(nodes), probabilities.tolist(), strict=True))
         return Distribution(", ".join(self.named(nodes)), by_label)
 
     def strides(self, nodes: Sequence[int]) -> dict[int, int]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.distribution import Distribution, mixture_of
+from softcount.families.distribution import Distribution, best_levels, mixture_of
 from softcount.families.gaussian.bayesian_regression import LinearStudent
 from softcount.kernels.junction_tree import choose
 from softcount.models.network.graph import CATEGORIES, REALS, unweighted_rows
@@ -79,6 +79,19 @@ class ExactInference(NamedTuple):
             scores[where], table[where] = some_scores, probabilities.T
         return scores, table
 
+    def levels(self, rows: Rows, node: int) -> tuple[Floats, Floats]:
+        """Return the scores, and the (rows, levels) posterior of a missing node that has levels."""
+        graph = self.model.graph
+        if node in graph.categories:
+            return self.joint(rows, (node,))
+        values, logs = list(rows.values), np.empty((len(rows), graph.sizes[node]))
+        group, _ = graph.location(node)
+        for level in range(graph.sizes[node]):  # a leaf is in no tree, so each level is tried
+            values[group] = np.full_like(values[group], level + 1)
+            logs[:, level] = self.scores(unweighted_rows(values))
+        scores = np.logaddexp.reduce(logs, axis=1)
+        return scores, np.exp(logs - np.where(np.isinf(scores), 0.0, scores)[:, None])
+
     def _moments(
         self, factor: LikelihoodFactor, values: Sequence[Values], noise: Floats | float = 0.0
     ) -> Floats:
@@ -97,12 +110,10 @@ class ExactInference(NamedTuple):
         (group,) = self.groups(row, nodes)
         block = self.model.block(group, row)
         scores, marginals, by_factor = self.model.posterior(block)
-        probabilities = marginals[:, 0].tolist()
         spans = block.plan.tree.marginal_spans
         result = {}
         for node in spans.keys() & nodes:
-            by_level = zip(graph.nodes[node].levels, probabilities[spans[node]], strict=True)
-            result[node] = Distribution(graph.names[node], dict(by_level))
+            result[node] = graph.distribution([node], marginals[spans[node], 0])
         # Any other node's is a mixture over the settings of its factor's unknown discrete parents.
         for factor, weights in zip(block.plan.likelihoods, by_factor, strict=False):
             wanted = {node: at for at, node in enumerate(factor.nodes) if node in nodes}
@@ -136,7 +147,7 @@ class ExactInference(NamedTuple):
     # Completed rows
 
     def best(self, rows: Rows, nodes: Collection[int]) -> Filled:
-        """Fill each gap of these nodes with the mode or mean of its marginal."""
+        """Fill each gap of these nodes with the mode, median or mean of its marginal."""
         return _in_order(self._map(rows, self.groups(rows, nodes), self._best))
 
     def _best(self, block: NetworkBlock) -> Filled:
@@ -144,7 +155,7 @@ class ExactInference(NamedTuple):
         scores, marginals, by_factor = self.model.posterior(block)
         values = repeated_rows(given, 1)
         for node, span in block.plan.tree.marginal_spans.items():
-            values[CATEGORIES][:, node] = marginals[span].argmax(axis=0) + 1
+            values[CATEGORIES][:, node] = best_levels(graph.nodes[node], marginals[span].T) + 1
         for factor, weights in zip(block.plan.likelihoods, by_factor, strict=False):
             node = factor.nodes[0]
             if factor.incomplete:

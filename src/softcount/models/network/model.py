@@ -27,6 +27,7 @@ from softcount.models.network.linear_gaussian import (
 from softcount.models.network.plan import InferencePlan, LikelihoodFactor, PatternGroup
 from softcount.tables.columns import Column
 from softcount.tables.encoding import Rows
+from softcount.tables.ranges import total_log_widths
 
 NOTHING = np.empty(0)
 NO_MARGINALS = np.empty((0, 0))
@@ -39,6 +40,7 @@ class NetworkBlock(NamedTuple):
     lanes: int
     rows: Rows
     prepared: list[Any]  # per likelihood, its family's block
+    log_widths: Floats | float  # of the ranges that each row observes, if any node has such
     # The cells of the fully observed CPTs, and their counts, which no pass changes.
     observed_counts: tuple[Integers, Floats] | None = None
 
@@ -137,7 +139,8 @@ class NetworkModel(Model):
         """Prepare a group's rows for inference, or with `to_count` for the E-step."""
         rows, plan = rows[group.rows], group.plan
         prepared = [self._prepare(factor, rows) for factor in plan.likelihoods]
-        block = NetworkBlock(plan, group.lanes, rows, prepared)
+        widths = total_log_widths(self.graph.groups[CATEGORIES], rows.values[CATEGORIES])
+        block = NetworkBlock(plan, group.lanes, rows, prepared, widths)
         if not to_count:
             return block
         cells = CPTBlock(block.codes(), *plan.lookups)
@@ -199,7 +202,11 @@ class NetworkModel(Model):
         return NetworkPosterior(scores, marginals, by_factor)
 
     def add_fully_observed(self, block: NetworkBlock, scores: Floats) -> None:
-        """Add the logs of the CPTs that the rows observe with all their parents."""
+        """Add the logs of the CPTs that the rows observe with all their parents.
+
+        Each observed range also turns its probability into a density.
+        """
+        scores -= block.log_widths
         tables, terms = block.plan.lookups
         if len(tables):
             self.tables.add_log_probability(CPTBlock(block.codes(), tables, terms), scores[None])
@@ -224,6 +231,7 @@ class NetworkModel(Model):
         counts = np.zeros((1, self.tables.starts[-1]))
         counts[0, cells] = observed
         scores, _, by_factor = self._propagate(block, weights, counts[0], with_marginals=False)
+        scores -= block.log_widths
         log_likelihood = (weights * scores).sum() + (observed * self.tables.logs[0, cells]).sum()
         others, deferred = self._other_statistics(block, by_factor)
         return Statistics((Sums({"count": counts}), *others)), float(log_likelihood + deferred)

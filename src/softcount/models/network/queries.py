@@ -108,7 +108,7 @@ class Case:
             column = self.graph.nodes[node]
             group, place = self.graph.location(node)
             cells = row.values[group] if column.is_text else row.values[group][:, place]
-            is_label = group == CATEGORIES
+            is_label = column.is_categorical and not column.kind.ranges
             result[column.name] = (
                 column.levels[cells[0] - 1] if is_label else decode(column, cells)[0]
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError, notice
-from softcount.families.distribution import Distribution, mixture_of
+from softcount.families.distribution import Distribution, mixture_of, wrapped
 from softcount.models.network.graph import observed_nodes
 from softcount.models.network.model import NetworkModel
 from softcount.tables.encoding import stack
@@ -145,8 +145,17 @@ class LikelihoodWeighting:
             answer = mixture_of(graph.names[node], self.weights, PointMasses(means))
         else:  # Rao-Blackwellised: only the parents' draws are used
             states = graph.settings_in(self.values, graph.discrete_parents(node))
-            means = family.distribution(0, states).mean()
+            means = family.mean_and_variance(0)[0][states]
             by_state = np.bincount(states, self.weights, family.n_states).astype(float)
             answer = family.query(cells, 0, by_state)
-        answer.standard_error = float(np.linalg.norm(self.weights * (means - answer.mean)))
+            if graph.nodes[node].is_categorical:
+                deviations = family.level_probabilities(0) - list(answer.probabilities.values())
+                squares = np.bincount(states, self.weights**2, family.n_states)
+                errors = np.sqrt(squares @ deviations**2)
+                answer.standard_error = dict(zip(answer, errors.tolist(), strict=True))
+                return answer
+        misses = (
+            wrapped(means - answer.mean) if graph.nodes[node].is_circular else means - answer.mean
+        )
+        answer.standard_error = float(np.linalg.norm(self.weights * misses))
         return answer

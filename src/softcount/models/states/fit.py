@@ -69,8 +69,8 @@ class StateFit(ProductFit):
 
     def level_probabilities(self, name: str) -> Floats:
         """Give the (states, levels) probabilities of a category's levels or a text's words."""
-        family, _ = self.model.locate(name)
-        return self.entries[family.parameter_parts[0], name].values
+        family, place = self.model.locate(name)
+        return family.level_probabilities(place)
 
     def state_distribution(self, name: str) -> Any:
         """Give a numeric column's frozen SciPy distribution, with parameters for each state."""
@@ -193,7 +193,11 @@ class StateFit(ProductFit):
     # Sampling
 
     def sampled_table(
-        self, rows: Rows, state_column: str | None, leading: Mapping[str, pl.Series]
+        self,
+        rows: Rows,
+        state_column: str | None,
+        leading: Mapping[str, pl.Series],
+        random: np.random.Generator,
     ) -> Frame:
         """Decode drawn rows after the `leading` columns. A matrix of word counts stays one.
 
@@ -203,7 +207,7 @@ class StateFit(ProductFit):
         if self.columns[0].is_matrix:
             matrix: Frame = self.cells(rows)[self.columns[0].name][1]
             return matrix
-        cells = {**leading, **self.decoded(rows)}
+        cells = {**leading, **self.decoded(rows, random)}
         name = state_column or (self.state_name if self.target else None)
         if name in cells:
             raise SoftcountError(f"The model already has a column {name!r}. Choose another name.")

@@ -74,7 +74,7 @@ class StatePriors:
             ):
                 levels = levels_named(self.of_columns.get(column.name), column.levels)
                 if levels:
-                    column = replace(column, levels=column.index.joined(levels))
+                    column = column.with_levels(levels)
             elif column.name in varying:
                 column = replace(column, constant=False)
             result.append(column)

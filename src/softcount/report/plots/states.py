@@ -8,7 +8,7 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.distribution import is_discrete, quantiles_of
+from softcount.families.distribution import is_discrete, quantiles_of, wrapped
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
 from softcount.report.parameters import ColumnParameters
@@ -125,7 +125,7 @@ def density(view: StateView[StateFit], canvas: Canvas) -> str:
     name = view.among(canvas.asked, view.distributed_numbers, "numeric column")[0]
     column, distribution = view.columns[name], view.fit.state_distribution(name)
     is_mass = is_discrete(distribution)
-    may_be_skewed = not (is_mass or column.is_gaussian or column.has_knots)
+    may_be_skewed = not (is_mass or column.is_circular or column.is_gaussian or column.has_knots)
     is_logarithmic = may_be_skewed and _needs_log_axis(distribution)
     if is_logarithmic:
         low, high = _span(distribution, 0.005, 0.9995)
@@ -142,7 +142,9 @@ def density(view: StateView[StateFit], canvas: Canvas) -> str:
     ax = canvas.axes(f"Distribution of {short(name)}", 3.2)
     caption = f"Each {view.fit.noun} is scaled by its share, and the dashed line is their sum."
     if view.data is not None:
-        canvas.histogram(view.table.floats(name), view.rows.row_weights, is_logarithmic)
+        cells = view.table.floats(name)
+        cells = wrapped(cells, distribution.start) if column.is_circular else cells
+        canvas.histogram(cells, view.rows.row_weights, is_logarithmic)
         caption += " The rows are in grey."
     for state, curve in enumerate(heights.T):
         ax.plot(middles, curve, color=color(state), linewidth=1.8)

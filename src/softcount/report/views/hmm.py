@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.residuals import pseudo_residuals
 from softcount.arrays import Floats, Integers
+from softcount.families.distribution import wrapped
 from softcount.models.hmm.chain import TRANSITION
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.tracking import Tracks
@@ -172,7 +173,8 @@ class HMMView(HiddenStateView[HMMFit]):
         caption += "."
         if len(x) > 1:
             _shade_states(ax, x, states, len(self.names))
-            if column.is_numeric and self._can_forecast:
+            is_linear = column.is_numeric and not column.is_circular  # an arc is no band
+            if (is_linear or column.kind.ranges) and self._can_forecast:
                 self._draw_forecast(ax, column.name, sequence, x)
                 caption += " The dashed line is the forecast, with its 95% interval in grey."
         if x.dtype.kind == "M":
@@ -202,7 +204,11 @@ class HMMView(HiddenStateView[HMMFit]):
     def _heights(self, ax: Axes, column: Column, table: Table, states: Integers) -> NDArray[Any]:
         """Label the y axis, and give the cells, or the states where cells cannot be drawn."""
         ax.set_ylabel(label(column.name))
-        if column.is_numeric:
+        if column.is_circular and column.is_plain:
+            return wrapped(
+                table.floats(column.name), self.fit.state_distribution(column.name).start
+            )
+        if column.is_numeric or column.kind.ranges:
             return table.floats(column.name)
         if column.is_categorical and len(column.levels) <= MOST_LEVELS and not column.switch:
             ax.set_yticks(range(len(column.levels)), [label(level, 20) for level in column.levels])

@@ -74,7 +74,8 @@ class NetworkView(ProductView[NetworkFit]):
         parameters = self._parameters_of(node)
         states_mean = parameters.by_role.keys() & {Role.MEAN, Role.INTERCEPT}
         is_plain = states_mean or len(parameters.entries) == 1
-        if is_plain or not self.graph.nodes[node].is_numeric or parameters.moments is None:
+        has_mean = self.graph.nodes[node].is_numeric or self.graph.nodes[node].is_ordered
+        if is_plain or not has_mean or parameters.moments is None:
             return {}
         means, variances = parameters.moments
         return {"mean": means, "sd": np.sqrt(variances)}
@@ -136,7 +137,7 @@ class NetworkView(ProductView[NetworkFit]):
         """Give the headers of a node's table in the summary, each with a number by setting."""
         levels, parameters = self.graph.nodes[node].levels, self._parameters_of(node)
         if levels:
-            table = parameters.probabilities.values
+            table = parameters.family.level_probabilities(0)
             slots = largest_slots(table, terminal.MOST_LEVELS)
             return [(levels[slot], table[:, slot]) for slot in slots]
         columns: list[tuple[object, Floats]] = list(self._derived_moments(node).items())
@@ -304,7 +305,7 @@ class NetworkView(ProductView[NetworkFit]):
         return Grid(title, headers, rows, caption, texts, fold=MOST_SETTINGS, is_half=is_half)
 
     def _column(self, node: int, role: Role, entry: Entry, slot: int) -> Row:
-        if not self.graph.nodes[node].is_categorical:
+        if not self.graph.nodes[node].is_tabulated:
             return [*self.cells(entry, deviation if role is Role.VARIANCE else number, slot)]
         pairs = zip(self.cells(entry, fine_percent, slot), entry.values[:, slot], strict=False)
         return [cell._replace(tint=0.8 * probability) for cell, probability in pairs]

@@ -14,11 +14,12 @@ import numpy as np
 
 from softcount.arrays import Floats, log
 from softcount.errors import counted
+from softcount.families.entries import Entry
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
 from softcount.report.blocks import Cell, Grid, Row, width_of
 from softcount.report.parameters import ColumnParameters
-from softcount.report.profiles import Profile, leading, profiles_of
+from softcount.report.profiles import MOST_ORDERED, Profile, leading, level_profiles
 from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
 from softcount.report.wording import color, deviation, number, paragraph, short
 from softcount.tables.columns import Column
@@ -71,12 +72,17 @@ def _column_lines(fit: StateFit, column: Column) -> Iterator[Line]:
         deviations = np.sqrt(parameters.by_role[Role.VARIANCE].values[:, 0])
         yield ["residual sd", *(f"{deviation:,.4g}" for deviation in deviations)]
     elif column.is_categorical:
-        levels, table = profiles_of(fit, column), parameters.probabilities.values
+        levels, table = level_profiles(fit, column), fit.level_probabilities(column.name)
+        if column.is_ordered and parameters.moments:
+            means, variances = parameters.moments
+            yield ["mean ± sd", *_measurements(means, np.sqrt(variances))]
         for level in levels[1:] if column.switch else levels:
             yield [printable(level.level), *percentages(level.means)]
         rest = np.delete(table, [level.slot for level in levels], axis=1)
         if rest.size:
             yield [f"({rest.shape[1]:,} more)", *percentages(rest.sum(axis=1))]
+        for header, entry, slot in _logit_slots(parameters, column):
+            yield [printable(header), *(f"{value:z.3f}" for value in entry.values[:, slot])]
     elif column.is_text:  # the words that add most to each state's divergence from the whole
         table = parameters.probabilities.values
         overall = fit.mixing_weights @ table
@@ -86,6 +92,17 @@ def _column_lines(fit: StateFit, column: Column) -> Iterator[Line]:
         yield from headed("telling words", words)
     else:
         yield from _number_lines(parameters, column)
+
+
+def _logit_slots(parameters: ColumnParameters, column: Column) -> Iterator[tuple[str, Entry, int]]:
+    """Name the numbers behind the probabilities of levels, if those are not the parameters."""
+    if column.is_tabulated:
+        return
+    for _, entry in reversed(parameters.entries):
+        for slot, label in enumerate(
+            (entry.levels or [""])[: min(entry.values.shape[1], MOST_ORDERED)]
+        ):
+            yield f"{entry.part} {label}".strip(), entry, slot
 
 
 def _linear_lines(function: ColumnParameters) -> Iterator[Line]:
@@ -207,4 +224,9 @@ def _profile_row(view: StateView[StateFit], profile: Profile) -> Row:
 
 
 def _shape_rows(view: StateView[StateFit], name: str) -> list[Row]:
+    column = view.columns[name]
+    if column.is_ordered and column.is_plain:
+        rows = [_profile_row(view, profile) for profile in level_profiles(view.fit, column)]
+        slots = _logit_slots(ColumnParameters.of(view.fit, name), column)
+        return rows + [[short(text, 28), *view.cells(entry, slot=at)] for text, entry, at in slots]
     return [[short(entry.part, 28), *view.cells(entry)] for entry in view.shape_of(name)]

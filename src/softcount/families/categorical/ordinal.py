@@ -1,0 +1,226 @@
+"""The cumulative logit family, of levels that have an order, such as the answers on a scale."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from softcount.arrays import Floats, Integers, Values, log, ratio
+from softcount.errors import SoftcountError, listing
+from softcount.families.base import Family
+from softcount.families.categorical.category import Categorical
+from softcount.families.entries import Entries, Slot
+from softcount.families.kinds import Kind, register
+from softcount.families.parameters import Axis, Parameter
+from softcount.families.statistics import Sums
+from softcount.kernels.cumulative_logit import maximize_logits
+from softcount.tables.columns import Column, Label, as_label, in_order, is_gap
+from softcount.tables.kinds import Support
+from softcount.tables.table import Table
+
+THRESHOLD = Parameter("threshold", axis=Axis.THRESHOLD)
+LOCATION = Parameter("location", default=0.0)
+MOST_LEVELS = 200
+TRACE = 1e-12  # of the rows, in every cell: a level or a state that is empty then has an optimum
+
+
+def log_masses(thresholds: Floats, locations: Floats) -> Floats:
+    """Compute log P(level), (..., levels), from (..., levels - 1) and (...) arrays."""
+    shifted = thresholds - locations[..., None]
+    logs = np.zeros((*shifted.shape[:-1], shifted.shape[-1] + 1))
+    logs[..., :-1] -= np.logaddexp(0, -shifted)
+    logs[..., 1:] -= np.logaddexp(0, shifted)
+    logs[..., 1:-1] += log(-np.expm1(-np.diff(thresholds)))
+    return logs
+
+
+class CumulativeLogit(Categorical):
+    """P(level ≤ j | state) = σ(threshold j - the state's location).
+
+    Its columns have equally many levels, and every state of a model holds the same thresholds.
+    Unless something is fixed, the locations average 0 over the rows.
+    """
+
+    declarations = (THRESHOLD, LOCATION)
+    conjugate = None
+
+    def slots(self, part: str) -> list[Slot]:
+        if part == "count":
+            return [(column.name, column.levels) for column in self.columns]
+        return super().slots(part)
+
+    def _by_column(self, values: Values) -> Values:
+        """View (states, slots) as (states, columns, the slots of one)."""
+        return values.reshape(len(values), len(self.columns), values.shape[1] // len(self.columns))
+
+    @cached_property
+    def logs(self) -> Floats:
+        thresholds = self._by_column(self.parameters["threshold"])
+        return log_masses(thresholds, self.parameters["location"]).reshape(self.n_states, -1)
+
+    def level_probabilities(self, place: int) -> Floats:
+        return np.exp(self.of_column(self.logs, place))
+
+    def simplexes(self) -> dict[str, tuple[str, Integers]]:
+        return {}
+
+    # Learning
+
+    def _by_problem(self, values: Floats) -> Floats:
+        """Copy (states, slots) as (models × columns, the states of one, the slots of one)."""
+        size, width = self.n_states // self.n_models, values.shape[1] // len(self.columns)
+        by_model = values.reshape(self.n_models, size, len(self.columns), width)
+        return (
+            by_model.swapaxes(1, 2).reshape(self.n_models * len(self.columns), size, width).copy()
+        )
+
+    def _by_state(self, values: Floats) -> Floats:
+        """Undo `_by_problem`."""
+        by_model = values.reshape(self.n_models, len(self.columns), *values.shape[1:])
+        return by_model.swapaxes(1, 2).reshape(self.n_states, -1)
+
+    def _fixed_values(self, part: str) -> Floats:
+        """Give a parameter by problem, with NaN where it is free."""
+        if part not in self.fixed:
+            return self._by_problem(self.unknown(part))
+        return self._by_problem(np.where(self.fixed[part], self.parameters[part], np.nan))
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        """Climb from the thresholds of all the rows together, so that no earlier step matters."""
+        counts = self._by_problem(statistics["count"])
+        if counts.shape[2] == 1:
+            return {"threshold": np.empty((self.n_states, 0)), "location": 0 * statistics["count"]}
+        counts = ratio(counts, counts.sum(axis=(1, 2), keepdims=True), 0.0)
+        margins = counts.sum(axis=1, keepdims=True)
+        counts += TRACE * (margins + 1 / counts.shape[2]) / counts.shape[1]
+        margins = counts.sum(axis=1)
+        below, above = margins.cumsum(axis=1)[:, :-1], margins[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        thresholds, locations = self._fixed_values("threshold"), self._fixed_values("location")
+        are_fixed, is_free = ~np.isnan(thresholds[:, 0, 0]), np.isnan(locations[:, :, 0])
+        start = np.where(are_fixed[:, None], thresholds[:, 0], np.log(below / above))
+        increments, locations = np.diff(start, prepend=0), np.nan_to_num(locations[:, :, 0])
+        can_shift = is_free.all(axis=1) & ~are_fixed
+        firsts = np.where(are_fixed, increments.shape[1], can_shift)
+        maximize_logits(counts, increments, locations, is_free, firsts)
+        centres = np.average(locations, axis=1, weights=counts.sum(axis=2)) * can_shift
+        thresholds[:] = (increments.cumsum(axis=1) - centres[:, None])[:, None]
+        locations = (locations - centres[:, None])[:, :, None]
+        return {"threshold": self._by_state(thresholds), "location": self._by_state(locations)}
+
+    def n_parameters(self) -> int:
+        """Thresholds count once, and a common shift of them and the locations not at all."""
+        thresholds, locations = self._by_column(self.free("threshold"))[0], self.free("location")
+        if not thresholds.size:
+            return 0
+        can_shift = thresholds.all(axis=1) & locations.all(axis=0)
+        return int(thresholds.sum() + locations.sum() - can_shift.sum())
+
+    def coordinates(self, values: Values, weights: Floats) -> Values:
+        return Family.coordinates(self, np.where(values > 0, values, np.nan), weights)
+
+    # Labelled values in
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        """Thresholds that some states are given hold in the others too."""
+        given = super().given(entries, part)
+        if part != "threshold":
+            return given
+        return np.where(np.isnan(given), np.fmax.reduce(given, axis=0), given)
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        """A start that never met some level of a column leaves its thresholds as they are."""
+        is_given = ~np.isnan(self._by_column(self.given(entries, "threshold"))[0])
+        is_partial = is_given.any(axis=1) & ~is_given.all(axis=1)
+        names = [self.columns[place].name for place in np.flatnonzero(is_partial)]
+        if names and hold:
+            raise SoftcountError(f"Fix all the thresholds of {listing(names)}, or none.")
+        skipped = {("threshold", name) for name in names}
+        entries = {key: entry for key, entry in entries.items() if key not in skipped}
+        return Family.with_entries(self, entries, hold)
+
+    def checked(self) -> Self:
+        thresholds = self.parameters["threshold"]
+        rises = np.diff(self._by_column(thresholds), prepend=-np.inf).reshape(thresholds.shape)
+        self.require(rises >= 0, "threshold", "must rise from each level to the next")
+        self.require(thresholds == thresholds[0], "threshold", "must be the same in all states")
+        return super().checked()
+
+
+@register
+@dataclass(frozen=True)
+class Ordinal(Kind):
+    """Levels that have an order, such as the answers on a scale, under a cumulative logit.
+
+    The states share a `threshold` between each level and the next, and each has its own `location`.
+    A gap is imputed by the median. The mean is that of the levels if they are numbers, and
+    otherwise that of their ranks from 1.
+
+    Parameters
+    ----------
+    levels : sequence, optional
+        All the levels, from the lowest to the highest. Numbers, dates, a pandas ordered
+        Categorical and a Polars Enum need none.
+
+    Examples
+    --------
+    >>> from softcount import Mixture
+    >>> model = Mixture(1, columns={"pain": Ordinal(["none", "mild", "severe"])}, estimate="ml")
+    >>> answer = model.fit({"pain": ["severe", "none", "mild", "none", "severe"]}).query("pain")
+    >>> round(answer["mild"], 6), round(answer.mean, 6), answer.interval(0.1)
+    (0.2, 2.0, ('mild', 'mild'))
+    """
+
+    levels: Sequence[Label] | None = None
+
+    name = "ordinal"
+    support = Support.LEVELS
+    families = (CumulativeLogit,)
+    is_ordered = True
+    is_tabulated = False
+
+    def __post_init__(self) -> None:
+        given = self.levels
+        if given is None:
+            return
+        is_list = np.iterable(given) and not isinstance(given, str | set | frozenset)
+        levels = tuple(map(as_label, given)) if is_list else ()
+        if not levels or len(set(levels)) < len(levels) or any(map(is_gap, given)):
+            raise SoftcountError(f"levels must be a list of distinct labels, not {given!r}.")
+        object.__setattr__(self, "levels", levels)
+
+    @property
+    def stated_levels(self) -> tuple[Label, ...]:
+        """The argument `levels`, if it is given."""
+        return tuple(self.levels or ())
+
+    def settled(self, table: Table, name: str) -> Self:
+        if self.levels:
+            return self
+        order = table.stated_order(name)
+        if order:
+            return replace(self, levels=order)
+        labels = [] if table.is_numeric(name) else table.labels(name).plain()
+        if any(isinstance(label, str) for label in labels):
+            raise SoftcountError(
+                f"Column {name!r} holds text, whose order is not known: {listing(labels)}. List "
+                f"its levels from the lowest up, as softcount.kinds.Ordinal(levels=[...]) in "
+                f"columns=, or as --kind {name}=ordinal:LOW,MIDDLE,HIGH in the shell. A pandas "
+                "ordered Categorical or a Polars Enum tells the order too."
+            )
+        return self
+
+    def having_levels(self, levels: Sequence[Label], name: str) -> Self:
+        is_natural = not any(isinstance(level, str) for level in levels)
+        if self.levels or (is_natural and tuple(levels) == in_order(levels)):
+            return self
+        return replace(self, levels=levels)
+
+    def group(self, column: Column, covariance: str) -> Hashable:
+        if len(column.levels) > MOST_LEVELS:
+            raise SoftcountError(
+                f"Column {column.name!r} has {len(column.levels):,} levels, and an ordinal one may "
+                f"have {MOST_LEVELS}. Make it 'binned', or give it a kind for numbers."
+            )
+        return len(column.levels)
