@@ -19,6 +19,7 @@ from softcount.threads import cores
 # Each has WORKLOADS, which `compare` times, and TABLES, which print themselves.
 SUITES = [
     "mixtures",
+    "kinds",
     "networks",
     "chains",
     "densities",

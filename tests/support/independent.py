@@ -64,7 +64,9 @@ FORMULAS = {
 
 
 def ordinal_masses(thresholds, location):
-    return np.diff(special.expit(np.asarray(thresholds) - location), prepend=0, append=1)
+    """Each from its nearer tail, which keeps the digits of a small one."""
+    cuts = np.array([-np.inf, *thresholds, np.inf]) - location
+    return np.where(cuts[:-1] < 0, np.diff(special.expit(cuts)), -np.diff(special.expit(-cuts)))
 
 
 def best_ordinal(counts):

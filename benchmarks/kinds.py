@@ -1,0 +1,82 @@
+"""A pass over each kind of column, beside one over Gaussian columns of the same size."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from measuring import REPEATS, Side, Workloads, mark, seconds
+
+from softcount import Mixture
+
+ROWS, COLUMNS, STATES, STEPS = 500_000, 10, 8, 20
+Draw = Callable[[np.random.Generator, Any], Any]  # cells, from each one's level between 0 and 1
+
+
+class Case(NamedTuple):
+    kind: str
+    draw: Draw
+    goal: float = 3.0  # the most that a pass may take, as a multiple of the Gaussian one
+    covariance: str = "diag"
+
+
+def normal(random: np.random.Generator, levels: Any) -> Any:
+    return random.normal(4 * levels)
+
+
+def counts(mean: float) -> Draw:
+    return lambda random, levels: random.poisson(random.gamma(2, mean * (0.1 + 0.8 * levels)))
+
+
+CASES = {
+    "`gamma`": Case("gamma", lambda random, levels: random.gamma(1 + 5 * levels)),
+    "`negative-binomial`, counts near 10": Case("negative-binomial", counts(10)),
+    "`negative-binomial`, counts near 300": Case("negative-binomial", counts(300)),
+    "`negative-binomial`, nearly all distinct": Case("negative-binomial", counts(1e6)),
+    "`proportion`": Case("proportion", lambda random, levels: random.beta(1 + 5 * levels, 3)),
+    "`angle`": Case("angle", lambda random, levels: random.vonmises(6 * levels, 2)),
+    "`ordinal`": Case(
+        "ordinal", lambda random, levels: np.digitize(random.logistic(5 * levels), range(1, 5))
+    ),
+    "`binned`": Case("binned", normal),
+}
+
+
+def _side(case: Case, gaps: float) -> Side:
+    """Give a fit of so many plain EM steps, which start from the states that drew the rows."""
+    random = np.random.default_rng(0)
+    members = random.integers(STATES, size=ROWS)
+    values = case.draw(random, random.random((STATES, COLUMNS))[members]).astype(np.float64)
+    values[random.random(values.shape) < gaps] = np.nan
+    model = partial(
+        Mixture, STATES, columns=case.kind, covariance=case.covariance, tol=0, accelerate=False
+    )
+    start = model(max_iter=1).fit(values, labels=members)
+    return lambda steps: model(max_iter=steps).fit(values, start=start)
+
+
+def _pass(side: Side) -> float:
+    """Time a longer fit less a one-step fit, so that the set-up cancels."""
+    return (seconds(lambda: side(1 + STEPS)) - seconds(lambda: side(1))) / STEPS
+
+
+def passes() -> None:
+    print(
+        f"\n| A pass over {ROWS:,} × {COLUMNS}, K={STATES} | Gaps | ms | `real` ms | Ratio | Goal |"
+    )
+    print("|---|---|---|---|---|---|")
+    for gaps in 0.0, 0.1:
+        for description, case in CASES.items():
+            sides = _side(case, gaps), _side(Case("real", normal, covariance=case.covariance), gaps)
+            turns = [[_pass(side) for side in sides] for _ in range(REPEATS)]
+            ours, gaussian = map(statistics.median, zip(*turns, strict=True))
+            print(
+                f"| {description} | {gaps:.0%} | {ours * 1e3:,.1f} | {gaussian * 1e3:,.1f} "
+                f"| {ours / gaussian:.1f}×{mark(ours > case.goal * gaussian)} | {case.goal:g}× |",
+                flush=True,
+            )
+
+
+WORKLOADS: Workloads = {}
+TABLES = {"kind-passes": passes}
