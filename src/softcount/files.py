@@ -1,6 +1,8 @@
 """What a file's name says, and writing a file whole or not at all."""
 
+import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +12,8 @@ from typing import BinaryIO
 
 from softcount.errors import SoftcountError
 
+BOOKKEEPING = re.compile(r"[_.][^=]*$")
+
 
 def extension(path: str | os.PathLike[str]) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
@@ -18,6 +22,21 @@ def extension(path: str | os.PathLike[str]) -> str:
 def is_gzipped(path: str | os.PathLike[str]) -> bool:
     """By its name."""
     return Path(path).name.lower().endswith(".gz")
+
+
+def matches(path: str | os.PathLike[str]) -> list[Path]:
+    """List the files that a name, a glob or a folder stands for, in the order of their names."""
+    given = Path(os.path.expanduser(path))  # noqa: PTH111
+    if os.path.isdir(given):  # noqa: PTH112
+        # Names that begin with _ or . are the bookkeeping of whatever wrote the folder.
+        below = [file.relative_to(given) for file in given.rglob("*")]
+        shown = [file for file in below if not any(map(BOOKKEEPING.match, file.parts))]
+        found = [given / file for file in shown]
+    elif os.path.exists(given):  # noqa: PTH110
+        found = [given]
+    else:
+        found = list(map(Path, set(glob.glob(str(given), recursive=True))))  # noqa: PTH207
+    return sorted((file for file in found if not file.is_dir()), key=str)
 
 
 @contextmanager

@@ -134,10 +134,11 @@ def test_a_mark_that_could_be_either_is_not_guessed(saved, text, point, comma):
 
 
 def test_a_doubtful_separator_is_said(saved):
-    path = saved("id;weight, kg\n1,5;$5 (net)\n20,25;#1\n")
-    with pytest.warns(SoftcountWarning, match="leaves the name 'id;weight'.*--separator"):
+    assert cells(saved("id;weight, kg\n1,5;$5 (net)\n20,25;#1\n"))["id"] == [1.5, 20.25]
+    path = saved("id;size, kg\nu;v,1\nu;w,2\n")
+    with pytest.warns(SoftcountWarning, match="leaves the name 'id;size'.*--separator"):
         read(path)
-    assert cells(path, separator=";")["id"] == [1.5, 20.25]
+    assert cells(path, separator=";")["id"] == ["u", "u"]
 
 
 def test_marks_between_commas(saved):
@@ -208,7 +209,7 @@ def test_a_glob_joins_files_by_column_name(saved, tmp_path):
         ("a.csv", b"a,b\n1,2,3\n", "Line 2 .* has 3 cells"),
         ("a.csv", b"a,b\n1,2\n1,2\n1,5,\n", "Line 4 .* has 3 cells"),
         ("a.csv", b"x\n1,5\n2,5\n", "--separator"),
-        ("a.csv", b"a,a\n1,2\n", "repeats 'a'"),
+        ("a.csv", b"1,1\n1,2\n", "looks like data, and repeats '1'"),
         ("a.csv", b'a,b\n1,"x\n2,y\n', "Line 2 .* quotation mark"),
         ("a.csv", b'a,b\n1,"x\n2,"y"\n', "Line 2 .* quotation mark"),
         pytest.param("a.csv", b"c," * 100_001, "limit is 100,000", id="wide"),
@@ -411,7 +412,7 @@ def test_totals_may_be_rounded_or_have_notes_below(saved):
         ("Report\n\nx\n1.5\n2.5\n", ["x"], "from row 3"),
         ("Report\nland,2020,2021\nDE,1,2\nFR,3,4\n", ["land", "2020", "2021"], "--header"),
         ("NA,12\n1.5,3\n2.5,4\n", ["NA", "12"], "looks like data"),
-        ("x y\n1.5 3\n2.5 4\n", ["x y"], "--separator"),
+        ("x y\n1.5 3\n2.5 4\n", ["x", "y"], "--separator"),
     ],
 )
 def test_doubtful_headers(saved, text, names, told):

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 
 from softcount import SoftcountError
-from softcount.tables.reading import File, Options, delimited
-from softcount.tables.reading.quick import TextBlock
+from softcount.tables.reading import File, Options, delimited, header
 
 pytestmark = pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")
 
@@ -50,11 +49,11 @@ def outcome(path, size=None):
 def test_all_paths_agree(tmp_path, monkeypatch, seed):
     path = tmp_path / "table.csv"
     path.write_bytes(table(seed).encode())
-    monkeypatch.setattr(delimited, "SAMPLE_ROWS", 10)
+    monkeypatch.setattr(header, "SAMPLE_ROWS", 10)
     as_text = outcome(path)
     monkeypatch.setattr(delimited, "SMALL", 16)
     typed, in_batches = outcome(path), outcome(path, 150)
-    monkeypatch.setattr(TextBlock, "cells", lambda *_: None)
+    monkeypatch.setattr(delimited.Delimited, "_is_whole", lambda *_: False)
     assert as_text == typed == in_batches == outcome(path)
 
 
@@ -62,7 +61,7 @@ def test_a_clean_file_is_parsed_ahead_as_numbers(tmp_path):
     frame = pl.DataFrame({"a": [0.5, None] * 9000, "b": [1, 20] * 9000, "c": ["x", "y"] * 9000})
     frame.write_csv(tmp_path / "table.csv", null_value="NA")
     file = File(tmp_path / "table.csv")
-    (batch,) = file.sources[0].batches(None, file._plain)
+    (batch,) = file.sources[0].batches(None, ahead=True)
     assert batch.cells.equals(frame)
     assert file.values.equals(frame)
 

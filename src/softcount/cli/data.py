@@ -1,5 +1,6 @@
 """The DATA argument, and the options that say how to read it."""
 
+import re
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from softcount.cli.options import option
+from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
     from softcount.models.fit import Fit
@@ -19,17 +21,24 @@ class Data:
         str,
         typer.Argument(
             metavar="DATA",
-            help="A CSV, Excel, JSON Lines or Parquet file, a glob, or - for standard input.",
+            help="A text table, or an Excel, JSON, Parquet, Feather, SPSS, Stata, SAS or ARFF "
+            "file; a glob or a folder; or - for standard input.",
         ),
     ]
     sheet: Annotated[str | None, option("NAME", "A workbook's sheet, or its number.")] = None
     encoding: Annotated[str | None, option("NAME", "The text's encoding, as cp1252.")] = None
     separator: Annotated[str | None, option("MARK", "Between cells, as ';' or tab.")] = None
     decimal: Annotated[str | None, option(".|,", "The decimal mark.")] = None
-    header: Annotated[int | None, option("ROW", "The row of names; 0 if there is none.")] = None
+    header: Annotated[
+        str | None, option("ROWS", "The row of names, or several as 1,2; 0 if there is none.")
+    ] = None
+    skip: Annotated[list[str] | None, option("ROWS", "Rows that are not data, as 2,7 or 1:3.")] = (
+        None
+    )
     footer: Annotated[int | None, option("N", "Skip this many rows at the end.")] = None
     missing: Annotated[
-        list[str] | None, option("TEXT", "Also marks a gap, as -99. Repeat for more.")
+        list[str] | None,
+        option("[COL=]CODE", "Also marks a gap, as -99 or age=999. Repeat for more."),
     ] = None
     not_missing: Annotated[
         list[str] | None, option("TEXT", "A usual marker that is a value here, as NA.")
@@ -50,6 +59,8 @@ class Data:
 
         names = [field.name for field in fields(Options) if field.name != "markers"]
         given = {name: getattr(self, name) for name in names}
+        given["header"] = None if self.header is None else _rows(self.header, "--header")
+        given["skip"] = _rows(",".join(self.skip), "--skip") if self.skip else None
         return File(self.path, Options(**given, markers=not self.no_markers))
 
     def file_for(self, fit: "Fit") -> "File":
@@ -62,3 +73,14 @@ class Data:
     def other_file(self, path: str | None) -> "File | None":
         """Give another file, if one is named, to be read under the same options."""
         return replace(self, path=path).file if path else None
+
+
+def _rows(text: str, flag: str) -> list[int]:
+    """Parse 2, or 2,7, or 1:3 with both ends."""
+    rows: list[int] = []
+    for item in filter(None, text.replace(" ", "").split(",")):
+        ends = re.fullmatch(r"(\d{1,8})(?:[:-](\d{1,8}))?", item)
+        if not ends or int(ends[1]) > int(ends[2] or ends[1]):
+            raise SoftcountError(f"{flag} takes rows counted from 1, as 2,7 or 1:3, not {text!r}.")
+        rows += range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+    return rows

@@ -9,7 +9,7 @@ from softcount.errors import SoftcountError, counted, inert
 
 if TYPE_CHECKING:
     from softcount.tables.reading.plan import ColumnPlan
-    from softcount.tables.reading.sources import FileLayout
+    from softcount.tables.reading.sources import Source
     from softcount.tables.table import Table
 
 READ_AS = {
@@ -28,7 +28,7 @@ def inspect(data: Data, as_json: Json = False) -> None:
 
     file = data.file
     table = Table(file)
-    layouts = [_layout(source.layout) for source in file.sources]
+    layouts = [_layout(source) for source in file.sources]
     columns = [_column(table, plan) for plan in file.plan().columns]
     if as_json:
         facts = {"files": layouts, "n_rows": table.n_rows, "columns": columns}
@@ -38,6 +38,9 @@ def inspect(data: Data, as_json: Json = False) -> None:
         print(_layout_line(layout))
     print(f"{counted(table.n_rows, 'row')} and {counted(len(columns), 'column')}.\n")
     print(_column_table(columns))
+    labelled = [column for column in columns if column["label"]]
+    if labelled:
+        print("", *(inert(f"{item['name']}: {item['label']}") for item in labelled), sep="\n")
     for column in columns:
         if column["remark"]:
             print(f"\n{inert(column['remark'])}")
@@ -71,14 +74,14 @@ def _column_table(columns: list[dict[str, Any]]) -> str:
     return grid([header, *lines], 5)
 
 
-def _layout(layout: "FileLayout") -> dict[str, Any]:
+def _layout(source: "Source") -> dict[str, Any]:
     facts = {
-        "file": str(layout.origin),
-        "format": layout.format,
-        "sheet": layout.sheet,
-        "encoding": layout.encoding,
-        "separator": layout.separator,
-        "header_row": layout.header.row,
+        "file": str(source.origin),
+        "format": source.format,
+        "sheet": source.sheet,
+        "encoding": source.encoding,
+        "separator": source.separator,
+        "header_row": source.header.row,
     }
     return {key: value for key, value in facts.items() if value}
 
@@ -103,6 +106,7 @@ def _column(table: "Table", plan: "ColumnPlan") -> dict[str, Any]:
         read_as += ", decimal comma"
     return {
         "name": name,
+        "label": plan.label,
         "kind": kind,
         "read_as": read_as,
         "markers": plan.found,

@@ -82,7 +82,7 @@ def _arguments(
         return {}
     fit = estimator.__softcount_fit__()
     if target is None and not fit.predicts_any_column:
-        names = renamed(source.sources[0].layout.header.names, source.expected)
+        names = renamed(source.sources[0].header.names, source.expected)
         if fit.target in names or fit.task == "classification":
             target = fit.target
     return {"labels" if "labels" in accepted else "y": target, "forget": forget}

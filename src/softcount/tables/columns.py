@@ -8,10 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from softcount.errors import SoftcountError, listing
 from softcount.tables.kinds import ColumnKind, Support
@@ -20,6 +22,7 @@ Label: TypeAlias = str | int | float | bool | datetime.date
 
 MOST_LEVELS = 1_000_000
 MOST_COLUMNS = 100_000
+LONGEST_CELL = 30_000_000  # characters
 LARGEST = 1e100  # squares and their sums stay finite
 NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)?(\.\d*)?([eE][+-]?\d+)?", re.ASCII)
 
@@ -30,6 +33,20 @@ def check_width(width: int, where: str) -> None:
             f"There are {width:,} columns in {where}, and the limit is {MOST_COLUMNS:,}. Give each "
             "record a row, or pass word counts as a sparse matrix."
         )
+
+
+def check_length(texts: pl.Series, name: str) -> None:
+    if (texts.str.len_bytes() > LONGEST_CELL).any():
+        raise SoftcountError(
+            f"Column {name!r} has a cell of over {LONGEST_CELL:,} characters, which is the limit. "
+            "Shorten it, or give each of its parts a row."
+        )
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Tell whether a file's column has this name in any letter case, with wildcards * and ?."""
+    wildcards = folded(pattern).replace("[", "[[]")
+    return fnmatchcase(folded(name), wildcards)
 
 
 def folded(text: str) -> str:
@@ -142,6 +159,7 @@ class Column:
     constant: bool = False  # a Gaussian column with one value
     reason: str = ""  # why softcount chose to ignore it
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
+    label: str = field(default="", compare=False)  # the wording of its question, or its unit
     predictors: tuple[str, ...] = ()  # of a response
     is_response: bool = False
     is_conditioned: bool = False  # a predictor, a covariate or both: it has no distribution

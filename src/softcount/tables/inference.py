@@ -139,7 +139,7 @@ def _refuse_spoilt_numbers(table: Table, name: str, labels: Labels) -> None:
         return
     strays = ~plain if numeric.all() else ~numeric
     is_on_top = table.file and np.append(False, strays)[labels.codes[:2]].any()
-    hint = " If the names are below a title, give --header ROW." if is_on_top else ""
+    hint = " If that row is not data, give the names' --header ROWS." if is_on_top else ""
     raise SoftcountError(
         f"Column {name!r} looks numeric, but has {_cells(table, labels, strays)}. Write plain "
         "numbers such as 1234.5, with no units in or above them. Leave unknown cells empty or "

@@ -1,7 +1,7 @@
 """Tables from files as people save them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -10,7 +10,8 @@ from softcount.tables.reading.options import Options
 
 __all__ = ["File", "Options", "read"]
 
-Markers = str | float | Iterable[str | float]
+Codes = str | float | Iterable[str | float]
+Markers = Codes | Mapping[str, Codes]
 
 
 def read(
@@ -20,7 +21,8 @@ def read(
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
-    header: int | None = None,
+    header: int | Sequence[int] | None = None,
+    skip: Iterable[int] | None = None,
     footer: int | None = None,
     missing: Markers = (),
     not_missing: Markers = (),
@@ -29,25 +31,28 @@ def read(
     spellings: str | None = None,
     keep_empty_rows: bool = False,
 ) -> pl.DataFrame:
-    """Read the table in a CSV, Excel, JSON Lines or Parquet file.
+    """Read the table in a file: text, Excel, JSON, Parquet, Feather, SPSS, Stata, SAS or ARFF.
 
     What is left as None is found from the file, with a notice or an error where there is doubt.
 
     Parameters
     ----------
     path : str or path-like
-        A file, a glob of files with the same columns, or "-" for standard input.
+        A file, a glob of files with the same columns, a folder of Parquet files, or "-" for
+        standard input.
     sheet : str or int, optional
-        A workbook's sheet, by name or by number from 1.
+        A workbook's sheet, by name or by number from 1; or one file of a zip archive.
     encoding, separator, decimal : str, optional
         Such as "cp1252", ";" and ",".
-    header : int, optional
-        The row of names, counting from 1, or 0 if there is none.
+    header : int or list of int, optional
+        The row or rows of names, counting from 1, or 0 if there is none.
+    skip : list of int, optional
+        Rows that are not data, counting from 1 at the top of the file.
     footer : int, optional
         How many rows at the end are not data.
-    missing : value or list, optional
-        More markers of a gap, such as -99.
-    not_missing : value or list, optional
+    missing : value, list or dict, optional
+        More markers of a gap, such as -99; or by column, such as {"age": [998, 999]}.
+    not_missing : value, list or dict, optional
         Usual markers that are values here, such as "NA".
     markers : bool, default True
         False switches off all the usual markers.
@@ -83,6 +88,7 @@ def read(
         separator=separator,
         decimal=decimal,
         header=header,
+        skip=skip,
         footer=footer,
         missing=missing,
         not_missing=not_missing,

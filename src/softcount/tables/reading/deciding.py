@@ -9,6 +9,7 @@ from softcount.tables.columns import folded
 from softcount.tables.reading.forms import Tally
 from softcount.tables.reading.options import Options
 from softcount.tables.reading.plan import ColumnPlan
+from softcount.tables.reading.sources import Request, Source
 
 RARE = 0.1  # other spellings join a label if they make less than this share of its rows
 NEUTRAL = {"whole", "code", "1e5", "1 234"}
@@ -20,9 +21,11 @@ NAMES = {".": "point", ",": "comma"}
 
 
 def decide(
-    tallies: Mapping[str, Tally], options: Options, separator: str | None, is_stored: bool
+    tallies: Mapping[str, Tally], request: Request, source: Source
 ) -> tuple[tuple[ColumnPlan, ...], list[str]]:
-    """Make the columns' plans, and remarks. Only delimited text has a `separator`."""
+    """Make the columns' plans, and remarks. `source` is the first of the files."""
+    options, former, _ = request
+    separator, is_stored = source.separator, source.is_typed
     proven: dict[str, str] = {}  # by decimal mark, the first column that proves it
     for name, tally in tallies.items():
         mark = _proven_mark(tally)
@@ -35,14 +38,26 @@ def decide(
             f"Column {point!r} is read with decimal points and {comma!r} with decimal commas. If "
             "only one of them holds numbers, give its mark with --decimal."
         )
+    # A model's mark settles the doubtful columns, unless this file shows only the other.
+    usual = former.decimal if former.decimal in proven or not proven else None
     columns = []
     for name, tally in tallies.items():
         found = tuple(sorted(tally.markers))
-        markers = tuple(dict.fromkeys((*found, *options.given_markers)))
+        markers = tuple(dict.fromkeys((*found, *options.codes(name))))
         column = ColumnPlan(name, "stored", markers, found, is_tidy=tally.is_tidy)
         if not is_stored:
-            mark = _mark(name, tally, set(proven), options.decimal, separator, remarks)
-            column = replace(column, type=_type(tally, mark, options.dates), decimal=mark or ".")
+            given = options.decimal or (None if _proven_mark(tally) else usual)
+            mark = _mark(name, tally, set(proven), given, separator, remarks)
+            dates = options.dates or (former.dates if set(tally.forms) == {"date"} else None)
+            read_as = _type(tally, mark, dates)
+            unit = max(tally.units, default="") if read_as in ("whole", "real") else ""
+            column = replace(
+                column, type=read_as, decimal=mark or ".", unit=unit, signs=tally.signs
+            )
+        label = source.header.labels.get(name, "")
+        if column.unit:
+            label = f"{label} ({column.unit})" if label else column.unit
+        column = replace(column, label=label)
         if column.type == "text" or (is_stored and options.spellings):
             joins = tuple(_joins(tally.words or Counter(), options.spellings))
             column = replace(column, joins=joins)
@@ -52,6 +67,9 @@ def decide(
 
 
 def _suits(tally: Tally, mark: str) -> bool:
+    # 5% beside 0.05 may be the same or not, and two currencies do not compare.
+    if len(tally.units - {""}) > 1 or tally.units >= {"%", ""}:
+        return False
     return set(tally.forms) <= NEUTRAL | DOUBTFUL | PROOFS[mark]
 
 
@@ -105,6 +123,8 @@ def _type(tally: Tally, mark: str | None, dates: str | None) -> str:
         return "codes"
     if mark:
         return "real" if forms & {*FRACTIONS[mark], "1e5", "code"} else "whole"
+    if any(tally.units):
+        return "text"
     if forms == {"truth"}:
         return "truth"
     for order in "day-first", "month-first":
@@ -131,7 +151,7 @@ def _about_markers(
     is_usual = any(column.type in ("whole", "real") for column in marked)
     names = []
     for column in marked:
-        if column.type == "text" and "NA" not in options.given_markers:
+        if column.type == "text" and "NA" not in options.codes(column.name):
             words = tallies[column.name].words or ()
             if not is_usual or any(word.isupper() and len(word) > 1 for word in words):
                 names.append(column.name)

@@ -1,157 +1,140 @@
-"""CSV and its kin. Python's csv module defines the cells, and Polars stands in where it agrees."""
+"""CSV and its kin, a block of whole rows at a time."""
 
 import csv
 import io
 import itertools
-import mmap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from softcount.errors import SoftcountError, counted, listing
-from softcount.tables.reading.forms import BLANKS, Tally
-from softcount.tables.reading.header import SAMPLE_ROWS, find_header
-from softcount.tables.reading.options import Options
+from softcount.tables.columns import LONGEST_CELL
+from softcount.tables.reading.forms import BLANKS, Tally, plain_tally
+from softcount.tables.reading.header import find_header, rows_to_sample
 from softcount.tables.reading.origins import Origin
 from softcount.tables.reading.plan import frame_of
-from softcount.tables.reading.quick import TextBlock
-from softcount.tables.reading.sources import CellBatch, FileLayout, without_empty_rows
+from softcount.tables.reading.separators import SEPARATORS, SPACES, find_separator, records
+from softcount.tables.reading.sources import CellBatch, Request, Source, data_rows, empty_rows
+from softcount.threads import spans
 
-SEPARATORS = [",", ";", "\t", "|"]
-SNIFFED_LINES, SNIFFED_CHARACTERS = 60, 4_000
-SMALL = 1 << 16  # characters; a smaller file is quicker to take as text
+SMALL = 1 << 16  # bytes; a smaller block is quicker to take as text
 
 
-class Delimited:
-    def __init__(self, origin: Origin, options: Options) -> None:
-        self.origin, self.options = origin, options
-        self.encoding = origin.encoding(options.encoding)
-        with origin.opened() as stream, io.TextIOWrapper(stream, self.encoding, newline="") as text:
-            lines = list(itertools.islice(text, SAMPLE_ROWS + (options.header or 0)))
-            self._is_small = len(text.read(SMALL)) < SMALL
-        if lines and "\0" in lines[0].strip(BLANKS):
-            raise origin.undecodable()
-        bare = [line.lstrip("\ufeff") for line in lines]
-        self.separator = options.delimiter or _sniffed(bare[max((options.header or 0) - 1, 0) :])
-        reader = self._reader(bare)
-        records = [(record, reader.line_num) for record in reader]
-        header = find_header([record for record, _ in records], options.header, str(origin))
-        self._first = [record for record, _ in records[header.row : -1]]
-        self._above = lines[: records[header.row - 1][1] if header.row else 0]
-        remarks = tuple(self._doubts(header.names))
-        self.layout = FileLayout(
-            origin, "CSV", header, self.encoding, self.separator, None, remarks
-        )
+class Delimited(Source):
+    """Polars parses standard CSV. The first rows, and a block that breaks the standard with a
+    stray quotation mark or uneven rows, are split by the slow and lenient rules of spreadsheets.
+    """
 
-    def _doubts(self, names: Sequence[str]) -> Iterator[str]:
+    encoding: str
+    separator: str
+
+    def __init__(self, origin: Origin, request: Request) -> None:
+        options, former, expected = request
+        self.options = options
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        encoding = origin.encoding(options.encoding, former.encoding)
+        with origin.opened() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+            every, kept = itertools.tee(text)
+            first = [
+                line.lstrip("\ufeff")
+                for line in itertools.islice(every, rows_to_sample(options, former))
+            ]
+            if "\0" in "".join(first[:1]).strip(BLANKS):
+                raise UnicodeError
+            start = min(options.header or [1])
+            skip = options.skip or ()
+            shown = [line for row, line in enumerate(first, 1) if row >= start and row not in skip]
+            separator = options.separator or find_separator(shown, former.separator)
+            self.origin, self.separator = origin, separator
+            split = self._split(itertools.chain(first, every), 0)
+            sample = list(itertools.islice(split, rows_to_sample(options, former)))
+            rows = [row for row, _ in sample]
+            is_quoted = "".join(first[-1:]).startswith('"')
+            header = find_header(rows, options, former, expected, str(origin), is_quoted)
+            # The rows down to the last that is skipped make a batch of their own.
+            end = min(max([header.row, *header.skipped]), len(rows))
+            self._top = sample[header.row : end]
+            self._above = list(itertools.islice(kept, sample[end - 1][1] if end else 0))
+        super().__init__(origin, header, encoding=encoding, separator=separator)
+        body = [row for row in rows[end:-1] if len(row) == len(header.names)]
+        self.known = {
+            name: tally
+            for name, cells in zip(header.names, zip(*body, strict=True), strict=False)
+            for tally in plain_tally(cells, name, options)
+        }
+        self.remarks = tuple(self._doubts(former.encoding))
+
+    def _doubts(self, former: str | None) -> Iterator[str]:
         """Say where the encoding or the separator that was found may be wrong."""
-        if not self.options.encoding and not self.encoding.startswith("utf"):
+        if not (self.options.encoding or former or self.encoding.startswith("utf")):
             yield (
                 f"{self.origin} is not UTF-8, and is read as {self.encoding}. If letters look "
                 "wrong, give its --encoding."
             )
+        names = self.header.names
         marks = {";", "\t"} if len(names) > 1 else set(SEPARATORS)
         odd = [name for name in names if marks & (set(name) - {self.separator})]
-        n_words = {len(" ".join(row).split()) for row in [names, *self._first] if row}
-        if len(names) == 1 and len(n_words) == 1 and " " in names[0]:
-            odd.append(names[0])
+        if self.separator == SPACES and len(names) == 2 and " ".join(names) in "".join(self._above):
+            odd += names  # which may be one name of two words
         if odd and not self.options.separator:
             yield (
                 f"{self.origin} is split at {self.separator!r}, which leaves the name "
                 f"{listing(odd[:1])}. If that is wrong, give its --separator."
             )
 
-    def first_rows(self) -> dict[str, Sequence[str]]:
-        names = self.layout.header.names
-        rows = [row for row in self._first if len(row) == len(names)]
-        if self._is_small or self.options.footer or not rows:
-            return {}
-        return dict(zip(names, zip(*rows, strict=True), strict=True))
-
-    def batches(self, size: int | None, plain: Mapping[str, Tally]) -> Iterator[CellBatch]:
-        mapped = self._mapped() if size is None else None
-        cells = mapped.cells(self.layout.header.names, plain) if mapped else None
-        if cells is not None:
-            yield without_empty_rows(cells, self.options.keep_empty_rows)
-            return
-        line = len(self._above)
-        before = b""  # whose lines are counted only if another block follows
-        with self.origin.opened() as stream, self._below_header(stream) as rest:
-            for block in self._blocks(rest, size):
-                line += before.count(b"\n")
-                before = block
-                yield self._batch(block, line, None if mapped else plain)
-
     def size(self) -> int:
         return self.origin.size()
 
-    def readers(self, size: int, plain: Mapping[str, Tally]) -> list[Callable[[], CellBatch]]:
-        """Plain UTF-8 is read from where each block begins. Any other file is one batch."""
+    def batches(self, size: int | None, ahead: bool) -> Iterator[CellBatch]:
+        if self._top:
+            yield self._top_batch()
+        with self.origin.opened() as stream:
+            for block, line in self._blocks(stream, size):
+                yield self._batch(block, line, ahead)
+
+    def readers(self, size: int, ahead: bool) -> list[Callable[[], CellBatch]]:
+        """Plain UTF-8 is read from where each block begins. Any other file is one block."""
+        result: list[Callable[[], CellBatch]] = [self._top_batch] if self._top else []
         with self.origin.opened() as stream:
             if self.encoding != "utf-8" or not isinstance(stream, io.BufferedReader):
-                return [lambda: next(self.batches(None, plain))]
+                return [*result, lambda: list(self.batches(None, ahead))[-1]]
             start = len("".join(self._above).encode())
-            line = len(self._above)
-            result: list[Callable[[], CellBatch]] = []
-            for block in self._blocks(self._below_header(stream), size):
-                result.append(partial(self._read, start, len(block), line, plain))
+            for block, line in self._blocks(stream, size):
+                result.append(partial(self._read, start, len(block), line, ahead))
                 start += len(block)
-                line += block.count(b"\n")
         return result
 
-    def _read(self, start: int, length: int, line: int, plain: Mapping[str, Tally]) -> CellBatch:
+    def _read(self, start: int, length: int, line: int, ahead: bool) -> CellBatch:
         with self.origin.opened() as stream:
             stream.seek(start)
-            return self._batch(stream.read(length), line, plain)
-
-    def _batch(self, block: bytes, line: int, plain: Mapping[str, Tally] | None) -> CellBatch:
-        """`plain` is None if Polars has already failed on these rows."""
-        names = self.layout.header.names
-        cells = None if plain is None else TextBlock(block, self.separator).cells(names, plain)
-        if cells is None:
-            cells = self._exactly(block.decode(), line)
-        return without_empty_rows(cells, self.options.keep_empty_rows)
-
-    def _mapped(self) -> TextBlock | None:
-        """Map the file as it lies on disk, if it is large and needs no unpacking or trimming."""
-        if self._is_small or self.encoding != "utf-8" or self.options.footer:
-            return None
-        with self.origin.opened() as stream:
-            if not isinstance(stream, io.BufferedReader):
-                return None
-            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        end = data[-SMALL:]
-        if self._without_end(end) != end:
-            return None
-        start = len("".join(self._above).encode())
-        return TextBlock(data, self.separator, start, Path(self.origin.name).absolute())
+            return self._batch(stream.read(length), line, ahead)
 
     # Bytes to blocks of whole rows, in UTF-8
 
-    def _below_header(self, stream: Any) -> Any:
-        above = "".join(self._above)
+    def _blocks(self, stream: Any, size: int | None) -> Iterator[tuple[bytes, int]]:
+        """Yield each block, with the number of lines above it."""
+        above, line = "".join(self._above), len(self._above)
         if self.encoding == "utf-8":
             stream.seek(len(above.encode()))
         else:
             stream = io.TextIOWrapper(stream, self.encoding, newline="")
             stream.read(len(above))
-        return stream
-
-    def _blocks(self, stream: Any, size: int | None) -> Iterator[bytes]:
-        block = _whole_rows(stream, size)
-        held = b""
-        for more in iter(partial(_whole_rows, stream, size), b""):
+        # Given the size, Python reads without a second copy.
+        whole = None if size else _encoded(stream.read(self.size()) + stream.read())
+        held, block = b"", whole or _whole_rows(stream, size or 0)
+        for more in iter(partial(_whole_rows, stream, size or 0), b""):
             # Two blocks are held back, since the footer and the blank end may span them.
             if more.strip(b" \t\r\n" + self.separator.encode()):
                 if held:
-                    yield held
-                held, block = block, more
+                    yield held, line
+                held, block, line = block, more, line + held.count(b"\n")
             else:
                 block += more
-        yield self._without_end(held + block)
+        yield self._without_end(held + block), line
 
     def _without_end(self, block: bytes) -> bytes:
         """Cut off the empty rows and the footer that follow the table."""
@@ -170,82 +153,132 @@ class Delimited:
 
     # Blocks to cells
 
-    def _reader(self, lines: Sequence[str], strict: bool = False) -> Any:
-        csv.field_size_limit(2**31 - 1)
-        return csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=strict)
+    def _batch(self, block: bytes, line: int, ahead: bool) -> CellBatch:
+        for numbers in [self.known, {}] if ahead and self.known and len(block) > SMALL else [{}]:
+            with suppress(pl.exceptions.PolarsError, OSError):
+                cells = self._parsed(block, numbers)
+                if self._is_whole(cells, block, numbers):
+                    return data_rows(cells, self.options.keep_empty_rows)
+        return self._framed(list(self._split(io.StringIO(block.decode(), newline=""), line)), ())
 
-    def _frame(self, rows: Sequence[Sequence[str]]) -> pl.DataFrame:
-        names = self.layout.header.names
-        columns = zip(*rows, strict=True) if rows else [()] * len(names)
-        return frame_of(
-            pl.Series("cell", cells, pl.String).replace("", None).alias(name)
-            for name, cells in zip(names, columns, strict=True)
+    def _parsed(self, block: bytes, numbers: Mapping[str, Tally]) -> pl.DataFrame:
+        keys = {name: f"c{place}" for place, name in enumerate(self.header.names)}
+        types = {name: pl.Float64 if "1.5" in numbers[name].forms else pl.Int64 for name in numbers}
+        if pl.Int64 in types.values() and _has_leading_zeros(block):
+            types = {name: dtype for name, dtype in types.items() if dtype == pl.Float64}
+        cells = pl.read_csv(
+            block,
+            has_header=False,
+            schema={key: types.get(name, pl.String) for name, key in keys.items()},
+            separator=self.separator,
+            null_values={keys[name]: gap for name in types for gap in numbers[name].markers}
+            or None,
+            raise_if_empty=True,
         )
+        cells.columns = list(keys)
+        return cells
 
-    def _exactly(self, text: str, lines_above: int) -> pl.DataFrame:
-        width = len(self.layout.header.names)
-        rows = []
-        start = 0
-        lines = [*io.StringIO(text, newline=""), "\n"]  # an open quotation runs into the last
-        reader = self._reader(lines)
-        for record in reader:
-            where = lines_above + start + 1
-            if reader.line_num > start + 1:
-                self._require_closed(lines[start : reader.line_num], where)
-            start = reader.line_num
-            if len(record) == width:
-                rows.append(record)
-            elif "".join(record).strip(BLANKS):
-                raise self._ragged(record, where)
-            elif len(record) > 1 or (width == 1 and start < len(lines)):
-                rows.append([""] * width)
-        return self._frame(rows)
+    def _is_whole(self, cells: pl.DataFrame, block: bytes, numbers: Mapping[str, Tally]) -> bool:
+        """Tell that no row was padded or joined to the next, and no number lost its text."""
+        if numbers and (any(map(_lost_its_text, cells)) or empty_rows(cells).any()):
+            return False
+        texts = [series.alias("cell") for series in cells if series.dtype == pl.String]
+        if b"\r" in block and any(text.str.contains(r"\r[^\n]").any() for text in texts):
+            return False
+        if not cells.to_series(-1).has_nulls():
+            return True
+        texts = texts if b'"' in block else []
+        quoted = sum(text.str.count_matches(self.separator, literal=True).sum() for text in texts)
+        return bool(_count(block, self.separator) - quoted == len(cells) * (cells.width - 1))
 
-    def _require_closed(self, lines: Sequence[str], line: int) -> None:
-        """A stray quotation mark would swallow rows."""
+    def _split(self, lines: Iterator[str], above: int) -> Iterator[tuple[list[str], int]]:
+        """Yield each row with the number of its last line."""
+        lines, again = itertools.tee(lines)
+        reader, start = records(itertools.chain(lines, ["\n"]), self.separator), 0
         try:
-            list(self._reader(lines, strict=True))
+            for row in reader:
+                spanned = list(itertools.islice(again, reader.line_num - start))
+                if reader.line_num > start + 1:  # a stray quotation mark would swallow rows
+                    list(records(spanned, self.separator, strict=True))
+                start = reader.line_num
+                if spanned:
+                    yield row, above + start
         except csv.Error as error:
             raise SoftcountError(
-                f"Line {line:,} of {self.origin} has a quotation mark that is never closed. Close "
-                "it, and write the marks within a quoted cell twice."
+                f"Line {above + start + 1:,} of {self.origin} has "
+                + (
+                    f"a cell of over {LONGEST_CELL:,} characters, which is the limit. Shorten it, "
+                    "or close the quotation mark that opens it."
+                    if "limit" in str(error)
+                    else "a quotation mark that is never closed. Close it, and write the marks "
+                    "within a quoted cell twice."
+                )
             ) from error
 
-    def _ragged(self, record: Sequence[str], line: int) -> SoftcountError:
-        width = len(self.layout.header.names)
+    def _top_batch(self) -> CellBatch:
+        return self._framed(self._top, [row - self.header.row - 1 for row in self.header.skipped])
+
+    def _framed(self, rows: Sequence[tuple[list[str], int]], skipped: Sequence[int]) -> CellBatch:
+        names, left_out, even = self.header.names, {row for row in skipped if row >= 0}, []
+        for place, (row, line) in enumerate(rows):
+            if len(row) != len(names):
+                if "".join(row).strip(BLANKS) and place not in left_out:
+                    raise self._ragged(row, line)
+                if len(row) <= 1 < len(names):  # a blank line
+                    left_out.add(place)
+            even.append(row if len(row) == len(names) else [""] * len(names))
+        columns = zip(*even, strict=True) if even else [()] * len(names)
+        cells = frame_of(
+            pl.Series("cell", column, pl.String).replace("", None).alias(name)
+            for name, column in zip(names, columns, strict=True)
+        )
+        return data_rows(cells, self.options.keep_empty_rows, left_out)
+
+    def _ragged(self, row: Sequence[str], line: int) -> SoftcountError:
+        width = len(self.header.names)
         if width == 1:
             remedy = "For one column with decimal commas, or of sentences, give --separator tab."
-        elif len(record) > width:
+        elif len(row) > width:
             remedy = f"A cell that holds {self.separator!r} needs quotation marks."
         else:
-            remedy = "Give every cell, even if empty, or skip notes at the end with --footer N."
+            remedy = "Give every cell, even if empty, or skip notes with --skip ROW or --footer N."
         return SoftcountError(
-            f"Line {line:,} of {self.origin} has {counted(len(record), 'cell')}, but the table "
-            f"has {counted(width, 'column')}: {self.separator.join(record)[:60]!r}. {remedy} If "
-            "the columns are misread, give --separator or --header ROW."
+            f"Line {line:,} of {self.origin} has {counted(len(row), 'cell')}, but the table has "
+            f"{counted(width, 'column')}: {self.separator.join(row)[:60]!r}. {remedy} If the "
+            "columns are misread, give --separator or --header ROW."
         )
 
 
-def _sniffed(lines: Sequence[str]) -> str:
-    from clevercsv import Sniffer
-
-    sample = "".join(lines[:SNIFFED_LINES])[:SNIFFED_CHARACTERS].replace("\0", "")
-    dialect = Sniffer().sniff(sample, SEPARATORS)
-    return (dialect and dialect.delimiter) or ","  # a single column has none
+def _encoded(piece: str | bytes) -> bytes:
+    return piece.encode() if isinstance(piece, str) else piece
 
 
-def _whole_rows(stream: Any, size: int | None) -> bytes:
-    def encoded(piece: str | bytes) -> bytes:
-        return piece.encode() if isinstance(piece, str) else piece
+def _count(block: bytes, mark: str) -> int:
+    """Count several times faster than bytes.count does."""
+    data = np.frombuffer(block, np.uint8)
+    return sum(int(np.count_nonzero(data[span] == ord(mark))) for span in spans(len(data), SMALL))
 
-    if size is None:
-        return encoded(stream.read())
-    pieces = [encoded(stream.read(size) + stream.readline())]
-    quotes = pieces[0].count(b'"')
-    while quotes % 2:
-        line = encoded(stream.readline())
-        if not line:
-            break
-        pieces.append(line)
-        quotes += line.count(b'"')
+
+def _whole_rows(stream: Any, size: int) -> bytes:
+    pieces = [_encoded(stream.read(size) + stream.readline())]
+    quotes = _count(pieces[0], '"')
+    while quotes % 2 and pieces[-1]:
+        pieces.append(_encoded(stream.readline()))
+        quotes += pieces[-1].count(b'"')
     return b"".join(pieces)
+
+
+def _has_leading_zeros(block: bytes) -> bool:
+    from softcount.kernels.encoding import count_leading_zeros
+
+    data = np.frombuffer(block, np.uint8)
+    is_first = block[:1] == b"0" and block[1:2].isdigit()
+    return is_first or count_leading_zeros(data[:-2], data[1:-1], data[2:]) > 0
+
+
+def _lost_its_text(series: pl.Series) -> bool:
+    """NaN has many spellings, and 19 digits make a code."""
+    if series.dtype == pl.Float64:
+        return series.is_nan().any()
+    ends: Any = (series.min(), series.max()) if series.dtype == pl.Int64 else ()
+    return any(abs(end or 0) >= 10**18 for end in ends)

@@ -3,50 +3,50 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
 import polars as pl
 
-from softcount.errors import SoftcountError, counted, listing, notice
-from softcount.tables.columns import renamed
+from softcount.errors import SoftcountError, counted, listing, notice, unknown
+from softcount.tables.columns import is_named, renamed
 from softcount.tables.reading import stored
 from softcount.tables.reading.deciding import decide
 from softcount.tables.reading.delimited import Delimited
-from softcount.tables.reading.forms import (
-    Tally,
-    marked_numbers,
-    numeric_markers,
-    plain_tally,
-    tally,
-)
+from softcount.tables.reading.forms import POINTED, Tally, marked_numbers, tally
+from softcount.tables.reading.labelled import arff, statistical
 from softcount.tables.reading.options import Options
 from softcount.tables.reading.origins import Origin, origins
 from softcount.tables.reading.plan import Plan, frame_of
-from softcount.tables.reading.sources import CellBatch, CellSource
+from softcount.tables.reading.sources import CellBatch, Request, Source
 from softcount.tables.reading.totals import watched
+from softcount.tables.reading.workbooks import workbook
 from softcount.threads import Threads
 
-OPENERS: dict[str, Callable[[Origin, Options], CellSource]] = {
+OPENERS: dict[str, Callable[[Origin, Request], Source]] = {
     "CSV": Delimited,
-    "Excel": stored.excel,
+    "Excel": workbook,
     "JSON": stored.json_lines,
     "Parquet": stored.parquet,
+    "Feather": stored.feather,
+    "SPSS": partial(statistical, "read_sav", user_missing=True),
+    "SPSS portable": partial(statistical, "read_por"),
+    "Stata": partial(statistical, "read_dta"),
+    "SAS": partial(statistical, "read_sas7bdat"),
+    "SAS transport": partial(statistical, "read_xport"),
+    "ARFF": arff,
 }
 BATCH_BYTES = 1 << 25
 Kept = TypeVar("Kept", bound=Iterable[CellBatch])
 
 
-def _by_column(work: Callable[[pl.Series], Tally], cells: pl.DataFrame) -> dict[str, Tally]:
-    with Threads(pl.thread_pool_size()) as threads:
-        return dict(zip(cells.columns, threads.map(work, cells.get_columns()), strict=True))
-
-
 class File(os.PathLike[str]):
     """A path or glob with the options for reading it. A model takes it as X.
 
-    `expected` are the names that a model will ask for, which the file may have in another case.
+    `expected` are the names that a model will ask for, which the file may have in another case,
+    and `former` is how that model's own table was read.
     """
 
     def __init__(
@@ -54,9 +54,11 @@ class File(os.PathLike[str]):
         path: str | os.PathLike[str],
         options: Options | None = None,
         expected: Sequence[str] = (),
+        former: Options | None = None,
     ) -> None:
         self.path = os.fspath(path)
-        self.options = options or Options()
+        self.former = former or Options()
+        self.options = (options or Options()).after(self.former)
         self.expected = expected
         self.scheduler: str | None = None  # the address of a cluster whose workers are to read it
         self._plan: Plan | None = None
@@ -67,164 +69,184 @@ class File(os.PathLike[str]):
     def __str__(self) -> str:
         return self.path
 
+    @property
+    def _request(self) -> Request:
+        return Request(self.options, self.former, self.expected)
+
     @cached_property
-    def sources(self) -> list[CellSource]:
-        sources = [OPENERS[origin.format()](origin, self.options) for origin in origins(self.path)]
-        first = sources[0].layout
-        for layout in (source.layout for source in sources):
-            if self.options.sheet is not None and layout.sheet is None:
-                raise SoftcountError(f"--sheet is for workbooks, and {layout.origin} is none.")
-            if (layout.format == "Parquet") != (first.format == "Parquet"):
-                raise SoftcountError(f"{layout.origin} and {first.origin} differ in format.")
-            odd = sorted(set(layout.header.names) ^ set(first.header.names))
+    def sources(self) -> list[Source]:
+        sources = [
+            self._opened(origin.unzipped(self.options.sheet)) for origin in origins(self.path)
+        ]
+        first = sources[0]
+        if all(source.format == "Parquet" for source in sources):
+            stored.add_partitions(sources)
+        for source in sources:
+            if source.is_typed != first.is_typed:
+                raise SoftcountError(f"{source.origin} and {first.origin} differ in format.")
+            odd = sorted(set(source.header.names) ^ set(first.header.names))
             if odd:
                 raise SoftcountError(
-                    f"{layout.origin} and {first.origin} differ in the columns {listing(odd)}."
+                    f"{source.origin} and {first.origin} differ in the columns {listing(odd)}."
                 )
         return sources
 
-    @property
-    def _is_stored(self) -> bool:
-        return self.sources[0].layout.format == "Parquet"
+    def _opened(self, origin: Origin) -> Source:
+        name = origin.format()
+        if self.options.sheet not in (None, origin.member) and name != "Excel":
+            raise SoftcountError(f"--sheet is for workbooks, and {origin} is none.")
+        if self.options.skip and name not in ("CSV", "Excel"):
+            raise SoftcountError(
+                f"--skip is for text tables and workbooks, and {origin} is {name}."
+            )
+        source = OPENERS[name](origin, self._request)
+        source.format = name
+        return source
 
-    @cached_property
-    def _markers(self) -> tuple[str, ...]:
-        options = self.options
-        return options.given_markers if self._is_stored else options.all_markers
+    @property
+    def _is_typed(self) -> bool:
+        return self.sources[0].is_typed
 
     # Deciding
 
     def plan(self, size: int | None = BATCH_BYTES) -> Plan:
         """Decide the plan once, from every row, with about `size` bytes of the file in memory."""
-        return self._plan or self._decided(self._cells(size, self._plain))
+        return self._plan or self._decided(self._cells(size, ahead=True))
 
-    @cached_property
-    def _plain(self) -> dict[str, Tally]:
-        """Columns whose first rows are plain numbers, of which no further one changes the plan."""
-        first = self.sources[0].first_rows()
-        given = self.options.given_markers
-        odd = [marker for marker in given if marker not in numeric_markers(given)]
-        if pl.Series(odd, dtype=pl.String).cast(pl.Float64, strict=False).count():
-            return {}  # a marker such as 00 must not mark 0
-        plain = {}
-        for name, cells in first.items():
-            found = plain_tally(cells, self._markers)
-            if found and not ("1.5" in found.forms and self.options.decimal == ","):
-                plain[name] = found
-        return plain
-
-    def _cells(self, size: int | None, plain: dict[str, Tally]) -> Iterator[CellBatch]:
+    def _cells(self, size: int | None, ahead: bool) -> Iterator[CellBatch]:
         for source in self.sources:
-            yield from source.batches(size, plain)
+            yield from source.batches(size, ahead)
 
     def _tally(self, cells: pl.Series) -> Tally:
-        if self._is_stored:
-            is_asked = self._markers or self.options.spellings == "join"
-            is_text = isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum)
-            if is_asked and is_text:
-                return tally(cells.cast(pl.String), self._markers)
-            markers = self._markers if cells.dtype.is_numeric() else ()
-            return Tally(markers=marked_numbers(cells, markers))
-        if cells.dtype == pl.String:
-            return tally(cells, self._markers)
-        return self._plain[cells.name] + Tally(markers=marked_numbers(cells, self._markers))
+        markers = (self.options.codes if self._is_typed else self.options.all_markers)(cells.name)
+        is_asked = markers or not self._is_typed or self.options.spellings == "join"
+        if is_asked and isinstance(cells.dtype, pl.String | pl.Categorical | pl.Enum):
+            return tally(cells.cast(pl.String), markers)
+        return Tally(markers=marked_numbers(cells, markers if cells.dtype.is_numeric() else ()))
 
     def _decided(self, batches: Iterable[CellBatch]) -> Plan:
-        layouts = [source.layout for source in self.sources]
-        header = layouts[0].header
-        skipped = 0
+        header = self.sources[0].header
+        n_empty = 0
         tallies = dict.fromkeys(header.names, Tally())
-        is_asked = self._markers or self.options.spellings
-        # Parquet says its types, so its rows decide nothing unless the user asks.
-        for batch in islice(batches, 1 if self._is_stored and not is_asked else None):
-            skipped += batch.skipped
-            for name, found in _by_column(self._tally, batch.cells).items():
-                tallies[name] += found
-        for name in {name for layout in layouts for name in layout.pointed}:
-            example = tallies[name].forms.get("1.234")
-            if example:
-                tallies[name] += Tally({"1.5": example})
+        is_asked = self.options.missing or self.options.spellings
+        # If a file says its types, its rows decide nothing unless the user asks.
+        with Threads(pl.thread_pool_size()) as threads:
+            for cells, skipped, _ in islice(
+                batches, 1 if self._is_typed and not is_asked else None
+            ):
+                n_empty += skipped
+                for name, found in zip(
+                    cells.columns, threads.map(self._tally, cells.get_columns()), strict=True
+                ):
+                    tallies[name] += found
+        for name, known in (pair for source in self.sources for pair in source.known.items()):
+            if known is not POINTED or "1.234" in tallies[name].forms:
+                tallies[name] += known
         for name in header.unnamed:
             if not (tallies[name].forms or tallies[name].markers):
                 del tallies[name]
-        columns, remarks = decide(tallies, self.options, layouts[0].separator, self._is_stored)
-        if skipped:
+        columns, remarks = decide(tallies, self._request, self.sources[0])
+        self._check_codes({marker for column in columns for marker in column.found})
+        if n_empty:
             remarks.append(
-                f"Skipped {counted(skipped, 'row')} with every cell empty. To keep them, as steps "
+                f"Skipped {counted(n_empty, 'row')} with every cell empty. To keep them, as steps "
                 "of a sequence for example, give --keep-empty-rows."
             )
         above = [
-            remark for layout in layouts for remark in (*layout.remarks, *layout.header.remarks)
+            text for source in self.sources for text in (*source.remarks, *source.header.remarks)
         ]
         self._plan = Plan(columns, (*above, *remarks))
         for remark in self._plan.remarks:
             notice(remark)
         return self._plan
 
+    def _check_codes(self, found: set[str]) -> None:
+        """A code for a column that is not there would silently mark nothing."""
+        names = self.sources[0].header.names
+        for marker in sorted(set(self.options.missing) - set(self.former.missing) - found):
+            pattern, _, code = marker.rpartition("=")
+            if pattern and not any(is_named(name, pattern) for name in names):
+                raise unknown("column for --missing called", pattern, names)
+            if "," in code and code not in found:
+                notice(f"No cell says {code!r}. For several codes, repeat --missing.")
+
+    def settings(self) -> Options:
+        """Give what a model should remember: what was given, and the marks that were found."""
+        columns, first = self.plan().columns, self.sources[0]
+        marks = {column.decimal for column in columns if column.type == "real"}
+        marks |= {column.decimal for column in columns} & {","}
+        if marks == {"."} and first.separator in (",", None):
+            marks = set()  # which needs no saying
+        orders = {column.type for column in columns} & {"day-first", "month-first"}
+        return replace(
+            self.options,
+            decimal=self.options.decimal or (marks.pop() if len(marks) == 1 else None),
+            dates=self.options.dates or (orders.pop() if len(orders) == 1 else None),
+            sheet=self.options.sheet and first.sheet,
+            footer=None,
+        )
+
     # Applying
 
     def batches(self, size: int | None = BATCH_BYTES) -> Iterator[pl.DataFrame]:
         """Yield the rows of `values`, from about `size` bytes of the file at a time."""
-        plan = self.plan(size)
-        return self._applied(plan, self._cells(size, self._still_plain(plan)))
+        return self._applied(self._cells(size, self._can_parse_ahead(self.plan(size))))
 
-    def _still_plain(self, plan: Plan) -> dict[str, Tally]:
-        numeric = {column.name for column in plan.columns if column.takes_numbers}
-        return {name: found for name, found in self._plain.items() if name in numeric}
+    def _can_parse_ahead(self, plan: Plan) -> bool:
+        """Tell whether the columns that began with plain numbers all turned out to hold numbers."""
+        known = {name for source in self.sources if source.separator for name in source.known}
+        return all(column.takes_numbers for column in plan.columns if column.name in known)
 
-    def _applied(self, plan: Plan, batches: Iterable[CellBatch]) -> Iterator[pl.DataFrame]:
-        values = (plan.apply(batch.cells) for batch in batches)
-        is_trusted = self.options.footer is not None or self._is_stored
-        return values if is_trusted else watched(values)
+    def _applied(self, batches: Iterable[CellBatch]) -> Iterator[pl.DataFrame]:
+        plan = self.plan()
+        values = (batch._replace(cells=plan.apply(batch.cells)) for batch in batches)
+        if self._is_typed or self.options.footer == 0:
+            return (batch.cells for batch in values)
+        return watched(values, plan, self.sources, self.options.footer is None)
 
     @cached_property
     def size(self) -> int:
         """About how many bytes its cells take."""
         return sum(source.size() for source in self.sources)
 
+    def _kept(self, size: int | None, keep: Callable[[Iterable[CellBatch]], Kept]) -> Kept:
+        batches = keep(self._cells(size, ahead=True))
+        plan = self._plan or self._decided(batches)
+        return batches if self._can_parse_ahead(plan) else keep(self._cells(size, ahead=False))
+
     def parsed(self, size: int, keep: Callable[[Iterable[CellBatch]], Kept]) -> Kept:
         """Give batches of cells for `plan().apply`. `keep` stores them, to parse only once."""
-        batches = keep(self._cells(size, self._plain))
-        plan = self._plan or self._decided(batches)
-        plain = self._still_plain(plan)
-        if self._plain.keys() - plain.keys():
-            batches = keep(self._cells(size, plain))
-        if not self._is_stored:
-            deque(self._applied(plan, batches), maxlen=0)  # which watches for a row of totals
+        batches = self._kept(size, keep)
+        if not self._is_typed:
+            deque(self._applied(batches), maxlen=0)  # which watches for rows that are no data
         return batches
 
     def texts(self, size: int) -> Iterator[pl.DataFrame]:
         """Yield the rows of `text`, from about `size` bytes of the file at a time."""
-        plan = self.plan(size)
+        self.plan(size)
         pending: list[CellBatch] = []
 
         def noted(batch: CellBatch) -> CellBatch:
             pending.append(batch)
             return batch
 
-        # The plan is applied only to watch for a row of totals.
-        return (pending.pop().cells for _ in self._applied(plan, map(noted, self._cells(size, {}))))
+        # The plan is applied only to watch for rows that are no data.
+        return (pending.pop().cells for _ in self._applied(map(noted, self._cells(size, False))))
 
     def readers(self, size: int) -> list[Callable[[], CellBatch]]:
         """List calls that each read a batch for `plan().apply`, wherever the files are seen."""
-        plain = self._still_plain(self.plan(size))
-        return [reader for source in self.sources for reader in source.readers(size, plain)]
+        ahead = self._can_parse_ahead(self.plan(size))
+        return [reader for source in self.sources for reader in source.readers(size, ahead)]
 
     @cached_property
     def values(self) -> pl.DataFrame:
-        batches = list(self._cells(None, self._plain))
-        plan = self._plan or self._decided(batches)
-        spoilt = self._plain.keys() - self._still_plain(plan).keys()
-        types = (batch.cells.get_column(name).dtype for batch in batches for name in spoilt)
-        if any(dtype != pl.String for dtype in types):  # then the text must be parsed anew
-            return self.joined(self.batches(None))
-        return self.joined(self._applied(plan, batches))
+        return self.joined(self._applied(self._kept(None, list)))
 
     @cached_property
     def text(self) -> pl.DataFrame:
         """The cells of `values` as the file has them."""
         names = [column.name for column in self.plan().columns]
-        batches = self._cells(None, {})
+        batches = self._cells(None, ahead=False)
         return self.joined(frame_of(map(batch.cells.get_column, names)) for batch in batches)
 
     def joined(self, frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

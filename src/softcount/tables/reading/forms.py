@@ -4,14 +4,18 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
+from softcount.tables.columns import check_length
+from softcount.tables.reading.options import Options
+
 BLANKS = " \t\r\n\0\x0b\x0c\xa0\u2009\u200b\u202f\u3000\ufeff"
 GUARD = r"^'([=@+-])"  # the apostrophe that keeps a spreadsheet from running a cell
+MAY_BE_UNTIDY = r"^[^!-&(-~]|[^!-~]$|[^\x00-\x7f]"
 MOST_SPELLINGS = 10_000  # in a column with more labels than this, none are joined
 
 SIGN, POWER, GAP = "[-+−]?", "[eE][-+]?[0-9]+", " '’\xa0\u2009\u202f"
@@ -41,11 +45,26 @@ FORMS = {
     "day-first": f"{LATE}[-/.]{MONTH}[-/.]{YEAR}",
     "month-first": f"{MONTH}[-/.]{LATE}[-/.]{YEAR}",
 }
+UNIT = r"%|[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|kr\.?|zł|Kč"
+# An amount with a unit on one side. Accountants put a loss in brackets.
+DRESSED = (
+    rf"^\(?{SIGN}(({UNIT})\s?\(?{SIGN}[0-9.,{GAP}]*[0-9]\)?|[0-9.,{GAP}]*[0-9]\s?({UNIT})\)?)$"
+)
+TOTAL = "(grand |sub-?)?totals?|sum|summe|gesamt|zwischensumme|totale?|totaal|итого|合计|小计"
+TOTALS = rf"(?i)^((.{{1,40}} )?({TOTAL}):?|({TOTAL})[: ].{{0,40}})$"
+NOTES = r"(?i)^((foot)?notes?\b|sources?\b|[*†‡©]|[(\[]\w[)\]]).*\w"
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Strip blanks around and a guard in front, and put accents in one Unicode form."""
+    cells = cells.str.replace(r'^ +"(.*)"\s*$', "${1}")  # quoted, but after a space
     return cells.str.strip_chars(BLANKS).str.replace(GUARD, "${1}").str.normalize("NFC")
+
+
+def undressed(cells: pl.Series) -> pl.Series:
+    """Take the units off amounts, and give a loss its minus sign."""
+    bare = cells.str.replace(rf"\s?(?:{UNIT})\s?", "")
+    return bare.str.replace(r"^\((.*)\)$", "-${1}")
 
 
 def tidy_name(name: str) -> str:
@@ -66,6 +85,8 @@ class Tally:
     markers: frozenset[str] = frozenset()
     words: Counter[str] | None = field(default_factory=Counter)  # None if there are too many
     is_tidy: bool = True
+    units: frozenset[str] = frozenset()  # with "" if some numbers have none
+    signs: frozenset[str] = frozenset()  # labels that may mark a row of totals, notes or names
 
     def __add__(self, other: Self) -> Self:
         words = None if self.words is None or other.words is None else self.words + other.words
@@ -74,57 +95,86 @@ class Tally:
             self.markers | other.markers,
             words if words is not None and len(words) <= MOST_SPELLINGS else None,
             self.is_tidy and other.is_tidy,
+            self.units | other.units,
+            self.signs | other.signs,
         )
+
+
+POINTED = Tally({"1.5": "0.5"})  # a file stores some of the column's fractions as numbers
 
 
 def tally(cells: pl.Series, markers: Sequence[str]) -> Tally:
     """Tally a column of text."""
-    cells = cells.alias("text").drop_nulls()
+    name, cells = cells.name, cells.alias("text").drop_nulls()
+    check_length(cells, name)
     # Labels repeat, so each is looked at once, with its count.
     if len(cells) > 1000 and cells[:1000].n_unique() < 500:
         rest = cells.value_counts().sort("text")
     else:
         rest = cells.to_frame().with_columns(count=1)
-    texts = tidy(rest["text"])
-    is_tidy = texts.equals(rest["text"])
+    untidy = rest["text"].filter(rest["text"].str.contains(MAY_BE_UNTIDY))
+    is_tidy = tidy(untidy).equals(untidy)
+    texts = rest["text"] if is_tidy else tidy(rest["text"])
     is_gap = texts.is_in(["", *markers])
-    found = {*texts.filter(is_gap).unique(), *marked_numbers(texts, markers)}
-    rest = rest.with_columns(texts).filter(~is_gap)
+    found = frozenset({*texts.filter(is_gap).unique(), *marked_numbers(texts, markers)} - {""})
     forms: dict[str, str] = {}
+    rest = rest.with_columns(texts).filter(~is_gap)
+    is_varied = len(rest) > MOST_SPELLINGS < rest["text"][: 2 * MOST_SPELLINGS].n_unique()
+    if is_varied and not rest["text"][:100].str.contains(DRESSED).any():
+        first = _without_forms(rest[:100], forms)
+        if len(first) == 100:  # many labels, of which no other changes what the column is
+            return Tally({"word": first["text"][0]}, found, None, is_tidy, signs=_signs(rest, name))
+    rest = _without_forms(rest, forms)
+    units = {""} if forms.keys() - {"whole"} else set()
+    if rest.is_empty():
+        return Tally(forms, found, is_tidy=is_tidy, units=frozenset(units))
+    if rest["text"].str.contains(DRESSED).all():
+        units.update(rest["text"].str.extract(f"({UNIT})").unique())
+        rest = rest.with_columns(undressed(rest["text"]))
+        found |= marked_numbers(rest["text"], markers)
+        rest = _without_forms(rest, forms)
+    if len(rest):
+        forms["word"] = rest["text"][0]
+    counts = rest.group_by("text").sum()
+    words = Counter(dict(counts.rows())) if len(counts) <= MOST_SPELLINGS else None
+    return Tally(forms, found, words, is_tidy, frozenset(units), _signs(counts, name))
+
+
+def _signs(words: pl.DataFrame, name: str) -> frozenset[str]:
+    labels = words["text"]
+    return frozenset(labels.filter(labels.str.contains(f"{TOTALS}|{NOTES}") | (labels == name)))
+
+
+def _without_forms(rest: pl.DataFrame, forms: dict[str, str]) -> pl.DataFrame:
+    """Note an example of each form that occurs, and give the texts that have none."""
     if not rest["text"].str.contains("[0-9]|^(?i:true|false|.?inf|.?infinity)$").any():
-        return _with_words(rest, forms, found, is_tidy)
+        return rest
     for form, pattern in FORMS.items():
         fits = rest["text"].str.contains(f"^(?:{pattern})$")
         if fits.any():
-            forms[form] = rest["text"].filter(fits)[0]
+            forms.setdefault(form, rest["text"].filter(fits)[0])
             rest = rest.filter(~fits)
         if rest.is_empty():
             break
-    return _with_words(rest, forms, found, is_tidy)
+    return rest
 
 
-def plain_tally(cells: Sequence[str], markers: Sequence[str]) -> Tally | None:
+def plain_tally(cells: Sequence[str], name: str, options: Options) -> Iterator[Tally]:
     """Tally a few cells, if they are whole or prove a decimal point, with one marker at most."""
-    found = frozenset(cells).intersection(markers)
+    codes = options.codes(name)
+    if any(re.match(r"[-+.]*(\d|inf)", code) for code in set(codes) - set(numeric_markers(codes))):
+        return  # a marker such as 00 must not mark 0
+    found = frozenset(cells).intersection(options.all_markers(name))
     rest = set(cells) - found - {""}
     others = set(itertools.filterfalse(re.compile(FORMS["whole"]).fullmatch, rest))
     proofs = set(itertools.filterfalse(re.compile(FORMS["1.234"]).fullmatch, others))
-    if not rest or len(found) > 1 or (others and not proofs):
-        return None
-    if not others:
-        return Tally({"whole": min(rest)}, found)
     is_real = all(map(re.compile(f"{FORMS['1.5']}|{FORMS['1e5']}").fullmatch, proofs))
     proof = next((text for text in proofs if "." in text), None)
-    return Tally({"1.5": proof}, found) if is_real and proof else None
-
-
-def _with_words(rest: pl.DataFrame, forms: dict[str, str], found: set[str], is_tidy: bool) -> Tally:
-    words: Counter[str] | None = Counter()
-    if len(rest):
-        forms["word"] = rest["text"][0]
-        counts = rest.group_by("text").sum()
-        words = Counter(dict(counts.rows())) if len(counts) <= MOST_SPELLINGS else None
-    return Tally(forms, frozenset(found - {""}), words, is_tidy)
+    if rest and len(found) <= 1:
+        if not others:
+            yield Tally({"whole": min(rest)}, found)
+        elif is_real and proof and options.decimal != ",":
+            yield Tally({"1.5": proof}, found, units=frozenset({""}))
 
 
 def marked_numbers(cells: pl.Series, markers: Sequence[str]) -> frozenset[str]:

@@ -1,63 +1,255 @@
-"""Finding the row that names the columns, among the first rows of a file or a sheet."""
+"""Finding the rows that name the columns, among the first rows of a file or a sheet."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, counted, listing
-from softcount.tables.columns import check_width
+from softcount.tables.columns import check_width, folded
 from softcount.tables.reading.forms import BLANKS, tidy_name
-from softcount.tables.reading.options import MARKERS
+from softcount.tables.reading.options import MARKERS, Options
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
 MOST_TITLE_ROWS = 40
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+IMPORT_ID = re.compile(r"""\{["']ImportId["'].*""")  # Qualtrics' third row
+ANSWER_TYPE = re.compile("(Open-Ended )?Response")  # SurveyMonkey's second row
+# The first two rows of a Qualtrics export that lacks the third.
+WORDINGS = {("StartDate", "Start Date"), ("ResponseId", "Response ID"), ("V1", "ResponseID")}
 
 
 class Header(NamedTuple):
-    row: int  # counting from 1; 0 if the file has none
+    row: int  # the last of its rows, counting from 1; 0 if the file has none
     names: tuple[str, ...]  # one for each cell of a row
-    unnamed: frozenset[str]  # the names that the file did not give
-    remarks: tuple[str, ...]
+    unnamed: frozenset[str] = frozenset()  # the names that the file did not give
+    remarks: tuple[str, ...] = ()
+    labels: Mapping[str, str] = {}  # by name, the wording of a question or a unit
+    skipped: tuple[int, ...] = ()
 
 
-def find_header(sample: Sequence[Row], given: int | None, where: str) -> Header:
+def stored_header(names: Iterable[str], where: object) -> Header:
+    header = Header(0, tuple(names))
+    check_width(len(header.names), str(where))
+    if not header.names:
+        raise SoftcountError(f"There is no table in {where}: it is empty.")
+    return header
+
+
+def rows_to_sample(*every: Options) -> int:
+    named = [row for options in every for row in (*(options.header or ()), *(options.skip or ()))]
+    return SAMPLE_ROWS + max(named, default=0)
+
+
+def find_header(
+    sample: Sequence[Row],
+    options: Options,
+    former: Options,
+    expected: Sequence[str],
+    where: str,
+    is_quoted: bool = False,
+) -> Header:
+    """Take the layout that is given; or a model's `former` one if it suits; or else find one."""
     check_width(max(map(len, sample), default=0), where)
     rows = [[cell.strip(BLANKS) for cell in row] for row in sample]
+    if (
+        options.header is None
+        and options.skip is None
+        and (former.skip or former.header is not None)
+    ):
+        wanted = set(map(folded, expected))
+        # A row that is data here stays, since this file may lack what was skipped there.
+        skip = [row for row in former.skip or () if not _is_data(rows, row)]
+        layouts = [(former.header, skip), (None, [])]
+        headers = []
+        for numbers, skipped in layouts if former.header != () else layouts[::-1]:
+            with suppress(SoftcountError):
+                if not any(_is_data(rows, row) for row in (numbers or ())[1:]):
+                    headers.append(_header(rows, numbers, skipped, where, is_quoted))
+        if headers:
+            return max(headers, key=lambda header: len(wanted & set(map(folded, header.names))))
+    return _header(rows, options.header, options.skip or (), where, is_quoted)
+
+
+def _is_data(rows: Sequence[Row], number: int) -> bool:
+    below = list(filter(any, rows[number:]))
+    return not below or _looks_like_data(rows[number - 1], below)
+
+
+def _header(
+    every: list[list[str]],
+    given: Sequence[int] | None,
+    skip: Sequence[int],
+    where: str,
+    is_quoted: bool,
+) -> Header:
+    kept = sorted(set(range(1, len(every) + 1)) - set(skip))
+    rows = [every[number - 1] for number in kept]
     if not any(map(any, rows)):
         raise SoftcountError(f"There is no table in {where}: it is empty.")
-    if given == 0:
+    if given == ():
         names = tuple(f"x{place}" for place in range(len(next(filter(any, rows)))))
-        return Header(0, names, frozenset(names), ())
-    number = given or 1 + _below_titles(rows)
-    if number > len(rows) or not any(rows[number - 1]):
-        raise SoftcountError(f"Row {number} of {where} is empty, so it cannot be the --header.")
-    cells = rows[number - 1]
-    body = list(filter(any, rows[number:]))
-    width = _width(cells, body)
-    cells = [*map(tidy_name, cells), *[""] * width][:width]
-    _require_distinct(cells, body, f"Row {number} of {where}")
-    remarks = []
-    titles = list(filter(any, rows[: number - 1]))
-    if not given and titles:
+        return Header(0, names, frozenset(names), skipped=tuple(skip))
+    numbers = given or [kept[place] for place in _export_rows(rows) or [_below_titles(rows)]]
+    for number in numbers:
+        if number not in kept or not any(every[number - 1]):
+            raise SoftcountError(
+                f"Row {number} of {where} is empty or skipped, so it cannot be the --header."
+            )
+    layers = [list(map(tidy_name, every[number - 1])) for number in numbers]
+    body = list(filter(any, rows[kept.index(numbers[-1]) + 1 :]))
+    titles = list(filter(any, rows[: kept.index(numbers[0])]))
+    remarks = [] if given else list(_doubts(numbers, layers[0], titles, body, where))
+    if len(layers) == 1 and _has_row_names(layers[0], body, is_quoted):
+        layers = [["", *layers[0]]]
+        if not is_quoted:
+            remarks.append(
+                f"{where} has one name too few, so its first cells are taken as R's row names. If "
+                "they are not, add the name that is lacking."
+            )
+    width = max(_width(layer, body) for layer in layers)
+    cells, labels = _merged([[*layer, *[""] * width][:width] for layer in layers])
+    repeated = [name for name, count in Counter(filter(None, cells)).items() if count > 1]
+    if repeated and not given and _looks_like_data(cells, body):
+        raise SoftcountError(
+            f"Row {numbers[0]} of {where} looks like data, and repeats {listing(repeated)}. Give "
+            "the row of names with --header ROW, or --header 0 if there is none."
+        )
+    # As with pandas' index, the first column may go without a name.
+    names = _numbered(
+        [cells[0], *(name or f"Unnamed: {at}" for at, name in enumerate(cells[1:], 1))]
+    )
+    if repeated:
+        new = [name for name, cell in zip(names, cells, strict=True) if cell and name != cell]
         remarks.append(
+            f"{where} repeats {listing(repeated, 3)}. The repeats are {listing(new, 3)}."
+        )
+    unnamed = frozenset(name for name, cell in zip(names, cells, strict=True) if not cell)
+    wording = {name: label for name, label in zip(names, labels, strict=True) if label}
+    return Header(numbers[-1], names, unnamed, tuple(remarks), wording, tuple(skip))
+
+
+def _doubts(
+    numbers: Sequence[int], names: Row, titles: Sequence[Row], body: Sequence[Row], where: str
+) -> Iterable[str]:
+    number = numbers[0]
+    if titles:
+        yield (
             f"The names in {where} are taken from row {number}, below "
             f"{counted(len(titles), 'row')} of titles, starting "
             f"{listing([next(filter(None, titles[0]))])}. If that is wrong, give --header ROW."
         )
-    if not given and _looks_like_data(cells, body):
-        remarks.append(
+    if len(numbers) > 1:
+        return
+    if _looks_like_data(names, body):
+        yield (
             f"Row {number} of {where} looks like data, but is taken as the columns' names. If it "
             f"is data, give --header 0; if not, --header {number}."
         )
-    # As with pandas' index, the first column may go without a name.
-    others = (name or f"Unnamed: {place}" for place, name in enumerate(cells[1:], 1))
-    names = (cells[0], *others)
-    _require_distinct(names, (), f"Row {number} of {where}")
-    return Header(number, names, frozenset(names) - set(filter(None, cells)), tuple(remarks))
+    elif body and _stands_apart(body[0], body[1:]):
+        yield (
+            f"Row {number + 1} of {where} looks like more names or units, but is taken as data: "
+            f"{listing(filter(None, body[0]), 3)}. If it is not data, give --header "
+            f"{number},{number + 1}; if it is, --header {number}."
+        )
+
+
+def _export_rows(rows: Sequence[Row]) -> range | None:
+    """Find the rows of names that Qualtrics, SurveyMonkey or pandas write."""
+    for start, (top, second) in enumerate(pairwise(rows[:6])):
+        if len(top) < 2 or not any(top[1:]) or not any(second):
+            continue
+        for end in range(start + 1, min(start + 4, len(rows))):
+            row, body = rows[end], rows[end + 1 :]
+            if end < start + 3 and any(map(IMPORT_ID.fullmatch, row)):
+                return range(start, end + 1)
+            # Below several levels of columns, pandas names the index in a row of its own.
+            is_index = any(row[:1]) and not any(row[1:]) and len(row) == len(top)
+            if (
+                end > start + 1
+                and is_index
+                and all(second)
+                and _stands_apart(["", *second[1:]], body, 1)
+            ):
+                return range(start, end + 1)
+        body = list(filter(any, rows[start + 2 :]))
+        pairs = set(zip(top, second, strict=False))
+        is_coded = 2 * sum(bool(re.match(r"Q\d", name)) for name in top) > len(top)
+        is_worded = bool(pairs & WORDINGS) or (is_coded and _stands_apart(second, body))
+        # Nothing is written below the name of the respondents' numbers, which no row lacks.
+        is_second = top[0] and not second[0] and all(row[0] for row in body)
+        spans = any(below and not above for above, below in pairs)
+        is_survey = any(map(ANSWER_TYPE.fullmatch, second)) or re.match(
+            "(?i)respondent.?id", top[0]
+        )
+        is_spanned = (
+            spans and not any(map(NUMBER.fullmatch, second)) and all(a or b for a, b in pairs)
+        )
+        if is_worded or (is_second and (is_survey or is_spanned)):
+            return range(start, start + 2)
+        if _looks_like_data(second, body):
+            break
+    return None
+
+
+def _stands_apart(row: Row, body: Sequence[Row], least: int = 2) -> bool:
+    """Whether a row has words above all numbers, and above all labels ones that never recur."""
+    over_numbers, over_labels = [], []
+    for place, cell in enumerate(row):
+        cells = _column(body, place)
+        if cell and _are_numbers(cells):
+            over_numbers.append(not _is_number_or_gap(cell))
+        elif cell and len(cells) >= max(10, 3 * len(set(cells))):
+            is_alone = all(other[place : place + 1] != [cell] for other in body)
+            over_labels.append(is_alone and cell not in MARKERS)
+    return max(len(over_numbers), len(over_labels)) >= least and all(over_numbers + over_labels)
+
+
+def _merged(layers: Sequence[Row]) -> tuple[list[str], list[str]]:
+    """Make each column's name and label. A name stands also for the empty cells to its right."""
+    if len(layers) == 1:
+        return list(layers[0]), [""] * len(layers[0])
+    columns, heading = [], ""
+    for top, *lower in zip(*layers, strict=True):
+        heading = top or (heading if any(lower) else "")
+        said = [
+            cell for cell in lower if not IMPORT_ID.match(cell) and not ANSWER_TYPE.fullmatch(cell)
+        ]
+        columns.append([" ".join(cell.split()) for cell in dict.fromkeys([heading, *said]) if cell])
+    if len(layers) > 2 and layers[-1][0] and not any(layers[-1][1:]):  # the name of an index
+        columns[0] = [layers[-1][0]]
+    counts = Counter(parts[0] for parts in columns if parts)
+    n_parts = [len(parts) if parts and counts[parts[0]] > 1 else 1 for parts in columns]
+    pairs = list(zip(columns, n_parts, strict=True))
+    return [" - ".join(parts[:n]) for parts, n in pairs], [
+        " - ".join(parts[n:]) for parts, n in pairs
+    ]
+
+
+def _numbered(names: Sequence[str]) -> tuple[str, ...]:
+    """Call the repeats of a name name_2, name_3 and so on."""
+    taken, result = set(names), []
+    counts: Counter[str] = Counter()
+    for name in names:
+        counts[name] += 1
+        while counts[name] > 1 and f"{name}_{counts[name]}" in taken:
+            counts[name] += 1
+        result.append(name if counts[name] == 1 else f"{name}_{counts[name]}")
+    return tuple(result)
+
+
+def _has_row_names(names: Row, body: Sequence[Row], is_quoted: bool) -> bool:
+    """R writes each row's own name first, and gives that column none."""
+    firsts = [row[0] for row in body]
+    if {len(row) for row in body} != {len(names) + 1} or not any(row[-1] for row in body):
+        return False
+    are_names = not _are_numbers(firsts) or firsts == [str(n + 1) for n in range(len(firsts))]
+    is_plain = are_names and len(names) > 1 and len(body) > 1
+    return len(set(firsts)) == len(firsts) and (is_quoted or is_plain)
 
 
 def _below_titles(rows: Sequence[Row]) -> int:
@@ -106,23 +298,13 @@ def _width(names: Row, body: Sequence[Row]) -> int:
     return usual if usual >= named and is_spare else len(names)
 
 
-def _require_distinct(names: Row, body: Sequence[Row], where: str) -> None:
-    filled = {place for row in body for place, cell in enumerate(row) if cell}
-    counts = Counter(name for place, name in enumerate(names) if name or place in filled)
-    repeated = [name for name, count in counts.items() if count > 1]
-    if repeated:
-        fault = "leaves several unnamed" if "" in repeated else f"repeats {listing(repeated)}"
-        raise SoftcountError(
-            f"{where} must name each column once, but {fault}. Correct the names, give their "
-            "row with --header ROW, or give --header 0 if there are none."
-        )
-
-
 def _looks_like_data(names: Row, body: Sequence[Row]) -> bool:
     """Numbers head all the columns of numbers, or else most names recur in their own columns."""
     texts = [str(place) for place in range(len(names) + 1)]
     if [name for name in names if name] in (texts[:-1], texts[1:], texts[:-2]):
         return False  # pandas numbers the columns of an array
+    if body[:1] != [names] and 5 * body.count(names) < len(body) + 10:  # as where files were joined
+        body = [row for row in body if row != names]
     over_numbers = []
     recurring = 0
     for place, name in enumerate(names):

@@ -1,31 +1,61 @@
-"""Where a table's bytes come from: files, the matches of a glob, or standard input."""
+"""Where a table's bytes come from, and which format they have."""
 
+import bz2
 import codecs
 import glob
 import gzip
 import io
+import lzma
 import os
+import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
-from softcount.errors import SoftcountError
-from softcount.files import extension
+from softcount.errors import SoftcountError, listing, unknown
+from softcount.files import matches
 
+# Each format's extensions, and how its files begin.
 FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "CSV"),
-    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "Excel"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "JSON"),
+    "CSV": (".csv .tsv .tab .txt .dat .data", None),
+    "Excel": (".xlsx .xlsm .xlsb .xls .ods", rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
+    "JSON": (".jsonl .ndjson .json", rb'\{"'),
+    "Parquet": (".parquet .pq", rb"PAR1\x15"),
+    "Feather": (".feather .arrow .ipc", rb"ARROW1\0"),
+    "SPSS": (".sav .zsav", rb"\$FL[23]@"),
+    "SPSS portable": (".por", None),
+    "Stata": (".dta", rb"<stata_dta>"),
+    "SAS": (".sas7bdat", rb"\0{12}\xc2\xea\x81\x60"),
+    "SAS transport": (".xpt .xport", rb"HEADER RECORD\*{7}LIB"),
+    "ARFF": (".arff", rb"(?i)(\s|%[^\n]*+)*+@relation\s"),
 }
-SIGNATURES = {b"PAR1\x15": "Parquet", b"PK\x03\x04": "Excel", b'{"': "JSON"}
-GZIP = b"\x1f\x8b"
+NOT_READ = {
+    "R data": rb"RD[XAB][23]\n|[XB]\n\0", "a Python pickle": rb"\x80[\x02-\x05]",
+    "HDF5": rb"\x89HDF", "NetCDF": rb"CDF[\x01\x02]", "a MATLAB file": rb"MATLAB \d\.\d MAT",
+    "a NumPy array": rb"\x93NUMPY", "an SQLite database": rb"SQLite format 3\0",
+    "a DuckDB database": rb"(?s).{8}DUCK.\0", "an Access database": rb"\0\x01\0\0Standard ",
+    "a dBase file": rb"(?s)[\x03\x30\x83].[\x01-\x0c][\x01-\x1f]", "Avro": rb"Obj\x01",
+    "ORC": rb"ORC[^\n]{0,20}\0", "Feather of version 1": rb"FEA1\0", "a PDF": rb"%PDF-",
+    "an Arrow stream": rb"\xff{4}", "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
+    "XML": rb"\W*<\?xml", "HTML": rb"(?i)\W*<(!doctype html|html|table)[\s>]",
+    "a 7z archive": rb"7z\xbc\xaf", "a RAR archive": rb"Rar!\x1a",
+    "a tar archive": rb"(?s).{257}ustar[\0 ]", "packed with Zstandard": rb"\x28\xb5\x2f\xfd",
+}  # fmt: skip
+PACKINGS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+# zipfile raises a RuntimeError for a password or a method that it lacks.
+FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 # With more to choose from, short files are often taken for the wrong one.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 SAMPLE_BYTES = 1 << 22
@@ -35,65 +65,139 @@ SAMPLE_BYTES = 1 << 22
 class Origin:
     name: str
     piped: bytes | None = field(default=None, repr=False)  # a pipe can be read only once
+    member: str | None = None  # of a zip archive
+    partition: tuple[tuple[str, str], ...] = ()  # from folders such as year=2024
 
     def __str__(self) -> str:
-        return "standard input" if self.name == "-" else self.name
+        name = "standard input" if self.name == "-" else self.name
+        return f"{self.member} in {name}" if self.member else name
 
     @contextmanager
-    def opened(self) -> Iterator[Any]:
+    def opened(self, *faults: type[BaseException]) -> Iterator[Any]:
         """Give the unpacked bytes. Whatever goes wrong in reading them becomes a SoftcountError."""
+        faults += (*FAULTS, pl.exceptions.PolarsError, pl.exceptions.PanicException)
         try:
             with ExitStack() as stack:
                 raw = Path(self.name).open("rb") if self.piped is None else io.BytesIO(self.piped)  # noqa: SIM115
-                is_packed = stack.enter_context(raw).read(2) == GZIP
-                raw.seek(0)
-                yield stack.enter_context(gzip.open(raw)) if is_packed else raw
+                stream: Any = stack.enter_context(raw)
+                if self.member:
+                    stream = stack.enter_context(zipfile.ZipFile(raw).open(self.member))
+                start = stream.read(8)
+                stream.seek(0)
+                for sign, unpack in PACKINGS.items():
+                    if re.match(sign, start):
+                        stream = stack.enter_context(unpack(stream))
+                yield stream
         except UnicodeError as error:
-            raise self.undecodable() from error
-        except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            raise SoftcountError(
+                f"Cannot decode {self} as text. Save it in UTF-8, or name its encoding, as in "
+                "--encoding cp1252."
+            ) from error
+        except faults as error:
+            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
             raise SoftcountError(f"Cannot read {self}: {cause}.") from error
+
+    def source(self) -> Any:
+        """Give the file's name if its bytes can be read where they lie, and else the bytes."""
+        with self.opened() as stream:
+            return self.name if isinstance(stream, io.BufferedReader) else stream.read()
 
     def size(self) -> int:
         """Count the bytes, or guess them if the file is packed."""
         with self.opened() as stream:
             size = Path(self.name).stat().st_size if self.piped is None else len(self.piped)
-            return size * (4 if isinstance(stream, gzip.GzipFile) else 1)
+            return size * (1 if isinstance(stream, io.BufferedReader | io.BytesIO) else 4)
 
     def format(self) -> str:
         """Tell the format by the first bytes, as files get misnamed, or else by the extension."""
         with self.opened() as stream:
-            start = stream.read(8)
+            start = stream.read(1 << 14)
         if not start:
             raise SoftcountError(f"There is no table in {self}: it is empty.")
-        signed = (name for signature, name in SIGNATURES.items() if start.startswith(signature))
-        return next(signed, FORMATS.get(extension(self.name), "CSV"))
+        for name, sign in NOT_READ.items():
+            if re.match(sign, start):
+                raise self.not_read(name)
+        signed = (name for name, (_, sign) in FORMATS.items() if sign and re.match(sign, start))
+        return next(signed, _format_named(self.member or self.name) or "CSV")
 
-    def encoding(self, given: str | None) -> str:
-        """Give Python's name for the encoding that is given, or else found in the first bytes."""
+    def not_read(self, what: str) -> SoftcountError:
+        return SoftcountError(
+            f"Cannot decode {self}: it is {what}, which softcount does not read. Save the table as "
+            "CSV or Parquet, or load it in Python and pass the dataframe."
+        )
+
+    def encoding(self, given: str | None, former: str | None) -> str:
+        """Name the encoding that is given or found. Any but Unicode's is the `former`, if known."""
         import chardet
 
         with self.opened() as stream:
             start = b"" if given else stream.read(SAMPLE_BYTES)
         found = chardet.detect(start, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)
         name = codecs.lookup(given or found["encoding"] or "utf-8").name
+        is_wide = name.startswith(("utf-16", "utf-32"))
+        if not is_wide and b"\0" in start[:4096] and re.search(rb"[\x01-\x08]", start[:4096]):
+            raise self.not_read(f"a binary {Path(self.member or self.name).suffix} file")
+        if former and not given and not is_wide and not _is_utf8(start):
+            return codecs.lookup(former).name
         return "utf-8" if name in ("ascii", "utf-8-sig") else name
 
-    def undecodable(self) -> SoftcountError:
-        return SoftcountError(
-            f"Cannot decode {self} as text. Save it as CSV in UTF-8, or name its encoding, as in "
-            "--encoding cp1252."
-        )
+    def unzipped(self, wanted: str | int | None) -> "Origin":
+        """Find the table in a zip archive. A workbook is such an archive too, and stays whole."""
+        with self.opened() as stream:
+            names = zipfile.ZipFile(stream).namelist() if stream.read(4) == b"PK\3\4" else []
+        if not names or "content.xml" in names or any(name.startswith("xl/") for name in names):
+            return self
+        if "[Content_Types].xml" in names:
+            raise self.not_read("a Word or PowerPoint document")
+        names = [name for name in names if not re.search(r"(^|/)(\.|__MACOSX)|/$", name)]
+        tables = [name for name in names if _format_named(name)] if len(names) > 1 else names
+        if not tables:
+            raise self.not_read(f"a zip archive of {listing(names, 3)}")
+        if wanted is not None and len(tables) > 1:
+            if wanted not in tables:
+                raise unknown(f"table in {self} called", wanted, tables)
+            return replace(self, member=str(wanted))
+        tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
+        if len(tables) > 1:
+            raise SoftcountError(f"{self} holds {listing(tables)}. Choose one with --sheet NAME.")
+        return replace(self, member=tables[0])
 
 
-def origins(path: str | os.PathLike[str]) -> list[Origin]:
+def _is_utf8(start: bytes) -> bool:
+    return "\ufffd" not in start.decode(errors="replace")[:-1]
+
+
+def _format_named(name: str) -> str | None:
+    suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+    return next((name for name, (ends, _) in FORMATS.items() if suffix in ends.split()), None)
+
+
+def origins(path: str) -> list[Origin]:
+    """List a file, the matches of a glob, a folder's Parquet files, or standard input."""
     if path == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise SoftcountError("'-' stands for standard input, but nothing is piped in.")
         return [Origin("-", sys.stdin.buffer.read())]
-    given = os.path.expanduser(path)  # noqa: PTH111
-    names = [given] if os.path.exists(given) else sorted(glob.glob(given))  # noqa: PTH110, PTH207
-    if not names:
+    given = Path(os.path.expanduser(path))  # noqa: PTH111
+    files = matches(path)
+    if given.is_dir():
+        files = [file for file in files if _format_named(file.name) == "Parquet" or not file.suffix]
+        if not files:
+            raise SoftcountError(
+                f"{path} is a folder without Parquet files. For others, give a glob such as "
+                f"{str(given / '*.csv')!r}."
+            )
+    if not files:
         raise SoftcountError(f"There is no file {path}.")
-    files = map(Path, names)
-    return [Origin(str(file), file.read_bytes() if file.is_fifo() else None) for file in files]
+    # The folders that were spelled out are the same for all rows, and make no column.
+    fixed = [given.exists() or not glob.has_magic(part) for part in given.parts]
+    depth = [*fixed, False].index(False)
+    return [
+        Origin(str(file), file.read_bytes() if file.is_fifo() else None, None, _keys(file, depth))
+        for file in files
+    ]
+
+
+def _keys(file: Path, depth: int) -> tuple[tuple[str, str], ...]:
+    pairs = (folder.partition("=") for folder in file.parts[depth:-1])
+    return tuple((unquote(key), unquote(value)) for key, sign, value in pairs if sign)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from softcount.tables.reading.forms import DAY, GAP, YEAR, numeric_markers, tidy
+from softcount.tables.reading.forms import DAY, GAP, YEAR, numeric_markers, tidy, undressed
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class ColumnPlan:
     decimal: str = "."
     joins: tuple[tuple[str, str], ...] = ()  # a spelling, and the label that it joins
     is_tidy: bool = True
+    unit: str = ""  # a currency or percent sign, which the numbers lose
+    label: str = ""  # the wording of its question, and its unit
+    signs: frozenset[str] = frozenset()  # labels that may mark a row that is no data
 
     @property
     def takes_numbers(self) -> bool:
@@ -35,10 +38,15 @@ class ColumnPlan:
         """Give each cell's value, which depends on no other cell."""
         cells = cells.alias("cell")  # Polars takes some names for patterns
         if self.type == "stored" and (self.markers or self.joins) and _is_coded(cells):
-            cells = cells.cast(pl.String)
+            texts = self.apply(cells.cast(pl.String))
+            if not isinstance(cells.dtype, pl.Enum):
+                return texts
+            levels = self.apply(cells.dtype.categories).drop_nulls().unique(maintain_order=True)
+            return texts.cast(pl.Enum(levels))
         if cells.dtype == pl.String and (self.type != "stored" or self.markers):
             cells = self.text(cells)
         if self.type in ("whole", "real"):
+            cells = undressed(cells) if self.unit and cells.dtype == pl.String else cells
             cells = _numbers(cells, self.decimal, pl.Int64 if self.type == "whole" else pl.Float64)
         elif self.type == "truth":
             cells = cells.str.to_lowercase() == "true"
