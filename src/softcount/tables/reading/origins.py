@@ -135,7 +135,9 @@ class Origin:
         found = chardet.detect(start, max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS)
         name = codecs.lookup(given or found["encoding"] or "utf-8").name
         is_wide = name.startswith(("utf-16", "utf-32"))
-        if not is_wide and b"\0" in start[:4096] and re.search(rb"[\x01-\x08]", start[:4096]):
+        first = start[:4096].decode(name, "replace")
+        is_garbled = first.count("\ufffd") > 1 or re.search("[\x01-\x08\ue000-\uf7ff]", first)
+        if b"\0" in start[:4096] and is_garbled:
             raise self.not_read(f"a binary {Path(self.member or self.name).suffix} file")
         if former and not given and not is_wide and not _is_utf8(start):
             return codecs.lookup(former).name

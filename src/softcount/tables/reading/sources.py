@@ -28,7 +28,7 @@ class CellBatch(NamedTuple):
     left_out: Sequence[int] = ()  # those, blank lines and skipped rows, by place in the batch
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """The table in one file. A library has loaded its `cells`, or can scan them."""
 
