@@ -136,7 +136,7 @@ class Origin:
         name = codecs.lookup(given or found["encoding"] or "utf-8").name
         is_wide = name.startswith(("utf-16", "utf-32"))
         first = start[:4096].decode(name, "replace")
-        is_garbled = first.count("\ufffd") > 1 or re.search("[\x01-\x08\ue000-\uf7ff]", first)
+        is_garbled = re.search("[\x01-\x08]", first) or not re.search("[\t-~]", first)
         if b"\0" in start[:4096] and is_garbled:
             raise self.not_read(f"a binary {Path(self.member or self.name).suffix} file")
         if former and not given and not is_wide and not _is_utf8(start):
