@@ -16,7 +16,9 @@ from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.models.fit import Fit, Task, fit_of
 from softcount.tables.columns import Index, Label, as_label
 from softcount.tables.containers import series_of
+from softcount.tables.encoding import encode
 from softcount.tables.table import Table
+from softcount.threads import SERIAL
 
 Scoring: TypeAlias = Literal["error_rate", "log_loss", "rmse", "mae"]
 
@@ -145,7 +147,7 @@ def _takes(estimator: object, method: str, argument: str) -> bool:
 def _classification(model: Fit | Learner, data: Dataset) -> Measures:
     assert data.y is not None
     classes, predicted, probabilities = _predicted_classes(model, data)
-    truth, unknown_classes = _codes(data.y, classes)
+    truth, unknown_classes = _codes(_true_classes(model, data.y, data.node), classes)
     if unknown_classes:
         notice(
             f"The model never met the class {listing(unknown_classes)}, so such rows count as "
@@ -169,6 +171,15 @@ def _classification(model: Fit | Learner, data: Dataset) -> Measures:
         measured["calibration_error"] = float(np.average(misses, weights=calibration["rows"]))
         frames["calibration"] = calibration
     return Measures(len(data), measured, frames)
+
+
+def _true_classes(model: Fit | Learner, cells: pl.Series, node: str | None) -> pl.Series:
+    """Put in the place of each number its range, if the node's levels are ranges."""
+    for column in model.columns if isinstance(model, Fit) else ():
+        if column.name == node and column.kind.ranges:
+            (codes,), _ = encode(Table(cells.alias(node)), [[column]], SERIAL)
+            return series_of(column.levels).gather(codes[:, 0] - 1)
+    return cells
 
 
 def _predicted_classes(

@@ -6,17 +6,17 @@ No few sums suffice for its dispersion, so its statistics hold a histogram of th
 
 from dataclasses import replace
 from functools import partialmethod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, ratio, read_only
+from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.base import Family, PriorRule
+from softcount.families.coded_counts import CodedCounts
 from softcount.families.entries import Slot
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Domain, Parameter, Role
 from softcount.families.statistics import Sums
-from softcount.kernels.categorical import add_categories, count_categories
 from softcount.kernels.negative_binomial import (
     DEGREE,
     LEAST,
@@ -37,19 +37,6 @@ NODE_LABELS = tuple(NODES.tolist())
 LEAST_EXCESS = 1e-7  # of the variance over the mean, below which SciPy's Poisson is the more exact
 
 
-class CodedCounts(NamedTuple):
-    """Counts as slots of a table, so that a pass evaluates each distinct count once."""
-
-    codes: Integers  # 0 for a gap, 1 + a small count, or past those the place among the large ones
-    large: Floats  # each column's distinct counts from SMALL up, end to end
-    bounds: Integers  # of each column's among those
-
-    @property
-    def offsets(self) -> Integers:
-        """Where each column's slots begin, and where the last end."""
-        return self.bounds + (SMALL + 1) * np.arange(len(self.bounds))
-
-
 class NegativeBinomialFamily(Family):
     """The variance is mean + dispersion × mean², so a dispersion of 0 is the Poisson."""
 
@@ -65,14 +52,7 @@ class NegativeBinomialFamily(Family):
         return super().slots(part)
 
     def prepare(self, values: Floats) -> CodedCounts:
-        codes, large = np.fmax(values + 1, 0), []
-        for place, is_large in enumerate((values >= SMALL).T):
-            distinct, places = np.unique(values[is_large, place], return_inverse=True)
-            codes[is_large, place] = SMALL + 1 + places
-            large.append(distinct)
-        bounds = np.cumsum([0, *map(len, large)])
-        narrow = np.uint8 if codes.max(initial=0) < 256 else np.uint32
-        return CodedCounts(read_only(codes.astype(narrow)), np.concatenate(large), bounds)
+        return CodedCounts.of(values)
 
     def _table(self, large: Floats, bounds: Integers, least_mean: float = 0.0) -> Floats:
         """Give log p as (slots, states)."""
@@ -82,12 +62,11 @@ class NegativeBinomialFamily(Family):
         return table
 
     def add_log_probability(self, block: CodedCounts, out: Floats) -> None:
-        add_categories(block.codes, block.offsets[:-1], self._table(block.large, block.bounds), out)
+        block.add_looked_up(self._table(block.large, block.bounds), out)
 
     def statistics(self, block: CodedCounts, weights: Floats) -> Sums:
         n_states, n_columns, offsets = len(weights), len(self.columns), block.offsets
-        table = zeros_states_last(offsets[-1], n_states)
-        count_categories(block.codes, offsets[:-1], weights, table)
+        table = block.slot_weights(weights)
         histogram = np.zeros((n_states, n_columns, len(NODES)))
         small = table[offsets[:-1, None] + 1 + np.arange(SMALL), :n_states]
         histogram[:, :, :SMALL] = small.transpose(2, 0, 1)

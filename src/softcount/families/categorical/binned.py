@@ -21,7 +21,7 @@ from softcount.tables.table import Table
 
 USUAL_BINS, MOST_BINS = 10, 10_000
 LONG_TAIL = 4  # an end range that is this many times as wide as the next one is cut again
-FEWEST_IN_TAIL, MOST_TAIL_CUTS = 10, 5
+FEWEST_IN_TAIL, MOST_TAIL_CUTS = 5, 6
 
 
 @register

@@ -42,7 +42,7 @@ class Case:
         for node in nodes:
             column, value = self.graph.nodes[node], self.findings[node]
             group, place = self.graph.location(node)
-            if group == CATEGORIES:
+            if group == CATEGORIES and not column.kind.ranges:
                 level = column.index.find(as_label(value))
                 if level < 0:
                     raise unknown(f"level of {column.name!r} called", value, column.levels)

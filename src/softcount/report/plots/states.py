@@ -15,6 +15,8 @@ from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import INK, MUTED, Canvas, label, percent_ticks
 from softcount.report.profiles import leading, telling_words
 from softcount.report.wording import color, number, percent, short
+from softcount.tables.encoding import encode
+from softcount.threads import SERIAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -206,9 +208,9 @@ def lines_along(
 def _mean_of_term(view: StateView[StateFit], term: str) -> float:
     column, is_level, level = term.partition("=")
     if is_level:
-        labels = view.table.labels(column)
-        indicators = [str(other) == level for other in labels.plain()]
-        cells = np.array([np.nan, *indicators])[labels.codes]
+        (codes,), _ = encode(view.table, [[view.columns[column]]], SERIAL)
+        indicators = [str(other) == level for other in view.columns[column].levels]
+        cells = np.array([np.nan, *indicators])[codes[:, 0]]
     else:
         cells = view.table.floats(column)
     observed = np.isfinite(cells)

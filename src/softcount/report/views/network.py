@@ -70,12 +70,13 @@ class NetworkView(ProductView[NetworkFit]):
         return ColumnParameters(family, family.n_predictors, self.graph.names[node], entries)
 
     def _derived_moments(self, node: int) -> dict[str, Floats]:
-        """Give a numeric node's mean and sd by setting, unless its parameters make them plain."""
+        """Give a node's mean and sd by setting, unless its parameters make them plain."""
         parameters = self._parameters_of(node)
         states_mean = parameters.by_role.keys() & {Role.MEAN, Role.INTERCEPT}
         is_plain = states_mean or len(parameters.entries) == 1
-        has_mean = self.graph.nodes[node].is_numeric or self.graph.nodes[node].is_ordered
-        if is_plain or not has_mean or parameters.moments is None:
+        column = self.graph.nodes[node]
+        is_wanted = column.is_ordered or (column.is_numeric and not is_plain)
+        if not is_wanted or parameters.moments is None:
             return {}
         means, variances = parameters.moments
         return {"mean": means, "sd": np.sqrt(variances)}
@@ -116,7 +117,9 @@ class NetworkView(ProductView[NetworkFit]):
         values = self._text_columns(node)
         n_unlisted = len(column.levels) - len(values) if column.levels else 0
         style = ".1%" if column.levels else ",.5g"
-        columns = [(printable(header, 20), numbers, style) for header, numbers in values]
+        moments = self._derived_moments(node).items()
+        columns = [(header, numbers, ",.5g") for header, numbers in moments]
+        columns += [(printable(header, 20), numbers, style) for header, numbers in values]
         if weights is not None:
             columns.append(("rows", weights, ",.0f"))
         lines = [[*map(printable, graph.named(parents)), *(header for header, _, _ in columns)]]
@@ -140,7 +143,7 @@ class NetworkView(ProductView[NetworkFit]):
             table = parameters.family.level_probabilities(0)
             slots = largest_slots(table, terminal.MOST_LEVELS)
             return [(levels[slot], table[:, slot]) for slot in slots]
-        columns: list[tuple[object, Floats]] = list(self._derived_moments(node).items())
+        columns: list[tuple[object, Floats]] = []
         for role, (part, _, labels, values) in parameters.entries:
             if role is Role.VARIANCE:
                 columns.append(("sd", np.sqrt(values[:, 0])))
