@@ -37,6 +37,11 @@ def log(values: Floats) -> Floats:
         return np.log(values)
 
 
+def softplus(values: Floats) -> Floats:
+    """log(1 + exp x), which never overflows. NumPy's logaddexp takes several times as long."""
+    return np.asarray(np.maximum(values, 0) + np.log1p(np.exp(-abs(values))))
+
+
 def ranges(starts: Integers, lengths: Integers) -> Integers:
     """range(start, start + length) for each pair, end to end."""
     return np.asarray(

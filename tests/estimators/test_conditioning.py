@@ -155,8 +155,9 @@ def test_a_switching_regression_equals_the_sum_over_its_paths():
     assert filled["y"][2] is None
     with pytest.raises(SoftcountError, match="cannot forecast without the predictors"):
         CHAIN.forecast(table)
-    with pytest.raises(SoftcountError, match="needs a known value in each of 'x'"):
-        CHAIN.tracker().filter(table.with_columns(x=None))
+    with pytest.warns(SoftcountWarning, match="Left out 'y' in 6 rows"):
+        blind = CHAIN.tracker().filter(table.with_columns(x=None))
+    assert_allclose(blind, CHAIN.filter(table.with_columns(y=None)))
 
 
 def test_a_switching_regression_is_recovered():
@@ -229,17 +230,11 @@ def test_an_array_names_its_columns_by_position():
 
 
 TABLE = MIXTURE.sample(given=conditions(40))
-INCOMPLETE = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
 
 
 @pytest.mark.parametrize(
     ("act", "told"),
     [
-        (lambda: Mixture(regress=REGRESS).fit(INCOMPLETE), "'x' is empty in row 4 .* 1 more"),
-        (lambda: Mixture(covariates=["x"]).fit(INCOMPLETE), "'x' is empty in row 4"),
-        (lambda: HMM(regress=REGRESS).fit(INCOMPLETE), "'x' is empty in row 4"),
-        (lambda: MIXTURE.impute(INCOMPLETE), "'x' is empty in row 4"),
-        (lambda: MIXTURE.predict(TABLE.with_columns(shop=pl.lit("c"))), "unknown level 'c'"),
         (lambda: Mixture(regress={"y": ["ag"]}).fit(TABLE), "Did you mean 'age'"),
         (lambda: Mixture(regress="y=x").fit(TABLE), "must be a dict"),
         (lambda: Mixture(regress={"y": []}).fit(TABLE), "no predictor"),
@@ -255,9 +250,10 @@ INCOMPLETE = TABLE.with_columns(TABLE["x"].clone().scatter([3, 7], None))
         (lambda: CHAIN.sample(3), "Pass them in given="),
         (lambda: MIXTURE.sample(3, given=TABLE), "given has 40 rows"),
         (lambda: MIXTURE.sample(given={"x": 1, "age": 1}), "also needs 'shop'"),
-        (lambda: MIXTURE.sample(given=INCOMPLETE), "'x' is empty in row 4"),
+        (lambda: MIXTURE.sample(given={"x": 1, "age": 1, "shop": "c"}), "level of 'shop'"),
+        (lambda: Mixture(regress=REGRESS, shared="age").fit(TABLE), "no predictor in regress"),
         (lambda: MIXTURE.query("x"), "no distribution"),
-        (lambda: MIXTURE.query("y", {"x": 1}), "depends on 'age', 'shop'"),
+        (lambda: MIXTURE.query("y", {"x": 1}), "depends on 'shop'"),
     ],
 )
 def test_refusals(act, told):

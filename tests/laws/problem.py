@@ -114,6 +114,10 @@ class Problem:
         """Those that have a distribution, and cells."""
         return [name for name in self.columns("category") if name in self.table]
 
+    def rows_with_predictors(self):
+        """The rows in which no response is left out."""
+        return self.table
+
     def where_specified(self):
         """The rows that a model can score from its table of parameters alone."""
         return self

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from laws import densities, hmms, mixtures, networks, regressions
+from laws import densities, hmms, mixtures, networks, regressions, responses
 from laws.problem import Draw
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle, numbers_of
@@ -20,6 +20,7 @@ pytestmark = [
 ]
 
 CASES = mixtures.CASES | hmms.CASES | networks.CASES | regressions.CASES | densities.CASES
+CASES |= responses.CASES
 
 
 @cache
@@ -49,7 +50,7 @@ def nothing_is_hidden(case, draw):
 
 @law(names=[name for name in CASES if not name.startswith(("hmm", "regression"))])
 def test_1_an_empty_category_is_the_sum_over_its_levels(problem):
-    model, table = problem.fitted, problem.table
+    model, table = problem.fitted, problem.rows_with_predictors()
     for name in problem.categories():
         cells = [None, *table[name].drop_nulls().unique()]
         filled = [table.with_columns(pl.lit(x, table[name].dtype).alias(name)) for x in cells]

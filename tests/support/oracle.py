@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from independent import FORMULAS, best_ordinal, ends_of, ordinal_masses
 from scipy import optimize, stats
-from scipy.special import digamma, log_softmax, logsumexp
+from scipy.special import digamma, expit, log_softmax, logsumexp
 
 FITTED_APART = ("gamma", "RateExponential", "ordinal", *FORMULAS)
 
@@ -34,7 +34,9 @@ class Oracle:
         self.terms = defaultdict(dict)  # by response, and under None those of the shares
         for part, _, column, level in self.numbers:
             if part.endswith("coefficient"):
-                self.terms[column][level] = level.partition("=")
+                term = level.split(": ")[-1]  # a category's have its level in front
+                self.terms[column][term] = term.partition("=")
+        self.response_kinds = {name: model.columns_.get(name) for name in self.terms}
         self.responses = [name for name in self.terms if name is not None]
         taken = {*self.responses, *(x[0] for terms in self.terms.values() for x in terms.values())}
         self.kinds = {name: kind for name, kind in model.columns_.items() if name not in taken}
@@ -54,21 +56,51 @@ class Oracle:
     def line(self, state, column):
         return np.array([self.numbers[key] for key in self.line_keys(state, column)])
 
+    def has_terms(self, row, column):
+        return all(row[name] is not None for name, _, _ in self.terms[column].values())
+
     def log_shares(self, row):
-        if None not in self.terms:
+        if None not in self.terms or not self.has_terms(row, None):
             return np.log([self.numbers["weight", state, None, None] for state in self.states])
         return log_softmax([self.line(s, None) @ self.design(row, None) for s in self.states])
 
     def log_responses(self, row, state):
-        return sum(
-            stats.norm.logpdf(
-                row[name],
-                self.line(state, name) @ self.design(row, name),
-                np.sqrt(self.numbers["variance", state, name, None]),
-            )
-            for name in self.responses
-            if row[name] is not None
-        )
+        shown = [y for y in self.responses if row[y] is not None and self.has_terms(row, y)]
+        return sum(self.log_response(row, state, name) for name in shown)
+
+    def log_response(self, row, state, name):
+        kind, z, y = self.response_kinds[name], self.design(row, name), row[name]
+
+        def get(part, level=None):
+            return self.numbers.get((part, state, name, level), 0.0)
+
+        if kind == "category":
+            levels = self.labels_of("logit_intercept", name)
+            lines = [
+                [
+                    get("logit_intercept", x),
+                    *(get("logit_coefficient", f"{x}: {term}") for term in self.terms[name]),
+                ]
+                for x in levels
+            ]
+            return log_softmax(np.array(lines) @ z)[levels.index(str(y))]
+        link = self.line(state, name) @ z
+        if kind == "ordinal":
+            cuts, levels = self.scale_of(name)
+            ends = np.array([-np.inf, *(get("threshold", cut) for cut in cuts), np.inf]) - link
+            low, high = ends[levels.index(str(y)) :][:2]
+            low, high = (-high, -low) if low > 0 else (low, high)  # from the nearer tail
+            return np.log(expit(high) - expit(low))
+        if kind == "count":
+            return stats.poisson.logpmf(y, np.exp(link))
+        if kind == "negative-binomial":
+            size = 1 / get("dispersion")
+            return stats.nbinom.logpmf(y, size, size / (size + np.exp(link)))
+        if kind == "gamma":
+            return stats.gamma.logpdf(y, get("shape"), scale=np.exp(link) / get("shape"))
+        if kind == "proportion":
+            return stats.beta.logpdf(y, *(get("precision") * expit([link, -link])))
+        return stats.norm.logpdf(y, link, np.sqrt(get("variance")))
 
     def gaussian(self, state):
         get = self.numbers.get
@@ -265,24 +297,27 @@ class Oracle:
         return result
 
     def _newton_step(self, rows, soft):
-        """On the logits of all states but the first, shortened as the manual says."""
+        """On the logits of all states but the first, within the manual's trust region."""
         (design, kept), weights = self._coded(rows, None), soft.sum(axis=1)
         mixing, gradient, hessian = np.exp([self.log_shares(row) for row in rows]), 0, 0
         for z, p, r, weight in zip(design, mixing[:, 1:], soft[:, 1:], weights, strict=True):
             gradient += np.kron(r - weight * p, z)
             hessian += weight * np.kron(np.diag(p) - np.outer(p, p), np.outer(z, z))
-        step = np.append(0 * design[0], np.linalg.solve(hessian, gradient)).reshape(-1, len(kept))
         lines = np.array([self.line(state, None)[kept] for state in self.states])
-        length, size = (
-            np.sqrt(
-                np.average((((matrix - matrix.mean(0)) @ design.T) ** 2).sum(0), weights=weights)
-            )
-            for matrix in (step, lines)
-        )
+        centring = np.eye(len(lines) - 1) - 1 / len(lines)
+        metric = np.kron(centring, design.T * weights @ design / weights.sum())
+
+        def length(vector):
+            return np.sqrt(vector @ metric @ vector)
+
+        def excess(ridge):
+            radius = max(length((lines[1:] - lines[0]).ravel()), 2)
+            return length(np.linalg.solve(hessian + ridge * metric, gradient)) - radius
+
+        ridge = optimize.brentq(excess, 0, 1e9, xtol=1e-14) if excess(0) > 0 else 0
+        step = np.append(0 * design[0], np.linalg.solve(hessian + ridge * metric, gradient))
         result = {}
-        for state, line in zip(
-            self.states, lines + step * min(1, max(size, 2) / length), strict=True
-        ):
+        for state, line in zip(self.states, lines + step.reshape(lines.shape), strict=True):
             result |= self._as_numbers(state, None, kept, line)
         return result
 

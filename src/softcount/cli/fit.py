@@ -29,6 +29,10 @@ Regress = Annotated[
     list[str] | None,
     option("Y=X1,X2", "Regress a column on others, in each state. Repeat for more."),
 ]
+Shared = Annotated[
+    list[str] | None,
+    option("COL", "A predictor with the same coefficients in all states. Repeat for more."),
+]
 
 
 def naive_bayes(
@@ -62,6 +66,7 @@ def mixture(
     components: StateCounts = "2",
     covariance: Covariance = "full",
     regress: Regress = None,
+    shared: Shared = None,
     covariate: Annotated[
         list[str] | None,
         option("COL", "A column that the groups' shares depend on. Repeat for more."),
@@ -72,7 +77,9 @@ def mixture(
     selecting: SelectionOptions,
 ) -> None:
     """Find groups of similar rows."""
-    model = softcount.Mixture(regress=_regressions(regress), covariates=covariate or None)
+    model = softcount.Mixture(
+        regress=_regressions(regress), shared=shared or None, covariates=covariate or None
+    )
     grid = _state_grid("n_components", components, covariance)
     fit_by_em(model, data, target, common, em, grid, selecting)
 
@@ -96,6 +103,7 @@ def hmm(
     ] = None,
     covariance: Covariance = "full",
     regress: Regress = None,
+    shared: Shared = None,
     target: KnownStates = None,
     common: CommonOptions,
     em: EMFlags,
@@ -111,6 +119,7 @@ def hmm(
         time_step=time_step,
         allowed=transitions,
         regress=_regressions(regress),
+        shared=shared or None,
     )
     grid = _state_grid("n_states", states, covariance)
     fit_by_em(model, data, target, common, em, grid, selecting)

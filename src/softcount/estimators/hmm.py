@@ -21,6 +21,7 @@ from softcount.tables.table import Table
 from softcount.types import (
     AllowedTransitions,
     ColumnKey,
+    ColumnKeys,
     CovarianceType,
     Estimate,
     FixedLike,
@@ -62,7 +63,10 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
     covariance : {"full", "diag", "tied", "spherical"}, default "full"
         The form of the real columns' covariance matrices.
     regress : dict, optional
-        By real column, its predictors, for a linear regression in each state.
+        By column, its predictors, for a regression in each state. The column's kind chooses the
+        regression: linear for "real", logistic for "category", Poisson for "count", and so on.
+    shared : str or list, optional
+        The predictors whose coefficients are the same in all states.
     columns : dict, str, Kind or Family class, optional
         A kind by column, or one kind for all. Other columns' kinds are inferred from their values.
     estimate : {"map", "ml", "bayes"}, default "map"
@@ -153,6 +157,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         allowed: AllowedTransitions | None = None,
         covariance: CovarianceType = "full",
         regress: Regressions | None = None,
+        shared: ColumnKeys | None = None,
         columns: KindsLike | None = None,
         estimate: Estimate = "map",
         smoothing: float | None = None,
@@ -175,6 +180,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         self.allowed = allowed
         self.covariance = covariance
         self.regress = regress
+        self.shared = shared
         self.columns = columns
         self.estimate = estimate
         self.smoothing = smoothing

@@ -48,7 +48,10 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
     covariates : str or list, optional
         Columns of which the mixing weights are a multinomial logit.
     regress : dict, optional
-        By real column, its predictors, for a linear regression in each group.
+        By column, its predictors, for a regression in each group. The column's kind chooses the
+        regression: linear for "real", logistic for "category", Poisson for "count", and so on.
+    shared : str or list, optional
+        The predictors whose coefficients are the same in all groups.
     columns : dict, str, Kind or Family class, optional
         A kind by column, or one kind for all. Other columns' kinds are inferred from their values.
     estimate : {"map", "ml", "bayes"}, default "map"
@@ -136,6 +139,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         covariance: CovarianceType = "full",
         covariates: ColumnKeys | None = None,
         regress: Regressions | None = None,
+        shared: ColumnKeys | None = None,
         columns: KindsLike | None = None,
         estimate: Estimate = "map",
         smoothing: float | None = None,
@@ -155,6 +159,7 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
         self.covariance = covariance
         self.covariates = covariates
         self.regress = regress
+        self.shared = shared
         self.columns = columns
         self.estimate = estimate
         self.smoothing = smoothing

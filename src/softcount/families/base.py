@@ -97,6 +97,8 @@ class Family(Parameterized, metaclass=WithFormerNames):
     stackable: ClassVar[bool] = False
     can_overshoot: ClassVar[bool] = True
     hides_cells: ClassVar[bool] = False  # whether gaps are latent even where the state is known
+    has_sufficient_statistics: ClassVar[bool] = True  # or else they hold only near the parameters
+    link: ClassVar[str] = ""  # what a response's linear function gives, if not the mean itself
     conjugate: ClassVar[Any] = None  # its `Posterior`, if it has one
     layout_properties: ClassVar[tuple[str, ...]] = ()  # cached, and free of the parameters
 
@@ -233,6 +235,10 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Compute by state the log-likelihood that is owed to a collapse, or 0 if there is none."""
         return np.zeros(self.n_states)
 
+    def cautions(self, statistics: Sums) -> list[str]:
+        """Word what a user should know of the estimates that a fit has ended with."""
+        return []
+
     def observed_rows(self, statistics: Sums) -> Floats | None:
         """Give by state the weight of the rows that observe its last column, if that is counted."""
         return statistics["count"][:, -1] if "count" in statistics.parts else None
@@ -270,6 +276,10 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Compute the log density of the prior at the parameters, up to a constant."""
         return self.expected_log_probability(self.prior) if self.prior else 0.0
 
+    def bound_correction(self, statistics: Sums) -> float:
+        """Give what the objective adds, if a pass could only approximate some parameter."""
+        return 0.0
+
     def posterior(self) -> Any:
         """Give the parameters' conjugate posterior. Until rows are counted, it is the prior."""
         return self.conjugate(self, self.counted or Sums({}))
@@ -287,6 +297,10 @@ class Family(Parameterized, metaclass=WithFormerNames):
         centred = np.nan_to_num(values - ratio(np.nansum(observed * values, axis=0), totals))
         variances = ratio((observed * centred**2).sum(axis=0), totals, 0.0)
         return ratio(centred, np.sqrt(variances), 0.0)
+
+    def linearized(self, values: Values) -> Values:
+        """Give a response's rows with the response on a scale where it is about linear."""
+        return values
 
     def model_totals(self, values: Floats) -> Floats:
         """Sum each row of a (states, slots) array over the states of its own model."""

@@ -11,15 +11,21 @@ from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.base import Family
 from softcount.families.distribution import Clipped
 from softcount.families.exponential_family import LEAST_DISPERSION, ExponentialFamily
+from softcount.families.glm.family import Derivatives, ResponseBlock
+from softcount.families.glm.precision import PrecisionRegression
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Domain, Parameter
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.kernels.beta import log_beta, maximize_beta
+from softcount.tables.columns import Column
 from softcount.tables.kinds import Support
 from softcount.threads import Threads
 
 ALPHA = Parameter("alpha", Domain.POSITIVE)
 BETA = Parameter("beta", Domain.POSITIVE)
+PRECISION = Parameter("precision", Domain.POSITIVE)
+INSIDE = float(np.finfo(np.float64).tiny), float(np.nextafter(1, 0))  # the ends of the support
 
 
 class BetaFamily(ExponentialFamily):
@@ -93,12 +99,64 @@ class BetaFamily(ExponentialFamily):
         from scipy.stats import beta
 
         shapes = (self.parameters[part][states, place] for part in self.parameter_parts)
-        return Clipped(beta(*shapes), np.finfo(np.float64).tiny, np.nextafter(1, 0))
+        return Clipped(beta(*shapes), *INSIDE)
 
 
 def _mean_logs(statistics: Sums) -> Floats:
     """Give the means of log x and of log(1 - x), as (2, states, columns)."""
     return ratio(np.array([statistics["log_total"], statistics["log_rest"]]), statistics["count"])
+
+
+class BetaRegression(PrecisionRegression):
+    """The log odds of the mean μ are linear in the terms, and α + β is the precision."""
+
+    declarations = (*PrecisionRegression.declarations, PRECISION)
+    link = "logit of the mean"
+    variance_at_unit_precision = 4.0
+
+    def linearized(self, values: Floats) -> Floats:
+        return np.column_stack([values[:, :-1], np.log(values[:, -1]) - np.log1p(-values[:, -1])])
+
+    def extra(self, response: Floats) -> Floats:
+        return np.array([np.log(response), np.log1p(-response)])[:, None]
+
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        from scipy.special import betaln
+
+        shapes = _means(self.links(block, theta)) * np.exp(theta[:, -1:])
+        return np.asarray(((shapes - 1) * block.extra).sum(axis=0) - betaln(*shapes))
+
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        """Differentiate by log α and log β, with the expected curvature, and go over to θ."""
+        from scipy.special import digamma, zeta
+
+        means, precision = _means(self.links(block, theta)), np.exp(theta[:, -1:])
+        shapes, signed = means * precision, np.array([means[1], -means[0]])
+        pulls = weights * shapes * (block.extra - digamma(shapes) + digamma(precision))
+        bends = weights * (1 + shapes**2 * zeta(2, shapes + 1))
+        common = weights.sum(axis=1) * (precision**2 * zeta(2, precision))[:, 0]
+        of_precision = Derivatives(
+            pulls.sum(axis=(0, 2))[:, None], (bends.sum(axis=(0, 2)) - common)[:, None, None]
+        )
+        gradients, curvatures = (signed * pulls).sum(axis=0), (signed**2 * bends).sum(axis=0)
+        crossed = (signed * bends).sum(axis=0) @ block.terms.z.T
+        return self.joined(block.terms, gradients, curvatures, of_precision, crossed[:, None])
+
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        from scipy.stats import beta
+
+        shapes = _means(self.links_in(values, states)[..., 0]) * self.precisions[states, 0]
+        return Clipped(beta(*shapes), *INSIDE)
+
+    def supported(self, responses: Floats) -> Floats:
+        return np.clip(responses, *INSIDE)
+
+
+def _means(logits: Floats) -> Floats:
+    """Stack μ and 1 - μ, which stay far enough from 0 to be squared."""
+    from scipy.special import expit
+
+    return np.asarray(expit(np.array([logits, -logits]).clip(-300, 300)))
 
 
 @register
@@ -118,4 +176,8 @@ class Proportion(Kind):
 
     name = "proportion"
     support = Support.UNIT_INTERVAL
-    families = (BetaFamily,)
+    families = (BetaFamily, BetaRegression)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the beta regression of a response, with a precision for each state."""
+        return BetaRegression((column,), n_states, predictors=design)

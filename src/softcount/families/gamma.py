@@ -8,12 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, ratio
+from softcount.arrays import Floats, Integers, Values, ratio
+from softcount.families.base import Family
 from softcount.families.distribution import Clipped
 from softcount.families.exponential_family import LEAST_DISPERSION, ExponentialFamily
+from softcount.families.glm.family import Derivatives, ResponseBlock
+from softcount.families.glm.precision import PrecisionRegression
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import TINY, Domain, Parameter
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
+from softcount.kernels.glm import GREATEST_LOG, GREATEST_SUMMED_LOG
+from softcount.tables.columns import LARGEST, Column
 from softcount.tables.kinds import Support
 
 SHAPE = Parameter("shape", Domain.POSITIVE)
@@ -119,6 +125,51 @@ def _shape_at(dispersion: Floats) -> Floats:
     return np.asarray(np.where(s < 1e-5, guess, shape))
 
 
+class GammaRegression(PrecisionRegression):
+    """The logarithm of the mean μ is linear in the terms.
+
+    log p = shape (log shape - 1 - deviance) - log Γ(shape) - log x, where the deviance is
+    x/μ - 1 - log(x/μ).
+    """
+
+    declarations = (*PrecisionRegression.declarations, SHAPE)
+    link = "log mean"
+
+    def linearized(self, values: Floats) -> Floats:
+        return np.column_stack([values[:, :-1], np.log(values[:, -1])])
+
+    def _misses(self, block: ResponseBlock, theta: Floats, most: float) -> tuple[Floats, Floats]:
+        """Give x/μ - 1 and the deviance, with log(x/μ) kept below `most`."""
+        logs = np.minimum(block.linked - self.links(block, theta), most)
+        misses = np.expm1(logs)
+        return misses, misses - logs
+
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        shape, (_, deviances) = np.exp(theta[:, -1:]), self._misses(block, theta, GREATEST_LOG - 50)
+        return np.asarray(shape * (theta[:, -1:] - 1 - deviances) - gammaln(shape) - block.linked)
+
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        """The curvature of log shape is the expected one, which is never negative."""
+        from scipy.special import digamma, zeta
+
+        shape, count = np.exp(theta[:, -1:]), weights.sum(axis=1, keepdims=True)
+        misses, deviances = self._misses(block, theta, GREATEST_SUMMED_LOG)
+        deviance = (weights * deviances).sum(axis=1, keepdims=True)
+        gradient = shape * (count * (theta[:, -1:] - digamma(shape)) - deviance)
+        curvature = count * shape * (shape * zeta(2, shape) - 1)
+        scaled, of_shape = shape * weights, Derivatives(gradient, curvature[:, :, None])
+        return self.joined(block.terms, scaled * misses, scaled * (misses + 1), of_shape)
+
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        from scipy.stats import gamma
+
+        logs = self.links_in(values, states)[..., 0].clip(np.log(TINY), np.log(LARGEST))
+        shape = self.precisions[states, 0]
+        return Clipped(gamma(shape, scale=np.exp(logs) / shape), np.finfo(np.float64).tiny, LARGEST)
+
+
 @register
 class Gamma(Kind):
     """Numbers above 0 that have a gamma distribution within a state.
@@ -135,4 +186,8 @@ class Gamma(Kind):
 
     name = "gamma"
     support = Support.POSITIVE
-    families = (GammaFamily,)
+    families = (GammaFamily, GammaRegression)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the gamma regression of a response, with a log link and a shape for each state."""
+        return GammaRegression((column,), n_states, predictors=design)

@@ -268,6 +268,13 @@ def parameters_of(kind: ColumnKind) -> tuple[Parameter, ...]:
     return kind.parameters if isinstance(kind, Kind) else ()
 
 
+def regression_parameters(kind: ColumnKind) -> set[Parameter]:
+    """Give the declarations of the parameters that a response of this kind has."""
+    families = kind.families if isinstance(kind, Kind) else ()
+    linear = [f for f in families if any(p.axis.has_terms for p in f.declarations)]
+    return {parameter for family in linear for parameter in family.declarations}
+
+
 def kind_with(parts: Collection[str]) -> ColumnKind | None:
     """Find the kind that parameters of these names imply, where the user has named none.
 

@@ -10,12 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, ratio
+from softcount.arrays import Floats, Integers, Values, ratio, softplus
 from softcount.families.base import Family, PriorRule
 from softcount.families.coded_counts import CodedCounts
 from softcount.families.entries import Slot
+from softcount.families.glm.family import Derivatives, ResponseBlock
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Domain, Parameter, Role
+from softcount.families.poisson import CountRegression
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.kernels.negative_binomial import (
     DEGREE,
@@ -29,11 +32,13 @@ from softcount.kernels.negative_binomial import (
     tabulate,
 )
 from softcount.kernels.tiles import states_last, zeros_states_last
+from softcount.tables.columns import Column
 from softcount.tables.kinds import LARGEST_COUNT, Support
 
 MEAN = Parameter("mean", Domain.NON_NEGATIVE, role=Role.MEAN, counted_by="total")
 DISPERSION = Parameter("dispersion", Domain.NON_NEGATIVE)
 NODE_LABELS = tuple(NODES.tolist())
+DISPERSIONS = 1e-8, 1e6  # the bounds in a regression, beyond which its sums have too few digits
 LEAST_EXCESS = 1e-7  # of the variance over the mean, below which SciPy's Poisson is the more exact
 
 
@@ -185,6 +190,62 @@ class Counts:
     logsf = partialmethod(_scipys, "logsf")
 
 
+class NegativeBinomialRegression(CountRegression):
+    """The ancillary is the logarithm of the dispersion, whose reciprocal is the size r.
+
+    log p = x log u - (x + r) log(1 + u) - log B(r, x + 1) - log(r + x), with u = mean / r. The
+    last two terms are evaluated once for each distinct count.
+    """
+
+    declarations = (*CountRegression.declarations, DISPERSION)
+
+    def ancillaries(self) -> Floats:
+        return np.log(np.clip(self.parameters["dispersion"], *DISPERSIONS))
+
+    def parameters_at(
+        self, intercepts: Floats, coefficients: Floats, ancillaries: Floats
+    ) -> dict[str, Floats]:
+        lines = super().parameters_at(intercepts, coefficients, ancillaries)
+        return {**lines, "dispersion": np.exp(ancillaries).clip(*DISPERSIONS)}
+
+    def extra(self, response: Floats) -> tuple[Floats, Integers]:
+        distinct, places = np.unique(response, return_inverse=True)
+        return distinct, places
+
+    def _odds(self, block: ResponseBlock, theta: Floats) -> tuple[Floats, Floats]:
+        """Give log u and log(1 + u)."""
+        logs = self.links(block, theta) + theta[:, -1:]
+        return logs, softplus(logs)
+
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        from scipy.special import betaln
+
+        (distinct, places), size = block.extra, np.exp(-theta[:, -1:])
+        logs, lifted = self._odds(block, theta)
+        constants = (betaln(size, distinct + 1) + np.log(size + distinct)).take(places, axis=1)
+        return np.asarray(block.response * (logs - lifted) - size * lifted - constants)
+
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        """The mean and the dispersion are orthogonal, so their joint curvature is left out."""
+        from scipy.special import digamma, zeta
+
+        (distinct, places), size, x = block.extra, np.exp(-theta[:, -1:]), block.response
+        logs, lifted = self._odds(block, theta)
+        p, q = np.exp(logs - lifted), np.exp(-lifted)  # u / (1 + u), and 1 less that
+        gradients, curvatures = x * q - size * p, (x + size) * p * q
+        first = size * (digamma(distinct + size) - digamma(size))
+        second = size**2 * (zeta(2, size) - zeta(2, distinct + size))
+        rest = size * lifted - first.take(places, axis=1)
+        gradient = (weights * (gradients + rest)).sum(axis=1, keepdims=True)
+        bends = curvatures + rest - 2 * size * p + second.take(places, axis=1)
+        of_dispersion = Derivatives(gradient, (weights * bends).sum(axis=1)[:, None, None])
+        return self.joined(block.terms, weights * gradients, weights * curvatures, of_dispersion)
+
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        means, dispersions = self.means(values, states), self.parameters["dispersion"][states, 0]
+        return Counts(means, np.broadcast_to(dispersions, means.shape))
+
+
 @register
 class NegativeBinomial(Kind):
     """Whole numbers from 0 up that may vary more than a Poisson's, such as visits or claims.
@@ -203,4 +264,8 @@ class NegativeBinomial(Kind):
 
     name = "negative-binomial"
     support = Support.COUNT
-    families = (NegativeBinomialFamily,)
+    families = (NegativeBinomialFamily, NegativeBinomialRegression)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make a response's regression, with a log link and a dispersion for each state."""
+        return NegativeBinomialRegression((column,), n_states, predictors=design)

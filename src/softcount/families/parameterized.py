@@ -39,6 +39,7 @@ class Parameterized:
     parameter_parts: ClassVar[tuple[str, ...]] = ()  # the declarations' names
     statistic_parts: ClassVar[tuple[str, ...]] = ()
     signed_statistics: ClassVar[tuple[str, ...] | None] = None  # may be negative; None for all
+    optional_statistics: ClassVar[tuple[str, ...]] = ()  # a model file omits them if all are 0
     statistics_type: ClassVar[type[Sums]] = Sums
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -64,7 +64,12 @@ class Axis(Enum):
     THRESHOLD = "threshold"  # each level and the next, as "low|high"; the same in all states
     COLUMN = "column"  # the other columns, as in a covariance matrix
     TERM = "term"  # the terms of a linear function
+    LOGIT_TERM = "logit term"  # those of a function for each of the column's levels, as "yes: age"
     STATE = "state"  # the positions of the states, as in a transition matrix
+
+    @property
+    def has_terms(self) -> bool:
+        return self in (Axis.TERM, Axis.LOGIT_TERM)
 
 
 class Role(Enum):

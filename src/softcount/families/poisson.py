@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, log, ratio
+from softcount.arrays import Floats, Integers, Values, log, ratio, read_only
 from softcount.families.base import Family, PriorRule, weighted_logs
+from softcount.families.entries import Entries
 from softcount.families.gaussian.base import moments
+from softcount.families.glm.family import Derivatives, GeneralizedLinear, ResponseBlock
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Domain, Parameter, Role
 from softcount.families.posterior import (
@@ -21,9 +23,12 @@ from softcount.families.posterior import (
     by_state,
 )
 from softcount.families.priors import Gamma
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
+from softcount.kernels.glm import GREATEST_LOG, add_poisson_regression, sum_poisson_regression
 from softcount.kernels.independent import add_poisson
-from softcount.tables.kinds import Support
+from softcount.tables.columns import Column
+from softcount.tables.kinds import LARGEST_COUNT, Support
 
 RATE = Parameter("rate", Domain.NON_NEGATIVE, role=Role.MEAN, counted_by="total")
 
@@ -165,6 +170,49 @@ class GammaPosterior(Posterior[Poisson]):
 Poisson.conjugate = GammaPosterior
 
 
+class CountRegression(GeneralizedLinear):
+    """The logarithm of a count's mean is linear in the terms."""
+
+    link = "log mean"
+
+    def linearized(self, values: Floats) -> Floats:
+        return np.column_stack([values[:, :-1], np.log(values[:, -1] + 0.5)])
+
+    def means(self, values: Floats, states: Integers) -> Floats:
+        logs = self.links_in(values, states)[..., 0]
+        return np.asarray(np.exp(logs.clip(-GREATEST_LOG, np.log(LARGEST_COUNT / 2))))
+
+    def plain_intercepts(self, entries: Entries) -> Floats:
+        """Take the logarithm of the mean itself, without the half that `linearized` adds."""
+        return np.log(np.maximum(np.exp(super().plain_intercepts(entries)) - 0.5, 1e-6))
+
+    def supported(self, responses: Floats) -> Floats:
+        return np.minimum(responses, LARGEST_COUNT)
+
+
+class PoissonRegression(CountRegression):
+    def extra(self, response: Floats) -> Floats:
+        """Keep log x!, as one line."""
+        from scipy.special import gammaln
+
+        return read_only(gammaln(response + 1)[None])
+
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        out = np.zeros((len(theta), len(block.response)))
+        add_poisson_regression(block.terms.z, block.response[None], block.extra, theta, out)
+        return out
+
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        sums = Derivatives(np.zeros(theta.shape), np.zeros((*theta.shape, theta.shape[1])))
+        sum_poisson_regression(block.terms.z, block.response[None], theta, weights, *sums)
+        return sums
+
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        from scipy.stats import poisson
+
+        return poisson(self.means(values, states))
+
+
 @register
 class Count(Kind):
     """Whole numbers from 0 up that are Poisson within a state. The parameter is the `rate`.
@@ -179,4 +227,8 @@ class Count(Kind):
 
     name = "count"
     support = Support.COUNT
-    families = (Poisson,)
+    families = (Poisson, PoissonRegression)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the Poisson regression of a response, with a log link."""
+        return PoissonRegression((column,), n_states, predictors=design)

@@ -285,7 +285,7 @@ class Product:
             family.conjugate(family, sums).log_evidence()
             - np.sum(family.expected_log_probability(sums))
             if family.keeps_posterior
-            else family.log_prior()
+            else family.log_prior() + family.bound_correction(sums)
             for family, sums in self._paired(statistics)
         )
 

@@ -1,5 +1,7 @@
 """Columns that others depend on, and the terms that they bring to a linear function."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,20 +11,25 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Values
 from softcount.errors import SoftcountError, listing
+from softcount.families.parameters import Axis
 from softcount.tables.columns import Column, Label
+from softcount.tables.encoding import gaps_in
 
 MOST_TERMS = 250
+LOGIT_TERM = re.compile(r'("(?:[^"\\]|\\.)*"|[^:"]*): (.*)', re.DOTALL)
 
 
 class Roles(NamedTuple):
     regress: Mapping[str, Sequence[str]]
     covariates: Sequence[str]
+    shared: Sequence[str] = ()  # the predictors whose coefficients are the same in all states
 
     @classmethod
     def of(cls, columns: Sequence[Column]) -> "Roles":
         return cls(
             {c.name: list(c.predictors) for c in columns if c.is_response},
             [c.name for c in columns if c.is_covariate],
+            [c.name for c in columns if c.is_shared],
         )
 
     @property
@@ -36,7 +43,8 @@ class Roles(NamedTuple):
 
     def agree_with(self, other: "Roles") -> bool:
         one, two = ({y: set(x) for y, x in roles.regress.items()} for roles in (self, other))
-        return one == two and set(self.covariates) == set(other.covariates)
+        lists = zip(self[1:], other[1:], strict=True)
+        return one == two and all(set(ours) == set(theirs) for ours, theirs in lists)
 
     def cast(self, columns: Sequence[Column]) -> tuple[Column, ...]:
         """Put the columns in these roles, which their kinds must suit."""
@@ -46,6 +54,11 @@ class Roles(NamedTuple):
             raise SoftcountError(
                 f"{listing(both)} cannot be both a response and a predictor or covariate. For "
                 "chains of regressions, use BayesNet."
+            )
+        strays = [x for x in self.shared if not any(x in names for names in self.regress.values())]
+        if strays:
+            raise SoftcountError(
+                f"shared names {listing(strays)}, which is no predictor in regress."
             )
         for name in self.names:
             column = result.get(name)
@@ -58,9 +71,11 @@ class Roles(NamedTuple):
                     _plain(column), is_response=True, predictors=predictors, constant=False
                 )
             else:
-                is_covariate = name in self.covariates
                 result[name] = replace(
-                    _plain(column), is_conditioned=True, is_covariate=is_covariate
+                    _plain(column),
+                    is_conditioned=True,
+                    is_covariate=name in self.covariates,
+                    is_shared=name in self.shared,
                 )
         if all(c.is_ignored or c.name in conditioned for c in columns):
             raise SoftcountError("Every column is a covariate, so none is left to learn from.")
@@ -69,13 +84,19 @@ class Roles(NamedTuple):
 
 def _plain(column: Column) -> Column:
     return replace(
-        column, predictors=(), is_response=False, is_conditioned=False, is_covariate=False
+        column,
+        predictors=(),
+        is_response=False,
+        is_conditioned=False,
+        is_covariate=False,
+        is_shared=False,
     )
 
 
 def _require_suitable(column: Column, is_response: bool) -> None:
     role = "response" if is_response else "predictor or covariate"
-    if column.switch or not (column.is_numeric or column.is_categorical):
+    is_number = column.is_numeric and (is_response or not column.has_knots)
+    if column.switch or not (is_number or column.is_categorical):
         why = f", as {column.reason}" if column.reason else ""
         raise SoftcountError(
             f"A {role} must hold numbers or categories, but the kind of {column.name!r} is "
@@ -91,6 +112,30 @@ def term_of(name: str, level: Label | None) -> str:
 
 def terms_of(column: Column) -> list[str]:
     return [term_of(column.name, level) for level in column.levels] or [column.name]
+
+
+def logit_term(level: object, term: str) -> str:
+    """Label a term in the logit of one of a response's levels, as in 'yes: shop=a'."""
+    text = str(level)
+    if ":" in text or '"' in text:
+        text = json.dumps(text, ensure_ascii=False)
+    return f"{text}: {term}"
+
+
+def split_logit_term(label: Label) -> tuple[str, str]:
+    """Give the level and the term of a `logit_term`."""
+    found = LOGIT_TERM.fullmatch(str(label))
+    if not found:
+        raise SoftcountError(f"Write a logit's term after its level, as 'yes: age', not {label!r}.")
+    level, term = found.groups()
+    return json.loads(level) if level.startswith('"') else level, term
+
+
+def terms_in(axis: Axis, labels: Iterable[Label] | None) -> list[str]:
+    """List the distinct terms that the labels of some coefficients speak of."""
+    if axis is Axis.LOGIT_TERM:
+        return list(dict.fromkeys(split_logit_term(label)[1] for label in labels or ()))
+    return list(map(str, labels or ())) if axis is Axis.TERM else []
 
 
 def levels_in(terms: Iterable[Label]) -> dict[str, list[str]]:
@@ -126,11 +171,12 @@ class Design:
         # A constant and a first level have the coefficient 0.
         self.is_free: Flags = np.repeat([not column.constant for column in self.columns], sizes)
         self.is_free[[span.start for span in self.categories]] = False
+        self.is_shared: Flags = np.repeat([column.is_shared for column in self.columns], sizes)
 
     def matrix(self, cells: Mapping[str, Values], modelled: Values) -> Floats:
-        """Lay out (rows, terms), with NaN for gaps, and then the `modelled` columns."""
+        """Lay out (rows, terms) and then the `modelled` columns, all with NaN for gaps."""
         result = np.empty((len(modelled), len(self.terms) + modelled.shape[1]))
-        result[:, len(self.terms) :] = modelled
+        result[:, len(self.terms) :] = np.where(gaps_in(modelled), np.nan, modelled)
         for column, span in zip(self.columns, self.spans, strict=True):
             values = cells[column.name][:, None]
             if column.levels:
@@ -143,9 +189,9 @@ class Design:
         """Take each category's first level into the intercept, which leaves the functions alone."""
         coefficients = coefficients.copy()
         for span in self.categories:
-            first = coefficients[:, span.start, None].copy()
+            first = coefficients[..., span.start, None].copy()
             intercepts = intercepts + first
-            coefficients[:, span] -= first
+            coefficients[..., span] -= first
         return intercepts, coefficients
 
 

@@ -1,8 +1,9 @@
 """Passes over all the rows of a fit: those of every part, and those of earlier batches."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -26,6 +27,7 @@ class RowCounts:
     weight: float  # of the rows that show anything
     empty_cells: Mapping[str, int]
     labels: frozenset[int]  # the positions of the hidden states that labels name
+    left_out: Counter[str | None] = field(default_factory=Counter)  # for want of a predictor
 
     @classmethod
     def of(cls, rows: Rows, empty_cells: Mapping[str, int]) -> Self:
@@ -41,7 +43,8 @@ class RowCounts:
             for name in {**self.empty_cells, **other.empty_cells}
         }
         n_rows, weight = self.n_rows + other.n_rows, self.weight + other.weight
-        return RowCounts(n_rows, weight, empty_cells, self.labels | other.labels)
+        labels, left_out = self.labels | other.labels, self.left_out + other.left_out
+        return RowCounts(n_rows, weight, empty_cells, labels, left_out)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Past:
     """Rows that a model has seen before, as `partial_fit` and `merge` carry them along.
 
     Their log-likelihood is `offset` + the statistics' expected one. That is exact if nothing in
-    them was hidden, and otherwise a lower bound. For mixing weights that depend on covariates it
+    them was hidden, and otherwise a lower bound. For a family without sufficient statistics it
     is a quadratic approximation.
     """
 

@@ -32,7 +32,7 @@ class KMeansInitializer:
         self.labels = np.full(len(rows), -1) if rows.labels is None else rows.labels[self.order]
         self.is_labelled = np.isin(np.arange(self.n_states), self.labels)  # by state
         self.regressions = [
-            least_squares.standardized(values[self.order], self.weights)[0]
+            least_squares.standardized(family.linearized(values[self.order]), self.weights)[0]
             for family, values in model.emission_inputs(rows.values)
             if family.design
         ]

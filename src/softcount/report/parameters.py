@@ -8,7 +8,8 @@ import numpy as np
 from softcount.arrays import Floats, Integers
 from softcount.families.base import Family
 from softcount.families.entries import Entries, Entry
-from softcount.families.parameters import Role
+from softcount.families.parameters import Axis, Role
+from softcount.families.roles import split_logit_term
 from softcount.models.states.fit import StateFit
 
 
@@ -20,6 +21,7 @@ class ColumnParameters:
         declared = [each for each in family.declarations if (each.name, name) in entries]
         self.entries = [(each.role, entries[each.name, name]) for each in declared]
         self.by_role = dict(self.entries)
+        self._axes = {each.role: each.axis for each in declared}
 
     @classmethod
     def of(cls, fit: StateFit, name: str | None) -> Self:
@@ -76,12 +78,59 @@ class ColumnParameters:
     def free_terms(self) -> dict[int, str]:
         """The terms by slot, without the reference levels, whose coefficients are 0."""
         pairs = enumerate(zip(self.terms, self.coefficients.values.T, strict=True))
-        return {slot: term for slot, (term, values) in pairs if values.any() or not is_level(term)}
+        return {slot: x for slot, (x, values) in pairs if values.any() or not self.is_level(x)}
 
+    @property
+    def free_intercepts(self) -> dict[int, str]:
+        """Name the intercepts by slot. Among a response's levels, the first is the reference."""
+        levels = self.intercept.levels
+        if levels is None:
+            return {0: "intercept"}
+        return {slot: f"{level}: intercept" for slot, level in enumerate(levels) if slot}
 
-def is_level(term: str) -> bool:
-    """Whether a term indicates a category's level, and is not a number."""
-    return "=" in term
+    @property
+    def link(self) -> str:
+        """What a response's linear function gives, if not the mean itself."""
+        levels = self.intercept.levels
+        return f"{self.family.link} against {levels[0]}" if levels else self.family.link
+
+    @property
+    def ancillaries(self) -> list[tuple[str, Entry, int]]:
+        """List the name, entry and slot of a response's other parameters, such as a shape."""
+        return [
+            (entry.part if level is None else f"{entry.part} {level}", entry, slot)
+            for role, entry in self.entries
+            if role is Role.OTHER and entry.column is not None
+            for slot, level in enumerate(entry.levels or [None])
+        ]
+
+    def level_and_term(self, label: str) -> tuple[str | None, str]:
+        """Split a coefficient's label into the response's level, if it has one, and the term."""
+        is_logit = self._axes[Role.COEFFICIENT] is Axis.LOGIT_TERM
+        return split_logit_term(label) if is_logit else (None, label)
+
+    def is_level(self, label: str) -> bool:
+        """Tell whether a coefficient's term indicates a category's level, and is not a number."""
+        return "=" in self.level_and_term(label)[1]
+
+    def is_shared(self, label: str) -> bool:
+        """Tell whether a coefficient is held to be the same in all states."""
+        design = self.family.design
+        if design is None or not self.family.columns:
+            return False
+        return bool(design.is_shared[design.terms.index(self.level_and_term(label)[1])])
+
+    def linear_lines(self) -> list[tuple[str, Entry, int]]:
+        """List the name, entry and slot of each intercept, followed by its coefficients."""
+        lines, levels = [], self.intercept.levels
+        for place, name in self.free_intercepts.items():
+            lines.append((name, self.intercept, place))
+            for slot, label in self.free_terms.items():
+                level, term = self.level_and_term(label)
+                if levels is None or level == str(levels[place]):
+                    note = " (shared)" if self.is_shared(label) else ""
+                    lines.append((term + note, self.coefficients, slot))
+        return lines
 
 
 def largest_slots(values: Floats, most: int) -> Integers:

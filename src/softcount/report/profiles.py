@@ -11,7 +11,7 @@ from softcount.families.distribution import wrapped
 from softcount.families.entries import Entry
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
-from softcount.report.parameters import ColumnParameters, is_level, largest_slots
+from softcount.report.parameters import ColumnParameters, largest_slots
 from softcount.report.terminal import MOST_LEVELS
 from softcount.report.wording import joined, number, percent, short
 from softcount.tables.columns import Column
@@ -226,8 +226,8 @@ def _covariates(log_odds: ColumnParameters, state: int) -> str:
         if not np.ptp(slopes):
             continue
         if slopes[state] == slopes.max():
-            causes.append(short(term) if is_level(term) else f"higher {short(term)}")
-        elif slopes[state] == slopes.min() and not is_level(term):
+            causes.append(short(term) if log_odds.is_level(term) else f"higher {short(term)}")
+        elif slopes[state] == slopes.min() and not log_odds.is_level(term):
             causes.append(f"lower {short(term)}")
     return f"Likelier with {joined(causes, 3)}." if causes else ""
 
@@ -239,9 +239,16 @@ def _words(fit: StateFit, column: Column, state: int) -> str:
 
 
 def _slopes(response: str, regression: ColumnParameters, state: int) -> str:
-    changes = [
-        f"{number(slope)} {'for' if is_level(term) else 'per unit of'} {short(term)}"
-        for term, slope in zip(regression.terms, regression.coefficients.values[state], strict=True)
-        if slope
-    ]
-    return f"Here {short(response)} changes by {joined(changes, 3)}." if changes else ""
+    """Give the state's first few coefficients. Of several logits, they are the last level's."""
+    levels, subject, changes = regression.intercept.levels, short(response), []
+    for label, slope in zip(regression.terms, regression.coefficients.values[state], strict=True):
+        level, term = regression.level_and_term(label)
+        if slope and (not levels or level == str(levels[-1])):
+            unit = "for" if regression.is_level(label) else "per unit of"
+            changes.append(f"{number(slope)} {unit} {short(term)}")
+    if levels:
+        subject += f" = {short(levels[-1], 24)} against {short(levels[0], 24)}"
+    if regression.family.link:
+        subject = f"the {regression.family.link} of {subject}"
+    verb = "change" if regression.family.link.endswith("odds") else "changes"
+    return f"Here {subject} {verb} by {joined(changes, 3)}." if changes else ""

@@ -75,6 +75,7 @@ def _detail(column: Column) -> str:
         return "response"
     if column.is_conditioned:
         role = "covariate" if column.is_covariate else "predictor"
+        role = f"shared {role}" if column.is_shared and not column.is_covariate else role
         return f"{role}, {counted(len(column.levels), 'level')}" if column.levels else role
     if column.switch:
         return f"on above {column.switch.threshold:g}"

@@ -164,6 +164,7 @@ class Column:
     is_response: bool = False
     is_conditioned: bool = False  # a predictor, a covariate or both: it has no distribution
     is_covariate: bool = False
+    is_shared: bool = False  # a predictor whose coefficients are the same in all states
 
     @property
     def is_ignored(self) -> bool:

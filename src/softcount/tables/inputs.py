@@ -193,12 +193,21 @@ def count_gaps(groups: Groups, rows: Rows, threads: Threads) -> tuple[Rows, dict
     columns = [column for group in groups for column in group]
     is_modelled = [not column.is_conditioned for column in columns]
     modelled = slice(None) if all(is_modelled) else is_modelled
+    places_of = {column.name: place for place, column in enumerate(columns)}
+    predictors = {
+        place: [places_of[name] for name in column.predictors]
+        for place, column in enumerate(columns)
+        if column.predictors
+    }
 
     def visit(span: slice) -> tuple[Integers | int, Integers]:
         gaps = cell_gaps(groups, rows[span])
         if not gaps.any():
             return 0, np.empty(0, np.intp)
-        return gaps.sum(axis=0), span.start + np.flatnonzero(gaps[:, modelled].all(axis=1))
+        counts = gaps.sum(axis=0)
+        for response, needed in predictors.items():  # without them it shows nothing
+            gaps[:, response] |= gaps[:, needed].any(axis=1)
+        return counts, span.start + np.flatnonzero(gaps[:, modelled].all(axis=1))
 
     by_block = list(threads.map(visit, spans(len(rows), 4 * rows_at_once(len(columns)))))
     counts = np.zeros(len(columns), np.intp)

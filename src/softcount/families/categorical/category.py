@@ -7,13 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from softcount.arrays import Floats, Integers, Values
+from softcount.families.base import Family
+from softcount.families.categorical.logit import MultinomialLogit
 from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.distribution import Distribution, best_levels, level_moments, over_levels
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Domain, Parameter
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.kernels.categorical import add_categories, count_categories
 from softcount.kernels.tiles import zeros_states_last
+from softcount.tables.columns import Column
 from softcount.tables.kinds import Support
 from softcount.tables.ranges import log_widths
 from softcount.threads import spans
@@ -103,4 +107,8 @@ class Category(Kind):
 
     name = "category"
     support = Support.LEVELS
-    families = (Categorical,)
+    families = (Categorical, MultinomialLogit)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make the logistic regression of a response, or with more levels the multinomial."""
+        return MultinomialLogit((column,), n_states, predictors=design)

@@ -3,17 +3,21 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values, log, ratio
+from softcount.arrays import Floats, Integers, Values, log, ratio, softplus
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family
 from softcount.families.categorical.category import Categorical
-from softcount.families.entries import Entries, Slot
+from softcount.families.categorical.logit import LevelRegression
+from softcount.families.entries import Entries, Slot, arrange, threshold_labels
+from softcount.families.glm.family import Derivatives, ResponseBlock
 from softcount.families.kinds import Kind, register
 from softcount.families.parameters import Axis, Parameter
+from softcount.families.roles import Design
 from softcount.families.statistics import Sums
 from softcount.kernels.cumulative_logit import maximize_logits
 from softcount.tables.columns import Column, Label, as_label, in_order, is_gap
@@ -23,6 +27,7 @@ from softcount.tables.table import Table
 THRESHOLD = Parameter("threshold", axis=Axis.THRESHOLD)
 LOCATION = Parameter("location", default=0.0)
 MOST_LEVELS = 200
+GAPS = 1e-12, 500.0  # the bounds on the distance between two thresholds of a regression
 TRACE = 1e-12  # of the rows, in every cell: a level or a state that is empty then has an optimum
 
 
@@ -123,29 +128,166 @@ class CumulativeLogit(Categorical):
     # Labelled values in
 
     def given(self, entries: Entries, part: str) -> Floats:
-        """Thresholds that some states are given hold in the others too."""
         given = super().given(entries, part)
-        if part != "threshold":
-            return given
-        return np.where(np.isnan(given), np.fmax.reduce(given, axis=0), given)
+        return _in_all_states(given) if part == "threshold" else given
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
-        """A start that never met some level of a column leaves its thresholds as they are."""
-        is_given = ~np.isnan(self._by_column(self.given(entries, "threshold"))[0])
-        is_partial = is_given.any(axis=1) & ~is_given.all(axis=1)
-        names = [self.columns[place].name for place in np.flatnonzero(is_partial)]
-        if names and hold:
-            raise SoftcountError(f"Fix all the thresholds of {listing(names)}, or none.")
-        skipped = {("threshold", name) for name in names}
-        entries = {key: entry for key, entry in entries.items() if key not in skipped}
-        return Family.with_entries(self, entries, hold)
+        return Family.with_entries(self, _with_whole_thresholds(self, entries, hold), hold)
 
     def checked(self) -> Self:
-        thresholds = self.parameters["threshold"]
-        rises = np.diff(self._by_column(thresholds), prepend=-np.inf).reshape(thresholds.shape)
-        self.require(rises >= 0, "threshold", "must rise from each level to the next")
-        self.require(thresholds == thresholds[0], "threshold", "must be the same in all states")
+        _require_thresholds(self)
         return super().checked()
+
+
+class OrdinalRegression(LevelRegression):
+    """P(level ≤ j | state, terms) = σ(threshold j - η), where η is the state's linear function.
+
+    Unless something is fixed, the states' intercepts average 0. In θ the first threshold is 0, and
+    the ancillaries are the logarithms of the gaps between thresholds, which therefore keep their
+    order.
+    """
+
+    declarations = (*LevelRegression.declarations, THRESHOLD)
+    link = "cumulative logit"
+    shares_ancillaries = True
+
+    @property
+    def ancillary_labels(self) -> Sequence[str]:
+        """Each gap is a level's, and is labelled by that and its neighbours."""
+        return [f"{a},{b}" for a, b in pairwise(threshold_labels(self.columns[0].levels))]
+
+    @property
+    def line_labels(self) -> Sequence[str]:
+        return threshold_labels(self.columns[0].levels)[:1]
+
+    def lines(self) -> tuple[Floats, Floats]:
+        intercepts, coefficients = super().lines()
+        return intercepts - self.parameters["threshold"][:, :1, None], coefficients
+
+    def ancillaries(self) -> Floats:
+        return np.log(np.maximum(np.diff(self.parameters["threshold"]), GAPS[0]))
+
+    def usual_ancillaries(self) -> Floats:
+        """The levels are equally likely."""
+        return np.log(np.diff(self._even_logits(np.arange(1, self.n_levels))))
+
+    def _even_logits(self, ranks: Values) -> Floats:
+        return np.asarray(np.log(ranks / (self.n_levels - ranks)))
+
+    def parameters_at(
+        self, intercepts: Floats, coefficients: Floats, ancillaries: Floats
+    ) -> dict[str, Floats]:
+        intercepts = intercepts[:, 0]
+        if "threshold" in self.fixed:
+            first = self.parameters["threshold"][:, :1]
+        elif "intercept" in self.fixed:
+            state = self.fixed["intercept"].argmax()
+            first = np.tile(
+                self.parameters["intercept"][state] - intercepts[state], (len(intercepts), 1)
+            )
+        else:
+            first = -self.model_totals(intercepts) * self.n_models / self.n_states
+        gaps = np.exp(ancillaries.clip(*np.log(GAPS)))
+        return {
+            "intercept": intercepts + first,
+            "coefficient": coefficients[:, 0],
+            "threshold": first + np.insert(gaps.cumsum(axis=1), 0, 0, axis=1),
+        }
+
+    def free_directions(self) -> Floats:
+        """A free first threshold moves the fixed intercepts together, as θ sees them."""
+        basis = super().free_directions()
+        if "intercept" not in self.fixed or "threshold" in self.fixed:
+            return basis
+        shift = np.zeros((*basis.shape[:2], 1))
+        shift[:, 0] = self.fixed["intercept"]
+        return np.concatenate([basis, shift], axis=2)
+
+    def linearized(self, values: Floats) -> Floats:
+        links = self._even_logits(values[:, -1] - 0.5) - self._even_logits(1)
+        return np.column_stack([values[:, :-1], links])
+
+    def _distances(self, block: ResponseBlock, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Give the gaps, and how far each row's lower and upper threshold lie above its η."""
+        gaps, links = np.exp(theta[:, len(block.terms.z) :]), self.links(block, theta)
+        bounds = np.empty((len(theta), self.n_levels + 1))
+        bounds[:, :2], bounds[:, 2:-1], bounds[:, -1] = (-np.inf, 0), gaps.cumsum(axis=1), np.inf
+        return gaps, bounds[:, block.extra] - links, bounds[:, block.extra + 1] - links
+
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        gaps, lower, upper = self._distances(block, theta)
+        widths = np.zeros((len(theta), self.n_levels))
+        widths[:, 1:-1] = np.log(-np.expm1(-gaps))
+        return np.asarray(widths[:, block.extra] - softplus(lower) - softplus(-upper))
+
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        """Differentiate by the thresholds, level by level, and then go over to the log gaps."""
+        from scipy.special import expit
+
+        (gaps, lower, upper), z = self._distances(block, theta), block.terms.z
+        below, above = expit(lower), expit(-upper)  # the probabilities on either side of the level
+        bends = weights * below * (1 - below), weights * above * (1 - above)
+        below, above = weights * below, weights * above
+        counts, pulls = np.zeros((2, len(theta), self.n_levels + 1))  # pulls go by bound
+        crossed = np.zeros((len(theta), self.n_levels + 1, len(z)))
+        for level in range(self.n_levels):
+            rows = np.flatnonzero(block.extra == level)
+            counts[:, level] = weights[:, rows].sum(axis=1)
+            pulls[:, level] -= below[:, rows].sum(axis=1)
+            pulls[:, level + 1] += above[:, rows].sum(axis=1)
+            crossed[:, level] += bends[0][:, rows] @ z[:, rows].T
+            crossed[:, level + 1] += bends[1][:, rows] @ z[:, rows].T
+        counts, pulls, crossed = counts[:, 1:-2], pulls[:, 2:-1], crossed[:, 2:-1]
+        jacobian = gaps[:, :, None] * np.tri(self.n_levels - 2).T  # (states, gaps, thresholds)
+        pulls, rates = (jacobian @ pulls[:, :, None])[:, :, 0], gaps / np.expm1(gaps)
+        diagonal = counts * rates * (rates + gaps - 1) - pulls
+        curvature = jacobian @ (crossed[:, :, :1] * jacobian.mT)
+        curvature += diagonal[:, :, None] * np.eye(self.n_levels - 2)
+        of_gaps = Derivatives(pulls + counts * rates, curvature)
+        return self.joined(block.terms, below - above, np.add(*bends), of_gaps, -jacobian @ crossed)
+
+    def probabilities(self, values: Floats, states: Integers) -> Floats:
+        thresholds = self.parameters["threshold"][states]
+        links = self.links_in(values, states)[..., 0]
+        return np.exp(log_masses(thresholds - thresholds[..., :1], links))
+
+    def plain_intercepts(self, entries: Entries) -> Floats:
+        return arrange(entries, LOCATION.name, [(self.name, None)], self.n_states)
+
+    def given(self, entries: Entries, part: str) -> Floats:
+        given = super().given(entries, part)
+        return _in_all_states(given) if part == "threshold" else given
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        return super().with_entries(_with_whole_thresholds(self, entries, hold), hold)
+
+    def checked(self) -> Self:
+        _require_thresholds(self)
+        return super().checked()
+
+
+def _in_all_states(thresholds: Floats) -> Floats:
+    """Thresholds that some states are given hold in the others too."""
+    return np.where(np.isnan(thresholds), np.fmax.reduce(thresholds, axis=0), thresholds)
+
+
+def _with_whole_thresholds(family: Family, entries: Entries, hold: bool) -> Entries:
+    """A start that never met some level of a column leaves its thresholds as they are."""
+    is_given = ~np.isnan(family.given(entries, "threshold")[0].reshape(len(family.columns), -1))
+    is_partial = is_given.any(axis=1) & ~is_given.all(axis=1)
+    names = [family.columns[place].name for place in np.flatnonzero(is_partial)]
+    if names and hold:
+        raise SoftcountError(f"Fix all the thresholds of {listing(names)}, or none.")
+    skipped = {("threshold", name) for name in names}
+    return {key: entry for key, entry in entries.items() if key not in skipped}
+
+
+def _require_thresholds(family: Family) -> None:
+    thresholds = family.parameters["threshold"]
+    by_column = thresholds.reshape(len(thresholds), len(family.columns), -1)
+    rises = np.diff(by_column, prepend=-np.inf).reshape(thresholds.shape)
+    family.require(rises >= 0, "threshold", "must rise from each level to the next")
+    family.require(thresholds == thresholds[0], "threshold", "must be the same in all states")
 
 
 @register
@@ -176,7 +318,7 @@ class Ordinal(Kind):
 
     name = "ordinal"
     support = Support.LEVELS
-    families = (CumulativeLogit,)
+    families = (CumulativeLogit, OrdinalRegression)
     is_ordered = True
     is_tabulated = False
 
@@ -224,3 +366,7 @@ class Ordinal(Kind):
                 f"have {MOST_LEVELS}. Make it 'binned', or give it a kind for numbers."
             )
         return len(column.levels)
+
+    def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
+        """Make a response's proportional-odds regression, whose thresholds the states share."""
+        return OrdinalRegression((column,), n_states, predictors=design)

@@ -56,6 +56,41 @@ def regress(moments: Sums) -> tuple[Floats, Floats]:
     return intercepts_through_means(means, coefficients), coefficients
 
 
+def regress_with_shared(
+    moments: Sums, is_shared: Flags, precisions: Floats
+) -> tuple[Floats, Floats]:
+    """Act as `regress`, but give some predictors one coefficient for all of a model's states.
+
+    `precisions` is (models, states), and weighs the states' squares. By Frisch and Waugh, each
+    state's own predictors are first taken out of the shared ones and of the response.
+    """
+    scatter, means = scatter_matrices(moments), moments["mean"]
+    varies = scatter.diagonal(axis1=1, axis2=2) > moments["count"] * (LAST_DIGITS * means) ** 2
+    scatter = scatter * varies[:, :, None] * varies[:, None, :]
+    own, rest = np.flatnonzero(~is_shared), np.flatnonzero(np.append(is_shared, True))
+    within, across = scatter[:, own[:, None], own], scatter[:, own[:, None], rest]
+    slopes = _inverse_within(within, within) @ across
+    whole = scatter[:, rest[:, None], rest]
+    left, whole = (
+        np.einsum("ms,msij->mij", precisions, squares.reshape(*precisions.shape, len(rest), -1))
+        for squares in (whole - across.mT @ slopes, whole)
+    )
+    common = _inverse_within(left[:, :-1, :-1], whole[:, :-1, :-1]) @ left[:, :-1, -1:]
+    common = common.repeat(precisions.shape[1], axis=0)
+    coefficients = np.empty((len(means), len(is_shared)))
+    coefficients[:, is_shared] = common[:, :, 0]
+    coefficients[:, own] = (slopes[:, :, -1:] - slopes[:, :, :-1] @ common)[:, :, 0]
+    return intercepts_through_means(means, coefficients), coefficients
+
+
+def _inverse_within(matrices: Floats, scales: Floats) -> Floats:
+    """Invert scatters, but for the directions that are rounding beside the scales' diagonals."""
+    units = ratio(1.0, np.sqrt(abs(scales.diagonal(axis1=1, axis2=2))), 0.0)[:, :, None]
+    sizes, turns = np.linalg.eigh(units * matrices * units.mT)
+    inverses = ratio(sizes > 10 * COLLINEAR, sizes, 0.0)[:, None]
+    return np.asarray((units * turns * inverses) @ (units * turns).mT)
+
+
 def residual_squares(moments: Sums, intercepts: Floats, coefficients: Floats) -> Floats:
     """Compute Σ weight × residual² about each state's regression, as (states, 1)."""
     contrast = np.hstack([-coefficients, np.ones_like(intercepts)])

@@ -42,8 +42,8 @@ class PredictiveVariance(NamedTuple):
     def at(self, values: Floats, states: Any) -> Floats:
         """Evaluate it in some rows, for a state per row or one for all."""
         offsets, roots = values[:, :-1] - self.centres[states], self.roots[states]
-        steps = offsets @ roots.T if roots.ndim == 2 else (roots @ offsets[:, :, None])[:, :, 0]
-        return np.asarray(self.base[states, 0] + 0.5 * np.einsum("ij,ij->i", steps, steps))
+        steps = offsets @ roots.T if roots.ndim == 2 else (roots @ offsets[..., None])[..., 0]
+        return np.asarray(self.base[states, 0] + 0.5 * np.einsum("...j,...j", steps, steps))
 
     def total(self, statistics: Sums) -> Floats:
         """Sum it by state, over the rows behind the statistics."""

@@ -5,34 +5,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Integers, Values
-from softcount.errors import SoftcountError, listing
+from softcount.arrays import Floats, Integers, Values
+from softcount.errors import SoftcountError
 from softcount.families.base import Family
-from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.entries import Entries, Entry, arrange, keyed
 from softcount.families.gaussian.least_squares import (
     intercepts_through_means,
     regress,
-    residuals,
-    standardized,
+    regress_with_shared,
 )
 from softcount.families.gaussian.linear import LinearGaussianFamily
 from softcount.families.gaussian.prior_scale import of_hidden_regressions
 from softcount.families.parameters import TINY
-from softcount.families.roles import Design, or_zeros
+from softcount.families.response import NO_FORECAST, Response
 from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.threads import Threads
 
-NO_FORECAST = (
-    "A model with regress cannot forecast without the predictors to come. Add those rows to the "
-    "table with their responses empty, and use impute and predict_proba."
-)
+MOST_ROUNDS = 100  # of shared coefficients and variances in turn, in one M-step
 
 
 class Unmodelled(Family):
     """Carries predictors and covariates to the families that read them, and gives no evidence."""
 
     can_overshoot = False
+    stackable = True
 
     def prepare(self, values: Values) -> None:
         return None
@@ -71,50 +67,66 @@ class TermMoments(Moments):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RegressionFamily(LinearGaussianFamily):
-    """Its one column is the response. The rows that it takes have the predictors' terms first."""
-
-    predictors: Design
+class RegressionFamily(Response, LinearGaussianFamily):
+    """A response that is Gaussian about a linear function of its predictors' terms."""
 
     statistics_type = TermMoments
+    stackable = True
 
     @property
-    def design(self) -> Design:
-        return self.predictors
+    def conjugate(self) -> Any:
+        """Coefficients that are shared by states with variances of their own have none."""
+        return None if self.design.is_shared.any() else super().conjugate
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.design.terms, self.columns[0].name)
-
-    def prepare(self, values: Floats) -> tuple[Floats, Flags]:
-        block = super().prepare(values)
-        if not np.isnan(values[~block[1], -1]).all():
-            raise SoftcountError(
-                f"A row that shows {self.columns[0].name!r} needs a known value in each of "
-                f"{listing(column.name for column in self.design.columns)}. Fill the empty cells."
-            )
-        return block
+        return (*self.design.terms, self.name)
 
     def least_squares(self, statistics: Sums) -> tuple[Floats, Floats]:
         return self.design.from_first_levels(*regress(statistics))
 
     def best_coefficients(self, statistics: Sums) -> tuple[Floats, Floats]:
         """Intercepts and coefficients may be fixed apart from each other."""
-        intercepts, coefficients = self.least_squares(statistics)
-        means, free = statistics["mean"], np.append(self.design.is_free, True)
+        moments, has_intercept = statistics, self.fixed.get("intercept", False)
         if "intercept" in self.fixed:  # least squares about the point (0, intercept)
-            centres = np.hstack([0 * coefficients, self.parameters["intercept"]])
+            free = np.append(self.design.is_free, True)
+            centres = np.hstack([0 * statistics["mean"][:, :-1], self.parameters["intercept"]])
             scatter = scatter_about(statistics, centres) * np.outer(free, free).ravel()
-            about = Moments({"count": statistics["count"], "mean": centres, "scatter": scatter})
-            coefficients = np.where(self.fixed["intercept"], regress(about)[1], coefficients)
+            about = {"count": statistics["count"], "mean": centres, "scatter": scatter}
+            moments = Moments({p: np.where(has_intercept, about[p], moments[p]) for p in about})
+        if self.design.is_shared.any():
+            precisions = 1 / self.parameters["variance"].reshape(self.n_models, -1)
+            lines = regress_with_shared(moments, self.design.is_shared, precisions)
+        else:
+            lines = regress(moments)
+        intercepts, coefficients = self.design.from_first_levels(*lines)
         if "coefficient" in self.fixed:
             fixed = self.fixed["coefficient"]
             coefficients = np.where(fixed, self.parameters["coefficient"], coefficients)
-            rest = intercepts_through_means(means, coefficients)
+            rest = intercepts_through_means(statistics["mean"], coefficients)
             intercepts = np.where(fixed[:, :1], rest, intercepts)
         if "intercept" in self.fixed:
-            intercepts = np.where(self.fixed["intercept"], self.parameters["intercept"], intercepts)
+            intercepts = np.where(has_intercept, self.parameters["intercept"], intercepts)
         return intercepts, coefficients
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        """Shared coefficients weigh the states by their variances, so the two are found in turn."""
+        if not self.design.is_shared.any():
+            return super().estimate(statistics)
+        family = self
+        for _ in range(MOST_ROUNDS):
+            found, before = LinearGaussianFamily.estimate(family, statistics), family.parameters
+            is_new = self.free("variance") & ~np.isnan(found["variance"])
+            variances = np.where(is_new, found["variance"], before["variance"])
+            if self.is_tied or (abs(variances / before["variance"] - 1) < 1e-11).all():
+                break
+            family = family._with({**before, "variance": variances})
+        # A state with no rows keeps its own coefficients, and takes the shared ones.
+        by_model = found["coefficient"].reshape(self.n_models, -1, len(self.design.terms))
+        common = np.fmax.reduce(by_model, axis=1).repeat(by_model.shape[1], axis=0)
+        return found | {
+            "coefficient": np.where(self.design.is_shared, common, found["coefficient"])
+        }
 
     def with_scale(
         self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
@@ -126,41 +138,25 @@ class RegressionFamily(LinearGaussianFamily):
         tightest = of_hidden_regressions(values, self.design.is_number, self.n_states)
         return replace(result, typical=np.minimum(result.typical, tightest))
 
-    def coordinates(self, values: Values, weights: Floats) -> Values:
-        """Residuals from the common fit tell levels apart, and times each term, slopes."""
-        points, complete = standardized(values, weights)
-        misses = residuals(points, weights * complete)[:, None]
-        coordinates = super().coordinates(misses * points[:, :-1], weights)
-        coordinates[:, 1:] /= np.sqrt(len(self.design.terms))
-        return coordinates
-
     def n_parameters(self) -> int:
         variances = self.free("variance")[: 1 if self.is_tied else None].sum()
-        coefficients = (self.free("coefficient") & self.design.is_free).sum()
-        return int(self.free("intercept").sum() + coefficients + variances)
+        coefficients = self.free("coefficient") & self.design.is_free
+        coefficients[1:] &= ~self.design.is_shared
+        return int(self.free("intercept").sum() + coefficients.sum() + variances)
 
     # Using
 
-    def distribution(self, place: int, states: Integers) -> Any:
-        raise SoftcountError(NO_FORECAST)
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        return self.given_predictors(values, states)
 
-    def fill(self, values: Values, posterior: Floats) -> Values:
+    def best_values(self, values: Floats, posterior: Floats) -> Floats:
         means = self.parameters["intercept"] + self.parameters["coefficient"] @ values[:, :-1].T
-        best = (posterior * means).sum(axis=0)
-        return np.where(np.isnan(values[:, -1]), best, values[:, -1])[:, None]
+        return np.asarray((posterior * means).sum(axis=0))
 
-    def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
-        return super().draw(values, states, random)[:, -1:]
-
-    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
-        components = self.given_predictors(values, np.arange(self.n_states))
-        return mixture_of(self.columns[0].name, posterior, components)
+    def responses(self, values: Floats, states: Integers, random: np.random.Generator) -> Floats:
+        return LinearGaussianFamily.responses(self, values, states, random)
 
     # Labelled values in and out
-
-    def given(self, entries: Entries, part: str) -> Floats:
-        given = super().given(entries, part)
-        return or_zeros(given) if part == "coefficient" else given
 
     def with_entries(self, entries: Entries, hold: bool = False) -> Self:
         """A start that has means for the response gives coefficients of 0."""
@@ -185,7 +181,8 @@ class RegressionFamily(LinearGaussianFamily):
         variances, free = self.parameters["variance"], self.free("variance")
         self.require(variances > TINY, "variance", "must be positive")
         if not self.is_tied or ((free == free[0]).all() and (variances == variances[0]).all()):
-            return self
+            return self.with_shared_coefficients()
         self.require(free, "variance", "is shared by all states under 'tied'")
         common = np.full_like(variances, variances.mean())
-        return replace(self, parameters={**self.parameters, "variance": common})
+        tied = replace(self, parameters={**self.parameters, "variance": common})
+        return tied.with_shared_coefficients()

@@ -116,7 +116,12 @@ def _product_out(fit: ProductFit) -> Document:
     fixed = keyed(fit.fixed_entries())
     section = {"parameters": [_entry_out(e, fixed.get(e[:2])) for e in model.entries()]}
     if fit.statistics:
-        section["statistics"] = list(map(_entry_out, model.entries(fit.statistics)))
+        section["statistics"] = [
+            _entry_out(entry)
+            for family, sums in zip(model.families, fit.statistics.parts, strict=True)
+            for entry in family.entries(sums.parts)
+            if entry.part not in family.optional_statistics or entry.values.any()
+        ]
     if model.keeps_posterior:
         section["hyperparameters"] = [
             {"column": key, "parts": family.posterior().hyperparameters()}
@@ -141,12 +146,12 @@ def _family_keys(model: Product) -> list[str | None]:
 def _entries_in(given: Sequence[EntrySchema], blank: Product, what: str) -> list[Entry]:
     """Label the "parameters" or "statistics", which must be exactly those of the model's layout."""
     are_sums = what == "statistics"
-    layout = {}
+    layout, keys = {}, [(item.part, item.column) for item in given]
     for family in blank.families:
         for part in family.statistic_parts if are_sums else family.parameter_parts:
             for entry in family.entries({part: family.unknown(part)}):
-                layout[entry[:2]] = family, entry
-    keys = [(item.part, item.column) for item in given]
+                if part not in family.optional_statistics or entry[:2] in keys:
+                    layout[entry[:2]] = family, entry
     unmatched = sorted(set(layout) ^ set(keys), key=str)
     is_whole = not unmatched and len(keys) == len(layout)
     require(is_whole, f"The {what} do not match the columns: {listing(unmatched)}.")

@@ -136,6 +136,7 @@ class ColumnSchema(Strict):
     markers: list[str] = []
     predictors: list[str] = []
     covariate: bool = False
+    shared: bool = False
 
     @classmethod
     def write(cls, column: Column) -> Document:
@@ -151,6 +152,7 @@ class ColumnSchema(Strict):
             "markers": list(column.markers),
             "predictors": list(column.predictors),
             "covariate": column.is_covariate,
+            "shared": column.is_shared,
         }
         present = {key: value for key, value in details.items() if value}
         return {"name": column.name, "kind": column.kind.name} | present
@@ -230,7 +232,9 @@ class FitSchema(DocumentSchema):
         has_matrix = any(column.is_matrix for column in columns)
         require(len(columns) == 1 or not has_matrix, "A matrix stands alone.")
         regress = {item.name: item.predictors for item in self.columns if item.predictors}
-        return Roles(regress, [item.name for item in self.columns if item.covariate]).cast(columns)
+        covariates = [item.name for item in self.columns if item.covariate]
+        shared = [item.name for item in self.columns if item.shared]
+        return Roles(regress, covariates, shared).cast(columns)
 
     def read_record(self, has_statistics: bool, n_places: int) -> Record | None:
         """Read the record, which may name any of `n_places` states or nodes."""

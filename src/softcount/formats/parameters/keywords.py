@@ -13,7 +13,7 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.entries import Entry
 from softcount.families.parameters import Axis, Parameter, Role
-from softcount.families.roles import term_of
+from softcount.families.roles import logit_term, term_of
 from softcount.formats.parameters.thresholds import threshold_entry
 from softcount.formats.parameters.vocabulary import Vocabulary, is_variance
 from softcount.tables.columns import Column, Index, Label, as_label
@@ -22,7 +22,15 @@ from softcount.tables.containers import by_label, is_pandas
 Keywords = Mapping[str, Any]
 
 # Keywords are read in this order, in which a model that is specified by hand lists its columns.
-READING_ORDER = (Axis.NONE, Axis.COLUMN, Axis.TERM, Axis.LEVEL, Axis.THRESHOLD, Axis.STATE)
+READING_ORDER = (
+    Axis.NONE,
+    Axis.COLUMN,
+    Axis.TERM,
+    Axis.LOGIT_TERM,
+    Axis.LEVEL,
+    Axis.THRESHOLD,
+    Axis.STATE,
+)
 
 
 def as_numbers(values: Any, what: str) -> Floats:
@@ -91,6 +99,8 @@ class KeywordReader:
             return self._vector(parameter, column, values)
         if parameter.axis is Axis.TERM:
             return self._coefficients(parameter, column, values)
+        if parameter.axis is Axis.LOGIT_TERM:
+            return self._logit_coefficients(parameter, column, values)
         if column is None:
             return self._transitions(parameter, values)
         if parameter.axis is Axis.THRESHOLD:
@@ -244,3 +254,19 @@ class KeywordReader:
                 rows[term_of(str(name), None)] = values
         by_term = [self._vector(parameter, term, row).values for term, row in rows.items()]
         return Entry(parameter.name, column, tuple(rows), np.hstack(by_term))
+
+    def _logit_coefficients(self, parameter: Parameter, column: str | None, given: Any) -> Entry:
+        """Read {the response's level: its coefficients}."""
+        if not isinstance(given, Mapping) or not given:
+            raise SoftcountError(
+                f"{parameter.keyword} must be a dict by level, such as "
+                f"{{'yes': {{'x': [1, -1]}}}}, for {column!r}."
+            )
+        lines = {level: self._coefficients(parameter, column, x) for level, x in given.items()}
+        labels = [
+            logit_term(as_label(level), str(term))
+            for level, line in lines.items()
+            for term in line.levels or ()
+        ]
+        values = np.hstack([line.values for line in lines.values()])
+        return Entry(parameter.name, column, tuple(labels), values)

@@ -9,9 +9,9 @@ import numpy as np
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
-from softcount.families.kinds import parameters_of
+from softcount.families.kinds import parameters_of, regression_parameters
 from softcount.families.parameters import Axis, Domain, Parameter
-from softcount.families.roles import Roles, levels_in, terms_of
+from softcount.families.roles import Roles, levels_in, split_logit_term, terms_in, terms_of
 from softcount.formats.parameters import tidy
 from softcount.formats.parameters.keywords import KeywordReader, Keywords
 from softcount.formats.parameters.vocabulary import (
@@ -74,6 +74,7 @@ def specified_states(
     for column in columns:
         if column.is_categorical and not column.levels:
             raise SoftcountError(f"The parameters of {column.name!r} do not tell its levels.")
+    _require_variances(declared, columns)
     by_position = sorted(columns, key=lambda column: (len(column.name), column.name))
     is_positional = all(column.name == f"x{place}" for place, column in enumerate(by_position))
     named = not (is_positional or columns[0].is_matrix)
@@ -118,9 +119,9 @@ def _declared(entries: Iterable[Entry], vocabulary: Vocabulary) -> Declared:
 def _roles(declared: Declared) -> Roles:
     """Find the regressions and covariates that the coefficients speak of."""
     predictors = {
-        entry.column: list(levels_in(entry.levels or ()))
+        entry.column: list(levels_in(terms_in(parameter.axis, entry.levels)))
         for parameter, entry in declared
-        if parameter.axis is Axis.TERM
+        if parameter.axis.has_terms
     }
     regress = {response: names for response, names in predictors.items() if response is not None}
     return Roles(regress, predictors.get(None, []))
@@ -133,8 +134,7 @@ def _columns(
     columns = {name: Column(name, kind) for name, kind in vocabulary.kinds.items()}
     terms: list[Label] = []
     for parameter, entry in declared:
-        if parameter.axis is Axis.TERM:
-            terms += entry.levels or ()
+        terms += terms_in(parameter.axis, entry.levels)
         if entry.column is None:
             continue
         column = columns[entry.column]
@@ -167,6 +167,17 @@ def _with_levels(
         switch = Switch(cut, min(0.0, cut), np.floor(cut) + 1)
     ordered = levels if isinstance(levels, range) else in_order(levels)
     return replace(column, levels=ordered, switch=switch)
+
+
+def _require_variances(declared: Declared, columns: Sequence[Column]) -> None:
+    """A line alone may be a count's, which only `columns` can tell."""
+    given = {entry.column for parameter, entry in declared if is_variance(parameter)}
+    for column in columns:
+        if column.is_response and column.is_gaussian and column.name not in given:
+            raise SoftcountError(
+                f"The variance of {column.name!r} needs a finite value in every state. For a "
+                "response that has none, such as a count, name its kind in columns=."
+            )
 
 
 def _covariance(declared: Declared, vocabulary: Vocabulary, roles: Roles) -> str:
@@ -215,8 +226,23 @@ def _require_roles(declared: Declared, columns: Sequence[Column]) -> None:
             if not predictors:
                 raise SoftcountError(f"The {part} of {owner} needs columns to depend on.")
             known = [term for predictor in predictors for term in terms_of(by_name[predictor])]
-            strange = [term for term in levels or () if term not in known]
+            strange = [term for term in terms_in(parameter.axis, levels) if term not in known]
             if strange:
                 raise unknown(f"term for {owner} called", strange[0], known)
-        elif name in roles.conditioned or (name in roles.regress and not is_variance(parameter)):
+            if parameter.axis is Axis.LOGIT_TERM:
+                _require_levels(by_name[str(name)], levels or ())
+        if name in roles.conditioned or (
+            name in roles.regress
+            and parameter not in regression_parameters(by_name[str(name)].kind)
+        ):
             raise SoftcountError(f"{owner} is part of a regression, so it has no {part}.")
+
+
+def _require_levels(response: Column, labels: Sequence[Label]) -> None:
+    """Refuse the coefficients of a logit for a level that the response lacks."""
+    known = list(map(str, response.levels))
+    if not known:
+        raise SoftcountError(f"{response.name!r} needs an intercept for each of its levels.")
+    for level, _ in map(split_logit_term, labels):
+        if level not in known:
+            raise unknown(f"level of {response.name!r} called", level, known)

@@ -30,13 +30,14 @@ class Vocabulary:
     usual: tuple[Support, ...]  # the supports whose built-in kinds come first, in this order
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # by column, where known
     common_kind: ColumnKind | None = None  # for any other column whose parameters it has
+    regressions: bool = False  # whether a column of any kind may be a response
 
     @classmethod
     def of_states(cls, latent: Sequence[Parameter], *, regressions: bool = True) -> Self:
         """Make the vocabulary of a model whose states have the `latent` parameters."""
         gaussian = [p for p in parameters_of(GAUSSIAN) if regressions or p.role not in LINEAR]
         usual = Support.REAL, Support.LEVELS, Support.COUNT, Support.WORDS
-        return cls(tuple(latent), tuple(gaussian), usual)
+        return cls(tuple(latent), tuple(gaussian), usual, regressions=regressions)
 
     @classmethod
     def of_nodes(cls) -> Self:
@@ -84,7 +85,7 @@ class Vocabulary:
         unnamed = [column for column in parts if column not in self.kinds]
         for name, column in product(unused, unnamed):
             kind = self.kinds[name]
-            if decided[column] != kind and _has(kind, parts[column]):
+            if decided[column] != kind and self._has(kind, parts[column]):
                 notice(
                     f"columns= names {name!r}, which has no parameters, and not {column!r}, which "
                     f"is therefore of kind {decided[column].name!r} and not {kind.name!r}."
@@ -96,10 +97,12 @@ class Vocabulary:
             for part in parts:
                 self.require_kind(part, column, self.kinds[column])
             return self.kinds[column]
-        if self.common_kind and _has(self.common_kind, parts):
+        if self.common_kind and self._has(self.common_kind, parts):
             return self.common_kind
-        kind = kind_with(parts)
-        if kind is None:
+        # A bare line is Gaussian: one that forgot its variance must not pass for a count's.
+        is_bare = set(parts) <= {p.name for p in parameters_of(GAUSSIAN) if p.role in LINEAR}
+        kind = GAUSSIAN if is_bare else kind_with(parts)
+        if kind is None or not self._has(kind, parts):
             for part in parts:
                 self._first_kind_with(part)
             raise SoftcountError(f"Column {column!r} has parameters of two kinds.")
@@ -107,7 +110,7 @@ class Vocabulary:
 
     def require_kind(self, part: str, column: str, kind: ColumnKind) -> None:
         """Refuse a parameter for a column whose kind lacks it."""
-        if not _has(kind, [part]):
+        if not self._has(kind, [part]):
             raise SoftcountError(
                 f"A {part} is given for {column!r}, whose kind is {kind.name!r}. Name its kind in "
                 f"columns= as {self._first_kind_with(part).name!r}."
@@ -124,16 +127,23 @@ class Vocabulary:
 
     def _first_kind_with(self, part: str) -> ColumnKind:
         for kind in self._every_kind:
-            if _has(kind, [part]):
+            if self._has(kind, [part]):
                 return kind
-        parameters = [p for kind in self._every_kind for p in parameters_of(kind)]
+        parameters = [p for kind in self._every_kind for p in self._declared(kind)]
         raise unknown("part", part, dict.fromkeys(p.name for p in [*self.latent, *parameters]))
 
     # Parameters
 
     def parameters(self, kind: ColumnKind) -> tuple[Parameter, ...]:
         """List the parameters of a kind that have a keyword in this class of model."""
-        return self.gaussian if kind.is_gaussian else parameters_of(kind)
+        return self.gaussian if kind.is_gaussian else self._declared(kind)
+
+    def _declared(self, kind: ColumnKind) -> tuple[Parameter, ...]:
+        is_whole = self.regressions or kind.is_gaussian
+        return tuple(p for p in parameters_of(kind) if is_whole or p.role not in LINEAR)
+
+    def _has(self, kind: ColumnKind, parts: Iterable[str]) -> bool:
+        return {parameter.name for parameter in self._declared(kind)}.issuperset(parts)
 
     def parameter(self, part: str, column: str | None) -> Parameter:
         """Find the declaration behind an entry."""
@@ -141,7 +151,7 @@ class Vocabulary:
             declared = self.latent
         else:
             kind = self.kinds.get(column)
-            if kind is None or not _has(kind, [part]):
+            if kind is None or not self._has(kind, [part]):
                 kind = self._first_kind_with(part)
             declared = parameters_of(kind)
         return next(parameter for parameter in declared if parameter.name == part)
@@ -150,7 +160,7 @@ class Vocabulary:
         """Whether a line of a table belongs to the states. A family may use the same name."""
         if all(parameter.name != part for parameter in self.latent):
             return False
-        return not has_column or not any(_has(kind, [part]) for kind in self._every_kind)
+        return not has_column or not any(self._has(kind, [part]) for kind in self._every_kind)
 
     # Keywords
 
@@ -202,7 +212,3 @@ class Vocabulary:
 def is_variance(parameter: Parameter) -> bool:
     """Whether it is a single column's variance, and not a matrix."""
     return parameter.role is Role.VARIANCE and parameter.axis is Axis.NONE
-
-
-def _has(kind: ColumnKind, parts: Iterable[str]) -> bool:
-    return {parameter.name for parameter in parameters_of(kind)}.issuperset(parts)

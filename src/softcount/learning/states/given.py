@@ -9,9 +9,10 @@ import numpy as np
 from softcount import checks
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
+from softcount.families.gaussian.base import MEAN
 from softcount.families.kinds import continued, kind_of
 from softcount.families.parameters import Axis
-from softcount.families.roles import Roles
+from softcount.families.roles import Roles, logit_term, split_logit_term
 from softcount.formats.parameters.states import fixed_entries
 from softcount.formats.parameters.tidy import levels_around
 from softcount.formats.parameters.vocabulary import Vocabulary, is_variance
@@ -56,7 +57,7 @@ def adopted(
         return start.model.entries(), start.columns[0].kind.name
     name_at = {place: name for name, place in table.places.items()}
     new_names = {name: name_at[place] for name, place in view.places.items()}
-    # A column that has only now taken a role keeps neither its kind nor its parameters.
+    # A column that has only now taken a role loses its kind. A response keeps its states' levels.
     recast = set(roles.names) - {new_names[name] for name in Roles.of(start.columns).names}
     gaussian = {column.name for column in start.columns if column.is_gaussian}
     vocabulary = Vocabulary.of_states(start.model.latent.declarations).knowing(start.columns)
@@ -67,10 +68,17 @@ def adopted(
         name = None if entry.column is None else new_names[entry.column]
         is_gaussian = entry.column in gaussian
         is_constant = is_gaussian and is_variance(parameter) and not entry.values.any()
-        is_kept = name not in recast or (is_gaussian and name in roles.regress)
+        is_kept = name not in recast or name in roles.regress
         if is_kept and not is_constant:
             levels = _renamed_levels(entry.levels, parameter.axis, new_names)
             entries.append(entry._replace(column=name, levels=levels))
+    for column in used(start.columns):
+        name = new_names[column.name]
+        is_new_response = name in recast and name in roles.regress
+        if is_new_response and column.is_numeric and not column.is_gaussian:
+            family, place = start.model.locate(column.name)
+            means, _ = family.mean_and_variance(place)
+            entries.append(Entry(MEAN.name, name, None, means[:, None]))
 
     inherited = {
         new_names[column.name]: column.kind
@@ -92,9 +100,16 @@ def _renamed_levels(
     """The levels of a covariance are columns, and those of coefficients are 'column=level'."""
     if axis is Axis.COLUMN:
         return tuple(new_names[str(name)] for name in levels or ())
+
+    def renamed(term: Label) -> str:
+        name, sign, level = str(term).partition("=")
+        return new_names[name] + sign + level
+
     if axis is Axis.TERM:
-        terms = (str(term).partition("=") for term in levels or ())
-        return tuple(new_names[name] + sign + level for name, sign, level in terms)
+        return tuple(map(renamed, levels or ()))
+    if axis is Axis.LOGIT_TERM:
+        pairs = map(split_logit_term, levels or ())
+        return tuple(logit_term(level, renamed(term)) for level, term in pairs)
     return levels
 
 
@@ -165,16 +180,20 @@ def with_levels_of(
     """Check that the entries suit the columns, and add the levels and words that only they have."""
     by_name = {column.name: column for column in columns}
     vocabulary = vocabulary.knowing(columns)
-    for part, name, levels, _ in entries:
+    axes = [vocabulary.parameter(entry.part, entry.column).axis for entry in entries]
+    with_terms = {entry.column for entry, axis in zip(entries, axes, strict=True) if axis.has_terms}
+    for (part, name, levels, _), axis in zip(entries, axes, strict=True):
         if name is None:
             continue
         if name not in by_name:
             raise unknown("column", name, by_name)
         column = by_name[name]
+        if column.is_response and name not in with_terms:
+            continue  # it takes what it can from a start in which it was a plain column
         if not column.is_ignored:
             vocabulary.require_kind(part, name, column.kind)
-        if levels and column.levels and not column.is_matrix:
-            if vocabulary.parameter(part, name).axis is Axis.THRESHOLD:
+        if levels and column.levels and not (column.is_matrix or axis.has_terms):
+            if axis is Axis.THRESHOLD:
                 levels = levels_around(levels, name)
             by_name[name] = by_name[name].with_levels(levels)
     return tuple(by_name.values())

@@ -7,6 +7,7 @@ import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.gaussian.base import MEAN
+from softcount.families.glm.newton import ORIGIN
 from softcount.families.roles import Roles, terms_of
 from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column, Label, Switch, in_order, used
@@ -39,7 +40,7 @@ def joined_columns(one: StateFit, other: StateFit) -> tuple[Column, ...]:
     roles = Roles.of(one.columns)
     if one.covariance != other.covariance or not roles.agree_with(Roles.of(other.columns)):
         raise SoftcountError(
-            "To be merged, models need the same covariance, regress and covariates."
+            "To be merged, models need the same covariance, regress, shared and covariates."
         )
     if roles.covariates:
         raise SoftcountError(
@@ -56,6 +57,16 @@ def joined_columns(one: StateFit, other: StateFit) -> tuple[Column, ...]:
         _joined_column(column, theirs.get(column.name, column), one, other)
         for column in one.columns
     )
+
+
+def announce_approximation(fit: StateFit) -> None:
+    """Name the columns whose statistics hold only near the parameters at which they were taken."""
+    families = [family for family in fit.model.emissions if not family.has_sufficient_statistics]
+    if families:
+        notice(
+            f"The merged regression of {listing(family.columns[-1].name for family in families)} "
+            "is approximate, and comes near one fit to all the rows if each model had many."
+        )
 
 
 def _only_in(one: StateFit, other: StateFit) -> list[str]:
@@ -127,12 +138,12 @@ def constant_values(fit: StateFit) -> dict[str, float]:
 
 
 def _constant_value(fit: StateFit, name: str) -> float:
-    """Read the mean of a column, which may be a predictor, in the state that counted most of it."""
+    """Read the mean of a column in the state that counted most of it, or a predictor's origin."""
     moments = {(entry.part, entry.column): entry for entry in fit.model.entries(fit.statistics)}
     means = next(
         entry
         for entry in moments.values()
-        if entry.part == MEAN.name and name in (entry.levels or [str(entry.column)])
+        if entry.part in (MEAN.name, ORIGIN) and name in (entry.levels or [str(entry.column)])
     )
-    state = moments["count", means.column].values[:, 0].argmax()
+    state = moments["count", means.column].values[:, 0].argmax() if means.part == MEAN.name else 0
     return float(means.values[state, list(means.levels or [name]).index(name)])

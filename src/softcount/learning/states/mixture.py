@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from softcount import checks
-from softcount.errors import SoftcountError, listing, notice
+from softcount.errors import SoftcountError, listing
 from softcount.families.entries import Entry
 from softcount.formats.parameters.states import fixed_entries
 from softcount.learning.settings import FitSettings
@@ -31,17 +31,6 @@ class MixtureTrainer(StateTrainer[MixtureFit]):
 
     def blank(self, columns: Sequence[Column], n_states: int) -> MixtureModel:
         return MixtureModel.blank(columns, n_states, self.covariance)
-
-    def announce(self, fit: MixtureFit, settings: FitSettings) -> None:
-        assert fit.statistics
-        super().announce(fit, settings)
-        weights, counts = fit.model.latent, fit.model.latent_statistics(fit.statistics)
-        if isinstance(weights, LogitWeights) and weights.is_separated(counts):
-            notice(
-                "The covariates rule some component in or out for some rows, so the shares' "
-                "coefficients have no finite estimate: their size means little. Consider "
-                "estimate='map'."
-            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The arguments `regress` and `covariates`, and what they mean for the kinds of their columns."""
+"""The arguments `regress`, `covariates` and `shared`, and the kinds of their columns."""
 
 from collections.abc import Collection, Mapping
 
@@ -9,15 +9,18 @@ from softcount import checks
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.columns import named_kinds
 from softcount.families.roles import Roles
-from softcount.formats.parameters.vocabulary import GAUSSIAN
+from softcount.formats.parameters.vocabulary import CATEGORICAL, GAUSSIAN
 from softcount.tables.columns import NUMBER
-from softcount.tables.kinds import Support
+from softcount.tables.levels import distinct_numbers
 from softcount.tables.table import Table
 from softcount.types import ColumnKeys, KindsLike, Regressions
 
 
 def roles_from(
-    regress: Regressions | None, covariates: ColumnKeys | None, known: Collection[str]
+    regress: Regressions | None,
+    covariates: ColumnKeys | None,
+    shared: ColumnKeys | None,
+    known: Collection[str],
 ) -> Roles:
     """Check the arguments against the names of the `known` columns."""
     if regress is None:
@@ -30,7 +33,7 @@ def roles_from(
     bare = [response for response, names in predictors.items() if not names]
     if bare:
         raise SoftcountError(f"regress gives {listing(bare)} no predictor. Name one or more.")
-    return Roles(predictors, [] if covariates is None else _names(covariates, known))
+    return Roles(predictors, _names(covariates, known), _names(shared, known))
 
 
 def _name(key: object, known: Collection[str]) -> str:
@@ -43,11 +46,17 @@ def _name(key: object, known: Collection[str]) -> str:
 
 
 def _names(keys: object, known: Collection[str]) -> list[str]:
+    if keys is None:
+        return []
     return list(dict.fromkeys(_name(key, known) for key in checks.listed(keys)))
 
 
 def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> KindsLike | None:
-    """Make the numbers in a regression real, however few, unless `kinds` names their column."""
+    """Make the numbers in a regression real, however few, unless `kinds` names their column.
+
+    A response of 0s and 1s is a category. A predictor needs no distribution, so if its kind is
+    numeric it is real too.
+    """
     if not roles.names:
         return kinds
     if table.is_sparse:
@@ -56,10 +65,14 @@ def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> Kinds
         kinds = {name: kinds for name in table.places if name not in roles.names}
     named = named_kinds(table, kinds)
     numbers = [name for name in roles.names if name not in named and _holds_numbers(table, name)]
-    counts = [
-        name for name in roles.conditioned if name in named and named[name].support is Support.COUNT
+    numbers += [
+        name for name in roles.conditioned if name in named and named[name].support.is_numeric
     ]
-    return named | dict.fromkeys(numbers + counts, GAUSSIAN)
+    distinct = distinct_numbers(table, {name: 2 for name in roles.regress if name in numbers})
+    binary = [
+        name for name, values in distinct.items() if values is not None and list(values) == [0, 1]
+    ]
+    return named | dict.fromkeys(numbers, GAUSSIAN) | dict.fromkeys(binary, CATEGORICAL)
 
 
 def _holds_numbers(table: Table, name: str) -> bool:

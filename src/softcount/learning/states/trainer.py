@@ -24,7 +24,7 @@ from softcount.learning.states import given, merging
 from softcount.learning.states.roles import kinds_in_roles, roles_from
 from softcount.learning.trainer import EMTrainer, Trained, encoded_parts
 from softcount.models.source import Source
-from softcount.models.states.conditioning import require_given
+from softcount.models.states.conditioning import announce_left_out, rows_left_out
 from softcount.models.states.fit import StateFit
 from softcount.models.states.model import StateModel, StateSource
 from softcount.models.states.priors import StatePriors
@@ -47,6 +47,7 @@ class StateTrainer(EMTrainer[StateFitType]):
     covariance: str = "diag"
     regress: Regressions | None = None
     covariates: ColumnKeys | None = None
+    shared: ColumnKeys | None = None
     binarize: float | None = None
 
     fit_class: ClassVar[type[StateFit]]
@@ -154,15 +155,18 @@ class StateTrainer(EMTrainer[StateFitType]):
             raise SoftcountError(
                 "What this model holds fixed or does not allow rules out the other's rows."
             )
+        merging.announce_approximation(layout)
         return self.trained(layout, outcome, replace(settings, max_iter=0))
 
     def specified(self, specified: SpecifiedStates) -> StateFitType:
         """Make the fit of a model whose parameters were specified by hand."""
-        if not self._has_roles_of(specified.columns):
+        roles = self._roles([column.name for column in specified.columns])
+        if not roles._replace(shared=()).agree_with(specified.roles):
             raise SoftcountError(
                 f"The coefficients do not suit this {self.fit_class.model_name}'s arguments."
             )
-        blank = self._blank_fit(specified.columns, specified.states, specified.named)
+        columns = specified.roles._replace(shared=roles.shared).cast(specified.columns)
+        blank = self._blank_fit(columns, specified.states, specified.named)
         return replace(blank, model=blank.model.with_entries(keyed(specified.entries)))
 
     # Layouts, which are fits that have no parameters yet
@@ -211,9 +215,12 @@ class StateTrainer(EMTrainer[StateFitType]):
         taken_out = set(inputs.roles()) - set(inputs.table.places)
         return {name: kind for name, kind in kinds.items() if name not in taken_out}
 
+    def _roles(self, known: Sequence[str]) -> Roles:
+        return roles_from(self.regress, self.covariates, self.shared, known)
+
     def _roles_in(self, inputs: Inputs) -> Roles:
         names = inputs.table.places
-        roles = roles_from(self.regress, self.covariates, [*names, *filter(None, inputs.roles())])
+        roles = self._roles([*names, *filter(None, inputs.roles())])
         taken_out = [name for name in roles.names if name not in names]
         if taken_out:
             raise SoftcountError(
@@ -223,8 +230,7 @@ class StateTrainer(EMTrainer[StateFitType]):
         return roles
 
     def _has_roles_of(self, columns: Sequence[Column]) -> bool:
-        roles = roles_from(self.regress, self.covariates, [column.name for column in columns])
-        return roles.agree_with(Roles.of(columns))
+        return self._roles([column.name for column in columns]).agree_with(Roles.of(columns))
 
     def _require_same_arguments(self, old: StateFitType) -> None:
         if old.covariance != self.covariance:
@@ -233,7 +239,7 @@ class StateTrainer(EMTrainer[StateFitType]):
             )
         if not self._has_roles_of(old.columns):
             raise SoftcountError(
-                "This model was fitted with other regress or covariates. Fit it anew."
+                "This model was fitted with other regress, shared or covariates. Fit it anew."
             )
 
     # Rows and notices
@@ -243,6 +249,7 @@ class StateTrainer(EMTrainer[StateFitType]):
     ) -> tuple[Parts[Source[Any]], RowCounts]:
         encode_part = partial(self._encoded, layout, inputs.has_labels, threads)
         sources, counts = encoded_parts(inputs, encode_part)
+        announce_left_out(counts.left_out)
         if self.is_classifier:  # its states are not hidden, so none needs naming
             counts = replace(counts, labels=frozenset())
         return sources, counts
@@ -255,14 +262,19 @@ class StateTrainer(EMTrainer[StateFitType]):
         values, _ = encode(inputs.table, layout.groups, threads)
         labels = inputs.label_codes(layout.states)[0] if has_labels else None
         rows = Rows(values, inputs.weights, labels)
-        require_given(layout.model, rows, inputs.table)
+        left_out = rows_left_out(layout.columns, layout.groups, rows)
         inputs.table.release()
         rows, empty_cells = count_gaps(layout.groups, rows, threads)
         source = cls.source(layout, inputs, rows, threads)
-        return source, RowCounts.of(rows, empty_cells), len(source.rows) > 0
+        return (
+            source,
+            replace(RowCounts.of(rows, empty_cells), left_out=left_out),
+            len(source.rows) > 0,
+        )
 
     def announce(self, fit: StateFitType, settings: FitSettings) -> None:
         assert fit.record
+        assert fit.statistics
         record, noun = fit.record, self.noun
         is_hidden, is_ml = not self.is_classifier, not settings.rule.pseudo_rows
 
@@ -282,6 +294,9 @@ class StateTrainer(EMTrainer[StateFitType]):
         # Variational Bayes is meant to empty the states that it does not need.
         if record.emptied and is_hidden and not settings.rule.keeps_posterior:
             notice(f"{named(record.emptied)} is empty: no row belongs to it. Use fewer {noun}s.")
+        for family, sums in zip(fit.model.families, fit.statistics.parts, strict=True):
+            for caution in family.cautions(sums):
+                notice(caution)
 
 
 def threshold_of(binarize: object) -> float | None:

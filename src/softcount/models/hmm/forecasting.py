@@ -17,8 +17,8 @@ from softcount.families.distribution import (
     quantiles_of,
     within_ranges,
 )
-from softcount.families.gaussian.regression import NO_FORECAST
 from softcount.families.parameters import Role
+from softcount.families.response import NO_FORECAST
 from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column
 from softcount.tables.decoding import decode

@@ -14,6 +14,7 @@ from softcount.models.hmm.fit import HMMFit
 from softcount.models.hmm.forecasting import forecast_column, forecast_states
 from softcount.models.hmm.forward_backward import forward, require_possible
 from softcount.models.hmm.recursions import predicted
+from softcount.models.states.conditioning import announce_left_out, rows_left_out
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import Rows, announce_unseen, encode
@@ -61,7 +62,9 @@ class Tracks:
                 opening[:, sequence] = position.log_next
         values, unseen = encode(inputs.table, fit.groups, fit.threads)
         announce_unseen(unseen)
-        sequences = inputs.arranged(Rows(values, inputs.weights))._replace(opening=opening)
+        rows = Rows(values, inputs.weights)
+        announce_left_out(rows_left_out(fit.columns, fit.groups, rows))
+        sequences = inputs.arranged(rows)._replace(opening=opening)
         result = forward(fit.model, sequences, fit.threads, keep)
         require_possible(result.scores, sequences)
 

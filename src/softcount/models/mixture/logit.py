@@ -1,22 +1,29 @@
 """Mixing weights that are a multinomial logit of covariates. docs/conditioning.md has the formulas.
 
-No finite statistics suffice for a logit, so a pass sums a quadratic that touches it at the present
-coefficients β₀: slopeᵀβ - ½ βᵀ curvature β, with slope = gradient + curvature β₀. Such sums add
-over blocks and batches, wherever each was taken.
+A row that lacks a covariate is marginalised over the covariates of the complete rows, so its
+mixing weights are their mean ones. No pass can know those before it ends. It uses `weight`, which
+the M-step predicts from the quadratic, and `bound_correction` makes up the difference.
 """
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, log, ratio
 from softcount.errors import SoftcountError
-from softcount.families.base import Family, PriorRule
+from softcount.families.base import Family, PriorRule, weighted_logs
 from softcount.families.entries import Entries, Slot
-from softcount.families.parameters import Axis, Parameter, Role
+from softcount.families.glm.newton import (
+    SEPARATED,
+    Quadratic,
+    Terms,
+    newton_step,
+    principal_axes,
+    quadratic_form,
+)
+from softcount.families.parameters import TINY, Axis, Parameter, Role
 from softcount.families.roles import Design, or_zeros
 from softcount.families.statistics import Sums
 from softcount.models.mixture.weights import WEIGHT, MixingWeights
@@ -25,29 +32,24 @@ LOGIT_INTERCEPT = Parameter("share_intercept", role=Role.INTERCEPT)
 LOGIT_COEFFICIENT = Parameter("share_coefficient", axis=Axis.TERM, role=Role.COEFFICIENT)
 LOGIT_PARTS = (LOGIT_INTERCEPT.name, LOGIT_COEFFICIENT.name)
 MOST_LOGITS = 1_000  # states × terms
-# The least curvature that a step assumes, as a fraction of the most there can be. The first is
-# Newton's step, and the last can never lose.
-DAMPINGS = (1e-10, 1e-5, 1e-3, 0.03, 0.3, 1.0)
-SEPARATED = 1e-7
 PRIOR_ROWS = 0.25
 
 
-class LogitBlock(NamedTuple):
-    terms: Floats  # (1 + terms, rows): 1, then the terms less the origin
-    origin: Floats
-    all_missing: Integers  # rows that lack a covariate, and so show nothing at all
+class LogitSums(Quadratic):
+    """One quadratic for all states: `slope` is (states, z), and `curvature` (states, z, states, z).
 
-
-class Quadratic(Sums):
-    """The quadratic's sums are over z = (1, terms - origin).
-
-    `products` sums over the states to Σ weight z zᵀ, `slope` is (states, z), and `curvature` is
-    (states, z, states, z).
+    `gap_rows` is the part of `rows` that lacks a covariate, and so is in no other sum.
     """
 
     @classmethod
     def of(
-        cls, rows: Floats, origin: Floats, products: Floats, slope: Floats, curvature: Floats
+        cls,
+        rows: Floats,
+        gap_rows: Floats,
+        origin: Floats,
+        products: Floats,
+        slope: Floats,
+        curvature: Floats,
     ) -> Self:
         states = len(rows)
         return cls(
@@ -57,6 +59,7 @@ class Quadratic(Sums):
                 "products": np.tile(products.ravel() / states, (states, 1)),
                 "slope": slope,
                 "curvature": curvature.reshape(states, -1),
+                "gap_rows": gap_rows,
             }
         )
 
@@ -72,30 +75,39 @@ class Quadratic(Sums):
     def curvature(self) -> Floats:
         return self["curvature"].reshape(self["slope"].size, -1)
 
+    @property
+    def complete_rows(self) -> float:
+        return float(self["products"][:, 0].sum())
+
+    @property
+    def metric(self) -> Floats:
+        """The matrix of the mean square, over rows, of the centred logits."""
+        centring = np.eye(len(self["rows"])) - 1 / len(self["rows"])
+        return np.asarray(np.kron(centring, ratio(self.products, self.complete_rows, 0.0)))
+
+    def gradient(self, beta: Floats) -> Floats:
+        return np.asarray(self["slope"] - (self.curvature @ beta.ravel()).reshape(beta.shape))
+
+    def mean_weights(self, beta: Floats) -> Floats:
+        """Give the complete rows' mean mixing weights: exactly, if the sums were taken at β."""
+        expected = self["rows"] - self["gap_rows"] - self.gradient(beta)[:, :1]
+        expected = np.maximum(expected, 1e-6 * self["rows"] + TINY)
+        return np.asarray(expected / expected.sum())
+
     def about(self, origin: Floats) -> Self:
-        if np.array_equal(origin, self.origin):
-            return self
-        shift = np.eye(len(origin) + 1)
-        shift[1:, 0] = self.origin - origin
-        states, size = self["slope"].shape
+        shift, (states, size) = self.shifts(origin)[0], self["slope"].shape
         on_the_right = self["curvature"].reshape(-1, size) @ shift.T
         curvature = shift @ on_the_right.reshape(states, size, -1)
-        products = shift @ self.products @ shift.T
-        return self.of(self["rows"], origin, products, self["slope"] @ shift.T, curvature)
-
-    def __add__(self, other: Self) -> Self:
-        origin = (self if self["rows"].any() else other).origin
-        one, two = self.about(origin), other.about(origin)
-        return type(self)({**Sums.__add__(one, two).parts, "origin": one["origin"]})
-
-    def __mul__(self, factor: Floats | float) -> Self:
-        return type(self)({**super().__mul__(factor).parts, "origin": self["origin"]})
+        products, slope = shift @ self.products @ shift.T, self["slope"] @ shift.T
+        return self.of(self["rows"], self["gap_rows"], origin[0], products, slope, curvature)
 
     def pooled(self, n_states: int) -> Self:
         """Count every row as shared equally among the states, at equal mixing weights."""
-        rows = np.full((n_states, 1), self["rows"].sum() / n_states)
+        rows, gap_rows = (
+            np.full((n_states, 1), self[part].sum() / n_states) for part in ("rows", "gap_rows")
+        )
         curvature = np.asarray(np.kron(np.eye(n_states) - 1 / n_states, self.products) / n_states)
-        return self.of(rows, self.origin, self.products, 0 * self["slope"], curvature)
+        return self.of(rows, gap_rows, self.origin, self.products, 0 * self["slope"], curvature)
 
     def reordered(self, order: Integers) -> Self:
         curvature = self["curvature"].reshape(self["slope"].shape * 2)[order][:, :, order]
@@ -104,34 +116,21 @@ class Quadratic(Sums):
 
     def kept_near(self, safe: Self) -> Self:
         """A step floors the curvature by itself, so only the rows need a guard."""
-        rows = np.maximum(self["rows"], 0.01 * safe["rows"])
-        return type(self)({**self.parts, "rows": rows})
-
-    def axes(self) -> tuple[Floats, Floats]:
-        """Find the (states × z, axes) directions that change any weights, and their curvatures.
-
-        Each is scaled so that Böhning's bound, ½ (I - 1/K) ⊗ products, has curvature 1 along it.
-        """
-        states, units = len(self["rows"]), ratio(1.0, np.sqrt(abs(self.products.diagonal())), 0.0)
-        sizes, turns = np.linalg.eigh(self.products * np.outer(units, units))
-        kept = sizes > 1e-11
-        whitener = units[:, None] * turns[:, kept] * np.sqrt(2 / sizes[kept])
-        contrasts = np.linalg.eigh(np.eye(states) - 1 / states)[1][:, 1:]
-        basis = np.kron(contrasts, whitener)
-        curvatures, turns = np.linalg.eigh(basis.T @ self.curvature @ basis)
-        return basis @ turns, curvatures
+        rows = {part: np.maximum(self[part], 0.01 * safe[part]) for part in ("rows", "gap_rows")}
+        return type(self)({**self.parts, **rows})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LogitWeights(Family):
-    """`weight` only describes: it is each state's share of the rows that were counted."""
+    """`weight` is each state's share of the rows, which serves where a covariate is missing."""
 
     covariates: Design
-    damping: float = DAMPINGS[0]
 
     declarations = (WEIGHT, LOGIT_INTERCEPT, LOGIT_COEFFICIENT)
-    statistic_parts = ("rows", "origin", "products", "slope", "curvature")
-    statistics_type = Quadratic
+    statistic_parts = ("rows", "origin", "products", "slope", "curvature", "gap_rows")
+    optional_statistics = ("gap_rows",)
+    statistics_type = LogitSums
+    has_sufficient_statistics = False
     signed_statistics = ("origin", "products", "slope", "curvature")
 
     def __post_init__(self) -> None:
@@ -170,76 +169,103 @@ class LogitWeights(Family):
         beta = self._coefficients(origin)
         return np.asarray(beta - beta.mean(axis=0))
 
-    def _logs(self, block: LogitBlock) -> Floats:
-        logits = self._coefficients(block.origin) @ block.terms
+    def _logs(self, block: Terms) -> Floats:
+        logits = self._coefficients(block.origin) @ block.z
         logits -= logits.max(axis=0)
         logits -= np.log(np.exp(logits).sum(axis=0))
         return logits
 
-    def prepare(self, values: Floats) -> LogitBlock:
-        """The origin is a median, which keeps digits at any offset and leaves a constant 0."""
-        all_missing = np.isnan(values.sum(axis=1))
-        origin = np.zeros(values.shape[1])
-        if not all_missing.all():
-            origin = np.median(values[~all_missing], axis=0)
-        terms = np.vstack([np.ones(len(values)), np.nan_to_num(values - origin).T])
-        return LogitBlock(terms, origin, np.flatnonzero(all_missing))
+    def prepare(self, values: Floats) -> tuple[Terms, Integers]:
+        """Give the complete rows, and the places of the others."""
+        return Terms.of(values, values.shape[1]), np.flatnonzero(np.isnan(values.sum(axis=1)))
 
-    def add_log_probability(self, block: LogitBlock, out: Floats) -> None:
-        logs = self._logs(block)
-        logs[:, block.all_missing] = log(self.parameters["weight"])
-        out += logs
+    def add_log_probability(self, block: tuple[Terms, Integers], out: Floats) -> None:
+        terms, gaps = block
+        out[:, terms.rows] += self._logs(terms)
+        out[:, gaps] += log(self.parameters["weight"])
 
-    def statistics(self, block: LogitBlock, weights: Floats) -> Quadratic:
-        states, terms, totals = self.n_states, block.terms, weights.sum(axis=0)
+    def statistics(self, block: tuple[Terms, Integers], weights: Floats) -> LogitSums:
+        (terms, gaps), states, totals = block, self.n_states, weights.sum(axis=0)
         weights = weights if len(weights) == states else np.tile(totals / states, (states, 1))
-        probabilities, roots = np.exp(self._logs(block)), np.sqrt(totals)
-        rooted = terms * roots
-        spread = probabilities[:, None, :] * rooted  # (states, z, rows)
-        flat = spread.reshape(-1, len(totals))
-        curvature = -(flat @ flat.T)
-        diagonal, size = np.arange(states), len(terms)
-        curvature.reshape(states, size, states, size)[diagonal, :, diagonal] += spread @ rooted.T
-        pull = curvature @ self._centred_coefficients(block.origin).ravel()
-        slope = (weights - probabilities * totals) @ terms.T + pull.reshape(states, size)
-        rows = weights.sum(axis=1, keepdims=True)
-        return Quadratic.of(rows, block.origin, rooted @ rooted.T, slope, curvature)
+        probabilities, totals = np.exp(self._logs(terms)), totals[terms.rows]
+        (curvature,) = terms.logit_curvature(probabilities[None], totals[None])
+        pull = curvature @ self._centred_coefficients(terms.origin).ravel()
+        gradient = (weights[:, terms.rows] - probabilities * totals) @ terms.z.T
+        return LogitSums.of(
+            weights.sum(axis=1, keepdims=True),
+            weights[:, gaps].sum(axis=1, keepdims=True),
+            terms.origin,
+            terms.products(totals),
+            gradient + pull.reshape(gradient.shape),
+            curvature,
+        )
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        """Take a damped Newton step, which at most doubles the logits or moves them by about 2."""
-        assert isinstance(statistics, Quadratic)
+        assert isinstance(statistics, LogitSums)
         beta = self._centred_coefficients(statistics.origin)
-        axes, curvatures = statistics.axes()
-        gradient = statistics["slope"].ravel() - statistics.curvature @ beta.ravel()
-        step = (axes @ (gradient @ axes / np.maximum(curvatures, self.damping))).reshape(beta.shape)
-        products = ratio(statistics.products, statistics.products[0, 0], 0.0)
-        length, size = (np.sqrt(abs((x @ products * x).sum())) for x in (step, beta))
-        beta = beta + step * (max(size, 2) / max(length, size, 2))
+        gradient, curvature = statistics.gradient(beta).ravel(), statistics.curvature
+        weights, has_gaps = (
+            ratio(statistics["rows"], statistics["rows"].sum()),
+            _has_gaps(statistics),
+        )
+        if has_gaps:  # the intercepts' rows of the curvature are the mean weights' derivatives
+            totals = statistics.mean_weights(beta) * statistics.complete_rows
+            by_log_weight = curvature[:: beta.shape[1]] / totals
+            gradient = gradient + statistics["gap_rows"][:, 0] @ by_log_weight
+            curvature = curvature + by_log_weight.T @ (statistics["gap_rows"] * by_log_weight)
+        if not self.fixed:
+            size = np.sqrt(abs(quadratic_form(beta.ravel(), statistics.metric)))
+            step = newton_step(gradient, curvature, statistics.metric, size)
+            beta = beta + step.reshape(beta.shape)
+        if has_gaps:
+            weights = statistics.mean_weights(beta)
         intercepts = beta[:, :1] - beta[:, 1:] @ statistics.origin[:, None]
         logits = self.design.from_first_levels(intercepts, beta[:, 1:])
         return {
-            "weight": ratio(statistics["rows"], statistics["rows"].sum()),
+            "weight": weights,
             **{part: values - values[0] for part, values in zip(LOGIT_PARTS, logits, strict=True)},
         }
 
-    def damped_steps(self, statistics: Sums) -> Iterator[Self]:
-        for damping in DAMPINGS[1:]:
-            yield replace(replace(self, damping=damping).m_step(statistics), damping=self.damping)
-
     def expected_log_probability(self, statistics: Sums) -> float:
-        assert isinstance(statistics, Quadratic)
-        beta = self._centred_coefficients(statistics.origin).ravel()
-        return float((statistics["slope"].ravel() - 0.5 * statistics.curvature @ beta) @ beta)
+        assert isinstance(statistics, LogitSums)
+        beta = self._centred_coefficients(statistics.origin)
+        of_gaps = weighted_logs(statistics["gap_rows"], log(self.parameters["weight"]))
+        return float(
+            ((statistics["slope"] + statistics.gradient(beta)) * beta).sum() / 2 + of_gaps.sum()
+        )
+
+    def bound_correction(self, statistics: Sums) -> float:
+        """Put the true mean weights in place of `weight`, which gives a tight lower bound."""
+        assert isinstance(statistics, LogitSums)
+        if not _has_gaps(statistics):
+            return 0.0
+        total = statistics + self.prior if isinstance(self.prior, LogitSums) else statistics
+        means = total.mean_weights(self._centred_coefficients(total.origin))
+        logs = np.log(means) - log(self.parameters["weight"])
+        return float(weighted_logs(statistics["gap_rows"], logs).sum())
 
     def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
         """The prior is part of a row, spread as the covariates are and shared by all the states."""
-        rows = PRIOR_ROWS * rule.pseudo_rows * self.n_states
-        return replace(self, prior=pooled * (rows / pooled["rows"].sum()) if rows else None)
+        assert isinstance(pooled, LogitSums)
+        rows, gap_rows = PRIOR_ROWS * rule.pseudo_rows * self.n_states, pooled["gap_rows"]
+        if not (rows and pooled.complete_rows):
+            return replace(self, prior=None)
+        parts = {**pooled.parts, "rows": pooled["rows"] - gap_rows, "gap_rows": 0 * gap_rows}
+        return replace(self, prior=LogitSums(parts) * (rows / pooled.complete_rows))
 
-    def is_separated(self, statistics: Sums) -> bool:
-        """Tell whether some direction is flat because weights have run to 0 or 1."""
-        assert isinstance(statistics, Quadratic)
-        return not (self.prior or self.fixed) and bool((statistics.axes()[1] < SEPARATED).any())
+    def cautions(self, statistics: Sums) -> list[str]:
+        """Some direction is flat if weights have run to 0 or 1."""
+        assert isinstance(statistics, LogitSums)
+        if self.prior or self.fixed or self.n_states == 1:
+            return []
+        curvatures, _ = principal_axes(statistics.curvature, statistics.metric)
+        if curvatures.min() >= SEPARATED * statistics.complete_rows:
+            return []
+        return [
+            "The covariates rule some component in or out for some rows, so the shares' "
+            "coefficients have no finite estimate: their size means little. Consider "
+            "estimate='map'."
+        ]
 
     def n_parameters(self) -> int:
         return 0 if self.fixed else (self.n_states - 1) * (1 + int(self.design.is_free.sum()))
@@ -268,3 +294,8 @@ class LogitWeights(Family):
             )
         weights = MixingWeights((), self.n_states, {"weight": self.parameters["weight"]}).checked()
         return replace(self, parameters={**self.parameters, **weights.parameters})
+
+
+def _has_gaps(statistics: LogitSums) -> bool:
+    """Tell whether some rows lack a covariate, and others have them all."""
+    return bool(statistics["gap_rows"].any() and statistics.complete_rows > 0)

@@ -1,63 +1,77 @@
-"""The cells that a model with predictors or covariates must be given."""
+"""The cells that a model with predictors or covariates is given, and what their gaps mean."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Flags
-from softcount.errors import SoftcountError, listing, unknown
-from softcount.families.product import Product
+from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.families.roles import Roles
 from softcount.models.fit import Fit
 from softcount.tables.columns import Column
 from softcount.tables.containers import is_dict
 from softcount.tables.encoding import Rows, blank, encode, gaps_in
 from softcount.tables.findings import name_for
+from softcount.tables.inputs import Groups, cell_gaps
 from softcount.tables.schema import match
 from softcount.tables.table import Table
 from softcount.threads import SERIAL
 from softcount.types import Findings
 
 
-def require_given(model: Product, rows: Rows, table: Table) -> None:
-    """Refuse a gap in a predictor or covariate, in a row where an observed cell rests on it."""
-    designs = [(family, family.design) for family in model.families if family.design]
-    if not designs:
-        return
-    lacking: dict[str, Flags] = {}
-    observed: dict[str, Flags] = {}
-    for group, values in zip(model.groups, rows.values, strict=True):
-        for column, gaps in zip(group, gaps_in(values).T, strict=False):
-            if not column.is_conditioned:
-                observed[column.name] = ~gaps
-            elif gaps.any():
-                lacking[column.name] = gaps
-    everything = [*observed.values()] + ([] if rows.labels is None else [rows.labels >= 0])
-    for family, design in designs:
-        # A response rests on its predictors, and the whole row on the covariates of its state.
-        resting = [observed[column.name] for column in family.columns] or everything
-        for name in [column.name for column in design.columns if column.name in lacking]:
-            is_bad = lacking[name] & np.any(resting, axis=0)
-            if is_bad.any():
-                remedy = "".join(f", empty {column.name!r} there" for column in family.columns)
-                raise _gap_error(
-                    table, name, is_bad, f"Fill such cells{remedy} or drop those rows."
-                )
+def rows_left_out(columns: Sequence[Column], groups: Groups, rows: Rows) -> Counter[str | None]:
+    """Count by response the rows that show it and lack a predictor.
+
+    Under None come the rows that show anything and lack a covariate.
+    """
+    roles, counts = Roles.of(columns), Counter[str | None]()
+    if not roles.names:
+        return counts
+    names = [column.name for group in groups for column in group]
+    gaps = dict(zip(names, cell_gaps(groups, rows).T, strict=True))
+    for response, predictors in roles.regress.items():
+        lacks = np.any([gaps[name] for name in predictors], axis=0)
+        counts[response] = int((lacks & ~gaps[response] & (rows.weights > 0)).sum())
+        gaps[response] = gaps[response] | lacks
+    if roles.covariates:
+        observed = [~gaps[name] for name in names if name not in roles.conditioned]
+        shows = np.any(observed + ([] if rows.labels is None else [rows.labels >= 0]), axis=0)
+        lacks = np.any([gaps[name] for name in roles.covariates], axis=0)
+        counts[None] = int((lacks & shows & (rows.weights > 0)).sum())
+    return +counts
+
+
+def announce_left_out(counts: Mapping[str | None, int]) -> None:
+    """Give a notice for each of the `rows_left_out`."""
+    for response, count in counts.items():
+        if response is None:
+            notice(
+                f"A covariate is empty or unknown in {counted(count, 'row')}, where the shares "
+                "are therefore the mean ones of the complete rows."
+            )
+        else:
+            notice(
+                f"Left out {response!r} in {counted(count, 'row')}, where one of its predictors is "
+                "empty or unknown. The other cells there still count."
+            )
 
 
 def require_conditions(columns: Sequence[Column], target: str, findings: Findings) -> None:
-    """Refuse a query that lacks a predictor or covariate on which its answer depends."""
+    """Refuse a query of a column that has no distribution, or none without its predictors."""
     roles = Roles.of(columns)
     if target in roles.conditioned:
         raise SoftcountError(f"{target!r} is only conditioned on, so it has no distribution.")
-    needed = list(roles.covariates)
-    for response, predictors in roles.regress.items():
-        if response == target or response in findings:
-            needed += predictors
-    absent = [name for name in dict.fromkeys(needed) if name not in findings]
+    absent = [name for name in roles.regress.get(target, ()) if name not in findings]
     if absent:
         raise SoftcountError(f"The answer depends on {listing(absent)}. Give a value for each.")
+    for response, predictors in roles.regress.items():
+        absent = [name for name in predictors if name not in findings]
+        if absent and response in findings:
+            notice(f"Left out the value of {response!r}, which depends on {listing(absent)}.")
+    absent = [name for name in roles.covariates if name not in findings]
+    if absent:
+        notice(f"Without {listing(absent)}, the shares are the mean ones of the complete rows.")
 
 
 def rows_to_draw(fit: Fit, given: Any, n: int | None) -> Rows:
@@ -80,16 +94,23 @@ def rows_to_draw(fit: Fit, given: Any, n: int | None) -> Rows:
     n = table.n_rows if n is None else n
     if table.n_rows not in (1, n):
         raise SoftcountError(f"given has {table.n_rows:,} rows, but {n:,} are to be drawn.")
-    values = []
+    values, lacks = [], np.zeros(table.n_rows, bool)
     for group in fit.groups:
         if not group or not group[0].is_conditioned:
             values.append(blank(group, n))
             continue
-        (cells,), _ = encode(table, [group], SERIAL)
-        for column, gaps in zip(group, gaps_in(cells).T, strict=True):
-            if gaps.any():
-                raise _gap_error(table, column.name, gaps, "Give it a known value in every row.")
+        (cells,), unseen = encode(table, [group], SERIAL)
+        for column in group:
+            if column.name in unseen:  # more likely a slip than a wish for empty cells
+                level = next(iter(unseen[column.name]))
+                raise unknown(f"level of {column.name!r} called", level, column.levels)
+        lacks |= gaps_in(cells).any(axis=1)
         values.append(np.broadcast_to(cells, (n, len(group))))
+    if lacks.any():
+        notice(
+            f"given has gaps in {counted(int(lacks.sum()), 'row')}. There a response that lacks a "
+            "predictor stays empty, and without a covariate the shares are the mean ones."
+        )
     return Rows(tuple(values), np.broadcast_to(1.0, n))
 
 
@@ -113,14 +134,3 @@ def _given_table(fit: Fit, conditioned: Sequence[Column], given: Any) -> Table:
     if absent:
         raise SoftcountError(f"given also needs {listing(absent)}.")
     return table
-
-
-def _gap_error(table: Table, name: str, is_bad: Flags, remedy: str) -> SoftcountError:
-    labels, row, n_others = table.labels(name), int(is_bad.argmax()), is_bad.sum() - 1
-    code = int(labels.codes[row])
-    fault = f"has the unknown level {listing([labels.values[code - 1]])}" if code else "is empty"
-    others = f", and lacks a value in {n_others:,} more" if n_others else ""
-    return SoftcountError(
-        f"Column {name!r} {fault} in {table.row_name(row)}{others}. A predictor or covariate has "
-        f"no model by which to marginalise a gap. {remedy}"
-    )

@@ -15,7 +15,7 @@ from softcount.errors import SoftcountError
 from softcount.families.entries import Entries, arrange, keyed
 from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
 from softcount.models.fit import Completion, ProductFit
-from softcount.models.states.conditioning import require_given
+from softcount.models.states.conditioning import announce_left_out, rows_left_out
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
@@ -118,7 +118,7 @@ class StateFit(ProductFit):
         if unknown_labels:
             unseen[self.state_name] = unknown_labels
         rows = Rows(rows.values, rows.weights, labels)
-        require_given(self.model, rows, inputs.table)
+        announce_left_out(rows_left_out(self.columns, self.groups, rows))
         return rows, unseen
 
     def cells(self, rows: Rows) -> dict[str, tuple[Column, Values]]:

@@ -89,9 +89,9 @@ class StateModel(Model):
     def counts_exactly(self) -> bool:
         """Whether counting fits the model once the states are known.
 
-        It does not if empty cells stay latent, or if the mixing weights depend on covariates.
+        It does not if empty cells stay latent, or if a logit or a link needs Newton's steps.
         """
-        return not any(family.hides_cells for family in self.emissions) and not self.latent.design
+        return all(f.has_sufficient_statistics and not f.hides_cells for f in self.families)
 
     def degeneracies(self, statistics: Statistics, row_weight: float) -> Degeneracies:
         rows = self.state_weights(statistics) / min(1, row_weight)

@@ -8,13 +8,14 @@ import numpy as np
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
-from softcount.families.distribution import is_discrete, quantiles_of, wrapped
+from softcount.families.base import Family
+from softcount.families.distribution import is_discrete, moments_of, quantiles_of, wrapped
 from softcount.families.parameters import Role
 from softcount.models.states.fit import StateFit
 from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import INK, MUTED, Canvas, label, percent_ticks
 from softcount.report.profiles import leading, telling_words
-from softcount.report.wording import color, number, percent, short
+from softcount.report.wording import color, joined, number, percent, short
 from softcount.tables.encoding import encode
 from softcount.threads import SERIAL
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 MOST_PROFILES = 24
 MOST_DOTTED = 8  # states in a plot of profiles; more become a heat map
 MOST_STATES = 40
+LINE_STYLES = ("solid", "dashed", "dotted", "dashdot")
 RADIUS = np.sqrt(-2 * np.log(0.05))  # of the ellipse that holds 95% of a Gaussian
 
 
@@ -193,16 +195,15 @@ def words(view: StateView[StateFit], canvas: Canvas) -> str:
     return "Words that are both common and telling. A rare word may have a larger ratio."
 
 
-def lines_along(
-    view: StateView[StateFit], function: ColumnParameters, name: str
-) -> tuple[Floats, Floats]:
-    """Give a column's range, and each state's line along it, with other terms at their means."""
+def terms_along(view: StateView[StateFit], family: Family, name: str) -> tuple[Floats, Floats]:
+    """Give a column's range, and rows of the family's terms along it, the others at their means."""
+    assert family.design
     cells = view.table.floats(name)
     x = np.linspace(np.nanmin(cells), np.nanmax(cells), 100)
-    terms = np.empty((len(function.terms), len(x)))
-    for slot, term in enumerate(function.terms):
-        terms[slot] = x if term == name else _mean_of_term(view, term)
-    return x, function.intercept.values + function.coefficients.values @ terms
+    terms = np.empty((len(x), len(family.design.terms)))
+    for slot, term in enumerate(family.design.terms):
+        terms[:, slot] = x if term == name else _mean_of_term(view, term)
+    return x, terms
 
 
 def _mean_of_term(view: StateView[StateFit], term: str) -> float:
@@ -232,17 +233,47 @@ def bands(view: StateView[StateFit], canvas: Canvas) -> str:
     choices = [name for pair in pairs for name in pair]
     asked = set(view.among(canvas.asked, choices, "response or predictor"))
     predictor, response = max(pairs, key=lambda pair: len(asked.intersection(pair)))
-    regression = ColumnParameters.of(view.fit, response)
-    x, means = lines_along(view, regression, predictor)
-    margins = 1.96 * np.sqrt(regression.by_role[Role.VARIANCE].values)
+    family, _ = view.fit.model.locate(response)
+    x, terms = terms_along(view, family, predictor)
+    values = np.column_stack([terms, np.full(len(x), np.nan)])
     ax = canvas.axes(f"{short(response)} against {short(predictor)}", 4, "both")
-    _draw_rows(canvas, view, predictor, response)
-    for state, (mean, margin) in enumerate(zip(means, margins, strict=True)):
-        ax.fill_between(x, mean - margin, mean + margin, color=color(state), alpha=0.12, lw=0)
-        ax.plot(x, mean, color=color(state), linewidth=1.8)
-    ax.set(xlabel=label(predictor), ylabel=label(response))
+    ax.set_xlabel(label(predictor))
+    if view.columns[response].is_numeric:
+        _draw_rows(canvas, view, predictor, response)
+        caption = _means_with_bands(ax, family, x, values)
+    else:
+        caption = _level_curves(ax, family, x, values)
     _legend_with_weights(canvas, view)
-    caption = f"Each {view.fit.noun}'s line, with a band for 95% of its noise."
+    caption = f"Each {view.fit.noun}'s {caption}"
     if len(view.roles.regress[response]) > 1:
         caption += " Other predictors are at their means."
     return caption
+
+
+def _means_with_bands(ax: Axes, family: Any, x: Floats, values: Floats) -> str:
+    components = family.conditional(values, 0, np.arange(family.n_states)[:, None])
+    lows, highs = (quantiles_of(components, tail) for tail in (0.025, 0.975))
+    for state, means in enumerate(moments_of(components)[0]):
+        ax.fill_between(x, lows[state], highs[state], color=color(state), alpha=0.12, lw=0)
+        ax.plot(x, means, color=color(state), linewidth=1.8)
+    if family.link and len(ax.collections) > family.n_states:  # a curve can leave the rows behind
+        top = ax.collections[0].get_datalim(ax.transData).ymax
+        ax.set_ylim(top=min(ax.get_ylim()[1], 1.5 * top) if top > 0 else None)
+    ax.set_ylabel(label(family.columns[0].name))
+    return f"{'mean' if family.link else 'line'}, with a band for 95% of its noise."
+
+
+def _level_curves(ax: Axes, family: Family, x: Floats, values: Floats) -> str:
+    """Draw the probability of the last level, and of a few more if there are over two."""
+    column = family.columns[0]
+    styles = dict(zip(column.levels[::-1], LINE_STYLES, strict=False))
+    if len(column.levels) == 2:
+        del styles[column.levels[0]]
+    for state, posterior in enumerate(np.eye(family.n_states)[:MOST_STATES]):
+        answers = [family.query(row[None], 0, posterior) for row in values]
+        for level, style in styles.items():
+            ax.plot(x, [answer[level] for answer in answers], color=color(state), linestyle=style)
+    ax.set(ylabel="Probability", ylim=(-0.02, 1.02))
+    percent_ticks(ax.yaxis)
+    names = [f"{short(level, 24)} ({style})" for level, style in styles.items()]
+    return f"probability that {short(column.name)} is {joined(names)}."

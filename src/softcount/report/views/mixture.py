@@ -11,7 +11,7 @@ from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
 from softcount.report.blocks import Block, Findings, Grid, Prose
 from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import Canvas, label, percent_ticks
-from softcount.report.plots.states import lines_along
+from softcount.report.plots.states import terms_along
 from softcount.report.views.base import Offer
 from softcount.report.views.states import HiddenStateView, StateView
 from softcount.report.wording import color, joined, rounded, short
@@ -57,7 +57,9 @@ class MixtureView(HiddenStateView[MixtureFit]):
 
     def _plot_weights(self, canvas: Canvas) -> str:
         name = self.among(canvas.asked, self._numeric_covariates, "real covariate")[0]
-        x, logits = lines_along(self, ColumnParameters.of(self.fit, None), name)
+        function = ColumnParameters.of(self.fit, None)
+        x, terms = terms_along(self, function.family, name)
+        logits = function.intercept.values + function.coefficients.values @ terms.T
         ax = canvas.axes(f"Shares of the groups by {short(name)}", 3.2)
         for state, weights in enumerate(softmax(logits, axis=0)):
             ax.plot(x, weights, color=color(state), linewidth=2)

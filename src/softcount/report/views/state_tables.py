@@ -69,8 +69,6 @@ def _column_lines(fit: StateFit, column: Column) -> Iterator[Line]:
     parameters = ColumnParameters.of(fit, column.name)
     if column.is_response:
         yield from _linear_lines(parameters)
-        deviations = np.sqrt(parameters.by_role[Role.VARIANCE].values[:, 0])
-        yield ["residual sd", *(f"{deviation:,.4g}" for deviation in deviations)]
     elif column.is_categorical:
         levels, table = level_profiles(fit, column), fit.level_probabilities(column.name)
         if column.is_ordered and parameters.moments:
@@ -106,13 +104,19 @@ def _logit_slots(parameters: ColumnParameters, column: Column) -> Iterator[tuple
 
 
 def _linear_lines(function: ColumnParameters) -> Iterator[Line]:
-    intercepts, terms = function.intercept.values[:, 0], list(function.free_terms.items())
-    yield ["intercept", *(f"{value:z,.5g}" for value in intercepts)]
-    for slot, term in terms[:MOST_COLUMNS]:
-        coefficients = function.coefficients.values[:, slot]
-        yield [printable(term), *(f"{value:z,.4g}" for value in coefficients)]
-    if len(terms) > MOST_COLUMNS:
-        yield [f"({len(terms) - MOST_COLUMNS:,} more)", *[""] * len(intercepts)]
+    lines, blanks = function.linear_lines(), [""] * len(function.intercept.values)
+    if function.link:
+        yield [printable(function.link), *blanks]
+    for name, entry, slot in lines[: MOST_COLUMNS + 1]:
+        style = "z,.5g" if entry is function.intercept else "z,.4g"
+        yield [printable(name), *(f"{value:{style}}" for value in entry.values[:, slot])]
+    if len(lines) > MOST_COLUMNS + 1:
+        yield [f"({len(lines) - MOST_COLUMNS - 1:,} more)", *blanks]
+    if Role.VARIANCE in function.by_role:
+        deviations = np.sqrt(function.by_role[Role.VARIANCE].values[:, 0])
+        yield ["residual sd", *(f"{deviation:,.4g}" for deviation in deviations)]
+    for name, entry, slot in function.ancillaries[:MOST_COLUMNS]:
+        yield [printable(name), *(f"{value:z,.4g}" for value in entry.values[:, slot])]
 
 
 def _number_lines(parameters: ColumnParameters, column: Column) -> Iterator[Line]:
@@ -191,11 +195,13 @@ def _linear_rows(view: StateView[StateFit]) -> Iterator[Row]:
     functions |= {response: short(response) for response in view.roles.regress}
     for name, header in functions.items():
         function = ColumnParameters.of(view.fit, name)
-        yield [header, "intercept", *view.cells(function.intercept)]
-        for slot, term in function.free_terms.items():
-            yield ["", short(term, 28), *view.cells(function.coefficients, slot=slot)]
+        lines = [*function.linear_lines(), *function.ancillaries]
+        rows: list[Row] = [
+            [short(text, 36), *view.cells(entry, slot=slot)] for text, entry, slot in lines
+        ]
         if Role.VARIANCE in function.by_role:
-            yield ["", "noise (sd)", *view.cells(function.by_role[Role.VARIANCE], deviation)]
+            rows.append(["noise (sd)", *view.cells(function.by_role[Role.VARIANCE], deviation)])
+        yield from headed(f"{header}: {short(function.link)}" if function.link else header, rows)
 
 
 def _profile_rows(view: StateView[StateFit], profiles: Sequence[Profile]) -> Iterator[Row]:

@@ -1,0 +1,456 @@
+"""A response that follows its own generalised linear model in each state.
+
+A state's parameters are one vector θ: the coefficients of z for each linear predictor, and then
+any ancillary parameters, such as the logarithm of a shape. A kind of response is a small subclass.
+"""
+
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
+from softcount.errors import SoftcountError
+from softcount.families.base import PriorRule
+from softcount.families.entries import Entries, Slot, arrange, keyed
+from softcount.families.gaussian.base import COEFFICIENT, INTERCEPT, MEAN
+from softcount.families.glm.newton import (
+    SEPARATED,
+    Quadratic,
+    Terms,
+    newton_step,
+    principal_axes,
+    quadratic_form,
+)
+from softcount.families.parameters import Parameter
+from softcount.families.response import Response
+from softcount.families.statistics import Sums
+from softcount.threads import Threads
+
+MOST_PARAMETERS = 500  # of one state
+PRIOR_PRECISION = 1 / 8  # of the linear predictor, for each pseudo-row
+
+
+class ResponseBlock(NamedTuple):
+    terms: Terms
+    response: Floats  # (rows,)
+    linked: Floats  # (linear predictors, rows)
+    extra: Any  # what the subclass keeps of the response
+
+
+class Derivatives(NamedTuple):
+    """Those of Σ weight × log p by θ. The curvature is minus the second derivative."""
+
+    gradient: Floats  # (states, θ)
+    curvature: Floats  # (states, θ, θ)
+
+
+class ResponseSums(Quadratic):
+    """Each state has a quadratic of its own. `linked` and `linked_squares` place the prior."""
+
+    def about(self, origin: Floats) -> Self:
+        shifts, size = self.shifts(origin), origin.shape[1] + 1
+        whole = np.tile(np.eye(self["slope"].shape[1]), (len(origin), 1, 1))
+        for start in range(0, size * self["linked"].shape[1], size):
+            whole[:, start : start + size, start : start + size] = shifts
+        moved = {
+            "products": shifts @ self.matrices("products") @ shifts.mT,
+            "slope": whole @ self["slope"][:, :, None],
+            "curvature": whole @ self.matrices("curvature") @ whole.mT,
+        }
+        flat = {part: values.reshape(len(origin), -1) for part, values in moved.items()}
+        return type(self)({**self.parts, **flat, "origin": origin})
+
+    def pooled(self, n_states: int) -> Self:
+        origin = self["origin"][self["count"].argmax()]
+        pooled = Sums.pooled(self.about(np.tile(origin, (len(self["count"]), 1))), n_states)
+        return type(self)({**pooled.parts, "origin": np.tile(origin, (n_states, 1))})
+
+    def kept_near(self, safe: Self) -> Self:
+        """A state whose weight would shrink a hundredfold stays as in `safe`."""
+        is_sound = self["count"] >= 0.01 * safe["count"]
+        return type(self)(
+            {part: np.where(is_sound, values, safe[part]) for part, values in self.parts.items()}
+        )
+
+    def gradient(self, theta: Floats) -> Floats:
+        return np.asarray(self["slope"] - (self.matrices("curvature") @ theta[:, :, None])[:, :, 0])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GeneralizedLinear(Response):
+    """A subclass gives `linearized`, `log_density`, `derivatives` and `conditional`.
+
+    It declares an intercept, coefficients, and then its ancillary parameter if it has one. The
+    prior is a Gaussian about the `centre`, at which the predictors have no effect.
+    """
+
+    centre: Floats = field(default_factory=lambda: np.empty(0))  # set by `with_prior`
+
+    declarations: ClassVar[tuple[Parameter, ...]] = (INTERCEPT, COEFFICIENT)
+    statistic_parts = (
+        "count",
+        "origin",
+        "products",
+        "slope",
+        "curvature",
+        "linked",
+        "linked_squares",
+    )
+    signed_statistics = statistic_parts[1:]
+    statistics_type = ResponseSums
+    has_sufficient_statistics = False
+    stackable = True
+    layout_properties = "_labels", "_basis"
+    shares_ancillaries: ClassVar[bool] = False  # whether they are the same in all states
+
+    def __post_init__(self) -> None:
+        if self._size > MOST_PARAMETERS:
+            raise SoftcountError(
+                f"The regression of {self.name!r} would have {self._size:,} parameters in each "
+                f"state, and the limit is {MOST_PARAMETERS}. Use fewer predictors or levels."
+            )
+
+    # What a kind of response gives
+
+    @abstractmethod
+    def log_density(self, block: ResponseBlock, theta: Floats) -> Floats:
+        """Compute log p(response | terms, state), as (states, rows)."""
+
+    @abstractmethod
+    def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
+        """Differentiate each state's Σ weight × log p. An expected curvature will do."""
+
+    def linked(self, values: Floats) -> Floats:
+        """Put each row's response roughly on the scale of the linear predictors."""
+        return np.asarray(self.linearized(values)[:, -1:].T)
+
+    def extra(self, response: Floats) -> Any:
+        """Work out whatever is worth keeping of a block's responses."""
+        return None
+
+    @property
+    def line_labels(self) -> Sequence[str | None]:
+        """A label for each linear predictor."""
+        return [None]
+
+    @property
+    def line_metric(self) -> Floats:
+        """The matrix by which a change in the linear predictors is measured."""
+        return np.eye(1)
+
+    @property
+    def ancillary_labels(self) -> Sequence[str]:
+        return self.parameter_parts[2:]
+
+    def lines(self) -> tuple[Floats, Floats]:
+        """Give the intercepts, (states, lines, 1), and the coefficients, (states, lines, terms)."""
+        return self.parameters["intercept"][:, None], self.parameters["coefficient"][:, None]
+
+    def ancillaries(self) -> Floats:
+        """Give the ancillary parameters on a scale without bounds, as (states, ancillaries)."""
+        return np.empty((self.n_states, 0))
+
+    def parameters_at(
+        self, intercepts: Floats, coefficients: Floats, ancillaries: Floats
+    ) -> dict[str, Floats]:
+        """Undo `lines` and `ancillaries`."""
+        return {"intercept": intercepts[:, 0], "coefficient": coefficients[:, 0]}
+
+    def usual_ancillaries(self) -> Floats:
+        """Give those at which a fit begins, and to which the prior leans."""
+        return np.zeros(len(self.ancillary_labels))
+
+    # Layout
+
+    @property
+    def _n_linear(self) -> int:
+        return len(self.line_labels) * (1 + len(self.design.terms))
+
+    @property
+    def _size(self) -> int:
+        return self._n_linear + len(self.ancillary_labels)
+
+    @cached_property
+    def _labels(self) -> dict[str, tuple[str, ...]]:
+        z = (1, *self.design.terms)
+        names = [json.dumps([line, term]) for line in self.line_labels for term in z]
+        names += map(json.dumps, self.ancillary_labels)
+        return {
+            "origin": self.design.terms,
+            "products": tuple(json.dumps([a, b]) for a in z for b in z),
+            "slope": tuple(names),
+            "curvature": tuple(f"{a},{b}" for a in names for b in names),
+            "linked": tuple(map(json.dumps, self.line_labels)),
+            self.parameter_parts[1]: self.design.terms,
+        }
+
+    def slots(self, part: str) -> list[Slot]:
+        labels = self._labels.get(part)
+        return super().slots(part) if labels is None else [(self.name, labels)]
+
+    def _laid_out(self, intercepts: Any, coefficients: Any, ancillaries: Any, n_rows: int) -> Any:
+        """Arrange numbers or flags as θ is, in so many rows. Each argument broadcasts."""
+        lines = np.empty((n_rows, len(self.line_labels), 1 + len(self.design.terms)))
+        lines[:, :, :1], lines[:, :, 1:] = intercepts, coefficients
+        rest = np.broadcast_to(ancillaries, (n_rows, len(self.ancillary_labels)))
+        return np.hstack([lines.reshape(n_rows, -1), rest])
+
+    def _theta(self, origin: Floats) -> Floats:
+        """Give θ about an origin, which is one for all states or one for each."""
+        intercepts, coefficients = self.lines()
+        at_origin = intercepts + coefficients @ origin[..., None]
+        return np.asarray(
+            self._laid_out(at_origin, coefficients, self.ancillaries(), len(at_origin))
+        )
+
+    def _at_theta(self, theta: Floats, origin: Floats) -> dict[str, Floats]:
+        lines = theta[:, : self._n_linear].reshape(len(theta), len(self.line_labels), -1)
+        intercepts = lines[:, :, :1] - lines[:, :, 1:] @ origin[..., None]
+        return self.parameters_at(
+            *self.design.from_first_levels(intercepts, lines[:, :, 1:]), theta[:, self._n_linear :]
+        )
+
+    def _metric(self, statistics: Quadratic) -> Floats:
+        """Give by model the matrix of the mean square that a step changes in the rows."""
+        products = self.model_totals(statistics["products"])[:: self.n_states // self.n_models]
+        size, n_linear = 1 + len(self.design.terms), self._n_linear
+        means = ratio(products, products[:, :1], 0.0).reshape(-1, 1, size, 1, size)
+        metric = np.tile(np.eye(self._size), (self.n_models, 1, 1))
+        by_line = self.line_metric[:, None, :, None] * means
+        metric[:, :n_linear, :n_linear] = by_line.reshape(-1, n_linear, n_linear)
+        return metric
+
+    @cached_property
+    def _basis(self) -> Floats:
+        return self.free_directions()
+
+    def free_directions(self) -> Floats:
+        """Give the directions in which θ is free, as (states solved together, θ, directions).
+
+        States are solved one by one, unless they share parameters or some are fixed.
+        """
+        design = self.design
+        is_shared = self._laid_out(False, design.is_shared, self.shares_ancillaries, 1)[0] > 0
+        n_together = self.n_states // self.n_models if is_shared.any() or self.fixed else 1
+        intercept, coefficient, *ancillary = (
+            self.free(part)[:n_together, :1] for part in self.parameter_parts
+        )
+        is_free: Flags = (
+            self._laid_out(
+                intercept[:, None],
+                coefficient[:, None] & design.is_free,
+                ancillary[0] if ancillary else False,
+                n_together,
+            )
+            > 0
+        )
+        states, places = np.nonzero(is_free & ~is_shared)
+        common = np.flatnonzero(is_free.all(axis=0) & is_shared)
+        basis = np.zeros((n_together, self._size, len(states) + len(common)))
+        basis[states, places, np.arange(len(states))] = 1
+        basis[:, common, len(states) + np.arange(len(common))] = 1
+        return basis
+
+    def n_parameters(self) -> int:
+        return int(self._basis.shape[2]) * self.n_states // len(self._basis)
+
+    # Passes
+
+    def prepare(self, values: Floats) -> ResponseBlock:
+        terms = Terms.of(values, len(self.design.terms))
+        complete = values[terms.rows]
+        response = read_only(complete[:, -1])
+        return ResponseBlock(terms, response, self.linked(complete), self.extra(response))
+
+    def links(self, block: ResponseBlock, theta: Floats) -> Floats:
+        """Compute the linear predictors, as (states × lines, rows)."""
+        z = block.terms.z
+        return np.asarray(theta[:, : self._n_linear].reshape(-1, len(z)) @ z)
+
+    def links_in(self, values: Floats, states: Integers) -> Floats:
+        """Compute them as (..., lines) from rows of terms, against which the states broadcast."""
+        intercepts, coefficients = (part[states] for part in self.lines())
+        return np.asarray((intercepts + coefficients @ values[:, :-1, None])[..., 0])
+
+    def add_log_probability(self, block: ResponseBlock, out: Floats) -> None:
+        out[:, block.terms.rows] += self.log_density(block, self._theta(block.terms.origin))
+
+    def statistics(self, block: ResponseBlock, weights: Floats) -> ResponseSums:
+        terms, n_states = block.terms, len(weights)
+        weights = read_only(weights[:, terms.rows])
+        if self.parameters:
+            theta = self._theta(terms.origin)[:n_states]
+            gradient, curvature = self.derivatives(block, theta, weights)
+            slope = gradient + (curvature @ theta[:, :, None])[:, :, 0]
+        else:
+            slope, curvature = self._least_squares(block, weights)
+        size = max(n_states // self.n_models, 1)
+        totals = weights.reshape(n_states // size, size, -1).sum(axis=1)
+        parts = {
+            "count": weights.sum(axis=1),
+            "origin": np.tile(terms.origin, n_states),
+            "products": terms.products(totals).repeat(size, axis=0) / size,
+            "slope": slope,
+            "curvature": curvature,
+            "linked": weights @ block.linked.T,
+            "linked_squares": weights @ (block.linked**2).sum(axis=0),
+        }
+        return ResponseSums({part: values.reshape(n_states, -1) for part, values in parts.items()})
+
+    def _least_squares(self, block: ResponseBlock, weights: Floats) -> tuple[Floats, Floats]:
+        """Before there are parameters, the quadratic is that of the linked response's residuals."""
+        slope, n_linear = np.zeros((len(weights), self._size)), self._n_linear
+        curvature = np.zeros((len(weights), self._size, self._size))
+        pulls = self.line_metric @ ((weights[:, None] * block.linked) @ block.terms.z.T)
+        slope[:, :n_linear] = pulls.reshape(len(weights), -1)
+        curvature[:, :n_linear, :n_linear] = np.kron(
+            self.line_metric, block.terms.products(weights)
+        )
+        return slope, curvature
+
+    def joined(
+        self,
+        terms: Terms,
+        gradients: Floats,
+        curvatures: Floats,
+        ancillary: Derivatives,
+        crossed: Floats | None = None,
+    ) -> Derivatives:
+        """Join the ancillaries' derivatives to those by one linear predictor, (states, rows).
+
+        `crossed` is their joint curvature, as (states, ancillaries, z), unless that is about 0.
+        """
+        size = len(terms.z)
+        curvature = np.zeros((len(gradients), self._size, self._size))
+        curvature[:, :size, :size] = terms.products(curvatures)
+        curvature[:, size:, size:] = ancillary.curvature
+        if crossed is not None:
+            curvature[:, size:, :size], curvature[:, :size, size:] = crossed, crossed.mT
+        return Derivatives(np.hstack([gradients @ terms.z.T, ancillary.gradient]), curvature)
+
+    # The M-step
+
+    def estimate(self, statistics: Sums) -> dict[str, Floats]:
+        assert isinstance(statistics, ResponseSums)
+        if self.parameter_parts[0] in self.fixed:  # the intercept is a coordinate only about 0
+            statistics = statistics.about(0 * statistics["origin"])
+        theta, basis = self._theta(statistics["origin"]), self._basis
+        gradient, curvature = self.steered(statistics, theta)
+        metric, groups = self._metric(statistics)[:, None], (self.n_models, -1, len(basis))
+        offsets = (theta - self.centre).reshape(*groups, self._size)
+        size = np.sqrt(abs(quadratic_form(offsets, metric[:, None]).mean(axis=2)))
+        step = newton_step(
+            np.tensordot(gradient.reshape(*groups, self._size), basis, 2),
+            _within(basis, curvature.reshape(*groups, self._size, self._size)),
+            _within(basis, metric[:, None]) / len(basis),
+            size,
+        )
+        steps = (basis @ step[:, :, None, :, None]).reshape(theta.shape)
+        return self._at_theta(theta + steps, statistics["origin"])
+
+    def steered(self, statistics: ResponseSums, theta: Floats) -> Derivatives:
+        """Give the derivatives of the objective, with those of any prior that is no quadratic."""
+        return Derivatives(statistics.gradient(theta), statistics.matrices("curvature"))
+
+    def expected_log_probability(self, statistics: Sums) -> Floats:
+        assert isinstance(statistics, ResponseSums)
+        theta = self._theta(statistics["origin"])
+        return np.asarray(((statistics["slope"] + statistics.gradient(theta)) * theta).sum(1) / 2)
+
+    def cautions(self, statistics: Sums) -> list[str]:
+        assert isinstance(statistics, ResponseSums)
+        basis, rows = self._basis, statistics["count"].sum()
+        basis = basis[:, :, ~basis[:, self._n_linear :].any(axis=(0, 1))]
+        if self.prior or not basis.size:
+            return []
+        metric = self._metric(statistics)
+        # An empty state has a notice of its own.
+        is_empty = statistics["count"][:, :, None] < 1e-4 * rows
+        curvature = ratio(statistics.matrices("curvature"), rows, 0.0) + is_empty * metric
+        grouped = _within(basis, curvature.reshape(-1, len(basis), self._size, self._size))
+        if (principal_axes(grouped, _within(basis, metric))[0] > SEPARATED).all():
+            return []
+        return [
+            f"Some coefficients of {self.name!r} have no finite estimate, or no single one: in "
+            "some state its predictors rule a value in or out, or a level has no rows. Their size "
+            "means little. Consider estimate='map'."
+        ]
+
+    # The prior
+
+    def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
+        assert isinstance(pooled, ResponseSums)
+        level = ratio(pooled["linked"][0], pooled["count"][0], 0.0)
+        centre = self._laid_out(level[:, None], 0, self.usual_ancillaries(), 1)[0]
+        if not rule.pseudo_rows:
+            return replace(self, centre=centre, prior=None)
+        precision = self.prior_precision(self._metric(pooled)[0]) * rule.pseudo_rows
+        parts = {part: np.zeros_like(values) for part, values in pooled.parts.items()}
+        parts["origin"] = pooled["origin"]
+        parts["slope"] += precision @ centre
+        parts["curvature"] += precision.ravel()
+        return replace(self, centre=centre, prior=ResponseSums(parts))
+
+    def prior_precision(self, metric: Floats) -> Floats:
+        """Give the precision of θ that one pseudo-row brings."""
+        return PRIOR_PRECISION * metric
+
+    def with_scale(
+        self, pooled: Sums, known: Sums | None, values: Values, threads: Threads
+    ) -> Self:
+        """Begin at the prior's centre, since a Newton step needs a place to start from."""
+        theta = np.tile(self.centre, (self.n_states, 1))
+        return replace(self, parameters=self._at_theta(theta, pooled["origin"]))
+
+    def log_prior(self) -> Floats | float:
+        if not isinstance(self.prior, ResponseSums):
+            return 0.0
+        offsets = self._theta(self.prior["origin"]) - self.centre
+        return -0.5 * quadratic_form(offsets, self.prior.matrices("curvature"))
+
+    # Labelled values in and out
+
+    def plain_intercepts(self, entries: Entries) -> Floats:
+        """Find the intercepts from a start in which the response had no predictors, or give NaN."""
+        means = arrange(entries, MEAN.name, [(self.name, None)], self.n_states)
+        with np.errstate(all="ignore"):  # the start's kind may have had a wider support
+            links = self.linked(means).T
+        return np.where(np.isfinite(links), links, np.nan)
+
+    def with_entries(self, entries: Entries, hold: bool = False) -> Self:
+        """A start that has no line for the response gives one whose coefficients are 0."""
+        parts = self.parameter_parts[:2]
+        if self.parameters and not hold and (parts[0], self.name) not in entries:
+            intercepts = self.plain_intercepts(entries)
+            zeros = 0 * intercepts[:, :1] * self.parameters[parts[1]]
+            level = self.entries(dict(zip(parts, (intercepts, zeros), strict=True)))
+            entries = {**keyed(level), **entries}
+        return super().with_entries(entries, hold)
+
+    def checked(self) -> Self:
+        return super().checked().with_shared_coefficients()
+
+    def statistics_from(self, entries: Entries) -> Sums:
+        """A predictor's new level was 0 in the rows so far, but nothing tells of a response's."""
+        slopes = entries.get(("slope", self.name))
+        lines = [json.dumps([line, 1]) for line in self.line_labels]
+        needed = {*lines, *map(json.dumps, self.ancillary_labels)}
+        if slopes and not needed <= set(slopes.levels or ()):
+            raise SoftcountError(
+                f"The response {self.name!r} has a level that the earlier rows lack, and their "
+                "sums say nothing about it. Fit all the rows together, or begin with a batch that "
+                "has every level."
+            )
+        return super().statistics_from(entries)
+
+
+def _within(basis: Floats, matrices: Floats) -> Floats:
+    """Express (..., states solved together, θ, θ) matrices as one, in the free directions."""
+    moved = matrices @ basis
+    flat = basis.reshape(basis.shape[0] * basis.shape[1], -1)
+    return np.asarray(flat.T @ moved.reshape(*moved.shape[:-3], *flat.shape))
