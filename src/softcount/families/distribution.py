@@ -8,6 +8,7 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, unknown
+from softcount.families.uniform import within_ranges
 from softcount.tables.columns import Column, Index, Label, as_label
 
 
@@ -175,19 +176,6 @@ def over_levels(column: Column, probabilities: Floats) -> Distribution:
     return answer
 
 
-def within_ranges(column: Column) -> Any:
-    """Give the even distribution within each of a column's ranges, or None if it has none."""
-    ranges = column.kind.ranges
-    if ranges is None:
-        return None
-    from scipy.stats import randint, uniform
-
-    lows = ranges.bounds[:-1]
-    if ranges.are_whole:
-        return randint(0, ranges.widths, loc=lows)
-    return Clipped(uniform(lows, ranges.widths), lows, ranges.bounds[1:])
-
-
 def _are_numbers(labels: Iterable[Any]) -> bool:
     return all(isinstance(label, int | float) for label in labels)
 
@@ -200,10 +188,8 @@ def _scores(labels: Collection[Any]) -> Floats:
 def level_moments(column: Column, probabilities: Floats) -> tuple[Floats, Floats]:
     """Give the means and variances of ordered levels, from (rows, levels) probabilities."""
     means, variances = _scores(column.levels), np.zeros(len(column.levels))
-    ranges = column.kind.ranges
-    if ranges:
-        means = ranges.bounds[:-1] + (ranges.widths - ranges.are_whole) / 2
-        variances = (ranges.widths**2 - ranges.are_whole) / 12
+    if column.kind.ranges:
+        means, variances = moments_of(within_ranges(column))
     mean = means[0] + probabilities @ (means - means[0])
     return mean, (probabilities * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
 
@@ -224,7 +210,7 @@ def best_levels(column: Column, probabilities: Floats) -> Integers:
 class Clipped:
     """A frozen SciPy distribution whose draws and quantiles cannot round to beyond its bounds."""
 
-    def __init__(self, frozen: Any, low: Floats | float, high: Floats | float) -> None:
+    def __init__(self, frozen: Any, low: float, high: float) -> None:
         self.frozen, self.low, self.high = frozen, low, high
 
     def __getattr__(self, name: str) -> Any:

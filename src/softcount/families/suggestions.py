@@ -30,7 +30,7 @@ def kinds_that_fit(refusing: ColumnKind, values: Floats, kinds: Iterable[ColumnK
     # Among equals, the plainest name is that of the plainest kind.
     unbounded.sort(key=lambda name: (-_refused(fitting[name], PROBES).sum(), len(name)))
     within_range = [name for name, kind in fitting.items() if kind.keeps_range]
-    if refusing.support is Support.CIRCLE:  # no other kind would wrap round
+    if refusing.support is Support.CIRCLE or refusing.ranges:  # the units or edges are at fault
         return []
     if refusing.support is Support.UNIT_INTERVAL:
         return wrappers or within_range

@@ -58,10 +58,18 @@ def polars_frame(data: Any) -> pl.DataFrame:
     nested = [name for name, cells in data.items() if getattr(cells, "ndim", 1) > 1]
     if nested:
         raise SoftcountError(f"Each column is one list of cells, but {listing(nested)} is a table.")
-    columns = {str(name): series_of(cells) for name, cells in data.items()}
+    columns = {str(name): _in_its_order(cells) for name, cells in data.items()}
     if len({len(cells) for cells in columns.values()}) > 1:
         raise SoftcountError("The columns differ in length.")
     return pl.DataFrame(columns)
+
+
+def _in_its_order(cells: Any) -> pl.Series:
+    """Make a series, which keeps the order of a pandas ordered Categorical of text."""
+    series, dtype = series_of(cells), getattr(cells, "dtype", None)
+    if series.dtype == pl.String and dtype is not None and getattr(dtype, "ordered", False):
+        return series.cast(pl.Enum(series_of(dtype.categories).cast(pl.String).drop_nulls()))
+    return series
 
 
 def to_polars(table: Any) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Encoded arrays back as cells, and tables back in the user's library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import narwhals as nw
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from softcount.arrays import Integers, Values
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
+from softcount.tables.encoding import holds_levels
 from softcount.tables.table import Table
 from softcount.types import Frame
 
@@ -38,6 +39,22 @@ def decode(column: Column, values: Values, random: np.random.Generator | None = 
         return cells.gather(values)
     numbers = pl.Series(values, nan_to_null=True)
     return numbers.cast(pl.Int64) if column.is_count else numbers
+
+
+def given_numbers(columns: Iterable[Column], given: Table, n_rows: int) -> dict[str, pl.Series]:
+    """Give back the numbers that a sample was given, of which encoded rows keep only the range.
+
+    One given row serves for all.
+    """
+    result = {}
+    for column in columns:
+        ranges = column.kind.ranges
+        if ranges and column.name in given.places and not holds_levels(given, column):
+            numbers = np.resize(given.floats(column.name), n_rows)
+            cells = pl.Series(numbers, nan_to_null=True)
+            is_whole = ranges.are_whole and not (numbers % 1).any()
+            result[column.name] = cells.cast(pl.Int64) if is_whole else cells
+    return result
 
 
 def in_library(frame: pl.DataFrame, library: str | None) -> Frame:

@@ -200,7 +200,7 @@ def _categories(
     for place, column in enumerate(columns):
         if column.switch:
             switched.append(place)
-        elif column.kind.ranges and not _holds_levels(table, column):
+        elif column.kind.ranges and not holds_levels(table, column):
             cells, whole = table.floats(column.name)[:, None], slice(0, table.n_rows)
             if table.n_rows:
                 _check_size(table, [column], whole, cells)
@@ -228,7 +228,7 @@ def _categories(
     return read_only(result)
 
 
-def _holds_levels(table: Table, column: Column) -> bool:
+def holds_levels(table: Table, column: Column) -> bool:
     """Tell whether a column's cells are the labels of its ranges, and not numbers."""
     if table.is_numeric(column.name):
         return False

@@ -20,8 +20,8 @@ from softcount.tables.ranges import Ranges
 from softcount.tables.table import Table
 
 USUAL_BINS, MOST_BINS = 10, 10_000
-LONG_TAIL = 4  # an end range that is this many times as wide as the next one is cut again
-FEWEST_IN_TAIL, MOST_TAIL_CUTS = 5, 6
+LONG_TAIL = 1.5  # an end range that is this many times as wide as all the inner ones is cut again
+FEWEST_IN_TAIL, MOST_TAIL_CUTS = 3, 3
 
 
 @register
@@ -125,7 +125,8 @@ class Binned(Kind):
         if self.bins is not None or self.edges is None:
             return None
         low, high = self.edges[0], self.edges[-1]
-        return (values < low) | (values > high), f"Its edges reach from {low:g} to {high:g}"
+        rule = f"Its edges reach only from {low:g} to {high:g}, so widen them or correct the cell"
+        return (values < low) | (values > high), rule
 
 
 def _checked_edges(given: Any, whole: bool) -> tuple[float, ...]:
@@ -154,34 +155,36 @@ def _finite_edges(edges: Sequence[float], least: float, greatest: float) -> list
 
 def _quantile_edges(heaps: Heaps, bins: int | None, whole: bool) -> list[float]:
     """Cut between distinct values, as near as ties allow to even shares of the rows."""
-    values, weight = heaps.values, float(heaps.counts.sum())
-    below = np.cumsum(heaps.counts)[:-1] / weight  # the share that each possible cut leaves below
+    values, counts = heaps
+    below = np.cumsum(counts)[:-1] / counts.sum()  # the share that each possible cut leaves below
+
+    def cut_after(place: int) -> float:
+        low, high = float(values[place]), float(values[place + 1])
+        if whole:  # the numbers between go with the rarer value, so a heap keeps its own
+            return math.floor(low) + 1 if counts[place] > counts[place + 1] else math.floor(high)
+        return _short_number(low, high)
 
     def edges_at(shares: Sequence[float]) -> list[float]:
         nearest = np.searchsorted((below[1:] + below[:-1]) / 2, shares)
-        places = np.unique(nearest[nearest < len(below)])
-        cuts = [_short_number(values[place], values[place + 1], whole) for place in places]
+        cuts = set(map(cut_after, nearest[nearest < len(below)]))
         if whole:
-            return [math.floor(values[0]), *sorted(set(cuts)), math.ceil(values[-1])]
-        return [values[0], *(cut for cut in cuts if cut < values[-1]), values[-1]]
+            return [*sorted(cuts | {math.floor(values[0])}), math.ceil(values[-1])]
+        return [values[0], *sorted(cuts - {values[-1]}), values[-1]]
 
-    count = bins or min(max(round(2 * min(weight, 1e9) ** (1 / 3)), 2), USUAL_BINS)
+    n_rows = max(counts.sum(), len(values))  # since weights may have any scale
+    count = bins or min(max(round(2 * n_rows ** (1 / 3)), 2), USUAL_BINS)
     shares, tail = [part / count for part in range(1, count)], 1 / count
+    widest = LONG_TAIL * np.diff(edges_at(shares))[1:-1].sum()
     for _ in range(0 if bins else MOST_TAIL_CUTS):
-        tail, widths = tail / 2, np.diff(edges_at(shares))
-        if len(widths) < 2 or tail * weight < FEWEST_IN_TAIL:
-            break
-        if widths[0] > LONG_TAIL * widths[1]:
-            shares.append(tail)
-        if widths[-1] > LONG_TAIL * widths[-2]:
-            shares.append(1 - tail)
+        tail, widths = tail / 4, np.diff(edges_at(shares))
+        if tail * n_rows >= FEWEST_IN_TAIL:
+            ends = (tail, widths[0]), (1 - tail, widths[-1])
+            shares += [share for share, width in ends if width > widest]
     return edges_at(shares)
 
 
-def _short_number(low: float, high: float, whole: bool) -> float:
-    """Find a number with few digits between two values, so that it parts them as `high` would."""
-    if whole:
-        return math.ceil(high)
+def _short_number(low: float, high: float) -> float:
+    """Find a number with few digits that parts two values as `high` itself would."""
     middle = low / 2 + high / 2
     for digits in range(1, 17):
         short = float(f"{middle:.{digits}g}")

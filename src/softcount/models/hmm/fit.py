@@ -249,4 +249,4 @@ class HMMFit(StateFit):
             step = timeline.step or Step(1)
             beginnings = pl.repeat(FIRST_DAY if step.unit else 0, len(rows), eager=True)
             leading[timeline.time] = later(beginnings, step, ranges(np.zeros_like(sizes), sizes))
-        return self.sampled_table(rows, state_column, leading, random)
+        return self.sampled_table(rows, state_column, leading, random, given)

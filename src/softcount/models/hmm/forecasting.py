@@ -15,10 +15,10 @@ from softcount.families.distribution import (
     level_moments,
     moments_of,
     quantiles_of,
-    within_ranges,
 )
 from softcount.families.parameters import Role
 from softcount.families.response import NO_FORECAST
+from softcount.families.uniform import within_ranges
 from softcount.models.states.fit import StateFit
 from softcount.tables.columns import Column
 from softcount.tables.decoding import decode

@@ -155,7 +155,7 @@ class MixtureFit(StateFit):
         state_column: str | None = None,
     ) -> Frame:
         """Draw a table of new rows. `given` holds any predictors and covariates."""
-        return self.sampled_table(self.draw(n, given, random), state_column, {}, random)
+        return self.sampled_table(self.draw(n, given, random), state_column, {}, random, given)
 
 
 class Hits(NamedTuple):

@@ -24,7 +24,7 @@ from softcount.models.network.queries import Case, Sampling
 from softcount.models.network.resampling import NetworkSample
 from softcount.tables.columns import Column, Label, used
 from softcount.tables.containers import series_of
-from softcount.tables.decoding import decode, label_array
+from softcount.tables.decoding import decode, given_numbers, label_array
 from softcount.tables.encoding import Rows, Unseen, encode
 from softcount.tables.findings import findings_in, name_for
 from softcount.tables.inputs import Encoded, Inputs
@@ -34,7 +34,7 @@ from softcount.tables.schema import match
 from softcount.tables.subsampling import joined
 from softcount.tables.table import Table
 from softcount.threads import Threads
-from softcount.types import ColumnKey, Findings, TableLike
+from softcount.types import ColumnKey, Findings, Frame, TableLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -359,6 +359,15 @@ class NetworkFit(ProductFit):
     def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         count = checks.whole("n", n, 0, WHOLE_MACHINE.limit // (8 * len(self.graph.nodes)))
         return self.case(given).draw(count, random)
+
+    def sample(self, n: int | None, random: np.random.Generator, *, given: Any = None) -> Frame:
+        rows = self.draw(n, given, random)
+        cells = self.decoded(rows, random)
+        findings = findings_in(given, self.variable_name)
+        if findings:
+            row = Table({name: [value] for name, value in findings.items()})
+            cells |= given_numbers(self.variables, row, len(rows))
+        return self.frame(cells)
 
 
 def dense(table: Table) -> Table:

@@ -90,7 +90,7 @@ def rows_to_draw(fit: Fit, given: Any, n: int | None) -> Rows:
             f"This model is conditioned on {listing(column.name for column in conditioned)}, and "
             "cannot draw those values. Pass them in given=, as a table or a dict."
         )
-    table = _given_table(fit, conditioned, given)
+    table = given_table(fit, conditioned, given)
     n = table.n_rows if n is None else n
     if table.n_rows not in (1, n):
         raise SoftcountError(f"given has {table.n_rows:,} rows, but {n:,} are to be drawn.")
@@ -114,7 +114,7 @@ def rows_to_draw(fit: Fit, given: Any, n: int | None) -> Rows:
     return Rows(tuple(values), np.broadcast_to(1.0, n))
 
 
-def _given_table(fit: Fit, conditioned: Sequence[Column], given: Any) -> Table:
+def given_table(fit: Fit, conditioned: Sequence[Column], given: Any) -> Table:
     """Read `given`. A table may have other columns too; in a dict they are a misunderstanding."""
     names = [column.name for column in conditioned]
     if is_dict(given):

@@ -15,11 +15,11 @@ from softcount.errors import SoftcountError
 from softcount.families.entries import Entries, arrange, keyed
 from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
 from softcount.models.fit import Completion, ProductFit
-from softcount.models.states.conditioning import announce_left_out, rows_left_out
+from softcount.models.states.conditioning import announce_left_out, given_table, rows_left_out
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
-from softcount.tables.decoding import label_array
+from softcount.tables.decoding import given_numbers, label_array
 from softcount.tables.encoding import Rows, Unseen
 from softcount.tables.findings import column_for
 from softcount.tables.inputs import Encoded, Inputs, cell_gaps
@@ -198,6 +198,7 @@ class StateFit(ProductFit):
         state_column: str | None,
         leading: Mapping[str, pl.Series],
         random: np.random.Generator,
+        given: Any,
     ) -> Frame:
         """Decode drawn rows after the `leading` columns. A matrix of word counts stays one.
 
@@ -208,6 +209,10 @@ class StateFit(ProductFit):
             matrix: Frame = self.cells(rows)[self.columns[0].name][1]
             return matrix
         cells = {**leading, **self.decoded(rows, random)}
+        cut = [column for column in self.columns if column.is_conditioned and column.kind.ranges]
+        if cut:
+            conditioned = [column for column in self.columns if column.is_conditioned]
+            cells |= given_numbers(cut, given_table(self, conditioned, given), len(rows))
         name = state_column or (self.state_name if self.target else None)
         if name in cells:
             raise SoftcountError(f"The model already has a column {name!r}. Choose another name.")

@@ -1,0 +1,53 @@
+"""The even distributions within a column's ranges, with the methods of SciPy's."""
+
+from typing import Any
+
+import numpy as np
+
+from softcount.arrays import Floats
+from softcount.tables.columns import Column
+from softcount.tables.ranges import Ranges
+
+
+class Uniforms:
+    def __init__(self, ranges: Ranges) -> None:
+        self.lows, self.highs, self.widths = ranges.bounds[:-1], ranges.bounds[1:], ranges.widths
+
+    def mean(self) -> Floats:
+        return self.lows + self.widths / 2
+
+    def var(self) -> Floats:
+        return self.widths**2 / 12
+
+    def cdf(self, x: Any) -> Floats:
+        return np.asarray(np.clip((x - self.lows) / self.widths, 0, 1))
+
+    def ppf(self, probability: Any) -> Floats:
+        return np.asarray(np.minimum(self.lows + probability * self.widths, self.highs))
+
+
+class DiscreteUniforms(Uniforms):
+    """Over the whole numbers from each lower bound to just below the upper one."""
+
+    def mean(self) -> Floats:
+        return super().mean() - 1 / 2
+
+    def var(self) -> Floats:
+        return super().var() - 1 / 12
+
+    def pmf(self, x: Any) -> Floats:
+        return np.asarray(((x >= self.lows) & (x < self.highs) & (x % 1 == 0)) / self.widths)
+
+    def cdf(self, x: Any) -> Floats:
+        return super().cdf(np.floor(x) + 1)
+
+    def ppf(self, probability: Any) -> Floats:
+        return np.maximum(np.ceil(super().ppf(probability)) - 1, self.lows)
+
+
+def within_ranges(column: Column) -> Uniforms | None:
+    """Give the distribution within each of a column's ranges, or None if it has none."""
+    ranges = column.kind.ranges
+    if ranges is None:
+        return None
+    return DiscreteUniforms(ranges) if ranges.are_whole else Uniforms(ranges)
