@@ -24,6 +24,7 @@ SUITES = [
     "chains",
     "densities",
     "regressions",
+    "responses",
     "variational",
     "selecting",
     "files",
