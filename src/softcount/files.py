@@ -12,6 +12,15 @@ from typing import BinaryIO
 
 from softcount.errors import SoftcountError
 
+KNOWN_EXTENSIONS = {
+    ".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".feather", ".arrow",
+    ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt",
+    ".arff", ".rds", ".rda", ".rdata", ".mat", ".sqlite", ".db", ".onnx", ".pmml", ".pkl",
+    ".pickle", ".joblib", ".pt", ".pth", ".safetensors", ".keras", ".h5", ".hdf5", ".npy", ".npz",
+    ".bif", ".xmlbif", ".xdsl", ".net", ".uai", ".dot", ".html", ".htm", ".xml", ".yaml", ".yml",
+    ".toml", ".pdf", ".docx", ".pptx", ".md", ".tex", ".png", ".jpg", ".jpeg", ".svg", ".py", ".r",
+    ".ipynb", ".gz", ".bz2", ".xz", ".zip",
+}  # fmt: skip
 BOOKKEEPING = re.compile(r"[_.][^=]*$")
 
 
@@ -39,6 +48,39 @@ def matches(path: str | os.PathLike[str]) -> list[Path]:
     return sorted((file for file in found if not file.is_dir()), key=str)
 
 
+def require_extension(path: str | os.PathLike[str], what: str, *usual: str) -> None:
+    """Refuse a name that promises another format than the `usual` extensions do."""
+    suffix = Path(path).suffix.lower()
+    if suffix in KNOWN_EXTENSIONS and suffix not in usual:
+        raise SoftcountError(
+            f"Cannot write {path}: {what} is no {suffix} file. End the name in {usual[0]}."
+        )
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a folder, a file in none, and a read-only file, which a rename would replace."""
+    given = Path(os.path.expanduser(path))  # noqa: PTH111
+    cause = ""
+    if given.is_dir():
+        cause = "it is a folder"
+    elif not given.parent.is_dir():
+        cause = f"there is no folder {given.parent}"
+    elif given.is_file() and _descriptor(given) is None:
+        is_writable = given.stat().st_mode & 0o222 and os.access(given, os.W_OK)
+        cause = "" if is_writable else "it is read-only"
+    if cause:
+        raise SoftcountError(f"Cannot write {path}: {cause}.")
+
+
+def _descriptor(path: Path) -> int | None:
+    """Give the number of the open stream that a name such as /dev/stdout stands for."""
+    for _ in range(8):
+        if path.name.isdecimal() and path.parent.resolve() == Path("/dev/fd").resolve():
+            return int(path.name)
+        path = path.parent / path.readlink() if path.is_symlink() else path
+    return None
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream whose bytes take the place of `path` only once they are all on disk."""
@@ -46,8 +88,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = given.resolve()
     draft = target.parent / f".softcount-{uuid.uuid4().hex}"
     try:
-        if given.exists() and not given.is_file():  # a pipe or device must not be replaced
-            with given.open("wb") as stream:
+        require_writable(path)
+        descriptor = _descriptor(given)
+        if descriptor is not None or (given.exists() and not given.is_file()):
+            # A pipe or device must not be replaced, nor a file that the shell has opened.
+            with (
+                given.open("wb")
+                if descriptor is None
+                else os.fdopen(os.dup(descriptor), "wb") as stream
+            ):
                 yield stream
             return
         try:

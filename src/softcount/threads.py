@@ -1,6 +1,7 @@
 """A thread pool whose results come back in order, so the number of threads never shows."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,8 +16,18 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """The cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use. joblib tells a worker by OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    allowed = _allowed_cores(os.getpid())
+    return min(allowed, int(limit) or allowed) if limit.isdecimal() else allowed
+
+
+@cache
+def _allowed_cores(process: int) -> int:
+    """Heed the process's affinity and its container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 @cache
@@ -24,10 +35,39 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
+class _BlasLimit:
+    """The limit holds for the whole process, so the first call sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_calls = 0
+        self.limits: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_calls:
+                self.limits = _libraries().limit(limits=1, user_api="blas")
+            self.n_calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.n_calls -= 1
+            if not self.n_calls:
+                self.limits.restore_original_limits()
+
+
+@cache
+def _blas_limit(process: int) -> _BlasLimit:
+    """A forked child gets one of its own, since the calls of other threads never end there."""
+    return _BlasLimit()
+
+
+_blas_limit(os.getpid())  # before threads could each make one
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS threads would compete with ours."""
-    limits: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
-    return limits
+    return _blas_limit(os.getpid())
 
 
 def spans(length: int, size: int) -> list[slice]:

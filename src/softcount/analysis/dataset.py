@@ -54,6 +54,7 @@ class Dataset:
         to `classify`, the rows need no true classes.
         """
         reader = model if isinstance(model, Fit) else traits_of(model)
+        X = model.opened(X) if isinstance(model, Fit) else X
         roles = {"y": y, "sample_weight": sample_weight}
         table = Table(X).named_like(expected_names(reader, y, sample_weight, labels))
         task, node = reader.task, None

@@ -110,7 +110,7 @@ def goodness_of_fit(
         raise SoftcountError(
             f"goodness_of_fit counts patterns of categories, which {listing(others)} is not."
         )
-    table = Table(X)
+    table = Table(fit.opened(X))
     sample = training_sample(estimator, table.original, sample_weight)
     if sample.has_labels:
         raise SoftcountError("goodness_of_fit is for fits without labels.")

@@ -42,7 +42,8 @@ def training_sample(
     lengths: Lengths | None = None,
 ) -> Sample[Any]:
     """Prepare the rows that an estimator was fitted to for refits, and refuse any others."""
-    fit, table = estimator.__softcount_fit__(), Table(X)
+    fit = estimator.__softcount_fit__()
+    table = Table(fit.opened(X))
     if fit.record is None:
         raise SoftcountError(
             "This model was written from parameters, so it has no record of a fit."

@@ -1,7 +1,7 @@
 """The DATA argument, and the options that say how to read it."""
 
 import re
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ from softcount.errors import SoftcountError
 
 if TYPE_CHECKING:
     from softcount.models.fit import Fit
-    from softcount.tables.reading import File
+    from softcount.tables.reading import File, Options
 
 
 @dataclass(frozen=True)
@@ -55,24 +55,30 @@ class Data:
     @cached_property
     def file(self) -> "File":
         """What a model takes as X. It is read once, however often it is used."""
-        from softcount.tables.reading import File, Options
+        from softcount.tables.reading import File
+
+        return File(self.path, self._options())
+
+    def _options(self) -> "Options":
+        from softcount.tables.reading import Options
 
         names = [field.name for field in fields(Options) if field.name != "markers"]
         given = {name: getattr(self, name) for name in names}
         given["header"] = None if self.header is None else _rows(self.header, "--header")
         given["skip"] = _rows(",".join(self.skip), "--skip") if self.skip else None
-        return File(self.path, Options(**given, markers=not self.no_markers))
+        return Options(**given, markers=not self.no_markers)
 
-    def file_for(self, fit: "Fit") -> "File":
-        """Give the file with the names that a fit expects, which it may have in another case."""
-        from softcount.analysis.dataset import expected_names
+    def file_for(self, fit: "Fit", path: str | None = None) -> "File":
+        """Give this file or another, to be read as a fit's own was but for these options."""
+        from softcount.tables.reading import File
 
-        self.file.expected = expected_names(fit)
-        return self.file
+        return File(path or self.path, self._options(), *fit.expectations())
 
     def other_file(self, path: str | None) -> "File | None":
         """Give another file, if one is named, to be read under the same options."""
-        return replace(self, path=path).file if path else None
+        from softcount.tables.reading import File
+
+        return File(path, self._options(), (), self.file.plan().settings) if path else None
 
 
 def _rows(text: str, flag: str) -> list[int]:

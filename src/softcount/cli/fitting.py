@@ -1,7 +1,7 @@
 """What all the `fit` commands share: their options, and the steps from fitting to printing."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -17,20 +17,26 @@ from softcount.cli.options import (
     Seed,
     Test,
     Weights,
+    check_model_output,
     check_output,
     command_of,
     option,
 )
 from softcount.cli.saved import load_estimator
 from softcount.cli.scaling import Scaling
-from softcount.errors import SoftcountError
+from softcount.errors import SoftcountError, unknown
+from softcount.files import require_extension
 
 if TYPE_CHECKING:
     from softcount.analysis.selection import Criterion
     from softcount.estimators.base import Estimator
     from softcount.estimators.em_estimator import EMEstimator
+    from softcount.tables.reading import File
 
 Grid = dict[str, Sequence[Any]]
+
+# The arguments that may name a file to be read.
+INPUTS = "path", "test", "validation", "start", "structure", "required", "forbidden", "expert"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,10 @@ class CommonOptions(Scaling):
     context: typer.Context
     output: Annotated[Path | None, option("MODEL", "Save the model here.", "--output", "-o")] = None
     kind: Annotated[list[str] | None, option("COL=KIND", "")] = None  # its help is in kinds.py
+    use: Annotated[
+        list[str] | None,
+        option("COL", "Model only these columns; * and ? are wildcards. Repeat for more."),
+    ] = None
     weights: Weights = None
     seed: Seed = 0
     jobs: Annotated[int | None, option("N", "Threads; all cores by default.")] = None
@@ -134,13 +144,16 @@ def fit(
     from softcount.cli.printing import print_model
     from softcount.estimators.em_estimator import EMEstimator
 
-    _check_outputs(common, data.path, common.test, selecting.validation)
+    _check_outputs(common)
     if common.bootstrap and not isinstance(model, EMEstimator):
         raise SoftcountError("--bootstrap is for mixtures, naive Bayes, HMMs and networks.")
     defaults = _configure(model, common, grid)
-    source, test_rows = data.file, data.other_file(common.test)
+    source = data.file
     candidates = {name: values for name, values in grid.items() if len(values) > 1}
     common.prepare(model, source, is_one_fit=not candidates)
+    if common.use:
+        _ignore_others(model, source, common.use, [common.weights, *arguments.values()])
+    test_rows = data.other_file(common.test)
 
     selection = uncertainty = test = None
     if candidates:
@@ -183,14 +196,49 @@ def fit(
     print_model(model, common.as_json, selection, uncertainty, test)
 
 
-def _check_outputs(common: CommonOptions, *inputs: str | None) -> None:
-    check_output(common.output, *inputs)
-    check_output(common.report, *inputs)
+def _check_outputs(common: CommonOptions) -> None:
     files = {"report": common.report, "output": common.output, "checkpoint": common.checkpoint}
+    inputs = [common.context.params.get(name) for name in INPUTS]
+    for path in files.values():
+        check_output(path, *inputs)
     paths = {flag: path.resolve() for flag, path in files.items() if path}
     for one, other in combinations(paths, 2):
         if paths[one] == paths[other]:
             raise SoftcountError(f"--{one} and --{other} need a file each.")
+    check_model_output(common.output)
+    if common.report:
+        require_extension(common.report, "a page", ".html", ".htm")
+
+
+def _ignore_others(model: "Estimator[Any]", file: "File", use: list[str], roles: list[Any]) -> None:
+    """Ignore each column that --use does not name, unless another option gives it a role."""
+    from softcount.tables.columns import is_named
+
+    names = [column.name for column in file.plan().columns]
+    chosen = set()
+    for item in use:
+        is_one = any(is_named(name, item) for name in names)
+        for pattern in [item] if is_one else item.split(","):
+            found = [name for name in names if is_named(name, pattern)]
+            if not found:
+                raise unknown("column for --use called", pattern, names)
+            chosen.update([pattern] if pattern in names else found)
+    settings = model.get_params(deep=False)
+    given, usual = settings.pop("columns"), type(model)().get_params(deep=False)
+    changed = [value for name, value in settings.items() if repr(value) != repr(usual[name])]
+    spared = set(_texts_in([*roles, *changed]))
+    if isinstance(given, str):  # one kind for all
+        given = dict.fromkeys(sorted(chosen - spared), given)
+    ignored = [name for name in names if name not in chosen and name not in spared]
+    model.set_params(columns=dict.fromkeys(ignored, "ignore") | (given or {}))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
 
 
 def _configure(model: "Estimator[Any]", common: CommonOptions, grid: Grid) -> dict[str, Any]:

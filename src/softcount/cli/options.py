@@ -1,6 +1,5 @@
 """Arguments that several commands share, and how they are parsed and checked."""
 
-import glob
 import inspect
 import os
 import shlex
@@ -14,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from softcount.errors import SoftcountError
+from softcount.files import matches, require_extension, require_writable
 
 
 def option(metavar: str, text: str, *names: str, min: float | None = None) -> Any:
@@ -91,15 +91,21 @@ def check_output(output: Path | None, *inputs: str | Path | None) -> None:
     """Check, before any work is done, that the output can be written and is not an input."""
     if output is None:
         return
-    output = Path(os.path.expanduser(output))  # noqa: PTH111
-    if output.is_dir() or not output.parent.is_dir():
-        cause = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
-        raise SoftcountError(f"Cannot write {output}: {cause}.")
-    for given in filter(None, inputs):
-        name = "/dev/stdin" if given == "-" else os.path.expanduser(given)  # noqa: PTH111
-        for path in name, *glob.glob(name):  # noqa: PTH207
-            with suppress(OSError):  # either may not exist
-                if output.is_file() and output.samefile(path):
-                    raise SoftcountError(
-                        f"{output} is an input of this command. Write to another file."
-                    )
+    require_writable(output)
+    written = Path(os.path.expanduser(output))  # noqa: PTH111
+    for given in filter(None, inputs if written.is_file() else ()):
+        with suppress(OSError):  # what is given need not be a name at all
+            if any(map(written.samefile, matches("/dev/stdin" if given == "-" else given))):
+                raise SoftcountError(
+                    f"{output} is an input of this command. Write to another file."
+                )
+
+
+def check_model_output(output: Path | None) -> None:
+    """Check, before any work is done, that a model may be saved under this name."""
+    if output is not None:
+        from softcount.formats.networks import is_network_file
+
+        require_writable(output)
+        if not is_network_file(output):
+            require_extension(output, "a model", ".json")

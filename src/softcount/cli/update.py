@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from softcount.cli.data import Data
-from softcount.cli.options import Json, ModelPath, Weights, check_output, option
+from softcount.cli.options import Json, ModelPath, Weights, check_model_output, check_output, option
 from softcount.cli.saved import load_estimator
 from softcount.cli.scaling import Memory, Scaling, Scheduler
 from softcount.errors import SoftcountError
@@ -36,6 +36,7 @@ def update(
 ) -> None:
     """Add more rows to a saved model, or merge into it another model, given as DATA."""
     check_output(output, data.path)
+    check_model_output(output or model)
     from softcount.cli.printing import print_model
 
     estimator = load_estimator(model)

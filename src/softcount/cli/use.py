@@ -116,7 +116,8 @@ def score(
     from softcount.tables.inputs import Inputs
 
     estimator, fit = open_model(model, output, data.path, memory)
-    totals = _Totals()
+    source, totals = data.file_for(fit), _Totals()
+    weights = fit.weights_for(source, weights)
     writes_rows = output is not None or not as_json
 
     def work(sheet: "Sheet") -> pl.DataFrame:
@@ -129,7 +130,7 @@ def score(
         results = {"log_probability": scores}
         return sheet.beside(results, keep) if writes_rows else pl.DataFrame(results)
 
-    rows = results_of([work], fit, data.file_for(fit), output, "Scoring")
+    rows = results_of([work], fit, source, output, "Scoring")
     if writes_rows:
         emit(rows, output)
     else:
@@ -227,8 +228,10 @@ def evaluate(
 
     from softcount.cli.sheets import emit
 
+    estimator = load_estimator(model)
+    source = data.file_for(estimator.__softcount_fit__())
     evaluation = softcount.evaluate(
-        load_estimator(model), data.file, target, sample_weight=weights, interval=interval
+        estimator, source, target, sample_weight=weights, interval=interval
     )
     if target is not None and evaluation.task == "likelihood":
         raise SoftcountError(f"{model} predicts no column, so leave out --target.")
@@ -260,9 +263,10 @@ def report(
     from softcount.report.page import write_report
 
     view = load_estimator(model).__softcount_view__()
-    roles = {"y": target, "sample_weight": weights}
-    test_rows, command = data.other_file(test), command_of(context)
-    write_report(view, output, data.file, roles, test_rows, title, bootstrap, command)
+    source = data.file_for(view.fit)
+    roles = {"y": target, "sample_weight": view.fit.weights_for(source, weights)}
+    test_rows, command = data.file_for(view.fit, test) if test else None, command_of(context)
+    write_report(view, output, source, roles, test_rows, title, bootstrap, command)
 
 
 COMMANDS = predict, score, unusual, impute, forecast, evaluate, report

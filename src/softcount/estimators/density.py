@@ -107,7 +107,8 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         old = self._fitted
-        inputs = old.read(X, sample_weight=sample_weight)
+        X = old.opened(X)
+        inputs = old.read(X, sample_weight=old.weights_for(X, sample_weight))
         if not inputs.table.n_rows:
             return self
         return self._learn(inputs, extend(old.columns, inputs.table, None, 0.0, False), old)

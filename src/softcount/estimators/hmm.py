@@ -774,7 +774,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         """
         from softcount.analysis.residuals import pseudo_residuals
 
-        table = Table(X)
+        table = Table(self._fitted.opened(X))
         residuals = pseudo_residuals(self._fitted, table.original, lengths)
         return in_library(residuals, table.library or self._fitted.library)
 

@@ -23,6 +23,7 @@ from softcount.analysis.selection import (
 from softcount.errors import SoftcountError
 from softcount.models.fit import fit_of
 from softcount.report.results import Curve, Evaluation, Selection, as_python
+from softcount.tables.table import Table
 from softcount.types import LabelsLike, Lengths, TableLike, WeightsLike
 
 USUAL_SIZES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
@@ -150,13 +151,15 @@ def _as_typed(function: Callable[..., object], values: Mapping[str, Any]) -> dic
 
 
 def _tell_winner(selection: Selection[Any], data: Dataset) -> None:
-    """Give the winner the table for its report, and the markers of gaps that its file had."""
+    """Give the winner the table for its report, and what was learned in reading its file."""
     winner = selection.best_
     if not isinstance(winner, Refittable):
         return
     fit = fit_of(winner)
-    if data.table.file:
-        fit = replace(fit, columns=data.table.with_markers(fit.columns))
+    table = Table(data.table)
+    table.weights_name = data.named_roles.get("sample_weight")
+    if table.plan or table.weights_name:
+        fit = replace(fit, columns=table.annotated(fit.columns))
     winner.__softcount_chosen__(fit, replace(selection, models_=[]))
 
 
@@ -214,7 +217,9 @@ def evaluate(
     (0.5, 1.0)
     """
     if isinstance(model, Refittable) and not isinstance(model, type):
-        data = Dataset.of(fit_of(model), X, y, sample_weight, lengths=lengths)
+        fit = fit_of(model)
+        X = fit.opened(X)
+        data = Dataset.of(fit, X, y, fit.weights_for(X, sample_weight), lengths=lengths)
     else:
         data = Dataset.of(model, X, y, sample_weight, lengths=lengths)
     return Evaluation(data.task, *measure(model, data, checks.interval(interval)), data.library)

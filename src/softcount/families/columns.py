@@ -1,7 +1,7 @@
 """A table's columns with their kinds: as the user names them, or else inferred."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.families.kinds import kind_of
-from softcount.families.registry import Category, Real, Text
+from softcount.families.registry import Category, Checkbox, Real, Text
 from softcount.tables.columns import Column, Switch, check_width, used
-from softcount.tables.inference import EMPTY, IDENTIFIER, infer_supports
+from softcount.tables.doubts import doubt_codes, doubt_identifiers
+from softcount.tables.inference import EMPTY, IDENTIFIER, checkboxes, infer_supports
 from softcount.tables.kinds import IGNORED, ColumnKind, Support
 from softcount.tables.knots import more_knots
 from softcount.tables.levels import distinct_numbers, rows_at_once
@@ -30,10 +31,26 @@ DEFAULT_KINDS: dict[Support, ColumnKind] = {
 def infer_columns(table: Table, names: Sequence[str], total_weight: float) -> dict[str, Column]:
     """Give these columns the kinds that their cells suggest, and no levels yet."""
     verdicts = infer_supports(table, names, total_weight)
-    return {
+    columns = {
         name: Column(name, DEFAULT_KINDS[support], reason=reason)
         for name, (support, reason) in verdicts.items()
     }
+    boxes = checkboxes(table, (name for name in names if not columns[name].is_ignored))
+    return columns | {name: Column(name, Checkbox()) for name in boxes}
+
+
+def announce_doubts(table: Table, columns: Sequence[Column], named: Collection[str]) -> None:
+    """Say which cells may not mean what they are taken for. The user has `named` some kinds."""
+    present = [column for column in used(columns) if column.name in table.places]
+    doubt_codes(table, [column.name for column in present])
+    inferred = [column for column in present if column.name not in named]
+    doubt_identifiers(table, [column.name for column in inferred if column.is_numeric])
+    boxes = [column.name for column in inferred if column.kind.blank_level]
+    if boxes:
+        notice(
+            f"Taken as checkboxes, in which a blank means no: {listing(boxes, 5)}. If a blank "
+            "means unknown, give them the kind 'category'."
+        )
 
 
 def describe(
@@ -65,8 +82,9 @@ def describe(
         columns.setdefault(name, Column(name, kind))
     rest = [name for name in table.places if name not in columns]
     columns |= infer_columns(table, rest, total_weight)
-    result = table.with_markers(survey(table, [columns[name] for name in table.places]))
+    result = table.annotated(survey(table, [columns[name] for name in table.places]))
     _announce(result)
+    announce_doubts(table, result, named)
     if not (table.file and table.file.options.spellings):
         announce_lookalikes({c.name: c.levels for c in result if c.is_categorical})
     return result

@@ -4,6 +4,7 @@ from softcount.families.beta import Proportion as Proportion
 from softcount.families.categorical.binned import Binned as Binned
 from softcount.families.categorical.category import Category as Category
 from softcount.families.categorical.ordinal import Ordinal as Ordinal
+from softcount.families.checkbox import Checkbox as Checkbox
 from softcount.families.gamma import Gamma as Gamma
 from softcount.families.gaussian.real import Real as Real
 from softcount.families.kernel.family import Kernel as Kernel

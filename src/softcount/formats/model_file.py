@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from softcount.errors import SoftcountError
-from softcount.files import replacing
+from softcount.files import replacing, require_extension
 from softcount.formats.document.schema import VERSION, Document
 from softcount.formats.document.values import UnregisteredKind, to_json
 from softcount.formats.networks import is_network_file
@@ -29,6 +29,7 @@ def write(path: PathLike, document: Document) -> None:
         raise SoftcountError(
             f"Cannot write {path}: only a BayesNet is saved in that format. End the name in .json."
         )
+    require_extension(path, "a model", ".json")
     lines = [f' "{key}": {_laid_out(value)}' for key, value in document.items()]
     with replacing(path) as stream:
         stream.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())

@@ -109,6 +109,9 @@ class Trainer(ABC, Generic[FitType]):
         old: FitType | None = None,
     ) -> Iterator[tuple[Self, Inputs]]:
         """Open the progress bar and the table, which for a later batch is read as `old` reads."""
+        if old:
+            X = old.opened(X)
+            sample_weight = old.weights_for(X, sample_weight)
         with (
             progress_bar(self.progress, "Reading") as report,
             opened(

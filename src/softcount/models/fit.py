@@ -6,6 +6,7 @@ and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` 
 """
 
 import copy
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,13 +21,15 @@ from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry
 from softcount.families.product import Product, Statistics
 from softcount.models.resampling import Sample
-from softcount.tables.columns import Column, Label, used
+from softcount.tables.columns import Column, Label, reading_of, renamed, used
 from softcount.tables.containers import series_of
 from softcount.tables.decoding import decode, in_library, with_cells
 from softcount.tables.encoding import Rows, Unseen, announce_unseen, encode, gaps_in
 from softcount.tables.findings import QueryRow, column_for, question
 from softcount.tables.inputs import Encoded, Groups, Inputs, count_gaps
 from softcount.tables.parts.methods import by_parts, summed
+from softcount.tables.reading import File
+from softcount.tables.reading.options import USUAL, Options
 from softcount.tables.resources import WHOLE_MACHINE, Resources
 from softcount.tables.schema import match
 from softcount.tables.sequences import Sequences, Timeline
@@ -179,6 +182,33 @@ class Fit:
 
     # Rows in
 
+    def opened(self, X: Any) -> Any:
+        """Make a path a file that is read as the model's own was. Leave any other table alone."""
+        if not isinstance(X, str | os.PathLike) or isinstance(X, File):
+            return X
+        return File(X, None, *self.expectations())
+
+    def expectations(self) -> tuple[list[str], Options]:
+        """Give the names that a file may have in another case, and how the model's own was read."""
+        reading = reading_of(self.columns) or USUAL
+        names = [self.target, reading.weights, *(column.name for column in self.columns)]
+        if self.timeline is not None:
+            names += [self.timeline.sequence, self.timeline.time]
+        return [name for name in names if isinstance(name, str)], reading.options
+
+    def weights_for(self, X: Any, given: WeightsLike | None) -> Any:
+        """Give an `opened` file's weights: as given, or in the model's own column. "" is none."""
+        name = (reading_of(self.columns) or USUAL).weights
+        if given is not None or name is None or not isinstance(X, File):
+            return None if isinstance(given, str) and not given else given
+        if name in renamed(X.sources[0].header.names, X.expected):
+            return name
+        notice(
+            f"The model's rows had weights in {name!r}, which {X} lacks, so each row counts once. "
+            "If another column has them, give --weights COL."
+        )
+        return None
+
     def read(
         self,
         X: TableLike | Table,
@@ -187,7 +217,7 @@ class Fit:
         lengths: Lengths | None = None,
     ) -> Inputs:
         """Read a table, and give its columns the model's names."""
-        return self.matched(Inputs.of(X, labels, sample_weight))
+        return self.matched(Inputs.of(self.opened(X), labels, sample_weight))
 
     def matched(self, inputs: AnyInputs) -> AnyInputs:
         """Give the inputs with their columns under the model's names."""

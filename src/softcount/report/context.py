@@ -64,7 +64,7 @@ class ReportContext(Generic[FitType]):
         """Add rows to show the fit on. They may lack the true values, which few pictures need."""
         if X is None:
             return self
-        fit, table = self.fit, Table(X)
+        fit, table = self.fit, Table(self.fit.opened(X))
         has_target = fit.target in table.places
         if fit.task == "classification" and y is None:
             y, labels = labels, None

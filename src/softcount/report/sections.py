@@ -167,7 +167,7 @@ def _empty_cells(column: Column, account: Account | None) -> str:
 
 
 def _details(column: Column) -> str:
-    details = []
+    details = [short(column.label, 200)] if column.label else []
     if column.reason or column.constant:
         details.append(column.reason or "constant")
     if column.is_response:

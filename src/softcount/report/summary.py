@@ -56,13 +56,17 @@ def _account(columns: Sequence[Column], record: Account | Record | None) -> str:
 
 
 def _column_table(columns: Sequence[Column], empty_cells: Mapping[str, int]) -> str:
-    lines = [["column", "kind", "empty"]]
+    if len(columns) > MOST_COLUMNS:
+        columns = sorted(columns, key=lambda column: column.is_ignored)
+    has_labels = any(column.label for column in columns)
+    lines = [["column", *(["label"] if has_labels else []), "kind", "empty"]]
     for column in columns[:MOST_COLUMNS]:
         detail = _detail(column)
         kind = f"{column.kind.name} ({detail})" if detail else column.kind.name
         n_empty = empty_cells.get(column.name)
-        lines.append([printable(column.name), kind, "" if n_empty is None else f"{n_empty:,}"])
-    table = grid(lines, 2)
+        names = [printable(column.name), *([printable(column.label, 60)] if has_labels else [])]
+        lines.append([*names, kind, "" if n_empty is None else f"{n_empty:,}"])
+    table = grid(lines, len(lines[0]) - 1)
     rest = Counter(column.kind.name for column in columns[MOST_COLUMNS:])
     if rest:
         table += "\n… and " + ", ".join(f"{count:,} {kind}" for kind, count in rest.items())

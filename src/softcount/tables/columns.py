@@ -10,13 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from softcount.errors import SoftcountError, listing
 from softcount.tables.kinds import ColumnKind, Support
+
+if TYPE_CHECKING:
+    from softcount.tables.reading.options import Reading
 
 Label: TypeAlias = str | int | float | bool | datetime.date
 
@@ -160,6 +163,7 @@ class Column:
     reason: str = ""  # why softcount chose to ignore it
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
     label: str = field(default="", compare=False)  # the wording of its question, or its unit
+    reading: "Reading | None" = field(default=None, compare=False)  # of its table
     predictors: tuple[str, ...] = ()  # of a response
     is_response: bool = False
     is_conditioned: bool = False  # a predictor, a covariate or both: it has no distribution
@@ -237,6 +241,11 @@ class Column:
         """Take the levels that parameters list, from which the kind may learn their order."""
         column = replace(self, kind=self.kind.having_levels(levels, self.name), levels=levels)
         return column.with_levels(levels) if column.kind.stated_levels else column
+
+
+def reading_of(columns: Iterable[Column]) -> "Reading | None":
+    """Tell how the table of these columns was read, if a later one should be read alike."""
+    return next((column.reading for column in columns if column.reading), None)
 
 
 def used(columns: Iterable[Column]) -> list[Column]:

@@ -33,7 +33,7 @@ def decode(column: Column, values: Values, random: np.random.Generator | None = 
         )
     if column.is_categorical:
         levels = (column.switch.off, column.switch.on) if column.switch else column.levels
-        cells = series_of([None, *levels])
+        cells = series_of([None, *(None if x == column.kind.blank_level else x for x in levels)])
         if column.is_ordered and cells.dtype == pl.String:  # so that the table tells the order
             cells = cells.cast(pl.Enum(cells[1:]))
         return cells.gather(values)

@@ -206,6 +206,11 @@ def _categories(
                 _check_size(table, [column], whole, cells)
                 _check_support(table, [column], whole, cells)
             result[:, place] = column.kind.ranges.codes(cells[:, 0])
+        elif column.kind.blank_level:
+            result[:, place] = _label_codes(table, column.name, column.index, unseen)
+            if table.has_blanks:
+                is_blank = table.labels(column.name).codes == 0
+                result[is_blank, place] = column.index.find(column.kind.blank_level) + 1
         elif _is_within_scale(table, column):
             shift = cast(int, column.levels[0]) - 1
             result[:, place] = (table.cells(column.name) - shift).to_numpy()

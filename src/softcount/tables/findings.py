@@ -15,6 +15,8 @@ from softcount.types import Findings
 class QueryRow(Table):
     """A query's one row, which messages do not call a row."""
 
+    has_blanks = False
+
     def row_name(self, row: Any) -> str:
         return "the query"
 

@@ -1,7 +1,7 @@
 """Deciding from its values whether each column holds numbers, labels or words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -53,6 +53,22 @@ def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> d
     for name, levels in distinct_numbers(table, numeric).items():
         verdicts[name] = _of_numbers(table, name, levels, repeats)
     return verdicts
+
+
+def checkboxes(table: Table, names: Iterable[str]) -> list[str]:
+    """Find the columns that have one level and blanks, and that declare no second level."""
+    names = list(names) if table.library or table.matrix.dtype.kind not in "iuf" else []
+    numeric = distinct_numbers(table, {name: 1 for name in names if table.is_numeric(name)})
+    result = []
+    for name in names:
+        levels = numeric.get(name)
+        if name in numeric and (levels is None or len(levels) != 1 or levels[0] % 1):
+            continue
+        codes, values = table.labels(name)
+        n_declared = len(table.stated_order(name))
+        if len(values) == 1 and not codes.all() and n_declared <= 1:
+            result.append(name)
+    return result
 
 
 def _observed(table: Table, name: str) -> Floats:

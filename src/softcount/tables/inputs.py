@@ -53,6 +53,7 @@ class Inputs:
             weights = _checked_weights(weight_table, name_of(sample_weight) or "sample_weight")
         table = table.without([name for name in (labels, sample_weight) if isinstance(name, str)])
         table.weights = None if sample_weight is None else weights
+        table.weights_name = sample_weight if isinstance(sample_weight, str) else None
         if sample_weight is not None and not weights.all():
             table = table.where(weights)
             label_table = label_table and label_table.where(weights)

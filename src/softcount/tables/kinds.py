@@ -66,6 +66,7 @@ class Support(Enum):
 class ColumnKind(ABC):
     """The side of a kind that faces the table. Its fields are the kind's arguments."""
 
+    blank_level: ClassVar[str | None] = None  # what an empty cell says, if it is no gap
     is_ordered: ClassVar[bool] = False  # whether its levels have an order
     is_tabulated: ClassVar[bool] = True  # whether each level has a free probability
     keeps_range: ClassVar[bool] = False  # whether it takes any numbers, and stays in their range

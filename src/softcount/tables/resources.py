@@ -1,6 +1,9 @@
 """The threads and the memory that a computation may use."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -13,7 +16,37 @@ from softcount.types import MemorySize
 
 BYTE_SIZE = TypeAdapter(ByteSize)
 USUAL_MEMORY = 1 << 30  # beyond this, a file is streamed even if the machine could hold it
+CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in versions 2 and 1
 WORKING_COPIES = 4  # times a table's size, to fit it in memory
+
+
+@cache
+def machine_memory(root: Path = Path("/")) -> int:
+    """Count the bytes of memory, or fewer if a control group or `ulimit -v` allows no more."""
+    limits = [int(psutil.virtual_memory().total)]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers in CGROUP_FILES:
+                for folder in Path(group), *Path(group).parents:  # each may set a limit
+                    file = (
+                        root / f"sys/fs/cgroup/{controllers}/{folder}/{CGROUP_FILES[controllers]}"
+                    )
+                    with suppress(OSError, ValueError):  # there is none, or it is "max"
+                        limits.append(int(file.read_text()))
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_room(n_cells: int, what: str, remedy: str) -> None:
+    """Refuse at once a result that could not be held, rather than be killed for its memory."""
+    size = WORKING_COPIES * 8 * n_cells
+    if size > machine_memory():
+        raise SoftcountError(
+            f"{what} would take about {size / 1e9:,.1f} GB of memory, and there are "
+            f"{machine_memory() / 1e9:,.1f}. {remedy}"
+        )
 
 
 class Budget(NamedTuple):
@@ -44,10 +77,10 @@ class Resources:
 
     @property
     def limit(self) -> int:
-        """The memory in bytes, which by default is half of the machine's."""
+        """The memory in bytes, which by default is half of the machine's or container's."""
         memory = self.memory
         if memory is None:
-            return int(psutil.virtual_memory().total) // 2
+            return machine_memory() // 2
         try:
             size = BYTE_SIZE.validate_python(memory if isinstance(memory, str) else int(memory))
         except (ValidationError, TypeError, ValueError, OverflowError):

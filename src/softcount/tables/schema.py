@@ -17,7 +17,7 @@ from softcount.tables.columns import (
     in_order,
     used,
 )
-from softcount.tables.containers import is_pandas
+from softcount.tables.containers import is_pandas, is_records
 from softcount.tables.digest import SURE_LEVELS
 from softcount.tables.inference import EMPTY
 from softcount.tables.kinds import IGNORED
@@ -85,6 +85,7 @@ def _survey(table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
             levels = _knots(table, name)
         elif _finds_levels(column):
             levels = _levels(table, name, found)
+            levels = [*{*levels, column.kind.blank_level}] if column.kind.blank_level else levels
         distinct = found if column.is_numeric and not column.has_knots else levels
         if column.kind.stated_levels:
             distinct = found if name in numbers else table.labels(name).plain()
@@ -148,6 +149,8 @@ def match(table: Table, columns: Sequence[Column], by_name: bool, owner: str) ->
         widths = {len(columns[0].levels): columns}
     elif table.library is not None and not absent:
         return table
+    elif is_records(table.original) and by_name and len(absent) < len(needed):
+        return table.with_empty(absent, [column.name for column in columns])
     elif table.library is not None and by_name:
         if is_pandas(table.original) and table.width == 1 and absent[0] in table.original.index:
             raise SoftcountError("X is a row turned on its side. Use X.iloc[[0]], not X.iloc[0].")

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ import polars as pl
 from scipy import sparse
 
 from softcount.arrays import Floats, Integers
-from softcount.errors import SoftcountError, listing, unknown
+from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.tables.columns import Column, Label, as_label, renamed
 from softcount.tables.containers import (
     is_dask,
@@ -28,7 +29,9 @@ from softcount.tables.containers import (
 from softcount.tables.labels import Labels, labels_of, labels_of_texts
 from softcount.tables.numbers import Numbers, NumberSource
 from softcount.tables.parts.base import Parts, Whole
-from softcount.tables.reading import File
+from softcount.tables.reading import PLAN, File
+from softcount.tables.reading.options import USUAL, Reading
+from softcount.tables.reading.plan import ColumnPlan, Plan
 
 WORDS = "words"  # the one column of a matrix of word counts
 
@@ -56,6 +59,8 @@ class Table:
     A digest has `parts`, which hold all the rows that it stands for.
     """
 
+    has_blanks = True  # whether an empty cell may be an answer, as in a checkbox
+
     def __init__(self, data: Any, origin: int | Integers | None = None) -> None:
         if isinstance(data, Table):
             vars(self).update(vars(data))
@@ -77,6 +82,7 @@ class Table:
         self.matrix: Any = None
         self.rows: Integers | None = None
         self.weights: Floats | None = None  # of the rows in view, if they have any
+        self.weights_name: str | None = None  # of their column
         self._cells: dict[int, Any] = {}
         self._labels: dict[int, Labels] = {}
         if is_pandas(data):
@@ -136,6 +142,18 @@ class Table:
         """Give a view that lacks these columns."""
         kept = {name: place for name, place in self.places.items() if name not in names}
         return self.with_places(kept)
+
+    def with_empty(self, names: Sequence[str], known: Collection[str]) -> "Table":
+        """Give a table of records the keys that none of them has, with gaps."""
+        strange = [name for name in self.frame.columns if name not in known]
+        lower = [name.lower() for name in names]
+        misspelt = [key for key in strange if get_close_matches(key.lower(), lower, 1, 0.8)]
+        if misspelt:
+            notice(f"No record has {listing(names)}, which is a gap. Is {misspelt[0]!r} misspelt?")
+        first, *others = self.original
+        view = Table([dict.fromkeys([*self.frame.columns, *names]) | first, *others])
+        view.rows, view.n_rows, view.weights = self.rows, self.n_rows, self.weights
+        return view.with_places(self.places | {name: view.place(name) for name in names})
 
     def named_like(self, expected: Iterable[Any]) -> Self:
         """Give a file's columns the expected names, which it may have in another letter case.
@@ -201,14 +219,30 @@ class Table:
         is_ordered = isinstance(dtype, pl.Enum) or getattr(dtype, "ordered", False)
         return [as_label(level) for level in dtype.categories if level != ""] if is_ordered else []
 
-    def with_markers(self, columns: Iterable[Column]) -> tuple[Column, ...]:
-        """Give each column the markers of a gap that were found in it in a file."""
-        plans = self.file.plan().columns if self.file else ()
-        markers = {name: plans[place].found for name, place in self.places.items() if plans}
-        return tuple(
-            replace(column, markers=markers[column.name]) if markers.get(column.name) else column
-            for column in columns
-        )
+    @property
+    def plan(self) -> Plan | None:
+        """How the cells were read, if they are a file's or are still as `read` gave them."""
+        if self.file:
+            return self.file.plan()
+        plan: Plan | None = vars(self.frame).get(PLAN) if self.library == "polars" else None
+        return plan if plan and [item.name for item in plan.columns] == self.frame.columns else None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.plan.settings if self.plan else USUAL.options, self.weights_name)
+
+    def annotated(self, columns: Iterable[Column]) -> tuple[Column, ...]:
+        """Give each column its label and its markers of a gap, and how its file was read."""
+        plan, reading = self.plan, self.reading
+        if plan is None and reading == USUAL:
+            return tuple(columns)
+        kept = None if reading == USUAL else reading
+        plans = {name: plan.columns[place] for name, place in self.places.items()} if plan else {}
+        result = []
+        for column in columns:
+            known = plans.get(column.name, ColumnPlan(column.name, "stored"))
+            result.append(replace(column, markers=known.found, label=known.label, reading=kept))
+        return tuple(result)
 
     def labels(self, name: str) -> Labels:
         """Give a column as its distinct values and a code for each row in view."""

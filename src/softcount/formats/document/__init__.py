@@ -13,13 +13,14 @@ from softcount.formats.document.schema import (
     ColumnSchema,
     Document,
     FitSchema,
+    ReadingSchema,
     RecordSchema,
     header,
     require,
 )
 from softcount.formats.document.values import keeps_arguments
 from softcount.models.fit import Fit
-from softcount.tables.columns import used
+from softcount.tables.columns import reading_of, used
 
 __all__ = ["SCHEMAS", "Document", "fit_document", "from_document", "to_document"]
 
@@ -56,6 +57,9 @@ def fit_document(model: str, fit: Fit) -> Document:
     """Make the document of a fit alone, whether or not its kinds are registered."""
     columns = list(map(ColumnSchema.write, fit.columns))
     document = header(model, {}) | {"columns": columns, "named": fit.named, "library": fit.library}
+    reading = reading_of(fit.columns)
+    if reading:
+        document["reading"] = ReadingSchema.write(reading)
     document |= SCHEMAS[model].write(fit)
     if fit.record:
         document["fit"] = RecordSchema.write(fit.record)

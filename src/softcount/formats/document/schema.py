@@ -8,7 +8,7 @@ import datetime
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from softcount.formats.document.values import arguments_to_json, from_json, kind
 from softcount.models.fit import Fit, Record
 from softcount.tables.columns import LARGEST, Column, Label, Switch, used
 from softcount.tables.kinds import ColumnKind
+from softcount.tables.reading.options import Options, Reading
 
 VERSION = 1
 
@@ -134,6 +135,7 @@ class ColumnSchema(Strict):
     constant: bool = False
     reason: str = ""
     markers: list[str] = []
+    label: str = ""
     predictors: list[str] = []
     covariate: bool = False
     shared: bool = False
@@ -150,6 +152,7 @@ class ColumnSchema(Strict):
             "constant": column.constant,
             "reason": column.reason,
             "markers": list(column.markers),
+            "label": column.label,
             "predictors": list(column.predictors),
             "covariate": column.is_covariate,
             "shared": column.is_shared,
@@ -167,6 +170,7 @@ class ColumnSchema(Strict):
             constant=self.constant,
             reason=self.reason,
             markers=tuple(self.markers),
+            label=self.label,
         )
         takes_levels = column.is_categorical or column.is_text or column.has_knots
         has_words = column.is_matrix or all(isinstance(level, str) for level in levels)
@@ -184,6 +188,36 @@ class ColumnSchema(Strict):
 
 
 # A fit
+
+
+class ReadingSchema(Strict):
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: list[int] | None = None
+    skip: list[int] | None = None
+    missing: list[str] = []
+    not_missing: list[str] = []
+    markers: bool = True
+    dates: str | None = None
+    spellings: str | None = None
+    keep_empty_rows: bool = False
+    weights: str | None = None
+
+    @classmethod
+    def write(cls, reading: Reading) -> Document:
+        """Leave out what is as usual."""
+        usual = vars(Options()) | {"weights": None}
+        given = vars(reading.options) | {"weights": reading.weights}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in given.items()
+            if value != usual[name]
+        }
+
+    def read(self) -> Reading:
+        return Reading(Options(**self.model_dump(exclude={"weights"})), self.weights)
 
 
 class RecordSchema(Strict):
@@ -214,19 +248,20 @@ class FitSchema(DocumentSchema):
     columns: Annotated[list[ColumnSchema], Field(min_length=1)]
     named: bool
     library: Literal["pandas", "polars", "pyarrow"] | None = None
+    reading: ReadingSchema | None = None
     fit: RecordSchema | None = None
 
     @abstractmethod
     def read(self, columns: Columns) -> Fit: ...
 
     def read_columns(self, kinds: Mapping[str, KindLike]) -> Columns:
-        columns = []
+        columns, reading = [], self.reading.read() if self.reading else None
         for place, item in enumerate(self.columns):
             if item.name in kinds:
                 kind = kind_of(kinds[item.name])
             else:
                 kind = kind_in(item.kind, item.arguments, f"columns.{place}.kind")
-            columns.append(item.read(kind))
+            columns.append(replace(item.read(kind), reading=reading))
         require_distinct((column.name for column in columns), "Column names repeat.")
         require(used(columns), "Every column is ignored.")
         has_matrix = any(column.is_matrix for column in columns)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, listing, notice, unknown
-from softcount.families.columns import infer_columns, named_kinds, why_ignored
+from softcount.families.columns import announce_doubts, infer_columns, named_kinds, why_ignored
 from softcount.families.kinds import continued
 from softcount.families.registry import Category, Real
 from softcount.learning.network.declaration import NetworkDeclaration
@@ -70,8 +70,9 @@ def describe(
     if strangers:
         raise unknown("node", min(strangers), [column.name for column in listed])
     _announce(list(columns.values()))
+    announce_doubts(table, list(columns.values()), {*named_kinds(table, kinds, True), *known})
     graph, every = _assembled(listed, declared, columns.values())
-    return Nodes(graph, table.with_markers(every))
+    return Nodes(graph, table.annotated(every))
 
 
 def extended(table: Table, declared: NetworkDeclaration, old: NetworkFit) -> Nodes:

@@ -11,8 +11,9 @@ from softcount.families.columns import describe, infer_columns, named_kinds
 from softcount.families.kinds import KindLike, kind_of
 from softcount.families.registry import Real
 from softcount.tables.columns import Column, used
-from softcount.tables.inference import CODE, IDENTIFIER
-from softcount.tables.inputs import Inputs
+from softcount.tables.doubts import doubt_codes, doubt_identifiers
+from softcount.tables.inference import CODE, IDENTIFIER, checkboxes
+from softcount.tables.inputs import CELL, Inputs
 from softcount.tables.kinds import IGNORED
 from softcount.tables.table import Table
 from softcount.types import KindsLike
@@ -42,7 +43,13 @@ def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, 
     numeric = [name for name in table.places if name not in chosen and _holds_numbers(table, name)]
     doubtful = infer_columns(table, list(filter(IDENTIFIER.fullmatch, numeric)), weight)
     row_numbers = {name for name, column in doubtful.items() if column.is_ignored}
-    chosen |= {name: Real() for name in numeric if name not in row_numbers}
+    inferred = row_numbers.union(checkboxes(table, numeric))
+    reals = [name for name in numeric if name not in inferred]
+    chosen |= dict.fromkeys(reals, Real())
+    doubt_identifiers(table, reals)
+    if inputs.labels and inputs.target:
+        target = inputs.labels.with_places({inputs.target: inputs.labels.place(CELL)})
+        doubt_codes(target, [inputs.target])
     columns = describe(table, chosen, None, weight)
     texts = [column.name for column in columns if column.is_text]
     if texts:

@@ -7,10 +7,11 @@ import numpy as np
 from softcount.arrays import Floats, Values
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, named_kinds
-from softcount.families.registry import Real
+from softcount.families.registry import Category, Real
 from softcount.models.density.points import Points, total_weight
 from softcount.tables.columns import LARGEST, Column, used
 from softcount.tables.encoding import Rows, encode
+from softcount.tables.inference import checkboxes
 from softcount.tables.inputs import Groups, Inputs
 from softcount.tables.kinds import IGNORED, ColumnKind
 from softcount.tables.table import Table
@@ -38,6 +39,11 @@ def density_columns(
             f"{model_name} takes the kinds {choices}. Give {listing(refused)} one."
         )
     columns, left_out = [], []
+    boxes = checkboxes(table, (name for name in table.places if name not in named))
+    if boxes:  # a density has no such kind
+        kinds = {name: Real() if table.is_numeric(name) else Category() for name in boxes} | {
+            **named
+        }
     for column in describe(table, kinds, None, total_weight(inputs.weights)):
         if column.name not in named and _holds_whole_numbers(column, table):
             column = Column(column.name, Real(), constant=len(column.levels) == 1)
@@ -52,7 +58,7 @@ def density_columns(
     if left_out:
         choices = " and ".join(kind.name for kind in allowed)
         notice(f"Ignored {listing(left_out)}, as {model_name} takes only {choices} columns.")
-    return table.with_markers(columns)
+    return table.annotated(columns)
 
 
 def _holds_whole_numbers(column: Column, table: Table) -> bool:

@@ -117,7 +117,7 @@ class DensityFit(Fit):
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
     ) -> Inputs:
-        return self.matched(dense_inputs(X, sample_weight))
+        return self.matched(dense_inputs(self.opened(X), sample_weight))
 
     def _joined(self, rows: Rows) -> Floats:
         return joined_cells(self.model.points.columns, rows.values)

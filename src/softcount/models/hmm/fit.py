@@ -73,6 +73,7 @@ class HMMFit(StateFit):
         sample_weight: WeightsLike | None = None,
         lengths: Lengths | None = None,
     ) -> SequenceInputs:
+        X = self.opened(X)
         return self.matched(
             SequenceInputs.read(X, labels, sample_weight, self.timeline, lengths, is_known=True)
         )

@@ -47,7 +47,7 @@ class Tracks:
         """Take in more rows. Give their scores, and with `keep` their filtered probabilities."""
         fit = self.fit
         inputs = SequenceInputs.read(
-            X,
+            fit.opened(X),
             None,
             None,
             fit.timeline,

@@ -161,7 +161,9 @@ class RegressionFit(Fit):
     # Rows in
 
     def _table(self, X: TableLike | Table) -> Table:
-        return dense_table(X).named_like([self.target, *(column.name for column in self.columns)])
+        return dense_table(self.opened(X)).named_like(
+            [self.target, *(column.name for column in self.columns)]
+        )
 
     def read(
         self,

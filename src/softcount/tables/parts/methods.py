@@ -22,7 +22,6 @@ from softcount.tables.parts.disk import OnDisk
 from softcount.tables.parts.pieces import Piece, by_sequence, is_in_parts, pieces_of, rows_by_key
 from softcount.tables.parts.sources import (
     aligned,
-    as_file,
     frames_of,
     is_dask_array,
     is_remote,
@@ -49,6 +48,8 @@ class TableReader(Protocol):
     @property
     def resources(self) -> Resources: ...
 
+    def opened(self, X: Any) -> Any: ...
+
     def using(self, resources: Resources) -> Self: ...
 
 
@@ -57,7 +58,7 @@ def by_parts(method: Method) -> Method:
 
     @wraps(method)
     def on_any_table(reader: TableReader, X: Any, **keywords: Any) -> Any:
-        X = as_file(X)
+        X = reader.opened(X)
         has_label_cells = not is_dask(X) and not isinstance(keywords.get("labels"), str | None)
         if has_label_cells or not _is_in_parts(reader, X, keywords):
             return method(reader, X, **keywords)
@@ -81,7 +82,7 @@ def summed(complaint: str) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
         @wraps(method)
         def on_any_table(reader: TableReader, X: Any, **keywords: Any) -> Any:
-            X = as_file(X)
+            X = reader.opened(X)
             if _is_in_parts(reader, X, keywords):
                 sums = _sum_over_pieces(on_any_table, reader, X, keywords)
             else:

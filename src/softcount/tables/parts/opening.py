@@ -59,7 +59,9 @@ def opened(
             parts, n_rows = parts.only(sizes), sum(sizes)
             if not n_rows:
                 raise SoftcountError(NO_WEIGHT)
-        yield replace(_digest_of(parts, n_rows), target=name_of(labels), timeline=timeline)
+        digest = _digest_of(parts, n_rows)
+        digest.table.weights_name = weights if isinstance(weights, str) else None
+        yield replace(digest, target=name_of(labels), timeline=timeline)
 
 
 def _with_common_step(timeline: Timeline, pieces: StoredParts[Piece]) -> Timeline:

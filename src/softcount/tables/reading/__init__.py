@@ -10,6 +10,8 @@ from softcount.tables.reading.options import Options
 
 __all__ = ["File", "Options", "read"]
 
+PLAN = "_softcount_plan"  # the attribute by which a frame from `read` tells a model how it was read
+
 Codes = str | float | Iterable[str | float]
 Markers = Codes | Mapping[str, Codes]
 
@@ -66,6 +68,8 @@ def read(
     Returns
     -------
     polars.DataFrame
+        A model that is fitted to this very frame keeps its columns' labels, and reads later files
+        in the same way.
 
     Raises
     ------
@@ -97,6 +101,7 @@ def read(
         spellings=spellings,
         keep_empty_rows=keep_empty_rows,
     )
-    if isinstance(path, File) and options == Options():
-        return path.values
-    return File(path, options).values
+    file = path if isinstance(path, File) and options == Options() else File(path, options)
+    frame = file.values.clone()
+    setattr(frame, PLAN, file.plan())
+    return frame

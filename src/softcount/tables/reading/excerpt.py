@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from softcount.tables.reading.file import File
-from softcount.tables.reading.options import Options
 from softcount.tables.reading.plan import frame_of
 
 CACHED = ("values", "text")
@@ -17,16 +16,12 @@ class Excerpt(File):
     def __init__(self, cells: pl.DataFrame, file: File) -> None:
         super().__init__(file.path, file.options, file.expected, file.former)
         self._plan = file.plan()
-        self._settings = file.settings()
         self.cells = cells
 
     def __reduce__(self) -> Any:
         """Leave out what can be worked out again."""
         state = {name: value for name, value in vars(self).items() if name not in CACHED}
         return object.__new__, (Excerpt,), state
-
-    def settings(self) -> Options:
-        return self._settings
 
     @cached_property
     def values(self) -> pl.DataFrame:

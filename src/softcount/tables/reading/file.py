@@ -14,12 +14,12 @@ from softcount.errors import SoftcountError, counted, listing, notice, unknown
 from softcount.tables.columns import is_named, renamed
 from softcount.tables.reading import stored
 from softcount.tables.reading.deciding import decide
-from softcount.tables.reading.delimited import Delimited
+from softcount.tables.reading.delimited import SMALL, Delimited
 from softcount.tables.reading.forms import POINTED, Tally, marked_numbers, tally
 from softcount.tables.reading.labelled import arff, statistical
 from softcount.tables.reading.options import Options
 from softcount.tables.reading.origins import Origin, origins
-from softcount.tables.reading.plan import Plan, frame_of
+from softcount.tables.reading.plan import ColumnPlan, Plan, frame_of
 from softcount.tables.reading.sources import CellBatch, Request, Source
 from softcount.tables.reading.totals import watched
 from softcount.tables.reading.workbooks import workbook
@@ -130,7 +130,7 @@ class File(os.PathLike[str]):
         tallies = dict.fromkeys(header.names, Tally())
         is_asked = self.options.missing or self.options.spellings
         # If a file says its types, its rows decide nothing unless the user asks.
-        with Threads(pl.thread_pool_size()) as threads:
+        with Threads(None if self.size > SMALL else 1) as threads:
             for cells, skipped, _ in islice(
                 batches, 1 if self._is_typed and not is_asked else None
             ):
@@ -155,7 +155,7 @@ class File(os.PathLike[str]):
         above = [
             text for source in self.sources for text in (*source.remarks, *source.header.remarks)
         ]
-        self._plan = Plan(columns, (*above, *remarks))
+        self._plan = Plan(columns, (*above, *remarks), self._settings(columns))
         for remark in self._plan.remarks:
             notice(remark)
         return self._plan
@@ -170,9 +170,9 @@ class File(os.PathLike[str]):
             if "," in code and code not in found:
                 notice(f"No cell says {code!r}. For several codes, repeat --missing.")
 
-    def settings(self) -> Options:
+    def _settings(self, columns: Sequence[ColumnPlan]) -> Options:
         """Give what a model should remember: what was given, and the marks that were found."""
-        columns, first = self.plan().columns, self.sources[0]
+        first = self.sources[0]
         marks = {column.decimal for column in columns if column.type == "real"}
         marks |= {column.decimal for column in columns} & {","}
         if marks == {"."} and first.separator in (",", None):

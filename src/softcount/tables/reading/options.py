@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from softcount.errors import SoftcountError, unknown
 from softcount.tables.columns import is_named
@@ -119,3 +119,13 @@ def _texts(given: Any) -> tuple[str, ...]:
         return tuple(dict.fromkeys(text for item in given for text in _texts(item)))
     text = "" if given is None else str(given).strip()
     return (text,) if text else ()
+
+
+class Reading(NamedTuple):
+    """How a model's table was read, which is how its later files are."""
+
+    options: Options = Options()
+    weights: str | None = None  # the name of their column
+
+
+USUAL = Reading()

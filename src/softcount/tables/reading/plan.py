@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from softcount.tables.reading.forms import DAY, GAP, YEAR, numeric_markers, tidy, undressed
+from softcount.tables.reading.options import Options
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class ColumnPlan:
 class Plan:
     columns: tuple[ColumnPlan, ...]
     remarks: tuple[str, ...]  # what the user should be told
+    settings: Options  # what a model should remember
 
     def apply(self, cells: pl.DataFrame) -> pl.DataFrame:
         return frame_of(column.apply(cells.get_column(column.name)) for column in self.columns)
