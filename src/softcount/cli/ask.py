@@ -89,6 +89,7 @@ def sample(
     estimator, fit = open_model(model, output, memory=memory)
     if fit.columns[0].is_matrix:
         raise SoftcountError("This model draws a sparse matrix, not a table. Sample it in Python.")
+    fit.require_room(max(rows, 1) * (sequences or 1))
     options = _without_none(
         state_column=state_column,
         lengths=[rows] * sequences if sequences else None,

@@ -1,11 +1,12 @@
 """The `softcount` command. Heavy imports wait until a command runs, so that help is instant."""
 
+import errno
 import gc
 import io
 import signal
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -67,6 +68,11 @@ def main() -> None:
         gc.freeze()
 
 
+def _fail(message: object) -> NoReturn:
+    print(f"Error: {inert(message)}", file=sys.stderr)
+    sys.exit(2)
+
+
 def run(arguments: list[str]) -> None:
     """Run one command, with its notices and errors on standard error."""
     interruptions = []
@@ -79,9 +85,18 @@ def run(arguments: list[str]) -> None:
         warnings.simplefilter("default", softcount.SoftcountWarning)
         warnings.showwarning = print_notice
         try:
-            app(arguments, prog_name="softcount", obj=arguments)
+            try:
+                app(arguments, prog_name="softcount", obj=arguments)
+            finally:
+                sys.stdout.flush()  # so that a full disk is met here
         except softcount.SoftcountError as error:
-            print(f"Error: {inert(error)}", file=sys.stderr)
-            sys.exit(2)
+            _fail(error)
+        except MemoryError:
+            _fail("There is not enough memory. Give --memory to stream a table, or ask for less.")
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            sys.stdout = io.StringIO()  # or else Python would try again as it ends
+            _fail(f"Cannot write {error.filename or 'standard output'}: {error.strerror}.")
         except SystemExit as end:  # a fit that Ctrl-C ended was saved, but scripts should stop
             sys.exit(end.code or (INTERRUPTED if any(interruptions) else 0))

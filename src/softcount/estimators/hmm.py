@@ -247,7 +247,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         """
         first = state_start(start)
         with self._trainer().reading(X, labels, sample_weight, lengths) as (trainer, inputs):
-            announce_lengths_as_y(y, inputs.table.n_rows)
+            announce_lengths_as_y(y, inputs.table)
             return self._keep(trainer.fit(inputs, first))
 
     def partial_fit(
@@ -281,7 +281,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         """
         kept, old = remaining(forget), self._learned_so_far()
         with self._trainer().reading(X, labels, sample_weight, lengths, old) as (trainer, inputs):
-            announce_lengths_as_y(y, inputs.table.n_rows)
+            announce_lengths_as_y(y, inputs.table)
             return self._keep(trainer.partial_fit(inputs, old, kept))
 
     def fit_predict(self, X: TableLike, y: object = None, **arguments: Any) -> NDArray[Any]:
@@ -536,6 +536,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.score_samples({"faults": [0, 0]}).round(2).tolist()
         [-1.69, -1.11]
         """
+        announce_lengths_as_y(y, self._fitted.opened(X))
         return self._fitted.score_samples(X, lengths=lengths)
 
     def score(
@@ -565,6 +566,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> round(model.score({"faults": [0, 0]}), 2)
         -1.4
         """
+        announce_lengths_as_y(y, self._fitted.opened(X))
         return self._likelihood(self._fitted, X, None, sample_weight, lengths).mean
 
     def bic(
@@ -597,6 +599,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         9.06
         """
         fit = self._fitted.at_parameters()
+        announce_lengths_as_y(y, self._fitted.opened(X))
         return self._likelihood(fit, X, None, sample_weight, lengths).bic(self.n_parameters_)
 
     def aic(
@@ -627,6 +630,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         15.6
         """
         fit = self._fitted.at_parameters()
+        announce_lengths_as_y(y, self._fitted.opened(X))
         return self._likelihood(fit, X, None, sample_weight, lengths).aic(self.n_parameters_)
 
     # Cells

@@ -45,7 +45,12 @@ def announce_doubts(table: Table, columns: Sequence[Column], named: Collection[s
     doubt_codes(table, [column.name for column in present])
     inferred = [column for column in present if column.name not in named]
     doubt_identifiers(table, [column.name for column in inferred if column.is_numeric])
-    boxes = [column.name for column in inferred if column.kind.blank_level]
+    # A tick is a word or a 1. Any other number may be a constant with gaps.
+    boxes = [
+        column.name
+        for column in inferred
+        if column.kind.blank_level and table.is_numeric(column.name) and column.levels[0] != 1
+    ]
     if boxes:
         notice(
             f"Taken as checkboxes, in which a blank means no: {listing(boxes, 5)}. If a blank "

@@ -30,7 +30,7 @@ from softcount.tables.inputs import Encoded, Groups, Inputs, count_gaps
 from softcount.tables.parts.methods import by_parts, summed
 from softcount.tables.reading import File
 from softcount.tables.reading.options import USUAL, Options
-from softcount.tables.resources import WHOLE_MACHINE, Resources
+from softcount.tables.resources import WHOLE_MACHINE, Resources, require_room
 from softcount.tables.schema import match
 from softcount.tables.sequences import Sequences, Timeline
 from softcount.tables.table import Table
@@ -431,8 +431,14 @@ class Fit:
     def draw(self, n: int | None, given: Any, random: np.random.Generator) -> Rows:
         """Draw encoded rows. Each model says what `given` holds, and if it can imply `n`."""
 
+    def require_room(self, n: int | None) -> None:
+        """Refuse to draw more rows than memory could hold."""
+        n_cells = (n or 0) * (len(self.variables) + 1)
+        require_room(n_cells, f"A sample of {n or 0:,} rows", "Draw fewer rows at a time.")
+
     def sample(self, n: int | None, random: np.random.Generator, *, given: Any = None) -> Frame:
         """Draw a table of new rows."""
+        self.require_room(n)
         return self.frame(self.decoded(self.draw(n, given, random), random))
 
     def decoded(

@@ -41,7 +41,7 @@ def machine_memory(root: Path = Path("/")) -> int:
 
 def require_room(n_cells: int, what: str, remedy: str) -> None:
     """Refuse at once a result that could not be held, rather than be killed for its memory."""
-    size = WORKING_COPIES * 8 * n_cells
+    size = 3 * 8 * n_cells  # as drawn, as decoded, and in the user's table
     if size > machine_memory():
         raise SoftcountError(
             f"{what} would take about {size / 1e9:,.1f} GB of memory, and there are "

@@ -9,6 +9,7 @@ import polars as pl
 
 from softcount.errors import SoftcountError, listing, notice, unknown
 from softcount.tables.columns import Index, as_label
+from softcount.tables.containers import is_dask
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Inputs
 from softcount.tables.sequences import (
@@ -39,12 +40,13 @@ def timeline_of(sequence: Any, time: Any, time_step: Any) -> Timeline:
     return Timeline(sequence, time, step, fills=time_step is not None)
 
 
-def announce_lengths_as_y(y: Any, n_rows: int) -> None:
+def announce_lengths_as_y(y: Any, X: Any) -> None:
     """Warn if the ignored `y` looks like lengths, which other libraries take second."""
-    if isinstance(y, list | tuple | np.ndarray) and 1 < len(y) < n_rows:
-        given = np.array(y, object)
-        if all(isinstance(item, int | np.integer) for item in given) and given.sum() == n_rows:
-            notice("y is ignored. If it holds the sequences' lengths, pass it as lengths=.")
+    if y is None or is_dask(X) or is_dask(y) or isinstance(y, str) or np.ndim(y) != 1:
+        return
+    given = np.asarray(y)
+    if given.dtype.kind in "iuf" and 1 < len(given) < given.sum() == Table(X).n_rows:
+        notice("y is ignored. If it holds the sequences' lengths, pass it as lengths=.")
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_kinds_levels_and_widths_come_from_all_the_rows():
         }
     )
     expected, model = (Mixture(1, memory=SMALL).fit(X) for X in (table, table.lazy()))
-    kinds = ["category", "real", "real", "real", "category", "ignore"]
+    kinds = ["category", "real", "real", "real", "checkbox", "ignore"]
     assert list(model.columns_.values()) == kinds
     assert_alike(model, expected)
 

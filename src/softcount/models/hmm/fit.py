@@ -33,6 +33,7 @@ from softcount.models.states.fit import StateFit
 from softcount.tables.encoding import Rows
 from softcount.tables.inputs import Encoded
 from softcount.tables.parts.methods import by_parts
+from softcount.tables.resources import require_room
 from softcount.tables.sequence_inputs import SequenceInputs
 from softcount.tables.sequences import Order, Sequences, Timeline, checked_lengths
 from softcount.tables.table import Table
@@ -150,6 +151,7 @@ class HMMFit(StateFit):
     ) -> NDArray[Any]:
         """Draw (n, rows) labels of states, each line a path from the posterior."""
         sequences, order = in_sequence(self.encode(X, lengths=lengths))
+        require_room(n * int(sequences.bounds[-1]), f"{n:,} paths", "Draw fewer at a time.")
         drawn = viterbi(self.model, sequences, self.threads, random, n)
         return np.asarray(self.state_labels[order.restored(drawn.T).T])
 
@@ -228,6 +230,7 @@ class HMMFit(StateFit):
         """Draw one sequence of `n` rows, or sequences of these `lengths`, end to end."""
         if lengths is not None:
             n = int(checked_lengths(lengths, n).sum())
+        self.require_room(n)
         rows = rows_to_draw(self, given, n)
         states = self.model.chain.sample_path(checked_lengths(lengths, len(rows)), random)
         return self.model.emit(rows, states, random)

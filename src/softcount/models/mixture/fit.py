@@ -155,6 +155,7 @@ class MixtureFit(StateFit):
         state_column: str | None = None,
     ) -> Frame:
         """Draw a table of new rows. `given` holds any predictors and covariates."""
+        self.require_room(n)
         return self.sampled_table(self.draw(n, given, random), state_column, {}, random, given)
 
 
