@@ -27,6 +27,8 @@ from softcount import (
 )
 from softcount.cli.kinds import kinds_in
 from softcount.kinds import Angle, Binned, Ordinal
+from softcount.models.fit import fit_of
+from softcount.report.views import view_of
 
 MOODS = ["low", "fair", "high"]
 KINDS = {
@@ -180,6 +182,16 @@ def test_a_bootstrap_does_not_see_the_cut():
         model = fitted("angle", x).bootstrap({"x": x}, 30, random_state=0)
         errors.append(model.parameters().filter(part="direction")["standard_error"].item())
     assert errors[1] == pytest.approx(errors[0], rel=0.5)
+
+
+def test_opposite_directions_tell_little_if_the_angles_are_diffuse():
+    model = Mixture.from_parameters(
+        weights=[0.5, 0.5],
+        directions={"turn": [0, 3.1]},
+        concentrations={"turn": [0.2, 0.2]},
+        rates={"calls": [3, 5]},
+    )
+    assert list(view_of(fit_of(model)).strengths) == ["calls", "turn"]
 
 
 def test_extreme_shapes_stay_within_the_support():
@@ -395,6 +407,20 @@ def test_the_shell_gives_arguments_after_a_colon():
         "c:d": Binned(edges=[-np.inf, 0.5, 9]),
         "e": "angle",
     }
+
+
+def test_the_shell_answers_in_numbers(command, tmp_path):
+    rows, model = tmp_path / "rows.csv", tmp_path / "model.json"
+    TABLE.select("mood", "age").write_csv(rows)
+    kinds = "--kind mood=ordinal:low,fair,high --kind age=binned:3"
+    command(f"fit mixture {rows} -k 2 --starts 1 {kinds} -o {model}")
+    for target, name, value in ("mood", "age", 45), ("age", "mood", "low"):
+        printed = json.loads(command(f"query {model} {target} --given {name}={value} --json").out)
+        expected = load(model).query(target, {name: value})
+        assert (printed["mean"], printed["probabilities"]) == (
+            expected.mean,
+            expected.probabilities,
+        )
 
 
 def test_a_version_1_file_scores_as_recorded():

@@ -59,6 +59,8 @@ def print_answers(answers: Distribution | list[Distribution], as_json: bool) -> 
             tables.append(grid(_level_lines(answer), 2))
         if _has_numbers(answer):
             tables.append(grid(_number_lines(answer), 2))
+        elif _has_order(answer):
+            tables[-1] += f"\nThe mean is {answer.mean:,.4g}."
     print("\n\n".join(tables))
 
 
@@ -66,6 +68,12 @@ def _has_numbers(answer: Distribution) -> bool:
     from softcount.families.distribution import components_of
 
     return components_of(answer)[1] is not None
+
+
+def _has_order(answer: Distribution) -> bool:
+    from softcount.families.distribution import has_order
+
+    return has_order(answer)
 
 
 def _text(label: object) -> str:
@@ -79,6 +87,8 @@ def _facts(answer: Distribution) -> dict[str, Any]:
         facts["probabilities"] = {_text(label): answer[label] for label in answer}
         if errors:
             errors = {_text(label): error for label, error in errors.items()}
+    if _has_order(answer):
+        facts["mean"] = answer.mean
     if _has_numbers(answer):
         facts |= {"mean": answer.mean, "std": answer.std, "interval": answer.interval()}
     return facts if errors is None else facts | {"standard_error": errors}

@@ -246,6 +246,11 @@ def wrapped(angles: Any, start: float = -np.pi) -> Floats:
     return np.asarray(np.where(is_within, angles, (angles - start) % (2 * np.pi) + start))
 
 
+def has_order(answer: Distribution) -> bool:
+    """Tell whether an answer is over ordered levels, which have a mean."""
+    return answer._is_ordered
+
+
 def components_of(answer: Distribution) -> tuple[Floats, Any]:
     """Give the weights and components of a `mixture_of`. Over labels the components are None."""
     return answer._weights, answer._components

@@ -42,7 +42,7 @@ class DiscreteUniforms(Uniforms):
         return super().cdf(np.floor(x) + 1)
 
     def ppf(self, probability: Any) -> Floats:
-        return np.maximum(np.ceil(super().ppf(probability)) - 1, self.lows)
+        return np.asarray(np.maximum(np.ceil(super().ppf(probability)) - 1, self.lows))
 
 
 def within_ranges(column: Column) -> Uniforms | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -58,9 +59,9 @@ class Profile:
         """Average the means under (..., states) weights that sum to 1."""
         return weights @ self.means
 
-    def offsets(self, centres: Floats | float) -> Floats:
-        """Measure each state's mean from a centre."""
-        return self.means - centres
+    def offsets(self, weights: Floats) -> Floats:
+        """Measure each state's mean from such an average."""
+        return self.means - self.average(weights)
 
     @cached_property
     def overall(self) -> float:
@@ -69,7 +70,7 @@ class Profile:
     @cached_property
     def deviation(self) -> float:
         """The standard deviation over all the states."""
-        squares = self.variances + self.offsets(self.overall) ** 2
+        squares = self.variances + self.offsets(self.mixing_weights) ** 2
         return float(np.sqrt(self.mixing_weights @ np.where(self.mixing_weights > 0, squares, 0)))
 
     @cached_property
@@ -77,7 +78,7 @@ class Profile:
         """Each state's distance from the overall mean, in standard deviations."""
         if self.deviation <= 1e-12 * abs(self.overall):
             return np.zeros_like(self.means)
-        return self.offsets(self.overall) / self.deviation
+        return self.offsets(self.mixing_weights) / self.deviation
 
     @cached_property
     def strength(self) -> float:
@@ -85,11 +86,15 @@ class Profile:
         return float(self.mixing_weights @ self.z_scores**2)
 
     @cached_property
-    def elsewhere(self) -> Floats:
-        """For each state, the mean in all the others together."""
+    def _weights_elsewhere(self) -> Floats:
         others = _other_weights(self.mixing_weights)
         totals = others.sum(axis=1, keepdims=True)
-        return self.average(np.where(totals > 0, ratio(others, totals), self.mixing_weights))
+        return np.where(totals > 0, ratio(others, totals), self.mixing_weights)
+
+    @cached_property
+    def elsewhere(self) -> Floats:
+        """For each state, the mean in all the others together."""
+        return self.average(self._weights_elsewhere)
 
     @cached_property
     def contrasts(self) -> Floats:
@@ -97,7 +102,7 @@ class Profile:
 
         A level counts where it is commoner than elsewhere, which reads better than its lack.
         """
-        differences = self.offsets(self.elsewhere)
+        differences = self.offsets(self._weights_elsewhere)
         if not self.is_number:
             return differences
         if not self.z_scores.any():
@@ -107,19 +112,30 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class CircularProfile(Profile):
-    """The mean direction by state of an angle, which is never high or low."""
+    """The mean direction by state of an angle, which is never high or low.
+
+    States are compared by their mean unit vectors, so the direction of a diffuse one tells little.
+    """
 
     start: float = -np.pi  # of the turn in which its angles are written
 
     def standing_out(self, state: int) -> str:
         return f"the direction of {self.label()}"
 
-    def average(self, weights: Floats) -> Floats:
-        vectors = np.exp(1j * self.means - self.variances / 2)
-        return wrapped(np.angle(weights @ vectors), self.start)
+    @property
+    def _vectors(self) -> Any:
+        return np.exp(1j * self.means - self.variances / 2)
 
-    def offsets(self, centres: Floats | float) -> Floats:
-        return wrapped(self.means - centres)
+    def average(self, weights: Floats) -> Floats:
+        return wrapped(np.angle(weights @ self._vectors), self.start)
+
+    def offsets(self, weights: Floats) -> Floats:
+        sides = np.where(wrapped(self.means - self.average(weights)) < 0, -1, 1)
+        return np.asarray(sides * abs(self._vectors - weights @ self._vectors))
+
+    @cached_property
+    def deviation(self) -> float:
+        return float(np.sqrt(max(1 - abs(self.mixing_weights @ self._vectors) ** 2, 0)))
 
 
 def _other_weights(mixing_weights: Floats) -> Floats:
