@@ -18,6 +18,7 @@ from scipy import optimize, stats
 from softcount import (
     HMM,
     BayesNet,
+    Expert,
     Mixture,
     NaiveBayes,
     SoftcountError,
@@ -26,9 +27,11 @@ from softcount import (
     load,
 )
 from softcount.cli.kinds import kinds_in
-from softcount.kinds import Angle, Binned, Ordinal
+from softcount.families.suggestions import kinds_that_fit
+from softcount.kinds import Angle, Binned, Count, Gamma, Ordinal, Real
 from softcount.models.fit import fit_of
 from softcount.report.views import view_of
+from softcount.tables.kinds import BareKind, Support
 
 MOODS = ["low", "fair", "high"]
 KINDS = {
@@ -258,6 +261,18 @@ def test_thresholds_are_written_once_and_can_be_fixed():
         Mixture.from_parameters(weights=[1], thresholds={"x": [1, -1]})
 
 
+def test_an_expert_gives_an_ordinal_leaf_its_rows():
+    kinds = {"mood": Ordinal(MOODS)}
+    expert = BayesNet.from_parameters(thresholds={"mood": [-1, 1]}, columns=kinds)
+    network = BayesNet("mood", columns=kinds, prior=Expert(expert, 6)).fit({"mood": ["high"] * 4})
+    assert network.query("mood")["high"] == pytest.approx((6 * stats.logistic.sf(1) + 4) / 10)
+
+
+def test_tied_leaves_answer_under_their_own_names():
+    network = BayesNet("a; b", columns="ordinal", tied=[["a", "b"]]).fit({"a": [1, 2], "b": [2, 3]})
+    assert list(network.marginals()) == list(network.marginals(method="sampling")) == ["a", "b"]
+
+
 # Binned
 
 
@@ -389,6 +404,13 @@ def test_the_report_tells_of_each_kind(tmp_path):
 def test_a_cell_outside_the_support_is_named(kind, cells, message):
     with pytest.raises(SoftcountError, match=message):
         fitted(kind, cells)
+
+
+def test_a_kind_that_wraps_the_refusing_one_is_suggested_before_a_tighter_one():
+    kinds = [Real(), Count(), BareKind("zero+gamma", Support.NON_NEGATIVE)]
+    assert kinds_that_fit(Gamma(), np.array([[0.0], [3.0]]), kinds) == ["zero+gamma"]
+    assert kinds_that_fit(Count(), np.array([[0.0], [0.5]]), kinds) == ["zero+gamma"]
+    assert kinds_that_fit(Gamma(), np.array([[0.0], [-0.5]]), kinds) == ["real"]
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,9 @@ class CumulativeLogit(Categorical):
         can_shift = thresholds.all(axis=1) & locations.all(axis=0)
         return int(thresholds.sum() + locations.sum() - can_shift.sum())
 
+    def expected_statistics(self) -> Sums:
+        return Sums({"count": np.exp(self.logs)})
+
     def coordinates(self, values: Values, weights: Floats) -> Values:
         return Family.coordinates(self, np.where(values > 0, values, np.nan), weights)
 

@@ -130,6 +130,7 @@ class ExactInference(NamedTuple):
                 by_state = factor.by_state(row.values, weights)[:, 0]
                 cells = graph.cells(row.values, node)
                 result[node] = self.model.family(node).query(cells, 0, by_state)
+                result[node].name = graph.names[node]  # a tied node's family has another's
         return float(scores[0]), result
 
     def _predictive(self, factor: LikelihoodFactor, values: Sequence[Values], at: int) -> Any:

@@ -148,6 +148,7 @@ class LikelihoodWeighting:
             means = family.mean_and_variance(0)[0][states]
             by_state = np.bincount(states, self.weights, family.n_states).astype(float)
             answer = family.query(cells, 0, by_state)
+            answer.name = graph.names[node]  # a tied node's family has another's
             if graph.nodes[node].is_categorical:
                 deviations = family.level_probabilities(0) - list(answer.probabilities.values())
                 squares = np.bincount(states, self.weights**2, family.n_states)
