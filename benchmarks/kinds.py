@@ -29,6 +29,18 @@ def counts(mean: float) -> Draw:
     return lambda random, levels: random.poisson(random.gamma(2, mean * (0.1 + 0.8 * levels)))
 
 
+def lognormal(random: np.random.Generator, levels: Any) -> Any:
+    return np.exp(normal(random, levels))
+
+
+def student(random: np.random.Generator, levels: Any) -> Any:
+    return 4 * levels + random.standard_t(5, levels.shape)
+
+
+def with_zeros(draw: Draw) -> Draw:
+    return lambda random, levels: draw(random, levels) * (random.random(levels.shape) > 0.3)
+
+
 CASES = {
     "`gamma`": Case("gamma", lambda random, levels: random.gamma(1 + 5 * levels)),
     "`negative-binomial`, counts near 10": Case("negative-binomial", counts(10)),
@@ -40,6 +52,14 @@ CASES = {
         "ordinal", lambda random, levels: np.digitize(random.logistic(5 * levels), range(1, 5))
     ),
     "`binned`": Case("binned", normal),
+    "`zero+count`": Case("zero+count", with_zeros(counts(10))),
+    "`zero+negative-binomial`": Case("zero+negative-binomial", with_zeros(counts(10))),
+    "`zero+gamma`": Case("zero+gamma", with_zeros(lognormal)),
+    "`zero+lognormal`": Case("zero+lognormal", with_zeros(lognormal)),
+    "`student`, diagonal": Case("student", student),
+    "`student`, full": Case("student", student, 2.0, "full"),
+    "`lognormal`, full": Case("lognormal", lognormal, 2.0, "full"),
+    "`quantile`, full, with ties": Case("quantile", counts(10), 2.0, "full"),
 }
 
 

@@ -95,7 +95,10 @@ MemorySize: TypeAlias = int | str
 TimeStep: TypeAlias = float | str | datetime.timedelta | np.timedelta64
 
 Estimate: TypeAlias = Literal["ml", "map", "bayes"]
-CovarianceType: TypeAlias = Literal["full", "diag", "tied", "spherical"]
+# Any other text is one of mclust's 14 codes, or "factor-" and a number.
+CovarianceType: TypeAlias = (
+    Literal["full", "diag", "tied", "spherical", "tied-diag", "tied-spherical"] | str
+)
 # (from, to) booleans, or the name of a pattern.
 AllowedTransitions: TypeAlias = ArrayLike | Literal["left-to-right", "line", "ring"]
 Search: TypeAlias = Literal["chow-liu", "tan", "hill-climb"]

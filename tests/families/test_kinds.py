@@ -157,7 +157,7 @@ def test_only_its_file_and_the_registry_know_the_gamma_kind():
     source = ROOT / "src" / "softcount"
     knows = re.compile(r"GammaFamily|families\.gamma|name (=|==) .gamma.")
     found = [path.name for path in source.rglob("*.py") if knows.search(path.read_text("utf-8"))]
-    assert sorted(found) == ["gamma.py", "registry.py"]
+    assert sorted(found) == ["gamma.py", "registry.py", "zero_inflation.py"]  # which wraps it
 
 
 # The register

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from kernels.cases import with_gaps
 from softcount.arrays import log, ratio, read_only
-from softcount.kernels.independent import add_moments, add_normal, add_poisson, add_student
+from softcount.kernels.independent import add_moments, add_normal, add_poisson
 
 
 def assert_adds(kernel, values, parameters, cell_logs):
@@ -23,15 +23,6 @@ def test_add_normal(random, n_rows, n_states):
     normal = stats.norm(means, deviations)
     parameters = means, 0.5 / deviations**2, normal.logpdf(means)
     assert_adds(add_normal, values, parameters, normal.logpdf(values[:, None]))
-
-
-@pytest.mark.parametrize("degrees", [0.5, 5, 1e12])
-def test_add_student(random, n_rows, n_states, degrees):
-    values = with_gaps(random.standard_cauchy((n_rows, 3)), random)
-    means, scales = random.normal(size=(n_states, 3)), random.uniform(1, 2, (n_states, 3))
-    student, powers = stats.t(degrees, means, scales), np.full(means.shape, (degrees + 1) / 2)
-    parameters = means, 1 / (degrees * scales**2), powers, student.logpdf(means)
-    assert_adds(add_student, values, parameters, student.logpdf(values[:, None]))
 
 
 def test_add_poisson_leaves_out_the_factorial(random, n_rows, n_states):

@@ -1,5 +1,7 @@
 """The kinds of column that the laws try. A family joins with a line in DRAWS."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from exponential import Exponential, RateExponential
@@ -23,6 +25,10 @@ def _text(random, state):
     return " ".join(WORDS[_levels(random, np.full(random.integers(1, 7), state), 6)])
 
 
+def _with_zeros(kind, random, states, factor):
+    return DRAWS[kind](random, states, factor) * (random.random(len(states)) > 0.3)
+
+
 # How to draw one column of each kind, given the rows' states and a factor that columns share.
 DRAWS = {
     "real": lambda random, states, factor: (
@@ -39,6 +45,17 @@ DRAWS = {
     "angle": lambda random, states, factor: random.vonmises(3 - 2 * states, 1 + states),
     "ordinal": lambda random, states, factor: np.digitize(random.logistic(states), [0, 1, 2]) + 1,
     BINNED: lambda random, states, factor: random.normal(states - 0.5, 2),
+    "student": lambda random, states, factor: (
+        3 * states + factor + random.standard_t(3, len(states))
+    ),
+    "lognormal": lambda random, states, factor: random.lognormal(states + factor / 2),
+    "quantile": lambda random, states, factor: (
+        random.lognormal(states + factor).round().clip(0, 20)
+    ),
+    "zero+count": partial(_with_zeros, "count"),
+    "zero+negative-binomial": partial(_with_zeros, "negative-binomial"),
+    "zero+gamma": partial(_with_zeros, "gamma"),
+    "zero+lognormal": partial(_with_zeros, "lognormal"),
     Exponential: lambda random, states, factor: random.exponential(1 + 2 * states),
     RateExponential: lambda random, states, factor: random.exponential(1 + 2 * states),
 }
@@ -55,8 +72,12 @@ def drawn_table(kinds, random, states, gaps):
 
 def other_units(problem):
     """Gaussian columns may move and stretch, and positive ones only stretch."""
-    is_spherical = problem.template.get_params().get("covariance") == "spherical"
-    factors = [1e3] * 4 if is_spherical else [1e-8, -3.0, 1e6, 1.0]
-    reals = zip(problem.columns("real"), factors, strict=False)
-    positive = zip(problem.columns("gamma"), [1e-8, 1e6], strict=False)
+    covariance = problem.template.get_params().get("covariance")
+    if covariance in ("VVE", "VEV"):  # whose axes turn with the units
+        return dict.fromkeys(problem.columns("real", "student"), (1e5, 1e3))
+    factors = [1e3] * 4 if covariance == "spherical" else [1e-8, -3.0, 1e6, 1.0]
+    reals = zip(problem.columns("real", "student"), factors, strict=False)
+    positive = zip(
+        problem.columns("gamma", "lognormal", "zero+gamma", "quantile"), [1e-8, 1e6], strict=False
+    )
     return {name: (100 * x, x) for name, x in reals} | {name: (0, x) for name, x in positive}

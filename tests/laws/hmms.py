@@ -99,7 +99,14 @@ class HMMProblem(Problem):
         assert model.log_likelihood_ == pytest.approx(total, 1e-11)
         some = self.units(np.arange(9))
         oracle, lengths = ChainOracle(model, some.lengths), some.lengths
-        far = pl.col(*self.columns("real", "count", "negative-binomial", *POSITIVE)) * 100
+        far = (
+            pl.col(
+                *self.columns(
+                    "real", "student", "lognormal", "count", "negative-binomial", *POSITIVE
+                )
+            )
+            * 100
+        )
         for table in some.table, some.table.with_columns(far):
             prefixes = oracle.sequences(table, prefixes=True)
             whole = [prefixes[end - 1] for end in oracle.bounds[1:]]

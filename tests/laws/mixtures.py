@@ -97,7 +97,7 @@ class MixtureProblem(Problem):
         oracle = Oracle(model)
         total = oracle.scores(self.table, self.labels) @ self.weights
         assert model.log_likelihood_ == pytest.approx(total, rel=1e-11)
-        far = pl.col(*self.columns("real", "count", *POSITIVE), "^$") * 1000
+        far = pl.col(*self.columns("real", "student", "lognormal", "count", *POSITIVE), "^$") * 1000
         for table in self.table[:15], self.table[:15].with_columns(far):
             joints = oracle.log_joints(table)
             scores = logsumexp(joints, axis=1)

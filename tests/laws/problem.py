@@ -154,7 +154,12 @@ class Problem:
 
     def specified(self, model):
         """The model that the parameters of another specify."""
-        return type(model).from_parameters(model.parameters(), columns=model.columns)
+        settings = {"columns": model.columns}
+        if "quantile" in model.columns_.values():  # whose sketch is an argument of its kind
+            settings["columns"] = {column.name: column.kind for column in model._fitted.columns}
+        if "uniqueness" in model.parameters()["part"]:
+            settings["covariance"] = model.covariance
+        return type(model).from_parameters(model.parameters(), **settings)
 
     # What each kind of model gives
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from block_oracle import log_block, log_inflated
 from independent import FORMULAS, best_ordinal, ends_of, ordinal_masses
 from scipy import optimize, stats
 from scipy.special import digamma, expit, log_softmax, logsumexp
@@ -42,6 +43,7 @@ class Oracle:
         self.kinds = {name: kind for name, kind in model.columns_.items() if name not in taken}
         self.states = [state for part, state, _, _ in self.numbers if part == "weight"]
         self.reals = [name for name, kind in self.kinds.items() if kind == "real"]
+        self.sketches = {column.name: column.kind for column in model._fitted.columns}
 
     def design(self, row, column):
         terms = self.terms[column].values()
@@ -129,11 +131,7 @@ class Oracle:
         get = self.numbers.get
         probabilities = []
         total = self.log_shares(row)[self.states.index(state)] + self.log_responses(row, state)
-        values, observed = self.split(row)
-        if observed.any():
-            mean, matrix = self.gaussian(state)
-            matrix = matrix[np.ix_(observed, observed)]
-            total += stats.multivariate_normal.logpdf(values[observed], mean[observed], matrix)
+        total += log_block(self.numbers, self.kinds, self.sketches, row, state)
         for name, kind in self.kinds.items():
             cell = row[name]
             if cell is None:
@@ -147,6 +145,8 @@ class Oracle:
             elif kind == "gamma":
                 shape, scale = (get((part, state, name, None)) for part in ("shape", "scale"))
                 total += stats.gamma.logpdf(cell, shape, scale=scale)
+            elif kind.startswith("zero+"):
+                total += log_inflated(cell, kind, lambda part, x=name: get((part, state, x, None)))
             elif kind == "binned":
                 label = self.range_of(name, cell)
                 width = np.ptp(ends_of(label))

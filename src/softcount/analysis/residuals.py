@@ -62,13 +62,17 @@ def _has_forecast(family: Family, column: Column) -> bool:
 def _normal_scores(
     family: Family, place: int, cells: Floats, log_forecasts: Floats, span: slice
 ) -> Floats:
-    """Work in logs, from the nearer tail. A count has half its own probability in each tail."""
+    """Work in logs, from the nearer tail. A count or a heap has half its mass in each tail."""
     components, values = family.distribution(place, np.arange(family.n_states)), cells[span, None]
     if is_discrete(components):
         half = components.logpmf(values) - np.log(2)
         with np.errstate(invalid="ignore"):  # gaps
             tails = np.logaddexp([components.logcdf(values - 1), components.logsf(values)], half)
     else:
-        tails = np.array([components.logcdf(values), components.logsf(values)])
+        before = np.nextafter(values, -np.inf)  # which differs in probability at a heap
+        with np.errstate(invalid="ignore"):
+            lower = np.logaddexp(components.logcdf(before), components.logcdf(values))
+            upper = np.logaddexp(components.logsf(before), components.logsf(values))
+        tails = np.array([lower, upper]) - np.log(2)
     below, above = np.minimum(logsumexp(tails + log_forecasts[span], axis=2), 0)
     return np.asarray(np.where(below < above, ndtri_exp(below), -ndtri_exp(above)))

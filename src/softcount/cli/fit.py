@@ -20,7 +20,12 @@ StateCounts = Annotated[
     ),
 ]
 Covariance = Annotated[
-    str, option("TYPE", "full, diag, tied or spherical, or several as full,tied.")
+    str,
+    option(
+        "TYPE",
+        "full, diag, tied, spherical, tied-diag, tied-spherical, an mclust code such as VEV, or "
+        "factor-3. Compare several as full,tied.",
+    ),
 ]
 KnownStates = Annotated[
     str | None, option("COL", "A column of known states, with gaps.", "--labels", "--target")

@@ -60,8 +60,10 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
     allowed : array-like of shape (states, states) or str, optional
         Which transitions, from row to column, can happen. Besides staying, "left-to-right" allows
         any later state, and "line" and "ring" the next one.
-    covariance : {"full", "diag", "tied", "spherical"}, default "full"
-        The form of the real columns' covariance matrices.
+    covariance : str, default "full"
+        The form of the covariances of the real, student, lognormal and quantile columns: "full",
+        "diag", "tied", "spherical", "tied-diag", "tied-spherical", one of mclust's 14 codes from
+        "EII" to "VVV", or "factor-3" for three factors in each state.
     regress : dict, optional
         By column, its predictors, for a regression in each state. The column's kind chooses the
         regression: linear for "real", logistic for "category", Poisson for "count", and so on.

@@ -43,8 +43,10 @@ class Mixture(DensityMixin, EMEstimator[MixtureFit]):  # type: ignore[misc]
     ----------
     n_components : int, default 2
         The number of groups.
-    covariance : {"full", "diag", "tied", "spherical"}, default "full"
-        The form of the real columns' covariance matrices.
+    covariance : str, default "full"
+        The form of the covariances of the real, student, lognormal and quantile columns: "full",
+        "diag", "tied", "spherical", "tied-diag", "tied-spherical", one of mclust's 14 codes from
+        "EII" to "VVV", or "factor-3" for three factors in each state.
     covariates : str or list, optional
         Columns of which the mixing weights are a multinomial logit.
     regress : dict, optional

@@ -13,7 +13,7 @@ from softcount.families.former_names import WithFormerNames
 from softcount.families.parameterized import Parameterized
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
-from softcount.tables.columns import Label
+from softcount.tables.columns import Column, Label
 from softcount.tables.encoding import blank, gaps_in
 from softcount.tables.kinds import Support
 from softcount.threads import Threads, spans
@@ -111,6 +111,16 @@ class Family(Parameterized, metaclass=WithFormerNames):
     def n_predictors(self) -> int:
         """How many of its first columns it only reads, and leaves to other families to model."""
         return 0
+
+    @property
+    def is_iterative(self) -> bool:
+        """Whether a second M-step from the same statistics may gain on the first."""
+        return self.can_overshoot
+
+    def declare(self, **attributes: Any) -> None:
+        """Set, from `__post_init__`, class attributes that depend on this family's fields."""
+        names = {*vars(self).get("_declared", ()), *attributes, "_declared"}
+        vars(self).update(attributes, _declared=names)
 
     # What every family gives
 
@@ -226,7 +236,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
     def _with(self, parameters: dict[str, Floats], **changes: Any) -> Self:
         """Act as `replace`, but keep the cached layout: on small tables that is much of a step."""
         result, members = object.__new__(type(self)), vars(self)
-        kept = *self.__dataclass_fields__, *self.layout_properties
+        kept = *self.__dataclass_fields__, *self.layout_properties, *members.get("_declared", ())
         changes["parameters"] = parameters
         vars(result).update({name: members[name] for name in kept if name in members}, **changes)
         return result
@@ -284,6 +294,11 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Give the parameters' conjugate posterior. Until rows are counted, it is the prior."""
         return self.conjugate(self, self.counted or Sums({}))
 
+    def without_posterior(self) -> list[Column]:
+        """List the columns that have a parameter for which no posterior can be kept."""
+        lacks_one = self.parameter_parts and not self.conjugate
+        return list(self.columns[self.n_predictors :]) if lacks_one else []
+
     # Starts and stacks
 
     def pool(self, statistics: Sums) -> Sums:
@@ -315,6 +330,10 @@ class Family(Parameterized, metaclass=WithFormerNames):
 
     # Using
 
+    def concluded(self, statistics: Sums) -> Self:
+        """Take from a finished fit's statistics what only its answers need."""
+        return self
+
     def distribution(self, place: int, states: Integers) -> Any:
         """Give one column's distribution in some states.
 
@@ -335,6 +354,13 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Give the (states, levels) probabilities of one column's levels or words."""
         part = self.parameter_parts[0]
         return self.entries({part: self.parameters[part]})[place].values
+
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        """Give the distribution of a column that is empty in these rows, given their other cells.
+
+        `states` is broadcast against the rows: (states, 1) gives every state in every row.
+        """
+        return self.distribution(place, states)
 
     def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:
         """Give the mean and the variance of one numeric column, by state."""
@@ -359,7 +385,7 @@ class Family(Parameterized, metaclass=WithFormerNames):
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         """Give the distribution of an empty cell in a single row."""
-        components = self.distribution(place, np.arange(self.n_states))
+        components = self.conditional(values, place, np.arange(self.n_states))
         return mixture_of(self.columns[place].name, posterior, components)
 
     def explain(self, values: Values) -> list[CellEvidence]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers
+from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, unknown
 from softcount.families.uniform import within_ranges
 from softcount.tables.columns import Column, Index, Label, as_label
@@ -128,8 +128,6 @@ class Distribution:
         return self._quantile((1 - probability) / 2), self._quantile((1 + probability) / 2)
 
     def _quantile(self, probability: float) -> Any:
-        if isinstance(self._components, OnCircle):
-            return float(self._components.mixture_quantiles(self._weights[None], probability)[0])
         if self._components is None and self._is_ordered:
             level = list(self.probabilities)[quantile_levels(self._weights, probability)]
             return float(level) if isinstance(level, int) else level
@@ -137,17 +135,7 @@ class Distribution:
             numbers = self._means()
             order = np.argsort(numbers)
             return float(numbers[order][np.argmax(np.cumsum(self._weights[order]) >= probability)])
-        # The mixture's quantile lies between those of its components. Bisect.
-        ends, is_whole = quantiles_of(self._components, probability), is_discrete(self._components)
-        low, high = ends.min() - 1 if is_whole else ends.min(), ends.max()
-        while True:
-            middle = (low + high) // 2 if is_whole else (low + high) / 2
-            if not low < middle < high:
-                return float(high)
-            if self._weights @ self._components.cdf(middle) < probability:
-                low = middle
-            else:
-                high = middle
+        return float(mixture_quantiles(self._components, self._weights[None], probability)[0])
 
     def __repr__(self) -> str:
         if self._components is not None:
@@ -272,3 +260,38 @@ def moments_of(components: Any) -> tuple[Floats, Floats]:
 def quantiles_of(components: Any, probability: float) -> Floats:
     """Give each component's quantile, kept finite."""
     return np.asarray(np.clip(components.ppf(probability), -1e150, 1e150))
+
+
+def nearest_values(components: Any, values: Floats) -> Floats:
+    """Round to what the components can give, as one with a `nearest` method knows for itself."""
+    if hasattr(components, "nearest"):
+        return np.asarray(components.nearest(values))
+    return np.round(values) if is_discrete(components) else values
+
+
+def mixture_quantiles(
+    components: Any, weights: Floats, probability: float, precision: float = 0.0
+) -> Floats:
+    """Bisect for (rows, components) weights, to a `precision` in the least standard deviations.
+
+    A mixture's quantile lies between those of its components.
+    """
+    if isinstance(components, OnCircle):
+        return components.mixture_quantiles(weights, probability)
+
+    def is_below(values: Floats) -> Flags:
+        return np.asarray((weights * components.cdf(values[:, None])).sum(axis=1) < probability)
+
+    quantiles, is_whole = quantiles_of(components, probability), is_discrete(components)
+    low = np.full(len(weights), quantiles.min())
+    high = np.where(is_below(low), quantiles.max(), low)  # a heap may lie at the lowest
+    tolerance = 0.0
+    if precision and not is_whole:
+        tolerance = precision * np.sqrt(np.nan_to_num(moments_of(components)[1].min(), posinf=0))
+    while True:
+        middle = (low + high) // 2 if is_whole else (low + high) / 2
+        is_open = (high - low > tolerance) & (low < middle) & (middle < high)
+        if not is_open.any():
+            return nearest_values(components, high)
+        rises = is_below(middle)
+        low, high = np.where(is_open & rises, middle, low), np.where(is_open & ~rises, middle, high)

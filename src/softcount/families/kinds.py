@@ -42,6 +42,8 @@ class Kind(ColumnKind):
     """
 
     families: ClassVar[tuple[type[Family], ...]]
+    block: ClassVar[str | None] = None  # kinds that name the same one can share a family
+    wrappers: ClassVar[tuple[Any, ...]] = ()  # what goes around its family, from the inside out
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -51,6 +53,12 @@ class Kind(ColumnKind):
 
     def alternatives(self, values: Floats) -> list[str]:
         return kinds_that_fit(self, values, filter(is_built_in, _KINDS.values()))
+
+    @property
+    def regression_parameters(self) -> tuple[Parameter, ...]:
+        """The declarations of the parameters that a response of this kind has."""
+        linear = [f for f in self.families if any(p.axis.has_terms for p in f.declarations)]
+        return tuple(parameter for family in linear for parameter in family.declarations)
 
     def group(self, column: Column, covariance: str) -> Hashable:
         """Tell columns of this kind apart, where one family cannot hold them all.
@@ -86,6 +94,26 @@ class Kind(ColumnKind):
         Family
         """
         return self.families[0](columns, n_states)
+
+    def families_of(
+        self, columns: tuple[Column, ...], n_states: int, covariance: str
+    ) -> list[Family]:
+        """Make the families of a group of columns. By default one `family` holds them all.
+
+        Parameters
+        ----------
+        columns : tuple of Column
+            The columns of one group.
+        n_states : int
+            The number of states.
+        covariance : str
+            The model's covariance type.
+
+        Returns
+        -------
+        list of Family
+        """
+        return [self.family(columns, n_states, covariance)]
 
     def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
         """Make the family of a response in `regress`. By default a kind cannot be one.
@@ -270,9 +298,7 @@ def parameters_of(kind: ColumnKind) -> tuple[Parameter, ...]:
 
 def regression_parameters(kind: ColumnKind) -> set[Parameter]:
     """Give the declarations of the parameters that a response of this kind has."""
-    families = kind.families if isinstance(kind, Kind) else ()
-    linear = [f for f in families if any(p.axis.has_terms for p in f.declarations)]
-    return {parameter for family in linear for parameter in family.declarations}
+    return set(kind.regression_parameters) if isinstance(kind, Kind) else set()
 
 
 def kind_with(parts: Collection[str]) -> ColumnKind | None:

@@ -6,6 +6,7 @@ kernels serve. Afterwards it is `predictive`, and its answers are averaged over 
 Criteria judge it `at_mean`.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -139,7 +140,8 @@ class Posterior(ABC, Generic[Likelihood]):
 
     def plain_family(self) -> Likelihood:
         """Give the family without the averaging of a `Predictive`."""
-        plain = next(base for base in type(self.family).__mro__ if not issubclass(base, Predictive))
+        bases = (base for base in type(self.family).__mro__ if not inspect.isabstract(base))
+        plain = next(base for base in bases if not issubclass(base, Predictive))
         return _recast(self.family, plain)
 
     def fixed_or(self, part: str, values: Floats) -> Floats:

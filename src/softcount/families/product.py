@@ -29,18 +29,18 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
     groups: dict[Hashable, list[Column]] = {}
     for column in used(columns):
         if not column.is_response:
-            group = _kind(column).group(column, covariance) if column.is_plain else None
-            groups.setdefault((column.kind, column.is_plain, group), []).append(column)
-    families = [
-        _kind(group[0]).family(tuple(group), n_states, covariance)
-        if group[0].is_plain
-        else Unmodelled(tuple(group), n_states)
-        for group in groups.values()
-    ]
+            groups.setdefault(_group_of(column, covariance), []).append(column)
+    families: list[Family] = []
+    for group in map(tuple, groups.values()):
+        if group[0].is_plain:
+            families += _kind(group[0]).families_of(group, n_states, covariance)
+        else:
+            families.append(Unmodelled(group, n_states))
     for column in columns:
         if column.is_response:
             design = Design(columns, column.predictors)
             families.append(_kind(column).regression(column, design, n_states, covariance))
+    families = list(map(_wrapped, families))
     widths = (family.width(part) for family in families for part in family.parameter_parts)
     size = n_states * sum(widths)
     if size > MOST_PARAMETERS:
@@ -49,6 +49,21 @@ def families_for(columns: Sequence[Column], n_states: int, covariance: str) -> l
             "fewer states, columns or levels, or covariance='diag'."
         )
     return families
+
+
+def _group_of(column: Column, covariance: str) -> Hashable:
+    kind = _kind(column)
+    if not column.is_plain:
+        return (kind,)
+    return kind.block or kind, kind.group(column, covariance)
+
+
+def _wrapped(family: Family) -> Family:
+    """Put around a family what the kinds of the columns that it models ask for."""
+    modelled = [column for column in family.columns if not column.is_conditioned]
+    for wrapper in dict.fromkeys(each for column in modelled for each in _kind(column).wrappers):
+        family = wrapper.around(family)
+    return family
 
 
 def _kind(column: Column) -> Kind:
@@ -135,7 +150,7 @@ class Product:
     def declaration(self, part: str, column: str | None) -> Parameter:
         """Find the declaration behind an entry. One with no column belongs to the first family."""
         family = self.families[0] if column is None else self.locate(column)[0]
-        return family.declarations[family.parameter_parts.index(part)]
+        return next(parameter for parameter in family.declarations if parameter.name == part)
 
     def n_parameters(self) -> int:
         return sum(family.n_parameters() for family in self.families)
@@ -252,6 +267,9 @@ class Product:
                 raise SoftcountError("A stackable family gives expected_log_probability by state.")
             by_state += term
         return by_state.reshape(self.n_models, -1).sum(axis=1)
+
+    def concluded(self, statistics: Statistics) -> Self:
+        return self._each(lambda family, sums: family.concluded(sums), statistics.parts)
 
     # The prior and the posterior
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from softcount.arrays import Floats, Integers, ratio
 
+MOMENTS = "count", "mean", "scatter"
+
 
 @dataclass(frozen=True, eq=False)
 class Sums:
@@ -67,8 +69,13 @@ class Sums:
 class Moments(Sums):
     """count, mean and scatter = Σ weight (x - mean)², which keep their digits at any offset.
 
-    Scatter is (states, columns), or (states, columns²) for outer products.
+    Scatter is (states, columns), or (states, columns²) for outer products. Any further parts are
+    plain sums.
     """
+
+    @property
+    def _further(self) -> Sums:
+        return Sums({part: sums for part, sums in self.parts.items() if part not in MOMENTS})
 
     def __add__(self, other: Self) -> Self:
         count = self["count"] + other["count"]
@@ -83,10 +90,11 @@ class Moments(Sums):
         scatter = (
             self["scatter"] + other["scatter"] + _squares(self, step, self["count"] * fraction)
         )
-        return type(self)({"count": count, "mean": mean, "scatter": scatter})
+        further = {part: self[part] + other[part] for part in self.parts if part not in MOMENTS}
+        return type(self)({"count": count, "mean": mean, "scatter": scatter, **further})
 
     def __mul__(self, factor: Floats | float) -> Self:
-        scaled = {part: self[part] * factor for part in ("count", "scatter")}
+        scaled = {part: sums * factor for part, sums in self.parts.items() if part != "mean"}
         return type(self)({**self.parts, **scaled})
 
     def pooled(self, n_states: int) -> Self:
@@ -97,6 +105,7 @@ class Moments(Sums):
             "count": count,
             "mean": mean,
             "scatter": scatter_about(self, mean).sum(axis=0)[None],
+            **self._further.pooled(1).parts,
         }
         tiled = {part: np.tile(value, (n_states, 1)) for part, value in parts.items()}
         return type(self)(tiled) * (1 / n_states)
@@ -109,9 +118,8 @@ class Moments(Sums):
             unit = ratio(spare, products_of_deviations(safe["scatter"], columns), 0.0)
             spare = np.linalg.eigvalsh(unit.reshape(states, columns, columns))
         sound = ((spare >= 0) & (self["count"] >= 0.01 * safe["count"])).all(axis=1, keepdims=True)
-        return type(self)(
-            {part: np.where(sound, values, safe[part]) for part, values in self.parts.items()}
-        )
+        parts = {**self.parts, **self._further.kept_near(safe).parts}
+        return type(self)({part: np.where(sound, sums, safe[part]) for part, sums in parts.items()})
 
 
 def scatter_about(moments: Sums, centres: Floats) -> Floats:

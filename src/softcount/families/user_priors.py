@@ -35,23 +35,19 @@ def primed(
 
 def point_estimate_note(families: Sequence[Family]) -> str:
     """Name the columns that have no posterior in a model that keeps one. It is empty if none."""
-    names = [
-        column.name
-        for family in families
-        if family.parameter_parts and not family.conjugate
-        for column in family.columns[family.n_predictors :]
-    ]
+    names = [column.name for family in families for column in family.without_posterior()]
     if not (names and families[0].keeps_posterior):
         return ""
     return (
-        f"There is no conjugate prior for the kind of {listing(names)}, whose parameters are "
-        "therefore point estimates, as under estimate='map', with no credible intervals."
+        f"There is no conjugate prior for the kind or the covariance of {listing(names)}. The "
+        "parameters that lack one are point estimates, as under estimate='map', with no credible "
+        "intervals."
     )
 
 
 def suited(family: Family, prior: Any) -> list[str]:
     """List the family's columns that take a prior of this type, or a list of them."""
-    if family.conjugate and all(isinstance(p, family.conjugate.takes) for p in as_list(prior)):
+    if family.conjugate and all(isinstance(p, family.posterior().takes) for p in as_list(prior)):
         return [column.name for column in family.posterior().owners]
     return []
 

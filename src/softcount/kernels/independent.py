@@ -7,7 +7,6 @@ from softcount.kernels.lanes import (
     if_number,
     kernel,
     load_strip,
-    log,
     splat_strip,
     store,
     total,
@@ -34,30 +33,6 @@ def add_normal(
                     term = peaks[state, column] - curvatures[state, column] * residual * residual
                     result += if_number(residual, term)
                 store(sums, (state, row), result)
-        copy_from(sums, out, start, rows)
-
-
-@kernel
-def add_student(
-    values: Floats, means: Floats, curvatures: Floats, powers: Floats, peaks: Floats, out: Floats
-) -> None:
-    """out[state, row] += Σ peak - power × log(1 + curvature (x - mean)²), over observed cells."""
-    tile, sums = scratch(means.shape[1], TILE), scratch(len(means), TILE)
-    for start in range(0, len(values), TILE):
-        rows = min(TILE, len(values) - start)
-        transpose_into(tile, values, start, rows)
-        copy_into(sums, out, start, rows)
-        for state in range(len(means)):
-            for column in range(means.shape[1]):
-                peak, power = peaks[state, column], powers[state, column]
-                for row in range(0, rows, STRIP):
-                    residual = load_strip(tile, (column, row)) - means[state, column]
-                    square = curvatures[state, column] * residual * residual
-                    square = if_above(square, 1e300, 1e300, square)
-                    rounded = square + 1.0  # the second term restores what this loses
-                    logs = log(rounded) + (square - (rounded - 1.0)) / rounded
-                    term = if_number(residual, peak - power * logs)
-                    store(sums, (state, row), load_strip(sums, (state, row)) + term)
         copy_from(sums, out, start, rows)
 
 

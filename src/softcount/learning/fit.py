@@ -114,7 +114,7 @@ def _is_fixed_point(model: Model, statistics: Statistics) -> bool:
     return all(
         np.allclose(values, family.parameters[part], rtol=1e-9, atol=0, equal_nan=True)
         for family, sums in pairs
-        if family.can_overshoot
+        if family.is_iterative
         for part, values in family.m_step(sums).parameters.items()
     )
 

@@ -460,6 +460,10 @@ class ProductFit(Fit):
     model: Product
     statistics: Statistics | None = None
 
+    def __post_init__(self) -> None:
+        if self.statistics:
+            vars(self)["model"] = self.model.concluded(self.statistics)
+
     @property
     def n_parameters(self) -> int:
         return self.model.n_parameters()

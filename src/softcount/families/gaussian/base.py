@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Slot, arrange, overlaid
 from softcount.families.gaussian import prior_scale
+from softcount.families.gaussian.constraints import Constraint
 from softcount.families.parameters import Axis, Domain, Parameter, Role
 from softcount.families.statistics import Moments, Sums, diagonal, scatter_about
 from softcount.kernels.independent import add_moments
@@ -44,15 +45,26 @@ class Gaussian(Family):
     other prior has pseudo-statistics too, in `prior`, whose scatter takes the place of theirs.
     """
 
-    is_tied: bool = False  # one variance for all columns, or one covariance for all states
+    is_tied: bool = False  # across the states
+    constraint: Constraint | None = None
     typical: Floats = field(default_factory=lambda: np.empty(0))  # set by `with_scale`
     prior_degrees: Floats | float = 0.0
 
-    statistic_parts = ("count", "mean", "scatter")
+    statistic_parts: ClassVar[tuple[str, ...]] = ("count", "mean", "scatter")
     statistics_type = Moments
     can_overshoot = False
-    signed_statistics = ("mean", "scatter")
+    signed_statistics: ClassVar[tuple[str, ...]] = ("mean", "scatter")
     layout_properties = "varying", "prior_scatter", "_units"
+
+    def __post_init__(self) -> None:
+        if self.constraint:
+            declarations = *type(self).declarations, *self.constraint.declarations
+            parts = tuple(parameter.name for parameter in declarations)
+            self.declare(declarations=declarations, parameter_parts=parts, conjugate=None)
+
+    @property
+    def is_iterative(self) -> bool:
+        return self.can_overshoot or self.constraint is not None
 
     @cached_property
     def varying(self) -> Flags:
@@ -90,11 +102,19 @@ class Gaussian(Family):
         if self.user_prior:  # a column that has yet to vary takes its prior's word
             given = diagonal(self.user_prior["scale"].min(axis=0), len(typical))
             typical = np.where(typical < 1e-240, np.fmax(given, typical), typical)
+        # Only a real column is marked as constant. Another of one value collapses, and says so.
+        typical = np.where(
+            (typical > 0) | [c.is_gaussian for c in self.columns[-len(typical) :]], typical, 1.0
+        )
         faint = self.varying & (typical < 1e-240)
         if faint.any():
             names = [self.columns[place].name for place in np.flatnonzero(faint)]
             raise SoftcountError(f"The values of {listing(names)} differ too little. Rescale them.")
         return replace(self, typical=np.where(self.varying, typical, 1.0))
+
+    def rows(self, statistics: Sums) -> Floats:
+        """Give the weight of the rows behind each variance."""
+        return statistics["count"]
 
     def scatter(self, statistics: Sums) -> Floats:
         """Compute Σ weight × residual² at the present parameters."""
@@ -113,9 +133,13 @@ class Gaussian(Family):
         variances, typical = self.parameters["variance"], self.tied_mean(self.typical[None])
         count, scatter = statistics["count"][:, : variances.shape[1]], self.scatter(statistics)
         flat = self.tied_mean(scatter) < COLLAPSED * typical * self.tied_mean(count)
-        flat &= self.free("variance") & (variances > 0)
+        flat = self.collapsed(flat & self.free("variance") & (variances > 0), statistics)
         narrowing = np.where(flat, np.maximum(ratio(typical, variances), 1.01), 1.0)
         return np.asarray(0.5 * (count * np.log(narrowing)).sum(axis=1))
+
+    def collapsed(self, is_flat: Flags, statistics: Sums) -> Flags:
+        """Tell which of the directions in which the rows do not vary have collapsed."""
+        return is_flat
 
     def centres(self, statistics: Sums) -> Floats:
         """Give the new means: as fixed, or as counted."""

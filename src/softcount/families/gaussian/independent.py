@@ -1,26 +1,30 @@
-"""Real columns that are independent given the state: `diag` and `spherical` covariances."""
+"""Real columns that are independent given the state: diagonal and spherical covariances."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from softcount.arrays import Floats, Integers, Values
+from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
-from softcount.families.gaussian.base import FLOOR, LOG_TAU, MEAN, VARIANCE, Gaussian, moments
-from softcount.families.parameters import TINY
+from softcount.families.gaussian.base import FLOOR, LOG_TAU, MEAN, VARIANCE, moments
+from softcount.families.gaussian.columns import GaussianColumns
+from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.kernels.independent import add_normal
 from softcount.tables.columns import as_label
 
 
-class IndependentGaussian(Gaussian):
+@dataclass(frozen=True, eq=False)
+class IndependentGaussian(GaussianColumns):
     """A constant column has variance 0 and gives no evidence."""
 
-    declarations = (MEAN, VARIANCE)
-    stackable = True
+    is_spherical: bool = False  # one variance for all the columns
+
+    declarations: ClassVar[tuple[Parameter, ...]] = (MEAN, VARIANCE)
+    spread_part = "variance"
 
     @cached_property
     def terms(self) -> tuple[Floats, Floats]:
@@ -31,11 +35,23 @@ class IndependentGaussian(Gaussian):
 
     @property
     def n_tied(self) -> int:
-        return max(int(self.varying.sum()), 1) if self.is_tied else 1
+        return super().n_tied * (max(int(self.varying.sum()), 1) if self.is_spherical else 1)
 
-    def log_peaks(self, block: Floats) -> Floats:
-        """Compute by state and row the log density of the observed cells, were they at the mean."""
-        return np.asarray(self.terms[1] @ ~np.isnan(block).T)
+    @property
+    def typical_spread(self) -> Floats:
+        return self.typical
+
+    def widths(self, spread: Floats) -> Floats:
+        return spread / self.typical
+
+    def n_observed(self, block: Floats) -> Floats:
+        return np.asarray(~np.isnan(block) @ self.varying.astype(np.float64))
+
+    def half_distances(self, block: Floats, out: Floats) -> Floats:
+        (curvatures, peaks), halves = self.terms, np.zeros_like(out)
+        out += peaks @ ~np.isnan(block).T
+        add_normal(block, self.parameters["mean"], curvatures, 0 * peaks, halves)
+        return halves
 
     def add_log_probability(self, block: Floats, out: Floats) -> None:
         add_normal(block, self.parameters["mean"], *self.terms, out)
@@ -44,17 +60,24 @@ class IndependentGaussian(Gaussian):
         return moments(block, weights)
 
     def tied_mean(self, values: Floats) -> Floats:
-        if not self.is_tied or not self.varying.any():
+        return super().tied_mean(self._over_columns(values))
+
+    def _over_columns(self, values: Floats) -> Floats:
+        if not self.is_spherical or not self.varying.any():
             return values
         means = values[..., self.varying].mean(axis=-1, keepdims=True)
         return np.asarray(means * np.ones(len(self.columns)))
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        centres, count = self.centres(statistics), self.tied_mean(statistics["count"])
+        centres, count = self.centres(statistics), self.rows(statistics)
         scatter = self.tied_mean(scatter_about(statistics, centres) + self.prior_scatter)
-        rows = np.where(count > 0, self.tied_mean(statistics["count"] + self.prior_degrees), np.nan)
-        variances = np.maximum(scatter / rows, FLOOR * self.tied_mean(self.typical))
+        rows = self.tied_mean(count + self.prior_degrees)
+        if not self.constraint:  # which sets the variances of a state with no rows
+            rows = np.where(self.tied_mean(count) > 0, rows, np.nan)
+        variances = np.maximum(ratio(scatter, rows), FLOOR * self._over_columns(self.typical))
         means = np.where(statistics["count"] > 0, centres, np.nan)
+        if self.constraint:
+            return {"mean": means, **self.constrained(variances, rows)}
         return {"mean": means, "variance": np.where(self.varying, variances, 0.0)}
 
     def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
@@ -62,11 +85,14 @@ class IndependentGaussian(Gaussian):
         return np.asarray((count * peaks - curvatures * scatter).sum(axis=1))
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
-        return self.log_probability_of(statistics["count"], self.scatter(statistics))
+        return self.log_probability_of(self.rows(statistics), self.scatter(statistics))
 
     def n_parameters(self) -> int:
-        means, variances = (self.free(part) & self.varying for part in self.parameter_parts)
-        return int(means.sum() + (variances.any(axis=1) if self.is_tied else variances).sum())
+        means, variances = (self.free(part) & self.varying for part in ("mean", "variance"))
+        if self.constraint:
+            return int(means.sum()) + self.n_constrained()
+        variances = variances[: 1 if self.is_tied else None]
+        return int(means.sum() + (variances.any(axis=1) if self.is_spherical else variances).sum())
 
     def given(self, entries: Entries, part: str) -> Floats:
         if part != "variance":
@@ -77,12 +103,13 @@ class IndependentGaussian(Gaussian):
     def checked(self) -> Self:
         variances = self.parameters["variance"]
         self.require((variances > TINY) | ~self.varying, "variance", "must be positive")
-        if not self.is_tied:
-            return self
+        if not (self.is_tied or self.is_spherical):
+            return self.conforming()
         fixed, common = ~self.free("variance") & self.varying, self.tied_mean(variances)
         is_common = np.isclose(variances, common, rtol=1e-9, atol=0)
         is_sound = ~fixed | (is_common & (self.tied_mean(fixed.astype(float)) == 1))
-        self.require(is_sound, "variance", "is shared by all columns under 'spherical'")
+        sharers = "columns under 'spherical'" if self.is_spherical else "states under 'tied-diag'"
+        self.require(is_sound, "variance", f"is shared by all {sharers}")
         if (np.isclose(variances, common, rtol=1e-12, atol=0) | ~self.varying).all():
             return self
         return replace(self, parameters={**self.parameters, "variance": common * self.varying})
@@ -90,7 +117,7 @@ class IndependentGaussian(Gaussian):
     def distribution(self, place: int, states: Integers) -> Any:
         from scipy.stats import norm
 
-        means, variances = (self.parameters[part][states, place] for part in self.parameter_parts)
+        means, variances = (self.parameters[part][states, place] for part in ("mean", "variance"))
         return norm(means, np.sqrt(variances))
 
     def mean_and_variance(self, place: int) -> tuple[Floats, Floats]:

@@ -1,14 +1,13 @@
-"""Real columns that are jointly Gaussian given the state: `full` and `tied` covariances."""
+"""Real columns that are jointly Gaussian given the state, and so may be correlated."""
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
 from softcount.errors import SoftcountError
-from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.entries import Entries, Slot
 from softcount.families.gaussian.base import (
     COLLAPSED,
@@ -16,10 +15,10 @@ from softcount.families.gaussian.base import (
     FLOOR,
     LOG_TAU,
     MEAN,
-    Gaussian,
     moments,
 )
-from softcount.families.parameters import TINY
+from softcount.families.gaussian.columns import GaussianColumns
+from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
 from softcount.kernels.conditional_gaussian import condition
 from softcount.kernels.joint_gaussian import add_joint_normal, joint_moments, whiten
@@ -47,11 +46,11 @@ class Whitening(NamedTuple):
     least_pivot: float
 
 
-class JointGaussian(Gaussian):
+class JointGaussian(GaussianColumns):
     """Covariances and scatters are stored flat, (states, columns²)."""
 
-    declarations = (MEAN, COVARIANCE)
-    stackable = True
+    declarations: ClassVar[tuple[Parameter, ...]] = (MEAN, COVARIANCE)
+    spread_part = "covariance"
     hides_cells = True
 
     def slots(self, part: str) -> list[Slot]:
@@ -115,22 +114,39 @@ class JointGaussian(Gaussian):
         add_joint_normal(block.values, block.gaps, fills, means, factors.padded, factors.peaks, out)
         out[:, block.all_missing] = before  # they would gain 0, but for rounding
 
-    def log_peaks(self, block: JointBlock) -> Floats:
-        """Compute by state and row the log density of the observed cells, were they at the mean."""
-        peaks = self.factors.peaks[:, None].repeat(len(block.values), axis=1)
-        self._fills(block, peaks)
-        peaks[:, block.all_missing] = 0
-        return peaks
+    def n_observed(self, block: JointBlock) -> Floats:
+        n_rows, size = block.values.shape
+        return np.asarray(float(size) - np.bincount(block.gaps // size, minlength=n_rows))
+
+    def half_distances(self, block: JointBlock, out: Floats) -> Floats:
+        before = out[:, block.all_missing]
+        out += self.factors.peaks[:, None]
+        fills = self._fills(block, out)
+        out[:, block.all_missing] = before
+        return self._half_distances(block, fills)
+
+    def _half_distances(self, block: JointBlock, fills: Floats) -> Floats:
+        halves, means = np.zeros((self.n_states, len(block.values))), self.parameters["mean"]
+        no_peaks = np.zeros(self.n_states)
+        add_joint_normal(
+            block.values, block.gaps, fills, means, self.factors.padded, no_peaks, halves
+        )
+        return halves
 
     def statistics(self, block: JointBlock, weights: Floats) -> Moments:
-        states, size = len(weights), len(self.columns)
         if not self.parameters:
             return moments(block.values, weights)  # columns apart, until `pool` widens them
         if len(block.all_missing):
             weights = weights.copy()
             weights[:, block.all_missing] = 0
         conditional = self._zero_covariances() if len(block.gaps) else NO_COVARIANCES
-        fills = self._fills(block, weights, conditional)
+        return self._moments(block, self._fills(block, weights, conditional), weights, conditional)
+
+    def _moments(
+        self, block: JointBlock, fills: Floats, weights: Floats, conditional: Floats
+    ) -> Moments:
+        """Sum the moments of the rows with their gaps filled, and add the gaps' own spread."""
+        states, size = len(weights), len(self.columns)
         (count, mean), scatter = np.zeros((2, states, size)), np.empty((states, size, size))
         centres = self.parameters["mean"]
         joint_moments(block.values, block.gaps, fills, centres, weights, count, mean, scatter)
@@ -148,7 +164,7 @@ class JointGaussian(Gaussian):
         if scatter.shape == count.shape and len(self.columns) > 1:
             diagonal = ratio(scatter, count, 0.0) * most
             scatter = (diagonal[:, :, None] * np.eye(len(self.columns))).reshape(len(count), -1)
-        return Moments({"count": most + 0 * count, "mean": statistics["mean"], "scatter": scatter})
+        return Moments({**statistics.parts, "count": most + 0 * count, "scatter": scatter})
 
     def centres(self, statistics: Sums) -> Floats:
         """A free mean beside fixed ones is the best at the present covariance."""
@@ -166,17 +182,27 @@ class JointGaussian(Gaussian):
         return root[:, None] * root
 
     def estimate(self, statistics: Sums) -> dict[str, Floats]:
-        centres, count = self.centres(statistics), self.tied_mean(statistics["count"][:, :1])
+        centres, count = self.centres(statistics), self.rows(statistics)[:, :1]
         scatter = (
             scatter_about(statistics, centres) if "mean" in self.fixed else statistics["scatter"]
         )
         scatter = self.tied_mean(scatter) + (self.prior_scatter * np.eye(len(self.columns))).ravel()
-        rows = self.tied_mean(statistics["count"][:, :1] + self.prior_degrees)
-        covariances = self._floored(self.square(ratio(scatter, rows, 0.0)))
+        rows = self.tied_mean(count + self.prior_degrees)
+        covariances = self._floored(self.square(ratio(scatter, rows, 0.0))).reshape(len(count), -1)
+        means = np.where(statistics["count"] > 0, centres, np.nan)
+        if self.constraint:
+            return {"mean": means, **self.constrained(covariances, rows * np.ones_like(means))}
         return {
-            "mean": np.where(statistics["count"] > 0, centres, np.nan),
-            "covariance": np.where(count > 0, covariances.reshape(len(count), -1), np.nan),
+            "mean": means,
+            "covariance": np.where(self.tied_mean(count) > 0, covariances, np.nan),
         }
+
+    @property
+    def typical_spread(self) -> Floats:
+        return np.diag(self.typical).ravel()
+
+    def widths(self, spread: Floats) -> Floats:
+        return np.asarray(np.linalg.eigvalsh(self.square(spread) / self._units))
 
     def _floored(self, covariances: Floats) -> Floats:
         """Find the most likely covariances that have no direction narrower than the floor."""
@@ -190,23 +216,24 @@ class JointGaussian(Gaussian):
     def expected_log_probability(self, statistics: Sums) -> Floats:
         scatter = self.square(self.scatter(statistics))
         distance = (self.precisions * scatter).sum(axis=(1, 2))
-        return np.asarray(statistics["count"][:, 0] * self.factors.peaks - 0.5 * distance)
+        return np.asarray(self.rows(statistics)[:, 0] * self.factors.peaks - 0.5 * distance)
 
     def log_probability_of(self, count: Floats | float, scatter: Floats | float) -> Floats:
         distance = (self.factors.whiteners**2 * scatter).sum(axis=(1, 2))
         return np.asarray(np.ravel(count) * self.factors.peaks - 0.5 * distance)
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        scatter = self.square(self.tied_mean(self.scatter(statistics)))
+        squares = self.widths(self.tied_mean(self.scatter(statistics)))
         count = statistics["count"][:, :1]
-        squares = np.linalg.eigvalsh(scatter / self._units)
         flat = squares < np.maximum(COLLAPSED * self.tied_mean(count), 1e-15 * squares[:, -1:])
-        flat &= self.free("covariance")[:, :1]
-        sizes = np.linalg.eigvalsh(self.square(self.parameters["covariance"]) / self._units)
+        flat = self.collapsed(flat & self.free("covariance")[:, :1], statistics)
+        sizes = self.widths(self.parameters["covariance"])
         narrowing = np.where(flat, np.clip(sizes, FLOOR, 0.99), 1.0)
         return np.asarray(-0.5 * (count * np.log(narrowing)).sum(axis=1))
 
     def n_parameters(self) -> int:
+        if self.constraint:
+            return int(self.free("mean").sum()) + self.n_constrained()
         size = len(self.columns)
         n_matrices = self.free("covariance")[: 1 if self.is_tied else None, 0].sum()
         return int(self.free("mean").sum() + n_matrices * size * (size + 1) // 2)
@@ -243,15 +270,13 @@ class JointGaussian(Gaussian):
         # A fitted matrix may be singular to rounding; one that comes from elsewhere may be far off.
         if not (result.factors.least_pivot > -1e-9 and (units > TINY).all()):
             raise SoftcountError("Each covariance matrix must be positive definite.")
-        return result
+        return result.conforming()
 
-    def _conditional(
-        self, values: Floats, conditional: Floats = NO_COVARIANCES
-    ) -> tuple[Integers, Integers, Floats]:
+    def _conditional(self, values: Floats) -> tuple[Integers, Integers, Floats]:
         """Give each gap's row and column, and its (gaps, states) mean given the other cells."""
         block = self.prepare(values)
         rows, places = np.divmod(block.gaps, len(self.columns))
-        fills = self._fills(block, np.ones((self.n_states, len(values))), conditional)
+        fills = self._fills(block, np.zeros((self.n_states, len(values))))
         offsets = fills[:, : self.n_states].reshape(len(rows), self.n_states)
         return rows, places, self.parameters["mean"].T[places] + offsets
 
@@ -282,12 +307,16 @@ class JointGaussian(Gaussian):
         result[rows, places] = noise[rows, places] + means[np.arange(len(rows)), states[rows]]
         return result
 
-    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
+        """The gaps' volume shrinks by √(2π × the cell's variance) if the cell is observed."""
         from scipy.stats import norm
 
-        conditional = self._zero_covariances()
-        _, places, means = self._conditional(values, conditional)
-        components = norm(
-            means[places == place][0], np.sqrt(conditional[place, place, : self.n_states])
-        )
-        return mixture_of(self.columns[place].name, posterior, components)
+        _, places, means = self._conditional(values)
+        observed = values.copy()
+        observed[:, place] = 0.0
+        volumes = np.zeros((2, self.n_states, len(values)))
+        for cells, log_volumes in zip((values, observed), volumes, strict=True):
+            self._fills(self.prepare(cells), log_volumes)
+        deviations = np.exp(volumes[0] - volumes[1] - LOG_TAU / 2)
+        rows = np.arange(len(values))
+        return norm(means[places == place][rows, states], deviations[states, rows])

@@ -18,7 +18,11 @@ from softcount.families.gaussian.inverse_wishart import (
     squared_range,
 )
 from softcount.families.gaussian.joint import JointGaussian
-from softcount.families.gaussian.student import IndependentStudent, JointStudent, SphericalStudent
+from softcount.families.gaussian.student import (
+    IndependentPredictive,
+    JointPredictive,
+    SphericalPredictive,
+)
 from softcount.families.posterior import Marginal, Priors, by_state
 from softcount.families.priors import (
     NormalInverseGamma,
@@ -91,7 +95,7 @@ class NormalInverseGammaPosterior(NormalPosterior[IndependentGaussian]):
 
     @property
     def predictive_type(self) -> Any:
-        return SphericalStudent if self.family.is_tied else IndependentStudent
+        return SphericalPredictive if self.family.is_spherical else IndependentPredictive
 
     @property
     def is_active(self) -> Flags:
@@ -112,7 +116,7 @@ class NormalInverseWishartPosterior(NormalPosterior[JointGaussian]):
     """One posterior of all the columns in each state."""
 
     takes = (NormalInverseWishart, NormalInverseGamma)
-    predictive_type = JointStudent
+    predictive_type = JointPredictive
 
     @property
     def size(self) -> int:

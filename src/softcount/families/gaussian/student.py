@@ -1,17 +1,20 @@
-"""Student's t: what real columns predict, averaged over their means and variances."""
+"""Student's t, which is a Gaussian whose covariance is divided by χ²(ν) / ν.
 
+It is what real columns predict under a posterior. `heavy_tails.py` fits it as a kind of its own.
+"""
+
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers, Values
-from softcount.families.distribution import Distribution, components_of, mixture_of
-from softcount.families.gaussian.base import Gaussian
+from softcount.families.gaussian.columns import GaussianColumns
 from softcount.families.gaussian.independent import IndependentGaussian
-from softcount.families.gaussian.joint import JointBlock, JointGaussian
+from softcount.families.gaussian.joint import JointGaussian
 from softcount.families.posterior import Predictive
-from softcount.kernels.independent import add_student
+from softcount.kernels.student import add_student, add_tails
 
 
 def peak_ratio(degrees: Any, size: Any) -> Floats:
@@ -28,81 +31,90 @@ def tail(degrees: Any, size: Any, distances: Floats) -> Floats:
     return np.asarray((degrees + size) / 2 * np.log1p(distances / degrees))
 
 
-class Student(Predictive, Gaussian):
-    """A Gaussian whose covariance is divided by χ²(ν) / ν."""
+class StudentColumns(GaussianColumns):
+    @property
+    @abstractmethod
+    def gaussian(self) -> Any:
+        """The Gaussian family that has the t's centres and scales."""
 
-    @cached_property
-    def _gaussian(self) -> Any:
-        return self.posterior().kernel_of_predictive()
-
-    @cached_property
-    def _degrees(self) -> Floats:
-        return np.asarray(self.posterior().marginal_degrees)
+    @property
+    @abstractmethod
+    def degrees(self) -> Floats:
+        """The degrees of freedom by state, and by column unless all have the same."""
 
     def distribution(self, place: int, states: Integers) -> Any:
         from scipy.stats import t
 
-        normal, degrees = self._gaussian.distribution(place, states), self._degrees
+        normal, degrees = self.gaussian.distribution(place, states), self.degrees
         return t(degrees[states, place % degrees.shape[1]], *normal.args)
 
 
-class VectorStudent(Student):
+class VectorStudent(StudentColumns):
     """All the columns are divided by the same χ²."""
 
-    def _measured(self, block: Any) -> tuple[Floats, Floats, Integers]:
-        """Give the Gaussian's log peaks and squared distances, and each row's number of cells."""
-        peaks = self._gaussian.log_peaks(block)
-        logs = np.zeros_like(peaks)
-        self._gaussian.add_log_probability(block, logs)
-        values = block.values if isinstance(block, JointBlock) else block
-        observed = (~np.isnan(values) & self.varying).sum(axis=1)
-        return peaks, np.maximum(2 * (peaks - logs), 0), observed
+    @cached_property
+    def _ratios(self) -> Floats:
+        """The peak ratios by state and number of observed cells."""
+        return peak_ratio(self.degrees[:, :1], np.arange(len(self.columns) + 1))
 
     def add_log_probability(self, block: Any, out: Floats) -> None:
-        peaks, distances, observed = self._measured(block)
-        degrees = self._degrees[:, :1]
-        ratios = peak_ratio(degrees, np.arange(len(self.columns) + 1)).take(observed, axis=1)
-        out += peaks + ratios - tail(degrees, observed, distances)
+        halves, sizes = self.gaussian.half_distances(block, out), self.n_observed(block)
+        is_even = len(sizes) and sizes.min() == sizes.max()
+        out += self._ratios.take(sizes[: 1 if is_even else None].astype(np.intp), axis=1)
+        add_tails(halves, sizes[None], self.degrees[:, 0].copy(), out)
 
-    def _given(self, values: Floats) -> tuple[Floats, Floats]:
-        """Give by state and row the gaps' degrees of freedom, and the factor on their scale."""
-        _, distances, observed = self._measured(self.prepare(values))
-        degrees = self._degrees[:, :1]
-        return degrees + observed, np.sqrt((degrees + distances) / (degrees + observed))
+    def _given(self, values: Floats, states: Integers) -> tuple[Floats, Floats]:
+        """Give by row the gaps' degrees of freedom, and the factor on their scale."""
+        block, degrees = self.prepare(values), self.degrees[states, 0]
+        halves = self.gaussian.half_distances(block, np.zeros((self.n_states, len(values))))
+        given = degrees + self.n_observed(block)
+        return given, np.sqrt((degrees - 2 * halves[states, np.arange(len(values))]) / given)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
-        degrees, factors = (array[states, np.arange(len(states))] for array in self._given(values))
+        degrees, factors = self._given(values, states)
         factors *= np.sqrt(degrees / np.maximum(random.chisquare(degrees), 1e-100))
         centres = self.fill(values, 1.0 * (np.arange(self.n_states)[:, None] == states))
-        return centres + (self._gaussian.draw(values, states, random) - centres) * factors[:, None]
+        return centres + (self.gaussian.draw(values, states, random) - centres) * factors[:, None]
 
-    def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
+    def conditional(self, values: Values, place: int, states: Integers) -> Any:
         from scipy.stats import t
 
-        answer = self._gaussian.query(values, place, posterior)
-        if not self.varying[place]:
-            return answer  # type: ignore[no-any-return]
-        (centres, scales), (degrees, factors) = components_of(answer)[1].args, self._given(values)
-        components = t(degrees[:, 0], centres, scales * factors[:, 0])
-        return mixture_of(answer.name, posterior, components)
+        centres, scales = self.gaussian.conditional(values, place, states).args
+        degrees, factors = self._given(values, states)
+        return t(degrees, centres, scales * factors)
 
 
-class JointStudent(VectorStudent, JointGaussian):
-    """The multivariate t of jointly Gaussian columns."""
-
-
-class SphericalStudent(VectorStudent, IndependentGaussian):
-    """The multivariate t of columns that share one variance."""
-
-
-class IndependentStudent(Student, IndependentGaussian):
+class SeparateStudent(StudentColumns):
     """Each column is a t of its own."""
 
     @cached_property
-    def _cells(self) -> tuple[Floats, Floats, Floats]:
-        (curvatures, peaks), degrees = self._gaussian.terms, self._degrees
+    def cells(self) -> tuple[Floats, Floats, Floats]:
+        """The terms in log p = peak - power × log(1 + curvature (x - mean)²), last to first."""
+        (curvatures, peaks), degrees = self.gaussian.terms, self.degrees
         peaks = peaks + peak_ratio(degrees, 1) * self.varying
         return 2 * curvatures / degrees, (degrees + 1) / 2, peaks
 
     def add_log_probability(self, block: Floats, out: Floats) -> None:
-        add_student(block, self.parameters["mean"], *self._cells, out)
+        add_student(block, self.parameters["mean"], *self.cells, out)
+
+
+class AveragedOverPosterior(Predictive, StudentColumns):
+    @cached_property
+    def gaussian(self) -> Any:
+        return self.posterior().kernel_of_predictive()
+
+    @cached_property
+    def degrees(self) -> Floats:
+        return np.asarray(self.posterior().marginal_degrees)
+
+
+class JointPredictive(AveragedOverPosterior, VectorStudent, JointGaussian):
+    """The multivariate t of jointly Gaussian columns."""
+
+
+class SphericalPredictive(AveragedOverPosterior, VectorStudent, IndependentGaussian):
+    """The multivariate t of columns that share one variance."""
+
+
+class IndependentPredictive(AveragedOverPosterior, SeparateStudent, IndependentGaussian):
+    """The t of each column that has a variance of its own."""

@@ -12,7 +12,7 @@ from softcount.errors import listing
 from softcount.families.base import Family
 from softcount.families.columns import DEFAULT_KINDS
 from softcount.families.entries import Entry, keyed
-from softcount.families.gaussian.real import COVARIANCES
+from softcount.families.gaussian.covariances import is_covariance
 from softcount.families.product import Product, Statistics
 from softcount.families.roles import Roles
 from softcount.formats.document.schema import (
@@ -199,7 +199,7 @@ class StatesSchema(ProductSchema):
         """Read the fields of a `StateFit`, whose model `blank` lays out."""
         states = labels_in(self.states, "states")
         require(states, "It has no states.")
-        require(self.covariance in COVARIANCES, f"The covariance {self.covariance!r} is unknown.")
+        require(is_covariance(self.covariance), f"The covariance {self.covariance!r} is unknown.")
         model = blank(columns, len(states), self.covariance, **layout)
         fields = self.read_fields(model, columns, len(states))
         return fields | {"covariance": self.covariance, "states": states, "target": self.target}

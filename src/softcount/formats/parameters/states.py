@@ -9,6 +9,7 @@ import numpy as np
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted, listing, unknown
 from softcount.families.entries import Entry
+from softcount.families.gaussian.block import BlockKind
 from softcount.families.kinds import parameters_of, regression_parameters
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.roles import Roles, levels_in, split_logit_term, terms_in, terms_of
@@ -184,10 +185,11 @@ def _covariance(declared: Declared, vocabulary: Vocabulary, roles: Roles) -> str
     matrices = []
     variances = {}
     for parameter, entry in declared:
-        is_gaussian = entry.column is not None and vocabulary.kinds[entry.column].is_gaussian
-        if is_gaussian and parameter.axis is Axis.COLUMN:
+        if entry.column is None or not isinstance(vocabulary.kinds[entry.column], BlockKind):
+            continue
+        if parameter.axis is Axis.COLUMN:
             matrices.append(entry.values)
-        elif is_gaussian and is_variance(parameter) and entry.values.any():
+        elif is_variance(parameter) and entry.values.any():
             variances[entry.column] = entry.values
 
     def is_tied(values: Floats) -> bool:

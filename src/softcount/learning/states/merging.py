@@ -7,6 +7,8 @@ import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.gaussian.base import MEAN
+from softcount.families.gaussian.block import is_in_block
+from softcount.families.gaussian.covariances import covariance_named
 from softcount.families.glm.newton import ORIGIN
 from softcount.families.roles import Roles, terms_of
 from softcount.models.states.fit import StateFit
@@ -112,7 +114,7 @@ def _width_and_threshold(column: Column) -> tuple[int | None, float | None]:
 
 
 def _is_jointly_gaussian(column: Column, fit: StateFit) -> bool:
-    return column.is_gaussian and column.is_plain and fit.covariance in ("full", "tied")
+    return is_in_block(column) and covariance_named(fit.covariance).is_joint
 
 
 def without_late_gaussians(old: StateFit, columns: Sequence[Column]) -> tuple[Column, ...]:

@@ -12,7 +12,8 @@ from softcount import checks
 from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
-from softcount.families.gaussian.real import COVARIANCES
+from softcount.families.gaussian.block import require_few_joint
+from softcount.families.gaussian.covariances import covariance_named
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Roles
 from softcount.formats.parameters.states import SpecifiedStates
@@ -56,7 +57,7 @@ class StateTrainer(EMTrainer[StateFitType]):
     is_classifier: ClassVar[bool] = False  # whether labels make the states, or only name some
 
     def __post_init__(self) -> None:
-        checks.one_of("covariance", self.covariance, COVARIANCES)
+        covariance_named(self.covariance)
 
     @abstractmethod
     def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
@@ -98,6 +99,7 @@ class StateTrainer(EMTrainer[StateFitType]):
                 initial = given.for_states(initial, start, states)
         kinds, weight = kinds_in_roles(roles, table, kinds), float(inputs.weights.sum())
         columns = roles.cast(describe(table, kinds, threshold_of(self.binarize), weight))
+        require_few_joint(columns, self.covariance)
         fixed = given.fixed_parameters(
             self.fixed, initial, states, columns, self.covariance, vocabulary
         )

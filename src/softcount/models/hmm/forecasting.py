@@ -11,10 +11,9 @@ from softcount.errors import SoftcountError
 from softcount.families.distribution import (
     OnCircle,
     best_levels,
-    is_discrete,
     level_moments,
+    mixture_quantiles,
     moments_of,
-    quantiles_of,
 )
 from softcount.families.parameters import Role
 from softcount.families.response import NO_FORECAST
@@ -27,6 +26,7 @@ from softcount.threads import Threads, spans
 MOST_LEVELS = 20  # a category with more gets the probability of its likeliest level alone
 MOST_WORDS = 5
 AT_ONCE = 1 << 18  # numbers
+PRECISION = 1e-10  # of an interval's ends, in standard deviations
 
 Columns = Iterator[tuple[str, Floats | pl.Series]]  # headers and cells
 
@@ -112,28 +112,9 @@ def _mixture_summaries(
             mean = means[0] + weights @ (means - means[0])  # which keeps digits at a large offset
             squares = np.where(weights > 0, variances + (means - mean[:, None]) ** 2, 0.0)
             deviation = np.sqrt((weights * squares).sum(axis=1))
-        low = _mixture_quantiles(components, weights, (1 - interval) / 2)
-        high = _mixture_quantiles(components, weights, (1 + interval) / 2)
+        low = mixture_quantiles(components, weights, (1 - interval) / 2, PRECISION)
+        high = mixture_quantiles(components, weights, (1 + interval) / 2, PRECISION)
         result[:, span] = mean, deviation, low, high
 
     threads.run(visit, _blocks(len(mixing_weights), 4 * len(means)))
     return result
-
-
-def _mixture_quantiles(components: Any, weights: Floats, probability: float) -> Floats:
-    """Bisect all rows at once. A mixture's quantile lies between those of its components."""
-    if isinstance(components, OnCircle):
-        return components.mixture_quantiles(weights, probability)
-    quantiles, is_whole = quantiles_of(components, probability), is_discrete(components)
-    if is_whole:
-        least, tolerance = quantiles.min() - 1, 1.0
-    else:
-        least_variance = np.nan_to_num(moments_of(components)[1].min(), posinf=0)
-        least, tolerance = quantiles.min(), 1e-10 * np.sqrt(least_variance)
-    low, high = np.full(len(weights), least), np.full(len(weights), quantiles.max())
-    while True:
-        middle = (low + high) // 2 if is_whole else (low + high) / 2
-        if not ((high - low > tolerance) & (low < middle) & (middle < high)).any():
-            return high
-        is_below = (weights * components.cdf(middle[:, None])).sum(axis=1) < probability
-        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)

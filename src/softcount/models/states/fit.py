@@ -14,6 +14,8 @@ from softcount.arrays import Flags, Floats, Integers, Values, draw_by_column
 from softcount.errors import SoftcountError
 from softcount.families.entries import Entries, arrange, keyed
 from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
+from softcount.families.gaussian.block import is_untransformed
+from softcount.families.gaussian.covariances import covariance_named
 from softcount.models.fit import Completion, ProductFit
 from softcount.models.states.conditioning import announce_left_out, given_table, rows_left_out
 from softcount.models.states.model import StateModel
@@ -78,22 +80,23 @@ class StateFit(ProductFit):
         return family.distribution(place, np.arange(len(self.states)))
 
     def means(self) -> Floats:
-        """Give the (states, columns) means of the Gaussian columns outside any regression."""
+        """Give the (states, columns) means of the real and student columns but responses."""
         return self._gaussian_array(MEAN.name)
 
     def covariances(self) -> Floats:
         """Give the same columns' covariances, in scikit-learn's shape for the covariance type."""
-        if self.covariance in ("full", "tied"):
+        form = covariance_named(self.covariance)
+        if form.is_joint:
             size = self.means().shape[1]
             matrices = self._gaussian_array(COVARIANCE.name, by_column=True)
             matrices = matrices.reshape(len(self.states), size, size)
-            return matrices[0] if self.covariance == "tied" else matrices
+            return matrices[0] if form.is_tied else matrices
         variances = self._gaussian_array(VARIANCE.name)
-        return variances if self.covariance == "diag" else variances.max(axis=1, initial=0)
+        return variances.max(axis=1, initial=0) if form.is_spherical else variances
 
     def _gaussian_array(self, part: str, by_column: bool = False) -> Floats:
         """A constant column has no covariance with the others, which is 0 here."""
-        names = [column.name for column in self.columns if column.is_gaussian and column.is_plain]
+        names = [column.name for column in self.columns if is_untransformed(column)]
         slots = [(name, tuple(names) if by_column else None) for name in names]
         return np.nan_to_num(arrange(self.entries, part, slots, len(self.states)))
 

@@ -162,7 +162,13 @@ class Canvas:
         if len(drawn) < len(observed):
             self.footnote = f"A random {len(drawn):,} rows are drawn."
 
-    def histogram(self, values: Floats, weights: Floats, is_logarithmic: bool = False) -> None:
+    def histogram(
+        self,
+        values: Floats,
+        weights: Floats,
+        is_logarithmic: bool = False,
+        edges: Floats | None = None,
+    ) -> None:
         """Draw the density of the values in grey, or that of their logarithms to the base 10."""
         observed = values > 0 if is_logarithmic else np.isfinite(values)
         if not observed.any():
@@ -170,7 +176,9 @@ class Canvas:
         values = np.log10(values[observed]) if is_logarithmic else values[observed]
         n_bins = int(np.clip(2 * np.sqrt(len(values)), 8, 60))
         bins: int | Floats = n_bins
-        if not (values % 1).any():  # each bin holds equally many whole numbers
+        if edges is not None:
+            bins = np.log10(edges) if is_logarithmic else edges
+        elif not (values % 1).any():  # each bin holds equally many whole numbers
             low, high = values.min(), values.max()
             step = np.ceil((high - low + 1) / n_bins)
             bins = np.arange(low - 0.5, high + step, step)

@@ -9,8 +9,15 @@ import numpy as np
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.base import Family
-from softcount.families.distribution import is_discrete, moments_of, quantiles_of, wrapped
+from softcount.families.distribution import (
+    is_discrete,
+    moments_of,
+    nearest_values,
+    quantiles_of,
+    wrapped,
+)
 from softcount.families.parameters import Role
+from softcount.families.zero_inflation import without_heap_at_zero
 from softcount.models.states.fit import StateFit
 from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import INK, MUTED, Canvas, label, percent_ticks
@@ -127,28 +134,29 @@ def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
 
 def density(view: StateView[StateFit], canvas: Canvas) -> str:
     name = view.among(canvas.asked, view.distributed_numbers, "numeric column")[0]
-    column, distribution = view.columns[name], view.fit.state_distribution(name)
+    column, whole = view.columns[name], view.fit.state_distribution(name)
+    distribution, at_zero = without_heap_at_zero(whole)
     is_mass = is_discrete(distribution)
     may_be_skewed = not (is_mass or column.is_circular or column.is_gaussian or column.has_knots)
     is_logarithmic = may_be_skewed and _needs_log_axis(distribution)
+    edges = _edges(distribution, is_logarithmic, is_coarse=column.kind.keeps_range)
     if is_logarithmic:
-        low, high = _span(distribution, 0.005, 0.9995)
-        edges = np.geomspace(max(low, 1e-30 * high), high, 401)
         middles, widths = np.sqrt(edges[1:] * edges[:-1]), np.diff(np.log10(edges))
     else:
-        low, high = _span(distribution, 0.001, 0.999)
-        edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, 401)
-        if is_mass:  # each bin holds whole numbers
-            edges = np.unique(np.append(edges.round(), low - 1)) + 0.5
         middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     masses = np.diff([distribution.cdf(edge) for edge in edges], axis=0)  # (bins, states)
-    heights = masses / widths[:, None] * view.fit.mixing_weights
+    weights = view.fit.mixing_weights * (1 - at_zero)
+    heights = masses / widths[:, None] * weights / weights.sum()
     ax = canvas.axes(f"Distribution of {short(name)}", 3.2)
     caption = f"Each {view.fit.noun} is scaled by its share, and the dashed line is their sum."
+    if distribution is not whole:
+        caption += f" The zeros, {percent(1 - weights.sum())} of all, are left out."
     if view.data is not None:
         cells = view.table.floats(name)
         cells = wrapped(cells, distribution.start) if column.is_circular else cells
-        canvas.histogram(cells, view.rows.row_weights, is_logarithmic)
+        cells = cells if distribution is whole else np.where(cells == 0, np.nan, cells)
+        bins = edges if column.kind.keeps_range else None
+        canvas.histogram(cells, view.rows.row_weights, is_logarithmic, bins)
         caption += " The rows are in grey."
     for state, curve in enumerate(heights.T):
         ax.plot(middles, curve, color=color(state), linewidth=1.8)
@@ -160,6 +168,24 @@ def density(view: StateView[StateFit], canvas: Canvas) -> str:
         caption += " The axis is logarithmic, and areas are still probabilities."
     _legend_with_weights(canvas, view)
     return caption
+
+
+def _edges(distribution: Any, is_logarithmic: bool, is_coarse: bool) -> Floats:
+    """Cut the axis into bins. Coarse ones suit a column that keeps its own heaps and rounding."""
+    n_edges = 49 if is_coarse else 401
+    if is_logarithmic:
+        low, high = _span(distribution, 0.005, 0.9995)
+        edges = np.geomspace(max(low, 1e-30 * high), high, n_edges)
+    else:
+        low, high = _span(distribution, 0.001, 0.999)
+        edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, n_edges)
+    if is_discrete(distribution):  # each bin holds whole numbers
+        return np.asarray(np.unique(np.append(edges.round(), low - 1)) + 0.5)
+    if not is_coarse or low == high:
+        return edges
+    tops = np.unique(nearest_values(distribution, edges))  # each bin ends just after one
+    first = tops[0] ** 2 / tops[1] if is_logarithmic else 2 * tops[0] - tops[1]
+    return np.append(first, tops + 1e-9 * np.diff(tops).min())
 
 
 def _needs_log_axis(distribution: Any) -> bool:

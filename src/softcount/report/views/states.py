@@ -10,6 +10,8 @@ import numpy as np
 from softcount.arrays import Floats
 from softcount.errors import counted, listing
 from softcount.families.entries import Entry
+from softcount.families.gaussian.block import is_in_block
+from softcount.families.gaussian.covariances import covariance_named
 from softcount.families.roles import Roles
 from softcount.models.fit import Record
 from softcount.models.mixture.weights import WEIGHT
@@ -223,8 +225,8 @@ class HiddenStateView(StateView[StateFitType]):
     @property
     def covariance_note(self) -> str:
         covariance = self.fit.covariance
-        has_gaussians = any(column.is_gaussian for column in self.plain)
-        has_tied_noise = covariance == "tied" and bool(self.roles.regress)
+        has_gaussians = any(map(is_in_block, self.plain))
+        has_tied_noise = covariance_named(covariance).is_tied and bool(self.roles.regress)
         return f", {covariance} covariance" if has_gaussians or has_tied_noise else ""
 
     def opening(self) -> Findings:
