@@ -70,6 +70,17 @@ CASES = {
         ),
         {},
     ),
+    "responses": (
+        Mixture(
+            2,
+            regress={"visits": ["x", "tick"], "label": ["x"]},
+            shared=["x"],
+            covariates=["z"],
+            columns=only("x", "tick", "z", "label", visits="count"),
+            **STEPS,
+        ),
+        {},
+    ),
     "hmm": (HMM(2, sequence="unit", time="tick", time_step="auto", columns=MIXED, **STEPS), {}),
     "network": (
         BayesNet(

@@ -128,13 +128,13 @@ class BetaRegression(PrecisionRegression):
 
     def derivatives(self, block: ResponseBlock, theta: Floats, weights: Floats) -> Derivatives:
         """Differentiate by log α and log β, with the expected curvature, and go over to θ."""
-        from scipy.special import digamma, zeta
+        from scipy.special import digamma
 
         means, precision = _means(self.links(block, theta)), np.exp(theta[:, -1:])
         shapes, signed = means * precision, np.array([means[1], -means[0]])
         pulls = weights * shapes * (block.extra - digamma(shapes) + digamma(precision))
-        bends = weights * (1 + shapes**2 * zeta(2, shapes + 1))
-        common = weights.sum(axis=1) * (precision**2 * zeta(2, precision))[:, 0]
+        bends = weights * _squared_trigamma(shapes)
+        common = weights.sum(axis=1) * _squared_trigamma(precision)[:, 0]
         of_precision = Derivatives(
             pulls.sum(axis=(0, 2))[:, None], (bends.sum(axis=(0, 2)) - common)[:, None, None]
         )
@@ -150,6 +150,13 @@ class BetaRegression(PrecisionRegression):
 
     def supported(self, responses: Floats) -> Floats:
         return np.clip(responses, *INSIDE)
+
+
+def _squared_trigamma(x: Floats) -> Floats:
+    """Give x² ψ′(x) to six digits, which serves a curvature at a tenth of SciPy's cost."""
+    y = 1 / (x + 3)
+    series = y * (1 + y * (1 / 2 + y * (1 / 6 + y * y * (y * y / 42 - 1 / 30))))
+    return np.asarray(1 + x * x * (1 / (x + 1) ** 2 + 1 / (x + 2) ** 2 + series))
 
 
 def _means(logits: Floats) -> Floats:

@@ -444,7 +444,7 @@ class GeneralizedLinear(Response):
             raise SoftcountError(
                 f"The response {self.name!r} has a level that the earlier rows lack, and their "
                 "sums say nothing about it. Fit all the rows together, or begin with a batch that "
-                "has every level."
+                "has every level. If it is a measurement or a count, name its kind in columns=."
             )
         return super().statistics_from(entries)
 

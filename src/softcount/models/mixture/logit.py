@@ -214,8 +214,9 @@ class LogitWeights(Family):
             gradient = gradient + statistics["gap_rows"][:, 0] @ by_log_weight
             curvature = curvature + by_log_weight.T @ (statistics["gap_rows"] * by_log_weight)
         if not self.fixed:
-            size = np.sqrt(abs(quadratic_form(beta.ravel(), statistics.metric)))
-            step = newton_step(gradient, curvature, statistics.metric, size)
+            metric = statistics.metric
+            size = np.sqrt(abs(quadratic_form(beta.ravel(), metric)))
+            step = newton_step(gradient, curvature, metric, size)
             beta = beta + step.reshape(beta.shape)
         if has_gaps:
             weights = statistics.mean_weights(beta)

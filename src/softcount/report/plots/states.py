@@ -290,16 +290,28 @@ def _means_with_bands(ax: Axes, family: Any, x: Floats, values: Floats) -> str:
 
 
 def _level_curves(ax: Axes, family: Family, x: Floats, values: Floats) -> str:
-    """Draw the probability of the last level, and of a few more if there are over two."""
-    column = family.columns[0]
-    styles = dict(zip(column.levels[::-1], LINE_STYLES, strict=False))
-    if len(column.levels) == 2:
-        del styles[column.levels[0]]
+    """Draw the mean of ordered levels, and otherwise the probabilities of the last few."""
+    column, name = family.columns[0], short(family.columns[0].name)
+    levels = column.levels[:0:-1] if len(column.levels) == 2 else column.levels[::-1]
+    styles = dict(zip(levels, LINE_STYLES, strict=False))
     for state, posterior in enumerate(np.eye(family.n_states)[:MOST_STATES]):
         answers = [family.query(row[None], 0, posterior) for row in values]
+        if column.is_ordered:
+            ranks = np.arange(len(column.levels))
+            means = [ranks @ list(answer.probabilities.values()) for answer in answers]
+            ax.plot(x, means, color=color(state), linewidth=1.8)
+            continue
         for level, style in styles.items():
-            ax.plot(x, [answer[level] for answer in answers], color=color(state), linestyle=style)
+            curve = [answer[level] for answer in answers]
+            ax.plot(x, curve, color=color(state), linestyle=style)
+            if not state:
+                ax.annotate(label(str(level), 24), (x[-1], curve[-1]), ha="right", va="bottom")
+    if column.is_ordered:
+        ticks = ranks[:: 1 + len(ranks) // 12]
+        ax.set_yticks(ticks, [label(str(column.levels[rank]), 24) for rank in ticks])
+        ax.set(ylabel=label(column.name), ylim=(-0.1, ranks[-1] + 0.1))
+        return f"mean rank among the levels of {name}."
     ax.set(ylabel="Probability", ylim=(-0.02, 1.02))
     percent_ticks(ax.yaxis)
     names = [f"{short(level, 24)} ({style})" for level, style in styles.items()]
-    return f"probability that {short(column.name)} is {joined(names)}."
+    return f"probability that {name} is {joined(names)}."
