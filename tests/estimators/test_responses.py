@@ -19,7 +19,7 @@ from statsmodels.othermod.betareg import BetaModel
 
 from softcount import HMM, BayesNet, Mixture, SoftcountError, SoftcountWarning, load
 from softcount.cli.main import run
-from softcount.kinds import Ordinal
+from softcount.kinds import Binned, Ordinal
 
 FILES = Path(__file__).parents[1] / "formats" / "model_files"
 REGRESS = {"y": ["x", "shop"]}
@@ -122,6 +122,16 @@ def test_other_whole_numbers_stay_real_and_a_count_can_be_a_predictor():
     table = rows("ordinal").with_columns(two=1 + (pl.col("y") > 1).cast(int))
     model = Mixture(1, regress={"two": ["y"], "x": ["y"]}, columns={"y": "negative-binomial"})
     assert [model.fit(table).columns_[name] for name in ("two", "y")] == ["real", "real"]
+
+
+@pytest.mark.parametrize("kind", [Binned(edges=[-9, -1, 0, 2, 10, 20]), "ordinal"])
+def test_an_ordered_predictor_has_a_term_for_each_level(kind):
+    table = rows("count").drop("shop").with_columns((pl.col("x") * 4).round().clip(-5, 15))
+    model = model_of("count", regress={"y": "x"}, columns={"y": "count", "x": kind}, estimate="map")
+    n_levels = table["x"].n_unique() if kind == "ordinal" else 5
+    assert model.fit(table).n_parameters_ == n_levels
+    again = Mixture.from_parameters(model.parameters(), columns=model.columns)
+    assert_allclose(again.score_samples(table), model.score_samples(table), 1e-12)
 
 
 @pytest.mark.parametrize("kind", LINKED)
@@ -289,6 +299,7 @@ def test_tight_gamma_lines_that_cross_keep_their_shapes():
     assert_allclose(values(model, "shape"), 1e4, 0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DRAWS)
 def test_batches_and_merged_models_come_near_the_whole(kind):
     table = rows(kind, 2000, 1.0)

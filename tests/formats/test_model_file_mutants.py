@@ -66,6 +66,8 @@ def rows_for(path):
         return sparse.csr_array([[1, 0, 2, 0], [0, 0, 0, 3]])
     if "conditioned" in path.name or "regress" in path.name:
         return json.loads((path.parent / "conditioned.json").read_text())["rows"]
+    if "responses" in path.name:
+        return json.loads((path.parent / "responses.json").read_text())["rows"]
     if "hypotheses" in path.name:
         return [0, 1, 2]
     if any(word in path.name for word in ("network", "density", "gamma")):

@@ -139,6 +139,7 @@ def _data_sentences(view: AnyView, account: Account | None) -> Iterator[str]:
                 f"{account.weight:,.10g}."
             )
         yield _gaps_sentence(account)
+        yield from _conditioned_gaps(observed, account)
     if fit.timeline and fit.timeline.sequence:
         yield f"Sequences are named by {short(fit.timeline.sequence)}."
     if fit.timeline and fit.timeline.time:
@@ -157,6 +158,15 @@ def _gaps_sentence(account: Account) -> str:
         f"Of the cells, {n_empty:,} ({part}) {'is' if n_empty == 1 else 'are'} empty. No row was "
         "dropped or filled in: each counts for what it shows."
     )
+
+
+def _conditioned_gaps(columns: list[Column], account: Account) -> Iterator[str]:
+    incomplete = [column for column in columns if account.empty_cells.get(column.name)]
+    predictors = {name for column in columns for name in column.predictors}
+    if any(column.name in predictors for column in incomplete):
+        yield "A response is left out of the rows that lack one of its predictors."
+    if any(column.is_covariate for column in incomplete):
+        yield "A row that lacks a covariate has the mean shares of the complete rows."
 
 
 def _empty_cells(column: Column, account: Account | None) -> str:

@@ -63,6 +63,7 @@ def specified_states(
         raise SoftcountError("Give a table of parameters or keywords, not both.")
     else:
         entries, labels = tidy.read_states(table, vocabulary)
+    named_kinds = vocabulary.kinds
     vocabulary = vocabulary.deciding(entry[:2] for entry in entries)
     if not vocabulary.kinds:
         raise SoftcountError(
@@ -70,7 +71,8 @@ def specified_states(
         )
     declared = _declared(entries, vocabulary)
     roles = _roles(declared)
-    columns = roles.cast(_columns(declared, vocabulary, roles, threshold))
+    found = _columns(declared, vocabulary, roles, threshold)
+    columns = roles.cast([_as_named(column, named_kinds) for column in found])
     _require_roles(declared, columns)
     for column in columns:
         if column.is_categorical and not column.levels:
@@ -149,6 +151,14 @@ def _columns(
         levels = in_order(tidy.parsed_levels(name, texts))
         columns.setdefault(name, Column(name, CATEGORICAL if levels else GAUSSIAN, levels))
     return list(columns.values())
+
+
+def _as_named(column: Column, kinds: Mapping[str, ColumnKind]) -> Column:
+    """Give a predictor with levels the kind that the user names, which may read numbers as such."""
+    kind = kinds.get(column.name, column.kind)
+    if kind == column.kind or column.kind != CATEGORICAL or not kind.is_ordered:
+        return column
+    return Column(column.name, kind).having_levels(column.levels)
 
 
 def _with_levels(
