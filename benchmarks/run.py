@@ -27,6 +27,7 @@ SUITES = [
     "responses",
     "variational",
     "selecting",
+    "quality",
     "files",
     "scale",
     "whole_fits",
