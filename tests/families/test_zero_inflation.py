@@ -121,3 +121,17 @@ def test_a_response_is_the_direct_maximum(kind):
     assert (model.impute(rows, draw=True)["y"] == 0).mean() > 0.2
     again = Mixture.from_parameters(model.parameters(), columns={"y": kind})
     assert again.query("y", {"x": 1}).mean == pytest.approx(model.query("y", {"x": 1}).mean)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 5))]
+)
+def test_elk_reach_movehmms_optimum(reference, seed):
+    columns = {"step": "zero+gamma", "angle": "angle"}
+    elk = reference("elk")
+    model = HMM(2, sequence=elk.columns[0], columns=columns, estimate="ml", random_state=seed)
+    model.fit(elk.select(elk.columns[0], *columns))
+    assert model.log_likelihood_ == pytest.approx(-1892.9745, abs=1e-3)
+    numbers = model.parameters().filter(column="step")
+    means = numbers.filter(part="shape")["value"] * numbers.filter(part="scale")["value"]
+    assert_allclose(means.sort(), [0.374, 3.248], atol=1e-3)

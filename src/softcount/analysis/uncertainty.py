@@ -166,9 +166,9 @@ def _on_boundary(fit: ProductFit, sample: Sample[Any], entries: list[Entry]) -> 
     assert fit.statistics
     declared: dict[tuple[str, str | None], tuple[Parameter, Flags]] = {}
     for family, statistics in zip(fit.model.families, fit.statistics.parts, strict=True):
-        for parameter in family.declarations:
+        for parameter in (each for each in family.declarations if each.name in family.parameters):
             for entry in _near_bound(family, parameter, statistics):
-                declared[parameter.name, entry.column] = parameter, entry.values > 0
+                declared[entry.part, entry.column] = parameter, entry.values > 0
     fixed, flags = keyed(fit.fixed_entries()), []
     for entry in entries:
         key = entry.part, sample.holder(entry.column)

@@ -82,3 +82,13 @@ def test_a_leaf_of_a_network_is_naive_bayes(estimate):
 def test_a_zero_names_its_row_and_a_kind_that_fits():
     with pytest.raises(SoftcountError, match=r"'pay' has 0 in row 2.*'zero\+lognormal'"):
         Mixture(1, **KINDS).fit({"age": [-1.5, 2.5, 3.5], "pay": [1.0, 0.0, 2.0]})
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "quantile", "zero+lognormal"])
+@pytest.mark.parametrize("model", [BayesNet("side -> pay"), Mixture(1)])
+def test_the_bootstrap_gives_the_error_of_a_mean(model, kind):
+    table = TABLE.select("pay", side=SIDE).drop_nulls()
+    fitted = model.set_params(columns={"pay": kind}).fit(table).bootstrap(table, n=60)
+    found = fitted.parameters().filter(column="pay")
+    means, variances = (found.filter(pl.col("part").str.ends_with(x)) for x in ("mean", "ance"))
+    assert_allclose(means["standard_error"], (variances["value"] * len(means) / 180) ** 0.5, 0.3)

@@ -110,6 +110,8 @@ class Transformed(Wrapper):
     # Using
 
     def concluded(self, statistics: Sums) -> Self:
+        if not self.parameters:  # as in the layout of a refit
+            return self
         transforms, states = dict(self.transforms), np.arange(self.n_states)
         for place, transform in transforms.items():
             if isinstance(transform, Sketch):

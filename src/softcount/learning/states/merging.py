@@ -91,7 +91,8 @@ def _joined_column(ours: Column, theirs: Column, one: StateFit, other: StateFit)
         first, second = kinds if ours.kind.name == theirs.kind.name else map(str, kinds)
         raise SoftcountError(
             f"Column {name!r} is {first!r} in one model and {second!r} in the other. Name its kind "
-            "in columns= for both, with any arguments."
+            "in columns= for both, with any arguments. Where the rows settle those, begin both "
+            "fits from one start, or use partial_fit."
         )
     if _width_and_threshold(ours) != _width_and_threshold(theirs):
         raise SoftcountError(f"The models differ in the width or the binarize of {name!r}.")

@@ -179,13 +179,14 @@ def _edges(distribution: Any, is_logarithmic: bool, is_coarse: bool) -> Floats:
     else:
         low, high = _span(distribution, 0.001, 0.999)
         edges = np.linspace(low, high if high > low else low + max(abs(low), 1) * 1e-6, n_edges)
+    if is_coarse and low < high:  # bins meet halfway between values that the column can have
+        centres = np.unique(nearest_values(distribution, edges))
+        first = centres[0] ** 2 / centres[1] if is_logarithmic else 2 * centres[0] - centres[1]
+        centres = np.concatenate([[first], centres, [2 * centres[-1] - centres[-2]]])
+        return np.asarray(centres[:-1] + (0.5 + 1e-6) * np.diff(centres))
     if is_discrete(distribution):  # each bin holds whole numbers
         return np.asarray(np.unique(np.append(edges.round(), low - 1)) + 0.5)
-    if not is_coarse or low == high:
-        return edges
-    tops = np.unique(nearest_values(distribution, edges))  # each bin ends just after one
-    first = tops[0] ** 2 / tops[1] if is_logarithmic else 2 * tops[0] - tops[1]
-    return np.append(first, tops + 1e-9 * np.diff(tops).min())
+    return edges
 
 
 def _needs_log_axis(distribution: Any) -> bool:
