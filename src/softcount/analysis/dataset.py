@@ -12,6 +12,7 @@ import polars as pl
 from softcount.analysis.protocols import Learner, LearnerType, Traits, traits_of
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError
+from softcount.forks import require_threads
 from softcount.models.fit import Fit, Task
 from softcount.tables.containers import is_pandas, series_of
 from softcount.tables.sequence_inputs import SequenceInputs
@@ -53,6 +54,7 @@ class Dataset:
         y, weights and labels are each one value per row, or a column's name. Unless the model is
         to `classify`, the rows need no true classes.
         """
+        require_threads("Judging or choosing a model")
         reader = model if isinstance(model, Fit) else traits_of(model)
         X = model.opened(X) if isinstance(model, Fit) else X
         roles = {"y": y, "sample_weight": sample_weight}
@@ -76,7 +78,7 @@ class Dataset:
         taken = [name for name in taken if name != node]
         has_names = isinstance(model, Fit) and model.named
         data = cls(
-            X if is_pandas(X) and not taken else without(table, taken),
+            X if is_pandas(X) and np.ndim(X) == 1 and not taken else without(table, taken),
             task,
             table,
             np.arange(table.n_rows),

@@ -9,6 +9,7 @@ from scipy.special import entr, ndtr
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
 from softcount.families.distribution import Distribution, components_of
+from softcount.forks import require_threads
 from softcount.models.fit import Fit
 from softcount.tables.columns import used
 from softcount.tables.findings import findings_in, name_for
@@ -44,6 +45,7 @@ def informative(fit: Fit, target: ColumnKey, given: Findings | None = None) -> p
         "bits": nats / np.log(2),
         "share": np.minimum(nats / entropy, 1) if entropy > 0 else np.zeros(len(names)),
     }
+    require_threads("Ranking the columns")
     return pl.DataFrame(columns).sort("bits", descending=True, maintain_order=True)
 
 

@@ -14,6 +14,7 @@ from softcount.analysis.evaluation import Measures, measure
 from softcount.analysis.uncertainty import bootstrap
 from softcount.errors import SoftcountError, kept_notices
 from softcount.files import replacing, require_extension
+from softcount.forks import require_threads
 from softcount.report import sections
 from softcount.report.blocks import (
     UNAVAILABLE,
@@ -53,6 +54,7 @@ def write_report(
     source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
     if source and Path(path).expanduser().resolve() == Path(source).expanduser().resolve():
         raise SoftcountError(f"{source} holds the rows. Write the page to another file.")
+    require_threads("A report")
     require_extension(path, "a page", ".html", ".htm")
     if refits is not None and checks.whole("refits", refits, 0, 1_000_000) == 1:
         raise SoftcountError("An interval takes 2 refits or more. For none, give refits=0.")

@@ -39,7 +39,8 @@ def check_width(width: int, where: str) -> None:
 
 
 def check_length(texts: pl.Series, name: str) -> None:
-    if (texts.str.len_bytes() > LONGEST_CELL).any():
+    may_be_long = texts.estimated_size() > LONGEST_CELL
+    if may_be_long and (texts.str.len_bytes() > LONGEST_CELL).any():
         raise SoftcountError(
             f"Column {name!r} has a cell of over {LONGEST_CELL:,} characters, which is the limit. "
             "Shorten it, or give each of its parts a row."

@@ -1,9 +1,11 @@
 """The containers that users bring, as Polars frames and series or as matrices."""
 
 import datetime
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
@@ -12,7 +14,10 @@ import polars as pl
 from scipy import sparse
 
 from softcount.errors import SoftcountError, listing
+from softcount.forks import require_threads
 from softcount.tables.columns import as_label, is_gap
+
+AWKWARD = re.compile("Sparse|>|dictionary|string_view|binary_view|run_end")  # names of types
 
 
 def is_pandas(data: Any) -> bool:
@@ -58,7 +63,10 @@ def polars_frame(data: Any) -> pl.DataFrame:
     nested = [name for name, cells in data.items() if getattr(cells, "ndim", 1) > 1]
     if nested:
         raise SoftcountError(f"Each column is one list of cells, but {listing(nested)} is a table.")
-    columns = {str(name): _in_its_order(cells) for name, cells in data.items()}
+    columns = {}
+    for name, cells in data.items():
+        with refusing(name):
+            columns[str(name)] = _in_its_order(cells)
     if len({len(cells) for cells in columns.values()}) > 1:
         raise SoftcountError("The columns differ in length.")
     return pl.DataFrame(columns)
@@ -74,6 +82,10 @@ def _in_its_order(cells: Any) -> pl.Series:
 
 def to_polars(table: Any) -> pl.DataFrame:
     """Convert a table of any library."""
+    if nw.dependencies.is_pyarrow_table(table):
+        require_threads("An Arrow table")
+        require_distinct(table.column_names)
+        return pl.DataFrame({name: _from_arrow(table[name], name) for name in table.column_names})
     if not is_pandas(table):
         return pl.DataFrame(nw.from_native(table, eager_only=True).to_polars())
     columns = {}
@@ -83,6 +95,70 @@ def to_polars(table: Any) -> pl.DataFrame:
         else:
             columns[name] = series_of(cells)
     return pl.DataFrame(columns)
+
+
+def with_plain_types(table: Any) -> Any:
+    """Convert the columns in which pandas or Arrow cannot pick rows or set cells, if any."""
+    if is_pandas(table) and any(AWKWARD.match(str(dtype)) for dtype in set(table.dtypes)):
+        table = table.copy(deep=False)
+        for place, dtype in enumerate(table.dtypes):
+            if AWKWARD.match(str(dtype)):
+                table.isetitem(place, table.iloc[:, place].tolist())
+    elif nw.dependencies.is_pyarrow_table(table):
+        for place, column in enumerate(table.schema):
+            if re.match("string_view|binary_view|run_end", str(column.type)):
+                table = table.set_column(place, column.name, [table[place].to_pylist()])
+    return table
+
+
+def _from_arrow(cells: Any, name: str) -> pl.Series:
+    """Convert a column by way of the nearest type that Polars has."""
+    import pyarrow as pa
+
+    with refusing(name):
+        if pa.types.is_timestamp(cells.type) and (cells.type.tz or "").startswith(("+", "-")):
+            cells = cells.cast(pa.timestamp(cells.type.unit, "UTC"))
+        elif pa.types.is_decimal256(cells.type):
+            cells = cells.cast(pa.float64())
+        elif re.match("extension|run_end|month_day|.*(list_view|_union)", str(cells.type)):
+            return series_of(cells.to_pylist())
+        return pl.Series(cells)
+
+
+def is_arrow_stream(data: Any) -> bool:
+    """Tell whether this is no dataframe, but offers its rows as Arrow's C stream."""
+    is_frame = (
+        is_pandas(data) or isinstance(data, pl.Series) or nw.dependencies.is_into_dataframe(data)
+    )
+    return not is_frame and hasattr(type(data), "__arrow_c_stream__")
+
+
+def from_arrow_stream(data: Any) -> pl.DataFrame:
+    require_threads("An Arrow stream")
+    try:
+        rows = pl.Series(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise SoftcountError(
+            f"Cannot take this {type(data).__name__}: {cause}. Leave out or convert the column of "
+            "that type, or pass pyarrow.table(X)."
+        ) from error
+    return rows.struct.unnest() if rows.dtype == pl.Struct else rows.to_frame(rows.name or "x0")
+
+
+@contextmanager
+def refusing(name: object) -> Iterator[None]:
+    """Name the column whose cells no library can convert."""
+    try:
+        yield
+    except SoftcountError:
+        raise
+    except (ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise SoftcountError(
+            f"Cannot take the cells of column {name!r}: {cause}. Convert them to numbers or text, "
+            "or drop the column."
+        ) from error
 
 
 def series_of(cells: Any) -> pl.Series:
@@ -146,7 +222,7 @@ def _is_texts(cells: Any) -> bool:
 def pandas_numbers(series: Any) -> Any:
     """Give a numeric pandas series as an array, or if it is nullable as a Polars series."""
     if isinstance(series.dtype, np.dtype):
-        return series.to_numpy()
+        return series.to_numpy(np.float64 if series.dtype == np.longdouble else None)
     numbers = pl.Series(series.to_numpy(series.dtype.numpy_dtype, na_value=0))
     return numbers.clone().scatter(np.flatnonzero(series.isna()), None)
 

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from softcount.arrays import Integers, Values
+from softcount.forks import require_threads
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
 from softcount.tables.encoding import holds_levels
@@ -103,6 +104,7 @@ def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) 
 
 def _in_polars(old: pl.Series, rows: Integers, cells: pl.Series) -> pl.Series:
     """Fill the rows, and keep the column's type if the new cells fit it."""
+    require_threads("Filling a table that is not pandas'")
     dtype: Any = old.dtype
     if dtype == pl.Null or (not old.count() and not isinstance(dtype, pl.Categorical | pl.Enum)):
         dtype = cells.dtype

@@ -8,6 +8,7 @@ import polars as pl
 
 from softcount.arrays import Flags, Floats
 from softcount.errors import SoftcountError, listing, notice
+from softcount.forks import require_threads
 from softcount.tables.digest import extent
 from softcount.tables.kinds import Support
 from softcount.tables.labels import Labels
@@ -107,7 +108,9 @@ def _of_labels(table: Table, name: str, repeats: float) -> Verdict | None:
         return Support.LEVELS, ""
     if values.dtype.is_numeric():
         return None
-    if values.dtype.is_temporal() or values.str.contains(DATE).all():
+    require_threads("Inferring the kinds of columns")
+    is_period = str(table.cells(name).dtype).startswith("period")
+    if is_period or values.dtype.is_temporal() or values.str.contains(DATE).all():
         return Support.NOTHING, "it holds dates or times"
     has_codes = values.str.contains(CODE).any() and not values.str.contains(r"\d[.,]\d").any()
     if not np.isnan(labels.numbers()).any():

@@ -1,16 +1,19 @@
 """A column as its distinct values and a code for each row."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from softcount.arrays import Floats, Integers
+from softcount.forks import is_stranded
 from softcount.tables.columns import Label, as_label
 from softcount.tables.containers import is_pandas, series_of
 
 FIRST_ROWS = 2000
+FEW_ROWS = 100
 
 Coded = tuple[Integers, pl.Series]  # as `Labels`, but values may be blank or occur in no row
 
@@ -28,10 +31,16 @@ class Labels(NamedTuple):
         """Read each distinct value as a number, or as NaN if it is none."""
         values = self.values
         if values.dtype == pl.String:
-            values = values.str.strip_chars()
+            values = _stripped(values)
         elif values.dtype.is_temporal():
             return np.full(len(values), np.nan)
         return values.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _stripped(texts: pl.Series) -> pl.Series:
+    if is_stranded():
+        return pl.Series([text.strip() for text in texts.to_list()], dtype=pl.String)
+    return texts.str.strip_chars()
 
 
 def labels_of(cells: Any, rows: Integers | None) -> Labels:
@@ -66,17 +75,33 @@ def _factorize(cells: Any) -> Coded:
     if is_pandas(cells):
         return _factorize_pandas(cells)
     series = series_of(cells)
+    if type(series.dtype).__name__ == "Extension":
+        series = series.ext.storage()
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Null):
         series = series_of(series.to_list())
-    if series.dtype.is_float():
-        series = series.fill_nan(None)
     if isinstance(series.dtype, pl.Categorical | pl.Enum):
         series = series.cast(pl.String)
+    if len(series) <= FEW_ROWS or is_stranded():
+        return _factorize_in_python(series)
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
     if series.dtype == pl.String:
         return _factorize_texts([series])[0]
     values = series.drop_nulls().unique(maintain_order=True)
     places = series.replace_strict(values, range(1, len(values) + 1), default=0)
     return places.cast(pl.Int32).to_numpy(), values
+
+
+def _factorize_in_python(series: pl.Series) -> Coded:
+    """For a few rows this is quicker than a query, and it needs none of Polars' threads."""
+    cells = (series.to_physical() if series.dtype.is_temporal() else series).to_list()
+    first_rows: dict[Any, int] = {}
+    for row, cell in enumerate(cells):
+        if cell is not None and cell == cell:  # NaN alone differs from itself
+            first_rows.setdefault(cell, row)
+    codes = {cell: code for code, cell in enumerate(first_rows, 1)}
+    values = series.gather(np.array(list(first_rows.values()), np.int64))
+    return np.array([codes.get(cell, 0) for cell in cells], np.int32), values
 
 
 def _factorize_pandas(cells: Any) -> Coded:
@@ -85,13 +110,13 @@ def _factorize_pandas(cells: Any) -> Coded:
     else:
         try:
             codes, distinct = cells.factorize()
-        except TypeError:  # lists and other cells that cannot be hashed
+        except (TypeError, NotImplementedError):  # lists and other cells that are not hashed
             return _factorize(series_of(cells))
-    if distinct.dtype.kind == "M":
-        distinct = distinct.to_pydatetime()
-    elif distinct.dtype.kind == "m":
-        distinct = distinct.to_pytimedelta()
     labels = distinct.tolist()
+    if distinct.dtype.kind == "m":
+        labels = [label.to_pytimedelta() for label in labels]
+    elif distinct.dtype.kind == "M":  # Arrow's dates are Python's already
+        labels = [x if type(x) is date else x.to_pydatetime(warn=False) for x in labels]
     if all(type(label) is str for label in labels):
         return codes.astype(np.intp) + 1, pl.Series(labels, dtype=pl.String)
     # Distinct objects may still say the same, as 1 and '1' do.

@@ -44,7 +44,7 @@ class Numbers:
                 column[:] = lookup[cells[span]]
             elif isinstance(cells, pl.Series):
                 series = cells[rows]
-                if series.dtype in (pl.Decimal, pl.Int128):  # which NumPy lacks
+                if series.dtype == pl.Decimal or "128" in str(series.dtype):  # which NumPy lacks
                     series = series.cast(pl.Float64)
                 column[:] = series.to_numpy()
             else:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from softcount.arrays import Flags, Floats, Integers, Values, read_only
 from softcount.errors import SoftcountError, counted, listing, notice
+from softcount.forks import is_stranded, require_threads
 from softcount.tables.columns import Label, as_label
 from softcount.tables.encoding import Rows
 from softcount.tables.table import Table
@@ -87,7 +88,7 @@ def members_by_name(table: Table, name: str) -> Members:
             f"Column {name!r} names the sequences, but is empty in "
             f"{table.row_name(codes.argmin())}. Fill the cell or drop the row."
         )
-    order = values.arg_sort().to_numpy()
+    order = np.argsort(values.to_numpy()) if is_stranded() else values.arg_sort().to_numpy()
     ranks = np.empty(len(values) + 1, np.int32)
     ranks[order + 1] = np.arange(len(order))
     return Members(ranks[codes], values.gather(order))
@@ -187,6 +188,8 @@ def _ranking(codes: Integers, times: pl.Series | None) -> Integers | None:
         is_sorted = (times[1:] > times[:-1]).filter(codes[1:] == codes[:-1]).all()
     if is_sorted:
         return None
+    if is_stranded():
+        return np.lexsort([codes] if times is None else [times.to_numpy(), codes])
     keys = pl.DataFrame({"code": codes} | ({} if times is None else {"time": times}))
     return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_numpy()[:, 0]
 
@@ -244,6 +247,9 @@ def _concatenated(times: pl.Series, earlier: pl.Series) -> pl.Series | None:
     """Join two series of times under a common type, if they have one."""
     if times.dtype.is_numeric() != earlier.dtype.is_numeric():
         return None
+    if times.dtype == earlier.dtype:
+        return times.clone().append(earlier)
+    require_threads("Joining times of two types")
     try:
         frames = [times.to_frame("time"), earlier.to_frame("time")]
         return pl.concat(frames, how="vertical_relaxed")["time"]

@@ -15,8 +15,11 @@ from scipy import sparse
 
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, listing, notice, unknown
-from softcount.tables.columns import Column, Label, as_label, renamed
+from softcount.forks import is_stranded, require_threads
+from softcount.tables.columns import Column, Label, as_label, check_length, renamed
 from softcount.tables.containers import (
+    from_arrow_stream,
+    is_arrow_stream,
     is_dask,
     is_dict,
     is_pandas,
@@ -24,9 +27,12 @@ from softcount.tables.containers import (
     matrix_of,
     pandas_numbers,
     polars_frame,
+    refusing,
     require_distinct,
+    to_polars,
+    with_plain_types,
 )
-from softcount.tables.labels import Labels, labels_of, labels_of_texts
+from softcount.tables.labels import FEW_ROWS, Labels, labels_of, labels_of_texts
 from softcount.tables.numbers import Numbers, NumberSource
 from softcount.tables.parts.base import Parts, Whole
 from softcount.tables.reading import PLAN, File
@@ -77,7 +83,10 @@ class Table:
             self.file = data if isinstance(data, File) else File(data)
             data = self.file.values
         if isinstance(data, pl.LazyFrame):
+            require_threads("A lazy frame")
             data = data.collect()
+        if is_arrow_stream(data):
+            data = from_arrow_stream(data)
         self.library: str | None = None  # None for arrays
         self.matrix: Any = None
         self.rows: Integers | None = None
@@ -86,16 +95,17 @@ class Table:
         self._cells: dict[int, Any] = {}
         self._labels: dict[int, Labels] = {}
         if is_pandas(data):
-            data = data.to_frame() if data.ndim == 1 else data
+            data = with_plain_types(data.to_frame() if data.ndim == 1 else data)
             self.library, self.frame = "pandas", data
             headers = list(data.columns)
         elif isinstance(data, pl.Series) or is_records(data) or is_dict(data):
             self.library, self.frame = "polars", polars_frame(data)
             headers = self.frame.columns
         elif nw.dependencies.is_into_dataframe(data):
+            data = with_plain_types(data)
             wrapped = nw.from_native(data, eager_only=True)
             self.library = "pyarrow" if wrapped.implementation.is_pyarrow() else "polars"
-            self.frame = wrapped.to_polars()
+            self.frame = to_polars(data)
             headers = wrapped.columns
         else:
             self.matrix = matrix_of(data)
@@ -248,12 +258,15 @@ class Table:
         """Give a column as its distinct values and a code for each row in view."""
         place = self.place(name)
         if place not in self._labels:
-            self._labels[place] = labels_of(self.cells(name), self.rows)
+            with refusing(name):
+                self._labels[place] = labels_of(self.cells(name), self.rows)
+            if self._labels[place].values.dtype == pl.String:
+                check_length(self._labels[place].values, name)
         return self._labels[place]
 
     def find_labels(self, names: Sequence[str]) -> None:
         """Do ahead, and side by side, what `labels` would do for Polars' columns of text."""
-        if self.library != "polars":
+        if self.library != "polars" or self.n_rows <= FEW_ROWS or is_stranded():
             return
         texts = {
             self.place(name): self.cells(name)
@@ -263,6 +276,8 @@ class Table:
         if texts:
             found = labels_of_texts(list(texts.values()), self.rows)
             self._labels.update(zip(texts, found, strict=True))
+            for place, (_, values) in zip(texts, found, strict=True):
+                check_length(values, self.frame.columns[place])
 
     def release(self) -> None:
         """Forget the columns' labels, once they are encoded."""

@@ -13,6 +13,7 @@ import polars as pl
 
 from softcount.arrays import Floats, Integers
 from softcount.errors import SoftcountError, listing
+from softcount.forks import require_threads
 from softcount.tables.containers import is_pandas
 from softcount.tables.table import Table
 
@@ -70,7 +71,11 @@ def step_of(given: Any) -> Step:
 def read_times(table: Table, name: str) -> pl.Series:
     """Read the column as numbers, dates, datetimes or durations."""
     cells = table.cells(name)
-    if is_pandas(cells) and cells.dtype.kind in "Mm":
+    if not table.is_numeric(name):
+        require_threads("A column of times that are not numbers")
+    if str(cells.dtype).startswith("period"):
+        cells = cells.dt.to_timestamp()
+    if is_pandas(cells) and cells.dtype.kind in "Mm" and not hasattr(cells.dtype, "pyarrow_dtype"):
         cells = _from_pandas(cells)
     if table.is_numeric(name) or (isinstance(cells, pl.Series) and cells.dtype.is_temporal()):
         times = pl.Series(cells) if table.rows is None else pl.Series(cells).gather(table.rows)
@@ -84,10 +89,10 @@ def read_times(table: Table, name: str) -> pl.Series:
         times = times.cast(pl.Int64).cast(pl.Duration("ns"))
     elif times.dtype.is_numeric():
         times = times.cast(pl.Int64 if times.dtype.is_integer() else pl.Float64, strict=False)
-    bad = ~times.is_finite().fill_null(False) if times.dtype.is_float() else times.is_null()
+    bad = ~np.isfinite(times.to_numpy()) if times.dtype.is_float() else times.is_null().to_numpy()
     if bad.any():
         raise SoftcountError(
-            f"Column {name!r} orders the rows, but has no time in {table.row_name(bad.arg_max())}. "
+            f"Column {name!r} orders the rows, but has no time in {table.row_name(bad.argmax())}. "
             "Fill the cell or drop the row."
         )
     return times

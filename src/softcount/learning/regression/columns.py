@@ -10,6 +10,7 @@ from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, infer_columns, named_kinds
 from softcount.families.kinds import KindLike, kind_of
 from softcount.families.registry import Real
+from softcount.forks import require_threads
 from softcount.tables.columns import Column, used
 from softcount.tables.doubts import doubt_codes, doubt_identifiers
 from softcount.tables.inference import CODE, IDENTIFIER, checkboxes
@@ -78,5 +79,6 @@ def _holds_numbers(table: Table, name: str) -> bool:
     labels = table.labels(name)
     if labels.values.dtype == pl.Boolean or table.is_categorical(name):
         return table.library is None
+    require_threads("Inferring the kinds of columns")
     is_code = labels.values.dtype == pl.String and labels.values.str.contains(CODE).any()
     return not is_code and not np.isnan(labels.numbers()).any()

@@ -14,6 +14,7 @@ from softcount.errors import SoftcountError, listing
 from softcount.families.base import weighted_logs
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry, keyed
+from softcount.forks import require_threads
 from softcount.models.fit import Fit, prediction_columns
 from softcount.models.hmm.chain import INITIAL, TRANSITION
 from softcount.models.hmm.forward_backward import (
@@ -250,6 +251,7 @@ class HMMFit(StateFit):
         if timeline.sequence is not None:
             leading[timeline.sequence] = pl.Series(np.arange(len(sizes)).repeat(sizes))
         if timeline.time is not None:
+            require_threads("Drawing times")
             step = timeline.step or Step(1)
             beginnings = pl.repeat(FIRST_DAY if step.unit else 0, len(rows), eager=True)
             leading[timeline.time] = later(beginnings, step, ranges(np.zeros_like(sizes), sizes))

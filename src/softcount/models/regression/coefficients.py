@@ -10,6 +10,7 @@ from scipy import stats
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError
+from softcount.forks import require_threads
 from softcount.models.marginals import Marginals, key_of
 from softcount.models.regression.solving import Estimation, Solution
 from softcount.models.regression.terms import Terms
@@ -101,6 +102,7 @@ class Coefficients:
 
     def table(self, probability: float) -> pl.DataFrame:
         """Make the tidy table, with errors and intervals if there are degrees of freedom."""
+        require_threads("A table of coefficients")
         numbers = {"value": np.append(self.values, np.sqrt(self.solution.variance))}
         if self.solution.degrees_of_freedom:
             numbers |= self._uncertainty((1 - probability) / 2)

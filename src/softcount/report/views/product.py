@@ -13,6 +13,7 @@ from softcount.analysis.posterior import parameters_with_errors, prior_and_poste
 from softcount.arrays import Floats
 from softcount.families.entries import Entry
 from softcount.families.user_priors import point_estimate_note
+from softcount.forks import require_threads
 from softcount.models.fit import ProductFit, Record
 from softcount.report.blocks import Cell
 from softcount.report.plots.canvas import Canvas
@@ -45,6 +46,7 @@ class ProductView(View[ProductFitType]):
     @cached_property
     def _estimates(self) -> dict[tuple[str, str | None], Floats]:
         """By part and column, a line for each number: its value, both ends, and a boundary flag."""
+        require_threads("A table of estimates")
         table, headers = self._tidy_table, ("value", "low", "high", "boundary")
         zeros = pl.zeros(len(table), eager=True)
         numbers = np.array([table.get_column(header, default=zeros) for header in headers], float)

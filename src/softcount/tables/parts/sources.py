@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from softcount.errors import SoftcountError
+from softcount.forks import require_threads
 from softcount.tables.containers import is_dask
 from softcount.tables.parts.base import StoredParts
 from softcount.tables.parts.cluster import OnWorkers, connected
@@ -35,6 +36,7 @@ def is_remote(X: Any) -> bool:
 def is_large(X: File | pl.LazyFrame, budget: Budget) -> bool:
     """Tell whether X does not fit. An excerpt is in memory already."""
     if isinstance(X, pl.LazyFrame):
+        require_threads("A lazy frame")
         return not budget.holds(X.select(pl.len()).collect().item() * _row_bytes(X))
     return not isinstance(X, Excerpt) and not budget.holds(X.size)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 import polars as pl
 
 from softcount.errors import SoftcountError, counted, listing, notice, unknown
+from softcount.forks import require_threads
 from softcount.tables.columns import is_named, renamed
 from softcount.tables.reading import stored
 from softcount.tables.reading.deciding import decide
@@ -75,6 +76,7 @@ class File(os.PathLike[str]):
 
     @cached_property
     def sources(self) -> list[Source]:
+        require_threads("Reading a file")
         sources = [
             self._opened(origin.unzipped(self.options.sheet)) for origin in origins(self.path)
         ]
