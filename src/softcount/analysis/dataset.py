@@ -77,8 +77,9 @@ class Dataset:
         taken = [name for name in (y, sample_weight, labels) if isinstance(name, str)]
         taken = [name for name in taken if name != node]
         has_names = isinstance(model, Fit) and model.named
+        is_series = is_pandas(X) and getattr(X, "ndim", 2) == 1
         data = cls(
-            X if is_pandas(X) and np.ndim(X) == 1 and not taken else without(table, taken),
+            X if is_series and not taken else without(table, taken),
             task,
             table,
             np.arange(table.n_rows),

@@ -220,7 +220,8 @@ def _intervals(
     row_name: Callable[[int], str],
 ) -> _Intervals:
     """Pair each sorted time with the one before it, and check that time goes forward."""
-    earlier = times.clear(len(bounds) - 1) if earlier is None else earlier
+    if earlier is None:
+        earlier = pl.Series([None] * (len(bounds) - 1), dtype=times.dtype)
     unsuited = f"Column {timeline.time!r} holds times such as {times[0]}, which do not suit"
     both = _concatenated(times, earlier)
     if both is None:

@@ -16,6 +16,7 @@ from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing
 from softcount.families.entries import Entry, threshold_labels
 from softcount.families.parameters import Axis
+from softcount.forks import require_threads
 from softcount.formats.arrows import Parents
 from softcount.formats.parameters.vocabulary import Vocabulary
 from softcount.models.fit import Fit
@@ -61,6 +62,7 @@ def _by_setting(fit: NetworkFit) -> pl.DataFrame:
         _table_of(fit.model.node_entries(node), _setting_names(fit.graph, node))
         for node in fit.graph.listed
     ]
+    require_threads("A table of parameters")
     return pl.concat(tables).with_columns(pl.col("state").cast(pl.String))
 
 

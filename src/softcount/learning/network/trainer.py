@@ -185,6 +185,7 @@ class NetworkTrainer(EMTrainer[NetworkFit]):
             parts, counts = encoded_parts(inputs, partial(_encoded, layout, threads))
             if not counts.weight:
                 raise _NothingObserved("No row shows anything to learn from.")
+            _require_few_gaps(layout.graph, counts)
             if search_from is None:
                 sources = parts.map(
                     lambda part: specification.source(part.rows, threads, part.row_name)
@@ -220,6 +221,8 @@ class NetworkTrainer(EMTrainer[NetworkFit]):
 
 
 # Rows
+
+MANY_LEVELS, MOST_GAP_WORK = 10_000, 10**8
 
 
 class _NothingObserved(SoftcountError):
@@ -285,6 +288,18 @@ def _fixed_entries(
             raise unknown("node to hold called", node, shared)
         entries += start.node_entries(start.graph.places[node])
     return for_representatives(transferred(entries, start.graph, graph, "the start"), graph)
+
+
+def _require_few_gaps(graph: Graph, counts: RowCounts) -> None:
+    """A gap is summed over all its levels, so with levels as many as rows the work is quadratic."""
+    for node in graph.nodes:
+        n_levels, n_gaps = len(node.levels), counts.empty_cells.get(node.name, 0)
+        if node.is_categorical and n_levels > MANY_LEVELS and n_levels * n_gaps > MOST_GAP_WORK:
+            raise SoftcountError(
+                f"Column {node.name!r} has {n_levels:,} levels and {counted(n_gaps, 'gap')}, and "
+                "every step of EM would weigh each level for each gap. Ignore the column, group "
+                "its levels, or give its gaps a level of their own."
+            )
 
 
 def _require_mergeable(one: Graph, other: Graph) -> None:

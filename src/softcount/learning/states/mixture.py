@@ -16,6 +16,8 @@ from softcount.models.mixture.model import MixtureModel
 from softcount.models.mixture.weights import MixingWeights
 from softcount.tables.columns import Column, Index, Label
 
+MOST_STATES = 10_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class MixtureTrainer(StateTrainer[MixtureFit]):
@@ -26,7 +28,7 @@ class MixtureTrainer(StateTrainer[MixtureFit]):
     noun = "component"
 
     def states(self, labels: Sequence[Label], before: Sequence[Label]) -> tuple[Label, ...]:
-        size = checks.whole("n_components", self.n_components, 1, 10_000)
+        size = checks.whole("n_components", self.n_components, 1, MOST_STATES)
         return hidden_states(size, labels, before, self.noun, spare_name=MixtureFit.noun)
 
     def blank(self, columns: Sequence[Column], n_states: int) -> MixtureModel:
@@ -49,6 +51,12 @@ class NaiveBayesTrainer(StateTrainer[NaiveBayesFit]):
             raise SoftcountError(
                 "NaiveBayes requires y to be passed, but the target y is None or all empty. To "
                 "find groups without labels, use Mixture."
+            )
+        if len(classes) > MOST_STATES:  # every row meets every class
+            raise SoftcountError(
+                f"There are {len(classes):,} classes, and the limit is {MOST_STATES:,}. If the "
+                "target identifies rows, choose another; if it is a number, use LinearGaussian. "
+                "Otherwise group its rare classes."
             )
         return classes
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, counted
+from softcount.forks import require_threads
 from softcount.models.density.fit import DensityFit
 from softcount.report.blocks import MOST_LINES, Block, Findings, grid_of, picture
 from softcount.report.plots.canvas import BLUES, Canvas, colormap, label
@@ -35,6 +36,7 @@ class DensityView(View[DensityFit]):
     @property
     def _smoothing(self) -> pl.DataFrame:
         """A line for each column, with its parameters side by side."""
+        require_threads("A density's summary")
         table = self.fit.parameter_table().drop_nulls("column")
         return table.pivot("part", index="column", values="value")
 
