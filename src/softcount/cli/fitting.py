@@ -180,6 +180,9 @@ def fit(
         model.set_params(checkpoint=None)
     if common.output:
         copy.copy(model).set_params(**defaults).save(common.output)
+    if common.context.obj.is_interrupted:  # refits would go on for far longer than the fit
+        print_model(model, common.as_json, selection)
+        return
 
     y, labels, weights = arguments.get("y"), arguments.get("labels"), common.weights
     if common.bootstrap:

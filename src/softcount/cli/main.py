@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 
 import softcount
 from softcount.cli import ask, fit, inspect, update, use
-from softcount.cli.options import with_groups
+from softcount.cli.options import Run, with_groups
 from softcount.errors import Interrupted, inert
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -75,18 +75,18 @@ def _fail(message: object) -> NoReturn:
 
 def run(arguments: list[str]) -> None:
     """Run one command, with its notices and errors on standard error."""
-    interruptions = []
+    state = Run(arguments)
 
     def print_notice(message: Warning | str, *_: Any, **__: Any) -> None:
         print(f"Notice: {inert(message)}", file=sys.stderr)
-        interruptions.append(isinstance(message, Interrupted))
+        state.is_interrupted |= isinstance(message, Interrupted)
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", softcount.SoftcountWarning)
         warnings.showwarning = print_notice
         try:
             try:
-                app(arguments, prog_name="softcount", obj=arguments)
+                app(arguments, prog_name="softcount", obj=state)
             finally:
                 sys.stdout.flush()  # so that a full disk is met here
         except softcount.SoftcountError as error:
@@ -99,4 +99,4 @@ def run(arguments: list[str]) -> None:
             sys.stdout = io.StringIO()  # or else Python would try again as it ends
             _fail(f"Cannot write {error.filename or 'standard output'}: {error.strerror}.")
         except SystemExit as end:  # a fit that Ctrl-C ended was saved, but scripts should stop
-            sys.exit(end.code or (INTERRUPTED if any(interruptions) else 0))
+            sys.exit(end.code or (INTERRUPTED if state.is_interrupted else 0))

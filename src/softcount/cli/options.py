@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,9 +63,17 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@dataclass
+class Run:
+    """The command that is running, which is the `obj` of its context."""
+
+    arguments: list[str]
+    is_interrupted: bool = False  # whether Ctrl-C has cut a fit short
+
+
 def command_of(context: typer.Context) -> str:
     """Give the command as the user typed it."""
-    return shlex.join(["softcount", *context.obj])
+    return shlex.join(["softcount", *context.obj.arguments])
 
 
 def pairs(items: Iterable[str] | None, flag: str, form: str, last: bool = False) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -44,7 +45,9 @@ def fit(
     past: Past | None = None,
 ) -> Outcome[ModelType]:
     """Fit a model to the rows of the sources, and to those of the `past`."""
-    with one_blas_thread(), settings.watch.listening():
+    # A fit of no steps has none to cut short, and so leaves Ctrl-C to end the work that asked.
+    listening = settings.watch.listening() if settings.max_iter else nullcontext()
+    with one_blas_thread(), listening:
         earlier = past.statistics if past else None
         initial = specification.initialize(sources, settings, earlier, threads)
         passes = PartPasses(initial.passes, past)

@@ -34,14 +34,17 @@ def check_format(path: str | os.PathLike[str]) -> None:
 def write(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     check_format(path)
     with replacing(path) as file:
-        is_packed = is_gzipped(path)
-        stream: Any = io.BytesIO() if is_packed else file
+        # The writers of Parquet and workbooks would hide a full disk in errors of their own.
+        is_held = is_gzipped(path) or extension(path) in (".parquet", ".pq", ".xlsx")
+        stream: Any = io.BytesIO() if is_held else file
         if is_delimited(path):
             guarded(flat(frame)).write_csv(stream, separator=DELIMITED[extension(path)])
         else:
             WRITERS[extension(path)](frame, stream)
-        if is_packed:
+        if is_gzipped(path):
             file.write(gzip.compress(stream.getbuffer(), compresslevel=6, mtime=0))
+        elif is_held:
+            file.write(stream.getbuffer())
 
 
 def flat(frame: pl.DataFrame) -> pl.DataFrame:

@@ -29,6 +29,7 @@ FEW_STATES = 16  # up to this many, scoring a row in all states costs less than 
 GROUP_WORK = 1 << 22  # the work of one group
 LARGE = 1 << 18  # a tree that is worth shrinking by splitting its rows
 COMPILING = 400_000  # what it costs, per node, to compile some more plans
+WIDE_NODE = 1000  # levels
 MOST_PRUNINGS = 256  # each takes a plan of its own
 ROWS_OF_QUERY = 16  # up to this many rows may use the plan that serves any pattern
 
@@ -211,7 +212,10 @@ class RowGrouper:
         n_gaps = self.gaps.sum(axis=1, dtype=np.int32)
         is_fullest = n_gaps == self.gaps.all(axis=0).sum()
         is_fullest &= is_fullest.sum() > ROWS_OF_QUERY
-        for rows in np.flatnonzero(~is_fullest), np.flatnonzero(is_fullest):
+        # A few gaps in a node of very many levels must not make all rows sum over them.
+        wide = [node for node in self.graph.categories if self.graph.sizes[node] > WIDE_NODE]
+        is_costly = self.gaps[:, wide].any(axis=1) & ~is_fullest
+        for rows in map(np.flatnonzero, (~is_fullest & ~is_costly, is_costly, is_fullest)):
             if len(rows):
                 yield from self._split(rows)
 
