@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import polars as pl
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from softcount import HMM, Mixture, NaiveBayes, SoftcountError, evaluate, read
 from softcount.tables import words
@@ -72,9 +72,12 @@ def test_what_a_forked_child_cannot_do_names_spawn(table, tmp_path):
     ]
 
     def work():
-        return [str(pytest.raises(SoftcountError, call).value) for call in calls]
+        for call in calls:
+            with pytest.raises(SoftcountError, match="'spawn'"):
+                call()
+        return "all refused"
 
-    assert all("'spawn'" in message for message in in_a_fork(work))
+    assert in_a_fork(work) == "all refused"
 
 
 def test_words_are_the_same_without_polars_threads():
@@ -95,15 +98,15 @@ def test_overlapping_calls_give_blas_its_threads_back():
             may_leave.wait()
 
     other = threading.Thread(target=second)
-    with threadpool_limits(2, "blas"):
-        with one_blas_thread():
-            other.start()
-            entered.wait()
+    before = counts()
+    with one_blas_thread():
+        other.start()
+        entered.wait()
         during = counts()
-        may_leave.set()
-        other.join()
-        assert 1 in during
-        assert counts() == {2}
+    may_leave.set()
+    other.join()
+    assert 1 in during
+    assert counts() == before
 
 
 def test_a_workers_thread_limit_holds_unless_n_jobs_is_given(monkeypatch):

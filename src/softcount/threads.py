@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -35,39 +35,21 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """The limit holds for the whole process, so the first call sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.n_calls = 0
-        self.limits: Any = None
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.n_calls:
-                self.limits = _libraries().limit(limits=1, user_api="blas")
-            self.n_calls += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.n_calls -= 1
-            if not self.n_calls:
-                self.limits.restore_original_limits()
+_limiting = threading.Lock()  # held by the one call that has limited BLAS
 
 
-@cache
-def _blas_limit(process: int) -> _BlasLimit:
-    """A forked child gets one of its own, since the calls of other threads never end there."""
-    return _BlasLimit()
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads would compete with ours.
 
-
-_blas_limit(os.getpid())  # before threads could each make one
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS threads would compete with ours."""
-    return _blas_limit(os.getpid())
+    The limit holds for the whole process. A call that overlaps another leaves it alone, as it would
+    take the other's limit for the user's, and put that back for good.
+    """
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        yield
 
 
 def spans(length: int, size: int) -> list[slice]:

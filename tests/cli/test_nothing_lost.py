@@ -218,7 +218,7 @@ def test_quadratic_work_is_refused():
         NaiveBayes().fit(np.zeros((10_001, 1)), np.arange(10_001))
     codes = pl.int_range(25_000, eager=True).scatter(range(10_000), None)
     with pytest.raises(SoftcountError, match="15,000 levels and 10,000 gaps"):
-        softcount.BayesNet(columns="category").fit({"a": codes})
+        softcount.BayesNet(search="hill-climb", columns="category").fit({"a": codes})
 
 
 @pytest.mark.parametrize("verb", ["score", "score_samples", "bic", "aic"])

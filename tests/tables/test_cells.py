@@ -31,7 +31,7 @@ INDIA = DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=5, minutes=3
 
 @pytest.mark.parametrize("tick", ["Tea", 1, True])
 @pytest.mark.parametrize(
-    "make", [lambda: Mixture(1, estimate="ml"), lambda: BayesNet(estimate="ml")]
+    "make", [lambda: Mixture(1, estimate="ml"), lambda: BayesNet("box", estimate="ml")]
 )
 def test_a_blank_box_is_an_answer(tick, make, tmp_path):
     make().fit({"box": [tick, None, None, None]}).save(tmp_path / "m.json")
@@ -90,7 +90,7 @@ def test_numbers_that_only_look_like_codes(cells):
 def test_a_files_suspect_code_has_its_options(tmp_path):
     path = tmp_path / "a.csv"
     pl.DataFrame({"x": X, "age": [*range(30, 41), 999]}).write_csv(path)
-    for model, y in (BayesNet(), []), (LinearGaussian(), ["age"]):
+    for model, y in (BayesNet("x -> age"), []), (LinearGaussian(), ["age"]):
         with pytest.warns(SoftcountWarning, match="--missing age=999"):
             model.fit(path, *y)
     Mixture(1).fit(read(path, not_missing={"age": 999}))

@@ -234,7 +234,9 @@ class Table:
         """How the cells were read, if they are a file's or are still as `read` gave them."""
         if self.file:
             return self.file.plan()
-        plan: Plan | None = vars(self.frame).get(PLAN) if self.library == "polars" else None
+        plan: Plan | None = None
+        if isinstance(self.original, pl.DataFrame):
+            plan = vars(self.original).get(PLAN)
         return plan if plan and [item.name for item in plan.columns] == self.frame.columns else None
 
     @property
