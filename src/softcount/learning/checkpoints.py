@@ -51,6 +51,7 @@ VALUE_MODULES = (
     "softcount.models.",
     "softcount.learning.",
     "softcount.tables.columns",
+    "softcount.tables.reading.options",
 )
 
 
