@@ -2,34 +2,55 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from softcount.families.product import Statistics
 from softcount.learning import stacks
 from softcount.learning.em import EM, LoopState, Run
 from softcount.learning.settings import FitSettings
-from softcount.models.source import InitializationSample, ModelType
+from softcount.models.source import Guess, InitializationSample, ModelType
 from softcount.threads import SERIAL
 
 Item = TypeVar("Item")
 
-ROUND = 40  # starts in a round; the best fifth of them are finished
+ROUND = 40  # starts in a round; a fifth of them are finished
 FEWEST_FINALISTS = 8
 SHORT_STEPS = (12, 50, 100)  # in each round
+AGREEMENT = 0.75  # of the finalists: those of all styles but one
 SAME_OPTIMUM = 1e-6  # per unit of weight
 ROUGH_TOL = 1e-8  # enough to compare finalists, where passes are dear
 # On a subsample, finer differences than these are lost in the noise of sampling.
 SUBSAMPLE_TOL, SAME_ON_SUBSAMPLE = 1e-6, 1e-4
 CHEAP_PASS = 400_000  # cells × states; below this, more rounds of starts are affordable
-# Starts take turns: (careful k-means?, fraction of the pooled statistics blended in). Some blend
-# is needed, as EM cannot undo a count of zero, and much of it suits classes that overlap.
-STYLES = ((True, 0.01), (False, 0.6), (False, 0.3))
+MOVE_STEPS, MOVE_BLEND = 25, 0.01
+FEWEST_MOVES = 5  # whoever asks for very few starts wants speed
+MOST_SWEEPS, PATIENCE = 6, 3  # sweeps of moves in all, and those that may gain nothing
+
+
+class Style(NamedTuple):
+    """A way to start. Some blend is needed, as EM cannot undo a count of zero."""
+
+    careful: bool
+    is_focused: bool  # on a single column
+    blend: float  # the fraction of pooled statistics; much of it suits classes that overlap
+
+
+STYLES = (  # starts take turns
+    Style(careful=True, is_focused=False, blend=0.01),
+    Style(careful=False, is_focused=False, blend=0.6),
+    Style(careful=True, is_focused=True, blend=0.01),
+    Style(careful=False, is_focused=False, blend=0.3),
+)
+
+
+class Start(NamedTuple):
+    guess: Guess
+    blend: float
 
 
 class StartCounts(NamedTuple):
@@ -42,22 +63,9 @@ class StartCounts(NamedTuple):
 class RankedRun(Generic[ModelType]):
     """The better of two is the lesser."""
 
-    is_rejected: bool
     loss: float
+    is_rejected: bool
     run: Run[ModelType] = field(compare=False)
-
-
-def _ranked(run: Run[ModelType], settings: FitSettings) -> RankedRun[ModelType]:
-    """Credit a collapsed state only with a typical width.
-
-    Under maximum likelihood it is no estimate at all, so such runs come last.
-    """
-    model, statistics, _, objective = run.point
-    if math.isnan(objective):
-        return RankedRun(True, math.inf, run)
-    pairs = zip(model.families, statistics.parts, strict=True)
-    unearned = sum(family.degenerate_log_likelihood(sums).sum() for family, sums in pairs)
-    return RankedRun(bool(unearned and not settings.rule.pseudo_rows), unearned - objective, run)
 
 
 class MultiStart(Generic[ModelType]):
@@ -90,26 +98,107 @@ class MultiStart(Generic[ModelType]):
         """Let starts compete on the sample, and give the best for `em` to go on with.
 
         `em` runs on all the rows, and `mean_row` is their pooled statistics per unit of weight.
-        By default, where passes are cheap, further rounds of longer starts follow unless nearly
-        all the finalists agree.
+        Unless the finalists agree, further rounds of longer starts follow, by default and where
+        passes are cheap, and then split-and-merge moves.
         """
         n_starts, n_tried = self.settings.n_init or ROUND, 0
         n_finalists = max(FEWEST_FINALISTS, n_starts // 5)
         finished: list[RankedRun[ModelType]] = []
         for n_steps in SHORT_STEPS:
-            seeds = list(enumerate(self.settings.random.spawn(n_starts)))
-            finalists = self._best_runs(
-                "Short starts", partial(self._short, n_steps), seeds, n_finalists
-            )
-            finished += self._best_runs("Finishing", self._finish, finalists, len(finalists))
-            finished.sort()
+            starts = self._starts(range(n_tried, n_tried + n_starts))
+            latest = self._round("Short starts", starts, n_steps, n_finalists)
+            finished = sorted(finished + latest)
             n_tried += n_starts
-            n_at_best = 1 + sum(self._are_alike(finished[0], other) for other in finished[1:])
-            is_last = self.settings.n_init or not self.is_cheap or self.em.stop.is_set()
-            if is_last or n_at_best >= len(finalists) - 1:
+            n_agreeing = sum(self._are_alike(finished[0], other) for other in finished)
+            is_agreed = n_agreeing >= AGREEMENT * len(finished) and not finished[0].is_rejected
+            if is_agreed or self.settings.n_init or not self.is_cheap or self.em.stop.is_set():
                 break
-        winner = self._on_all_rows(finished, em, mean_row)
+        best = finished[0] if is_agreed else self._after_moves(finished, n_starts // 2)
+        n_at_best = max(sum(self._are_alike(best, other) for other in finished), 1)
+        winner = self._on_all_rows([best, *finished], em, mean_row)
         return LoopState.of([winner]), StartCounts(n_tried, len(finished), n_at_best)
+
+    def _starts(self, turns: range) -> list[Start]:
+        starts = []
+        for turn, random in zip(turns, self.settings.random.spawn(len(turns)), strict=True):
+            style = STYLES[turn % len(STYLES)]
+            focus = turn // len(STYLES) if style.is_focused else None
+            starts.append(Start(Guess(random, style.careful, focus), style.blend))
+        return starts
+
+    def _after_moves(
+        self, finished: Sequence[RankedRun[ModelType]], n_moves: int
+    ) -> RankedRun[ModelType]:
+        """Try moves from the best optimum not yet moved from, until they find no better one."""
+        if not self.sample.responsibilities or n_moves < FEWEST_MOVES:
+            return finished[0]
+        best, waiting = finished[0], list(finished)
+        explored: list[RankedRun[ModelType]] = []
+        patience = PATIENCE if self.is_cheap else 1
+        while waiting and patience and len(explored) < MOST_SWEEPS and not self.em.stop.is_set():
+            ranked = waiting.pop(0)
+            if math.isinf(ranked.loss) or any(self._are_alike(ranked, old) for old in explored):
+                continue
+            explored.append(ranked)
+            origin = self.sample.responsibilities(ranked.run.point.model)
+            moves = []
+            for turn, random in enumerate(self.settings.random.spawn(n_moves)):
+                focus = turn // 2 if turn % 2 else None
+                moves.append(Start(Guess(random, turn % 3 > 0, focus, origin), MOVE_BLEND))
+            found = self._round("Split and merge", moves, MOVE_STEPS, -(-n_moves // 5))
+            waiting = sorted(waiting + found)
+            if waiting[0] < best and not self._are_alike(best, waiting[0]):
+                best = waiting[0]
+            else:
+                patience -= 1
+        return best
+
+    def _round(
+        self, stage: str, starts: Sequence[Start], n_steps: int, n_finalists: int
+    ) -> list[RankedRun[ModelType]]:
+        """Run the starts for a few steps, and finish the best of each style.
+
+        Like starts end alike, so only the agreement of unlike ones means something. Where
+        finalists collapse, the next best take their places.
+        """
+        by_style: dict[object, list[RankedRun[ModelType]]] = defaultdict(list)
+        short_runs = self._runs(stage, partial(self._short, n_steps), starts)
+        for (guess, blend), run in zip(starts, short_runs, strict=True):
+            kept = by_style[blend, guess.careful, guess.focus is None]
+            bisect.insort(kept, self._ranked(run))
+            del kept[n_finalists:]  # runs can be large
+        waiting = [
+            ranked
+            for *_, ranked in sorted(
+                (ranked.is_rejected, place, ranked)
+                for kept in by_style.values()
+                for place, ranked in enumerate(kept)
+            )
+        ]
+        finished: list[RankedRun[ModelType]] = []
+        finalists = waiting[:n_finalists]
+        while finalists:
+            finished += map(self._ranked, self._runs("Finishing", self._finish, finalists))
+            n_lacking = n_finalists - sum(not ranked.is_rejected for ranked in finished)
+            next_best = waiting[len(finished) : len(finished) + n_lacking]
+            finalists = [ranked for ranked in next_best if not ranked.is_rejected]
+        return finished
+
+    def _ranked(self, run: Run[ModelType]) -> RankedRun[ModelType]:
+        """Credit a collapsed run only with a typical width, and put it behind the sound ones.
+
+        Its handicap is 1 for every cell. Only a ruined fit is worse than that, as when a wild row
+        that has no state of its own makes another state a million times too wide.
+        """
+        model, statistics, _, objective = run.point
+        if math.isnan(objective):
+            return RankedRun(math.inf, True, run)
+        pairs = zip(model.families, statistics.parts, strict=True)
+        unearned = sum(family.degenerate_log_likelihood(sums).sum() for family, sums in pairs)
+        row_weight = self.sample.weight / self.sample.n_rows
+        is_collapsed = bool(unearned and model.degeneracies(statistics, row_weight).collapsed)
+        n_cells = self.sample.weight * sum(len(family.columns) for family in model.families)
+        return RankedRun(unearned + (n_cells if is_collapsed else 0) - objective, is_collapsed, run)
 
     def _on_all_rows(
         self, finished: Sequence[RankedRun[ModelType]], em: EM[ModelType], mean_row: Statistics
@@ -125,8 +214,11 @@ class MultiStart(Generic[ModelType]):
         trace = mean_row * (1e-6 * self.sample.weight)  # keeps possible the levels that it lacks
         candidates = []
         for run in best, *others[:2]:
-            point = em.first_step(run.point.model, run.point.statistics + trace)
-            candidates.append(_ranked(Run(point, (point.objective,)), self.settings))
+            statistics = run.point.statistics
+            if self.sample.restored:
+                statistics = self.sample.restored(statistics)
+            point = em.first_step(run.point.model, statistics + trace)
+            candidates.append(self._ranked(Run(point, (point.objective,))))
         return min(candidates).run
 
     def _are_alike(self, one: RankedRun[ModelType], other: RankedRun[ModelType]) -> bool:
@@ -135,15 +227,11 @@ class MultiStart(Generic[ModelType]):
             return True
         return bool(abs(one.loss - other.loss) <= tolerance * self.sample.weight)
 
-    def _short(
-        self, n_steps: int, seeds: Sequence[tuple[int, np.random.Generator]]
-    ) -> list[Run[ModelType]]:
-        turns, randoms = zip(*seeds, strict=True)
-        careful, blends = zip(*(STYLES[turn % len(STYLES)] for turn in turns), strict=True)
-        stack = stacks.repeated(self.model, len(seeds))
-        pooled = stacks.repeated_statistics(self.model, self.sample.pooled, len(seeds))
-        guess = self.sample.guess(stack, randoms, np.array(careful))
-        blend = stacks.by_state(stack, blends)
+    def _short(self, n_steps: int, starts: Sequence[Start]) -> list[Run[ModelType]]:
+        stack = stacks.repeated(self.model, len(starts))
+        pooled = stacks.repeated_statistics(self.model, self.sample.pooled, len(starts))
+        guess = self.sample.guess(stack, [start.guess for start in starts])
+        blend = stacks.by_state(stack, [start.blend for start in starts])
         point = self.em.first_step(stack, guess * (1 - blend) + pooled * blend)
         return self.em.iterate(LoopState.at(point), min(n_steps, self.settings.max_iter))
 
@@ -151,25 +239,19 @@ class MultiStart(Generic[ModelType]):
         state = LoopState.of([ranked.run for ranked in finalists])
         return self.em.iterate(state, self.settings.max_iter)
 
-    def _best_runs(
+    def _runs(
         self,
         stage: str,
         work: Callable[[Sequence[Item]], list[Run[ModelType]]],
         items: Sequence[Item],
-        most: int,
-    ) -> list[RankedRun[ModelType]]:
-        """Make a run of each item, a stack at a time, and keep the `most` best."""
+    ) -> Iterator[Run[ModelType]]:
+        """Make a run of each item, a stack at a time."""
         shared, threads = stacks.shared_out(
             items, self.stack_size, self.sample.work, self.sample.passes.threads
         )
-        kept: list[RankedRun[ModelType]] = []
         done = 0
         for runs in threads.map(work, shared):
-            for run in runs:  # ranking can only lower a run, so most need none
-                if len(kept) < most or RankedRun(False, -run.point.objective, run) < kept[-1]:
-                    bisect.insort(kept, _ranked(run, self.settings))
-                    del kept[most:]
+            yield from runs
             done += len(runs)
             if self.settings.report:
                 self.settings.report(stage, done, len(items))
-        return kept

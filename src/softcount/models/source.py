@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Integers, Totals, pairwise_sum
+from softcount.arrays import Floats, Integers, Totals, pairwise_sum
 from softcount.families.base import PriorRule
 from softcount.families.entries import Entries
 from softcount.families.product import Statistics
@@ -97,19 +97,30 @@ def samples_of_parts(
     return sources.map(draw, seeds).gather(lambda sample: sample)
 
 
+class Guess(NamedTuple):
+    """How one start guesses the rows' states."""
+
+    random: np.random.Generator
+    careful: bool  # careful guesses suit clusters, and rough ones explore
+    focus: int | None = None  # a turn among the columns: that one decides nearly alone
+    # The (states, rows) responsibilities of a fit, from which to move by a merge and a split.
+    origin: Floats | None = None
+
+
 class InitializationSample(NamedTuple):
     """The rows that starts compete on, and the way to guess their states."""
 
     passes: Passes
-    # The statistics of guessed states for a stack, given for each of its models a generator, and
-    # whether to guess with care.
-    guess: Callable[[Any, Sequence[np.random.Generator], Flags], Statistics]
+    guess: Callable[[Any, Sequence[Guess]], Statistics]  # for a stack, with a guess for each model
     pooled: Statistics  # the same in every state
     n_rows: int
     weight: float
     work: int  # of one pass, in cells × states
     is_subsample: bool
     takes_stacks: bool  # whether the passes and the guesses do
+    responsibilities: Callable[[Any], Floats] | None = None  # of a model, if moves can be guessed
+    # Where the sample is on another scale than the rows: its statistics on theirs.
+    restored: Callable[[Statistics], Statistics] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from softcount.arrays import Flags, Floats, Integers, ranges
 from softcount.models.base import Model
 from softcount.models.hmm.chain import MarkovChain
 from softcount.models.kmeans import KMeansInitializer, points_of
-from softcount.tables.encoding import Rows
+from softcount.models.source import Guess
+from softcount.tables.encoding import Rows, gaps_in
 from softcount.tables.sequences import Sequences
 from softcount.tables.subsampling import subsample
 from softcount.threads import spans
@@ -19,6 +20,36 @@ from softcount.threads import spans
 WINDOW = 125  # steps
 FEWEST_WINDOWS = 32
 HALF_WIDTHS = (2, 10)  # steps on either side that a moving average takes in
+COARSE_SPACING = 4  # steps from one visit to the next, on average, once time is made coarser
+
+
+def visits_in(rows: Rows) -> Flags:
+    """Mark the steps at which a cell or the state is observed."""
+    is_visit = np.zeros(len(rows), bool) if rows.labels is None else rows.labels >= 0
+    for values in rows.values:
+        is_visit |= ~gaps_in(values).all(axis=1)
+    return is_visit
+
+
+def spacing_of(rows: Rows) -> int:
+    """Count the whole steps to each visit. It is 1 unless at least half of the steps are empty."""
+    n_visits = np.count_nonzero(visits_in(rows))
+    return int(len(rows) // n_visits) if n_visits else 1
+
+
+def coarsened(sequences: Sequences, stride: int, n_states: int) -> Sequences:
+    """Keep every visit, and shorten the gaps between them `stride` times.
+
+    A gap stays long enough for a way through all the states, so that no sequence is ruled out.
+    """
+    rows, bounds = sequences.rows, sequences.bounds
+    is_kept = visits_in(rows)
+    is_kept[bounds[:-1]] = True
+    kept = np.flatnonzero(is_kept)
+    gaps = np.diff(kept, append=len(rows))
+    lengths = np.maximum(np.round(gaps / stride).astype(np.intp), gaps.clip(max=n_states - 1))
+    steps = ranges(kept, lengths.clip(1))
+    return Sequences(rows[steps], steps.searchsorted(bounds), opening=sequences.opening)
 
 
 def excerpts(
@@ -31,16 +62,19 @@ def excerpts(
     """Draw about `size` steps, in windows by weight. One from the middle may open in any state.
 
     Where the chain cannot return, no window would show its course. Then whole sequences are drawn,
-    and long ones are thinned. A part of a table draws its `fraction` of them.
+    and long ones are thinned. A part of a table draws its `fraction` of them. Where visits are
+    far apart, all lengths count visits.
     """
     rows, bounds = sequences.rows, sequences.bounds
+    spacing = spacing_of(rows)
+    window, size = WINDOW * spacing, size * spacing
     starts, lengths = bounds[:-1], np.diff(bounds)
     is_irreducible = connected_components(chain.is_allowed, connection="strong")[0] == 1
     if is_irreducible:
-        counts = -(-lengths // WINDOW)
-        starts = starts.repeat(counts) + WINDOW * ranges(np.zeros_like(counts), counts)
+        counts = -(-lengths // window)
+        starts = starts.repeat(counts) + window * ranges(np.zeros_like(counts), counts)
         lengths = np.diff(starts, append=len(rows))
-    longest = max(size // FEWEST_WINDOWS, WINDOW, 20 * chain.n_states)
+    longest = max(size // FEWEST_WINDOWS, window, 20 * chain.n_states * spacing)
     thinning = -(-lengths // longest)
     kept = -(-lengths // thinning)
     # One row for each window lets the rule for sampling rows choose among them.
@@ -86,12 +120,18 @@ class ChainInitializer:
 
     States that differ in their rows need no context. Those that differ in their mix of rows show
     in moving averages, those that differ in their order show beside the step before, and those of
-    a constrained chain may show in how far along their sequence they are.
+    a constrained chain may show in how far along their sequence they are. Only visits are
+    clustered, and a state lasts until the next one.
     """
 
     def __init__(
         self, model: Model, allowed: Flags | None, sequences: Sequences, random: np.random.Generator
     ) -> None:
+        is_visit = visits_in(sequences.rows)
+        is_visit[sequences.bounds[:-1]] = True
+        self.visits, self.latest_visit = np.flatnonzero(is_visit), is_visit.cumsum() - 1
+        bounds = self.visits.searchsorted(sequences.bounds)
+        sequences = Sequences(sequences.rows[self.visits], bounds)
         self.sequences, self.allowed = sequences, allowed
         rows, lengths = sequences.rows, np.diff(sequences.bounds)
         firsts, ends = sequences.bounds[:-1].repeat(lengths), sequences.bounds[1:].repeat(lengths)
@@ -106,17 +146,22 @@ class ChainInitializer:
             views.append(self.progress[:, None])
         self.views = [KMeansInitializer(model, rows, random, view) for view in views]
 
-    def states(self, randoms: Sequence[np.random.Generator], careful: Flags) -> Integers:
+    def states(self, guesses: Sequence[Guess]) -> Integers:
         """Guess states as (guesses, steps)."""
-        views = np.array([self._choose_view(random) for random in randoms])
-        states = np.empty((len(randoms), len(self.progress)), np.intp)
+        guesses = [
+            guess if guess.origin is None else guess._replace(origin=guess.origin[:, self.visits])
+            for guess in guesses
+        ]
+        views = np.array([self._choose_view(guess.random) for guess in guesses])
+        states = np.empty((len(guesses), len(self.visits)), np.intp)
         for view in np.unique(views):
-            guesses = np.flatnonzero(views == view).tolist()
-            generators = [randoms[guess] for guess in guesses]
-            states[guesses] = self.views[view].states(generators, careful[guesses])
-        if self.allowed is None or self.sequences.rows.labels is not None:
-            return states
-        return np.array([self._states_of_clusters(path, self.allowed)[path] for path in states])
+            places = np.flatnonzero(views == view).tolist()
+            states[places] = self.views[view].states([guesses[place] for place in places])
+        if self.allowed is not None and self.sequences.rows.labels is None:
+            states = np.array(
+                [self._states_of_clusters(path, self.allowed)[path] for path in states]
+            )
+        return np.asarray(states.take(self.latest_visit, axis=1))
 
     def _choose_view(self, random: np.random.Generator) -> int:
         """Let half of the guesses look at the rows alone."""

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from softcount.arrays import Floats, Integers
 from softcount.families.product import Statistics
-from softcount.models.hmm.forward_backward import forward
-from softcount.models.hmm.initialization import ChainInitializer, count_transitions, excerpts
+from softcount.models.hmm.forward_backward import forward, smooth
+from softcount.models.hmm.initialization import (
+    COARSE_SPACING,
+    ChainInitializer,
+    coarsened,
+    count_transitions,
+    excerpts,
+    spacing_of,
+)
 from softcount.models.hmm.pieces import Pieces
 from softcount.models.source import InitializationSample
 from softcount.models.states.model import StateSource
@@ -64,22 +72,44 @@ class ChainSource(StateSource["HiddenMarkovModel"]):
     def initialization_sample(
         self, model: HiddenMarkovModel, random: np.random.Generator
     ) -> InitializationSample:
-        source, rows = self, self.rows
-        size = subsample_size(len(rows), rows.cells_per_row, model.n_parameters(), model.n_states)
+        chain, sequences, spacing = model.chain, self.sequences, spacing_of(self.rows)
+        size = subsample_size(
+            len(self.rows) // spacing, self.rows.cells_per_row, model.n_parameters(), model.n_states
+        )
+        # Across long gaps EM is slow, and a pass is dear. The user's transitions fix the scale.
+        stride = 1 if chain.fixed or chain.user_prior else max(spacing // COARSE_SPACING, 1)
+        if stride > 1:
+            sequences = coarsened(sequences, stride, model.n_states)
+        shortening = len(self.rows) / len(sequences.rows)
         if size is not None:
-            some = excerpts(self.sequences, model.chain, size, random)
-            source, rows = ChainSource(model, some, self.passes.threads), some.rows
-        initializer = ChainInitializer(model, model.chain.allowed, source.sequences, random)
+            sequences = excerpts(sequences, chain, size, random)
+        source, rows = self, sequences.rows
+        if sequences is not self.sequences:
+            source = ChainSource(model, sequences, self.passes.threads)
+        initializer = ChainInitializer(model, chain.allowed, sequences, random)
+        pooled = model.pool(source.count(model, np.zeros(len(rows), np.intp), SERIAL))
+        gap = spacing_of(rows)  # a blended start may then change state at each visit, not each step
         return InitializationSample(
             source.passes,
-            guess=lambda stack, *how: source.count(stack, initializer.states(*how), SERIAL),
-            pooled=model.pool(source.count(model, np.zeros(len(rows), np.intp), SERIAL)),
+            guess=lambda stack, guesses: source.count(stack, initializer.states(guesses), SERIAL),
+            pooled=_with_stays(model, 1 / gap, 1 - 1 / gap, pooled),
             n_rows=len(rows),
             weight=float(rows.weights.sum()),
             work=len(rows) * (rows.cells_per_row + model.n_states) * model.n_states,
-            is_subsample=size is not None,
-            takes_stacks=bool(source.passes.is_last.all()) and source.sequences.opening is None,
+            is_subsample=source is not self,
+            takes_stacks=bool(source.passes.is_last.all()) and sequences.opening is None,
+            responsibilities=lambda fitted: smooth(fitted, sequences, SERIAL).T,
+            restored=partial(_with_stays, model, 1, shortening - 1) if stride > 1 else None,
         )
 
     def scores(self, model: HiddenMarkovModel) -> Floats:
         return forward(model, self.sequences, self.passes.threads).scores
+
+
+def _with_stays(
+    model: HiddenMarkovModel, kept: float, stays: float, statistics: Statistics
+) -> Statistics:
+    """Make a chain stickier: each counted step has the weight `kept`, and adds `stays` in place."""
+    counts = model.latent_statistics(statistics)
+    moves = kept * counts["moves"] + stays * np.diag(counts["moves"].sum(axis=1))
+    return model.with_chain_counts(statistics, counts["first"][:, 0], moves)

@@ -32,6 +32,10 @@ class RowSource(StateSource["MixtureModel"]):
     def scores(self, model: MixtureModel) -> Floats:
         return model.scores(self.given, self.passes.threads)
 
+    def responsibilities(self, model: MixtureModel) -> Floats:
+        """Compute weight × p(state | row) as (states, rows)."""
+        return np.hstack([model.posterior(block)[0] for block in self.passes.blocks])
+
     def initialization_sample(
         self, model: MixtureModel, random: np.random.Generator
     ) -> InitializationSample:
@@ -49,11 +53,12 @@ class RowSource(StateSource["MixtureModel"]):
         initializer = KMeansInitializer(model, rows, random)
         return InitializationSample(
             source.passes,
-            guess=lambda stack, *how: source.count(stack, initializer.states(*how), SERIAL),
+            guess=lambda stack, guesses: source.count(stack, initializer.states(guesses), SERIAL),
             pooled=model.pool(source.count(model, np.zeros(len(rows), np.intp), SERIAL)),
             n_rows=len(rows),
             weight=float(rows.weights.sum()),
             work=len(rows) * rows.cells_per_row * n_states,
             is_subsample=size is not None,
             takes_stacks=True,
+            responsibilities=source.responsibilities,
         )

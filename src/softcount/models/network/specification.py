@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softcount.arrays import Flags, Floats, Integers, Values, pairwise_sum
+from softcount.arrays import Floats, Integers, Values, pairwise_sum
 from softcount.families.categorical.cpts import CPTBlock
 from softcount.families.product import Statistics
 from softcount.families.statistics import Sums
@@ -24,6 +24,7 @@ from softcount.models.network.plan import RowGrouper, cpt_lookups, threads_withi
 from softcount.models.network.priors import NetworkPrior, PriorData, with_prior
 from softcount.models.source import (
     Assumptions,
+    Guess,
     Initialization,
     InitializationSample,
     Passes,
@@ -271,21 +272,19 @@ class HiddenNodeInitializer:
         labels = rows.values[CATEGORIES][:, node].astype(np.intp) - 1
         return KMeansInitializer(mixture, Rows(tuple(values), rows.weights, labels), random)
 
-    def __call__(
-        self, _: object, randoms: Sequence[np.random.Generator], careful: Flags
-    ) -> Statistics:
+    def __call__(self, _: object, guesses: Sequence[Guess]) -> Statistics:
         """Guess the statistics of one start, as networks are never stacked."""
         codes = self.rows.values[CATEGORIES].copy()
-        (random,) = randoms
+        (guess,) = guesses
         for node, clustering in self.clusterings.items():
-            codes[:, node] = _aligned(clustering, clustering.states(randoms, careful)[0]) + 1
+            codes[:, node] = _aligned(clustering, clustering.states(guesses)[0]) + 1
         rows = replace(self.rows, values=(codes, *self.rows.values[1:]))
         counts, *others = _observed_statistics(self.model, rows).parts
         # Noise parts the states that clustering left alike, and reaches tables that it does not.
         even = 0.02 * self.rows.weights.sum() / self.n_cells
         smoothed = counts["count"] + even.repeat(self.n_cells)
-        shape = 50.0 if careful[0] else 2.0
-        noise = np.where(self.takes_noise, random.gamma(shape, 1 / shape, smoothed.shape), 1)
+        shape = 50.0 if guess.careful else 2.0
+        noise = np.where(self.takes_noise, guess.random.gamma(shape, 1 / shape, smoothed.shape), 1)
         return Statistics((Sums({"count": smoothed * noise}), *others))
 
 
