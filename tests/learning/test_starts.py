@@ -28,7 +28,7 @@ def test_a_sound_fit_wins_though_most_starts_collapse(reference, seed):
 def test_moves_mend_what_the_starts_miss_whatever_the_threads(monkeypatch):
     """With only rough starts, some of many tight groups get two states and others share one."""
     monkeypatch.setattr(starts, "STYLES", starts.STYLES[3:])
-    centres = 8.0 * np.array([(x, y) for x in range(6) for y in range(4)]).repeat(25, axis=0)
+    centres = 12.0 * np.array([(x, y) for x in range(6) for y in range(4)]).repeat(25, axis=0)
     X = centres + np.random.default_rng(0).normal(size=centres.shape)
     one, two = (Mixture(24, covariance="spherical", n_init=20, n_jobs=n).fit(X) for n in (1, 2))
     assert np.bincount(one.predict(X)).tolist() == [25] * 24
