@@ -60,7 +60,7 @@ MONKEY = (
 
 
 @pytest.mark.parametrize("save", [saved, as_workbook])
-@pytest.mark.parametrize("third_row", [IMPORT_IDS, ""])
+@pytest.mark.parametrize("third_row", [IMPORT_IDS, "", f"\n,,\n{IMPORT_IDS}"])
 def test_qualtrics(save, third_row):
     path = save(QUALTRICS + third_row + ANSWERS)
     assert read(path).to_dict(as_series=False) == {
@@ -84,6 +84,10 @@ def test_surveymonkey(save):
     rated = [f"Rate us - {part}" for part in ("Speed", "Price", "Taste", "Other (please specify)")]
     assert table.columns == ["Respondent ID", "Your age?", *rated, "Why?"]
     assert table["Your age?"].to_list() == [31, 45]
+
+
+def test_surveymonkey_without_its_respondents_numbers():
+    assert read(saved("Good?,Fast?\nResponse,Response\nYes,No\n")).rows() == [("Yes", "No")]
 
 
 def test_a_question_that_spans_columns_needs_no_program_of_its_own():
@@ -160,6 +164,10 @@ def test_row_names_without_quotation_marks_are_said():
 )
 def test_spaces_within_cells_part_nothing(text):
     assert read(saved(text)).columns == text.splitlines()[0].split("\t")
+
+
+def test_a_first_cell_that_looks_compressed():
+    assert read(saved("term\nx^2\nx^3\n"))["term"].to_list() == ["x^2", "x^3"]
 
 
 @pytest.mark.parametrize(

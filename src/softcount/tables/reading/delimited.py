@@ -167,7 +167,7 @@ class Delimited(Source):
         if pl.Int64 in types.values() and _has_leading_zeros(block):
             types = {name: dtype for name, dtype in types.items() if dtype == pl.Float64}
         cells = pl.read_csv(
-            block,
+            b"\xef\xbb\xbf" + block if block[:1] == b"x" else block,  # or x^ would pass for zlib
             has_header=False,
             schema={key: types.get(name, pl.String) for name, key in keys.items()},
             separator=self.separator,

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, counted, listing
@@ -158,42 +157,42 @@ def _doubts(
         )
 
 
-def _export_rows(rows: Sequence[Row]) -> range | None:
-    """Find the rows of names that Qualtrics, SurveyMonkey or pandas write."""
-    for start, (top, second) in enumerate(pairwise(rows[:6])):
-        if len(top) < 2 or not any(top[1:]) or not any(second):
-            continue
-        for end in range(start + 1, min(start + 4, len(rows))):
-            row, body = rows[end], rows[end + 1 :]
-            if end < start + 3 and any(map(IMPORT_ID.fullmatch, row)):
-                return range(start, end + 1)
-            # Below several levels of columns, pandas names the index in a row of its own.
-            is_index = any(row[:1]) and not any(row[1:]) and len(row) == len(top)
-            if (
-                end > start + 1
-                and is_index
-                and all(second)
-                and _stands_apart(["", *second[1:]], body, 1)
-            ):
-                return range(start, end + 1)
-        body = list(filter(any, rows[start + 2 :]))
-        pairs = set(zip(top, second, strict=False))
-        is_coded = 2 * sum(bool(re.match(r"Q\d", name)) for name in top) > len(top)
-        is_worded = bool(pairs & WORDINGS) or (is_coded and _stands_apart(second, body))
-        # Nothing is written below the name of the respondents' numbers, which no row lacks.
-        is_second = top[0] and not second[0] and all(row[0] for row in body)
-        spans = any(below and not above for above, below in pairs)
-        is_survey = any(map(ANSWER_TYPE.fullmatch, second)) or re.match(
-            "(?i)respondent.?id", top[0]
-        )
-        is_spanned = (
-            spans and not any(map(NUMBER.fullmatch, second)) and all(a or b for a, b in pairs)
-        )
-        if is_worded or (is_second and (is_survey or is_spanned)):
-            return range(start, start + 2)
-        if _looks_like_data(second, body):
+def _export_rows(every: Sequence[Row]) -> list[int]:
+    """Find the rows of names that Qualtrics, SurveyMonkey or pandas write, below any titles."""
+    places = [place for place, row in enumerate(every) if any(row)]
+    rows = [every[place] for place in places]
+    for start, top in enumerate(rows[:-1][:5]):
+        count = _count_name_rows(top, rows[start + 1 :]) if any(top[1:]) else 1
+        is_close = places[start + count - 1] - places[start] < count  # a title is set off
+        if count > 1 and (is_close or any(map(IMPORT_ID.match, rows[start + count - 1]))):
+            return places[start : start + count]
+        if any(top[1:]) and _looks_like_data(rows[start + 1], rows[start + 2 :]):
             break
-    return None
+    return []
+
+
+def _count_name_rows(top: Row, below: Sequence[Row]) -> int:
+    second, *body = below
+    for count, row in enumerate(below[:2], 2):
+        if any(map(IMPORT_ID.fullmatch, row)):
+            return count
+    # Below several levels of columns, pandas names the index in a row of its own.
+    for count, row in enumerate(body[:2], 3):
+        is_index = row[0] and not any(row[1:]) and len(row) == len(top) and all(second)
+        levels = (["", *level[1:]] for level in below[: count - 2])
+        if is_index and all(_stands_apart(level, below[count - 1 :], 1) for level in levels):
+            return count
+    pairs = list(zip(top, second, strict=False))
+    is_coded = 2 * sum(bool(re.match(r"Q\d", name)) for name in top) > len(top)
+    if WORDINGS.intersection(pairs) or (is_coded and _stands_apart(second, body)):
+        return 2
+    types = [place for place, cell in enumerate(second) if ANSWER_TYPE.fullmatch(cell)]
+    types = [place for place in types if second[place] not in _column(body, place)]
+    # Nothing is written below the name of the respondents' numbers, which no row lacks.
+    is_numbered = top[0] and not second[0] and all(row[0] for row in body)
+    spans = not all(top) and all(map(any, pairs)) and not any(map(NUMBER.fullmatch, second))
+    is_survey = types or spans or re.match("(?i)respondent.?id", top[0])
+    return 2 if len(types) > 1 or (is_numbered and is_survey) else 1
 
 
 def _stands_apart(row: Row, body: Sequence[Row], least: int = 2) -> bool:

@@ -27,14 +27,14 @@ def find_separator(lines: Sequence[str], former: str | None) -> str:
     scores = {mark: _score(lines, mark) for mark in (*filter(None, [former]), *SEPARATORS)}
     best = max(scores, key=lambda mark: scores[mark])
     evenness, numbers = scores[best]
-    if evenness < 0.9 or best == "\t":
+    if evenness < 0.5 or best == "\t":
         # Labels hold spaces too, so spaces must be seen to line up or to set off numbers.
         has_runs = 2 * sum(bool(re.search(r"\S  +\S", line)) for line in lines) > len(lines)
         is_quoted = any(re.search(r'" |\s"', line) for line in lines[:2])
         by_spaces = _score(lines, SPACES)
         is_even = by_spaces[0] >= (0.8 if has_runs else 1)
         gains = by_spaces[1] > numbers or (not evenness and (has_runs or is_quoted))
-        if is_even and gains and (has_runs or evenness < 0.9):
+        if is_even and gains and (has_runs or evenness < 0.5) and len(lines) > 1:
             return SPACES
     return best if evenness else ","  # a single column has none
 
