@@ -9,7 +9,12 @@ from softcount.errors import SoftcountError, listing
 from softcount.estimators.base import Estimator
 from softcount.families.columns import extend
 from softcount.models.density.base import Density
-from softcount.models.density.columns import dense_inputs, density_columns, points_of
+from softcount.models.density.columns import (
+    announce_wild_values,
+    dense_inputs,
+    density_columns,
+    points_of,
+)
 from softcount.models.density.fit import DensityFit
 from softcount.models.density.points import Points
 from softcount.models.fit import Record
@@ -36,6 +41,11 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
     def _resources(self) -> Resources:
         return Resources(self.n_jobs)
 
+    @property
+    def _effect_of_wild_values(self) -> str:
+        """What a notice says of such values, if under these arguments they call for one."""
+        return ""
+
     @abstractmethod
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads
@@ -51,7 +61,10 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
                 points = old.model.points + points
             model = self._smooth(points, columns, named, threads)
         fit = self._fit_class(model, columns, named, library)
-        return self._store(cast(DensityFitType, fit))
+        self._store(cast(DensityFitType, fit))
+        if self._effect_of_wild_values:
+            announce_wild_values(points, self._effect_of_wild_values)
+        return self
 
     def fit(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None

@@ -108,6 +108,10 @@ class KernelDensity(DensityEstimator[KernelDensityFit]):
     def __softcount_traits__(self) -> Traits:
         return Traits(default_criterion="cv")
 
+    @property
+    def _effect_of_wild_values(self) -> str:
+        return "They do not set the bandwidth." if isinstance(self.bandwidth, str) else ""
+
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads
     ) -> KernelModel:

@@ -87,6 +87,10 @@ class NeighborDensity(DensityEstimator[NeighborDensityFit]):
     def __softcount_traits__(self) -> Traits:
         return Traits(is_normalized=False)
 
+    @property
+    def _effect_of_wild_values(self) -> str:
+        return "They widen a column's scale until it hardly counts." if self.standardize else ""
+
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads
     ) -> NeighborModel:

@@ -10,6 +10,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.distribution import Distribution, mixture_of, moments_of
 from softcount.families.former_names import WithFormerNames
+from softcount.families.mending import Mended
 from softcount.families.parameterized import Parameterized
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
@@ -387,6 +388,13 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Give the distribution of an empty cell in a single row."""
         components = self.conditional(values, place, np.arange(self.n_states))
         return mixture_of(self.columns[place].name, posterior, components)
+
+    def mended(self, values: Values, logs: Floats) -> Mended | None:
+        """Put in each observed cell, by itself, what `fill` would, if that has a closed form.
+
+        `logs` is the (states, rows) log probability of each state together with the whole row.
+        """
+        return None
 
     def explain(self, values: Values) -> list[CellEvidence]:
         """Tell what each observed cell of a single row adds to its log probability."""

@@ -8,7 +8,7 @@ and `draw`. It may also say how it reads a table: `groups`, `variables`, `read` 
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
@@ -20,6 +20,15 @@ from softcount.errors import listing, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry
 from softcount.families.product import Product, Statistics
+from softcount.models.mending import (
+    CELLS_AT_ONCE,
+    Surprises,
+    emptied,
+    gains_of,
+    keep_mended,
+    refilled,
+    width_of,
+)
 from softcount.models.resampling import Sample
 from softcount.tables.columns import Column, Label, reading_of, renamed, used
 from softcount.tables.containers import series_of
@@ -34,7 +43,7 @@ from softcount.tables.resources import WHOLE_MACHINE, Resources, require_room
 from softcount.tables.schema import match
 from softcount.tables.sequences import Sequences, Timeline
 from softcount.tables.table import Table
-from softcount.threads import SERIAL, Threads
+from softcount.threads import SERIAL, Threads, spans
 from softcount.types import Findings, Frame, LabelsLike, Lengths, TableLike, WeightsLike
 
 Task = Literal["classification", "regression", "likelihood"]
@@ -105,6 +114,7 @@ class Fit:
     task: ClassVar[Task] = "likelihood"
     predicts_any_column: ClassVar[bool] = False
     is_normalized: ClassVar[bool] = True  # whether its density integrates to 1
+    score_name: ClassVar[str] = "log_probability"  # the header of its rows' scores in a table
     takes_parts: ClassVar[bool] = True  # whether it streams large files and takes Dask tables
 
     # What it is
@@ -303,11 +313,30 @@ class Fit:
             float((weights * scores).sum()), float(observed.weights.sum()), float(weights.sum())
         )
 
-    def outlier_fits(
-        self, X: TableLike | Table, *, lengths: Lengths | None = None
-    ) -> "tuple[Fit, Callable[[int], Fit]]":
-        """Give the fit that ranks the rows of X, and for each row the one that judges its cells."""
-        return self, lambda row: self
+    def unusual_scores(self, encoded: Encoded) -> Floats:
+        """Compute the scores by which rows are ranked, the most unusual lowest."""
+        return self.row_scores(encoded)
+
+    def surprises(self, encoded: Encoded, positions: Integers) -> Surprises:
+        """Mend each observed cell of these rows by itself: empty it, fill it, and score the row."""
+        rows, names = encoded.rows[positions], [c.name for group in self.groups for c in group]
+        scores = self.row_scores(encoded._replace(rows=rows))
+        is_observed = np.hstack([~gaps_in(values) for values in rows.values])
+        firsts = np.cumsum([0, *map(width_of, rows.values)])[:-1]
+        result = Surprises([values.copy() for values in rows.values], np.zeros(is_observed.shape))
+        owners, all_places = np.nonzero(is_observed)
+        for span in spans(len(owners), max(CELLS_AT_ONCE // rows.cells_per_row, 1)):
+            some, cells = owners[span], all_places[span]
+            trials, places = rows[some], cells - firsts[:, None]
+            trials = replace(trials, values=tuple(map(emptied, trials.values, places)))
+            wanted = {names[cell]: cells == cell for cell in np.unique(cells)}
+            _, filled = self.complete(encoded._replace(rows=trials), wanted, None)
+            values = tuple(map(refilled, trials.values, filled.values, places))
+            after = self.row_scores(encoded._replace(rows=replace(trials, values=values)))
+            result.gains[some, cells] = gains_of(after, scores[some])
+            for expected, mended, within in zip(result.expected, values, places, strict=True):
+                keep_mended(expected, mended, some, within)
+        return result
 
     @abstractmethod
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:

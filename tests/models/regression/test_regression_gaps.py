@@ -105,12 +105,37 @@ def test_collinear_columns_are_named_despite_gaps():
     )
 
 
-def test_too_many_cases_are_refused():
+def sparse_rows(degree):
     random = np.random.default_rng(0)
-    frame = pl.DataFrame({name: random.integers(30, size=900) for name in "abcd"})
-    model = LinearGaussian(columns="category").fit(frame, random.normal(size=900))
-    with pytest.raises(SoftcountError, match=r"'a', 'b', 'c', 'd'.*131,072"):
-        model.query("y")
+    levels = {name: random.choice(4, 300, p=[0.6, 0.2, 0.15, 0.05]) for name in "abcd"}
+    x = random.normal(size=300) + 0.5 * levels["a"]
+    frame = pl.DataFrame(levels | {"x": x, "y": levels["b"] + x**degree + random.normal(size=300)})
+    rows = frame.head(2).with_columns(pl.lit(None, pl.Int64).alias(name) for name in "abcd")
+    return frame, rows.with_columns(x=pl.Series([0.5, None]))
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_sample_of_completions_agrees_with_all_of_them(degree, monkeypatch):
+    frame, rows = sparse_rows(degree)
+    model = LinearGaussian(degree, columns=dict.fromkeys("abcd", "category")).fit(frame, "y")
+    exact = model.predict(rows), model.score_samples(rows), model.impute(rows)["x"]
+    monkeypatch.setattr("softcount.models.regression.model.MOST_COMPLETIONS", 200)
+    sampled = model.predict(rows), model.score_samples(rows), model.impute(rows)["x"]
+    assert_allclose(sampled, exact, 0, 0.02)
+    assert not np.array_equal(sampled, exact)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_one_sparse_row_stops_nothing(degree):
+    random = np.random.default_rng(0)
+    cells = {f"q{at}": random.choice(list("abcde"), 200).tolist() for at in range(9)}
+    cells |= {f"x{at}": random.normal(size=200).tolist() for at in range(5)}
+    frame = pl.DataFrame(cells).with_columns(y=pl.col("x0") + random.normal(size=200))
+    frame = pl.concat([frame, frame.head(1).select("q0", "y")], how="diagonal")
+    model, others = (LinearGaussian(degree).fit(rows, "y") for rows in (frame, frame[:-1]))
+    assert model.converged_
+    assert_allclose(model.predict(frame), others.predict(frame), 0, 0.1)
+    assert model.query("y").mean == pytest.approx(frame["y"].mean(), abs=0.01)
 
 
 @pytest.mark.parametrize("degree", [1, 2])

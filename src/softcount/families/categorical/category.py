@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp, softmax
 
 from softcount.arrays import Floats, Integers, Values
 from softcount.families.base import Family
@@ -12,6 +13,7 @@ from softcount.families.categorical.logit import MultinomialLogit
 from softcount.families.categorical.multinomial import Multinomial, pick
 from softcount.families.distribution import Distribution, best_levels, level_moments, over_levels
 from softcount.families.kinds import Kind, register
+from softcount.families.mending import Mended
 from softcount.families.parameters import Axis, Domain, Parameter
 from softcount.families.roles import Design
 from softcount.families.statistics import Sums
@@ -82,6 +84,16 @@ class Categorical(Multinomial):
                 probabilities = posterior[:, rows[span]].T @ self.level_probabilities(place)
                 result[rows[span], place] = best_levels(self.columns[place], probabilities) + 1
         return result
+
+    def mended(self, values: Values, logs: Floats) -> Mended | None:
+        table, offsets = self._table[:, : self.n_states].T, self._layout[0]
+        rest = logs[:, :, None] - table[:, offsets + values]
+        posterior, expected = softmax(rest, axis=0), np.empty_like(values)
+        for place, column in enumerate(self.columns):
+            for span in spans(len(values), max(1, (1 << 20) // len(column.levels))):
+                probabilities = posterior[:, span, place].T @ self.level_probabilities(place)
+                expected[span, place] = best_levels(column, probabilities) + 1
+        return Mended(expected, logsumexp(rest + table[:, offsets + expected], axis=0))
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         result = values.copy()

@@ -11,6 +11,7 @@ from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
 from softcount.families.gaussian.base import FLOOR, LOG_TAU, MEAN, VARIANCE, moments
 from softcount.families.gaussian.columns import GaussianColumns
+from softcount.families.mending import Mended, mended_normals
 from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.kernels.independent import add_normal
@@ -126,6 +127,10 @@ class IndependentGaussian(GaussianColumns):
     def fill(self, values: Values, posterior: Floats) -> Values:
         means = self.parameters["mean"]
         return np.where(np.isnan(values), means[0] + posterior.T @ (means - means[0]), values)
+
+    def mended(self, values: Values, logs: Floats) -> Mended | None:
+        means, curvatures = self.parameters["mean"], self.terms[0]
+        return mended_normals(values, logs, means[:, None], curvatures[:, None])
 
     def query(self, values: Values, place: int, posterior: Floats) -> Distribution:
         if self.varying[place]:

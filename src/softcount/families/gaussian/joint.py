@@ -18,6 +18,7 @@ from softcount.families.gaussian.base import (
     moments,
 )
 from softcount.families.gaussian.columns import GaussianColumns
+from softcount.families.mending import Mended, mended_normals
 from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
 from softcount.kernels.conditional_gaussian import condition
@@ -294,6 +295,24 @@ class JointGaussian(GaussianColumns):
         (rows, places, means), result = self._conditional(values), values.copy()
         result[rows, places] = (posterior.T[rows] * means).sum(axis=1)
         return result
+
+    def mended(self, values: Values, logs: Floats) -> Mended | None:
+        """Given the other cells, one has the precision Pⱼⱼ and the mean xⱼ - (P (x - μ))ⱼ / Pⱼⱼ.
+
+        P is the precision of the observed cells: the Schur complement of the gaps' block.
+        """
+        precisions, is_gap = self.precisions, np.isnan(values)
+        gradients = np.nan_to_num(values - self.parameters["mean"][:, None]) @ precisions
+        diagonals = precisions.diagonal(axis1=1, axis2=2)[:, None].repeat(len(values), axis=1)
+        for row in np.flatnonzero(is_gap.any(axis=1)):
+            gaps = np.flatnonzero(is_gap[row])
+            of_gaps = precisions[:, gaps]
+            slopes = np.linalg.solve(of_gaps[:, :, gaps], of_gaps)
+            gradients[:, row] -= (gradients[:, row, gaps, None] * slopes).sum(axis=1)
+            diagonals[:, row] -= (of_gaps * slopes).sum(axis=1)
+        diagonals[:, is_gap] = 1.0
+        means = np.nan_to_num(values) - gradients / diagonals
+        return mended_normals(values, logs, means, diagonals / 2)
 
     def draw(self, values: Values, states: Integers, random: np.random.Generator) -> Values:
         """With noise e ~ N(0, Σ), e + E[gaps | observed - e] is an exact conditional draw."""

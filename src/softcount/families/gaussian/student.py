@@ -13,6 +13,7 @@ from softcount.arrays import Floats, Integers, Values
 from softcount.families.gaussian.columns import GaussianColumns
 from softcount.families.gaussian.independent import IndependentGaussian
 from softcount.families.gaussian.joint import JointGaussian
+from softcount.families.mending import Mended
 from softcount.families.posterior import Predictive
 from softcount.kernels.student import add_student, add_tails
 
@@ -41,6 +42,10 @@ class StudentColumns(GaussianColumns):
     @abstractmethod
     def degrees(self) -> Floats:
         """The degrees of freedom by state, and by column unless all have the same."""
+
+    def mended(self, values: Values, logs: Floats) -> Mended | None:
+        """The Gaussian's closed form does not hold."""
+        return None
 
     def distribution(self, place: int, states: Integers) -> Any:
         from scipy.stats import t

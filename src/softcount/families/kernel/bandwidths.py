@@ -9,6 +9,8 @@ from softcount.arrays import Flags, Floats
 
 BINS = 1 << 14  # for the sums over pairs of rows
 SPIKE = 4  # a value is a spike if it is this many times as common as the fourth commonest
+WILD = 20  # interquartile ranges, beyond which a value may be wild
+MOST_WILD = 0.05  # of the rows; more are a part of the distribution
 
 
 class ValueCounts(NamedTuple):
@@ -30,6 +32,10 @@ class ValueCounts(NamedTuple):
     def repeats(self) -> Flags:
         """Which values occur more than once."""
         return self.counts > 1.5
+
+    def mean(self) -> float:
+        origin = self.values[self.counts.argmax()]
+        return float(origin + np.average(self.values - origin, weights=self.counts))
 
     def deviation(self) -> float:
         """Compute the standard deviation, with the divisor n - 1."""
@@ -74,6 +80,21 @@ class ValueCounts(NamedTuple):
         adjacent = abs(np.diff(values) - step) < 0.01 * step
         has_next = np.append(adjacent, False) | np.append(False, adjacent)
         return bool(repeats.any() and counts[has_next].sum() > self.counts.sum() / 2)
+
+    def without_wild_values(self) -> Self:
+        """Leave out a few values so far from the rest that they more than double the deviation.
+
+        The quartiles are those of the distinct values, which a heap cannot make coincide.
+        """
+        if len(self.values) < 5:
+            return self
+        lower, upper = self.values[[len(self.values) // 4, -1 - len(self.values) // 4]]
+        reach = WILD * (upper - lower)
+        is_tame = (self.values >= lower - reach) & (self.values <= upper + reach)
+        if is_tame.all() or self.counts[~is_tame].sum() > max(MOST_WILD * self.size, 1):
+            return self
+        tame = self._replace(values=self.values[is_tame], counts=self.counts[is_tame])
+        return tame if 2 * tame.deviation() < self.deviation() else self
 
     def without_spikes(self) -> Self:
         """Cut down a heap on one value, such as 0, since it says nothing about smoothness."""

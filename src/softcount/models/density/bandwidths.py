@@ -30,7 +30,7 @@ def _capped(bandwidths: Floats, bounds: Floats) -> Floats:
 
 def by_rule(points: Points, rule: str, kernel: str, bounds: Floats) -> Floats:
     """Apply one of the `RULES` to each real column."""
-    columns = [points.value_counts[place] for place in points.reals]
+    columns = [points.value_counts[place].without_wild_values() for place in points.reals]
     if rule != "scott":
         columns = [column.without_spikes() for column in columns]
     deviations = np.array([RULES[rule](column, len(columns)) for column in columns])

@@ -111,13 +111,14 @@ class Density(ABC):
                 elif takes_means:
                     filled = np.einsum("ij,ij->i", cells, probabilities)
                 else:
-                    filled = self._likeliest_codes(place, cells, probabilities)
+                    filled = self.likeliest_codes(place, cells, probabilities)
                 result[gaps[batch], place] = filled
                 n_impossible += donors.n_impossible
             most_impossible = max(most_impossible, n_impossible)
         return result, most_impossible
 
-    def _likeliest_codes(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
+    def likeliest_codes(self, place: int, cells: Floats, probabilities: Floats) -> Floats:
+        """Give the likeliest level of a category in each row, from its donors' cells."""
         rows = zip(cells, probabilities, strict=True)
         return np.array([self.level_probabilities(place, *row).argmax() + 1.0 for row in rows])
 

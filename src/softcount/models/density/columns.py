@@ -9,6 +9,7 @@ from softcount.errors import SoftcountError, listing, notice
 from softcount.families.columns import describe, named_kinds
 from softcount.families.registry import Category, Real
 from softcount.models.density.points import Points, total_weight
+from softcount.models.mending import Surprises
 from softcount.tables.columns import LARGEST, Column, used
 from softcount.tables.encoding import Rows, encode
 from softcount.tables.inference import checkboxes
@@ -92,6 +93,12 @@ def split_cells(columns: Sequence[Column], cells: Floats) -> Rows:
     return Rows((cells[:, is_real], np.nan_to_num(cells[:, ~is_real]).astype(np.intp)), weights)
 
 
+def grouped_surprises(columns: Sequence[Column], expected: Floats, gains: Floats) -> Surprises:
+    """Put the columns of both arrays in the order of the groups."""
+    order = np.argsort([not column.is_numeric for column in columns], kind="stable")
+    return Surprises(split_cells(columns, expected).values, gains[:, order])
+
+
 def points_of(inputs: Inputs, columns: Sequence[Column], threads: Threads) -> Points:
     """Encode and keep the rows."""
     if all(column.is_numeric for column in columns):
@@ -102,3 +109,18 @@ def points_of(inputs: Inputs, columns: Sequence[Column], threads: Threads) -> Po
                 return points
     values, _ = encode(inputs.table, groups_of(columns), threads)
     return Points.of(columns, joined_cells(columns, values), inputs.weights, threads)
+
+
+def announce_wild_values(points: Points, effect: str) -> None:
+    """Name the values that lie far from the rest of their columns, and say what they do."""
+    told = []
+    for place in points.reals:
+        every = points.value_counts[place]
+        wild = np.setdiff1d(every.values, every.without_wild_values().values)
+        if len(wild):
+            told.append(f"{wild[abs(wild).argmax()]:.7g} in {points.columns[place].name!r}")
+    if told:
+        notice(
+            f"A few values lie far from all the others, such as {', '.join(told[:5])}. {effect} "
+            "If they stand for unknown, name them as missing."
+        )

@@ -1,23 +1,32 @@
 """A fitted density estimate, and its answers about a user's table."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
-from softcount.arrays import Flags, Floats
+from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, counted, notice
 from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.kernel.smoothing import SmoothedDistribution
 from softcount.families.registry import Category, Real
 from softcount.models.density import grid
 from softcount.models.density.base import Density
-from softcount.models.density.columns import dense_inputs, groups_of, joined_cells, split_cells
-from softcount.models.density.kernel import KernelModel, LeaveOneOutModel
+from softcount.models.density.columns import (
+    dense_inputs,
+    grouped_surprises,
+    groups_of,
+    joined_cells,
+    split_cells,
+)
+from softcount.models.density.kernel import KernelModel
+from softcount.models.density.leave_one_out import LeaveOneOut
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.fit import Completion, Fit, Likelihood, Record
+from softcount.models.mending import Surprises
 from softcount.tables.encoding import Rows
 from softcount.tables.findings import together
 from softcount.tables.inputs import Encoded, Groups, Inputs
@@ -199,15 +208,16 @@ class KernelDensityFit(DensityFit):
     def on_grid(self, places: list[int], axes: Sequence[Floats]) -> Floats:
         return grid.on_grid(self.model, places, axes, self.threads)
 
-    def outlier_fits(
-        self, X: TableLike | Table, *, lengths: Lengths | None = None
-    ) -> tuple[Fit, Callable[[int], Fit]]:
-        """Judge a training row, and its cells, by the other rows alone."""
-        model = self.model
-        others = LeaveOneOutModel(model.points, model.kernel, model.bandwidths, model.bounds)
-        rows, _ = self.encode_inputs(self.read(X), self.threads)  # scoring warns of unseen levels
-        cells, ranker = self._joined(rows), replace(self, model=others)
-        return ranker, lambda row: replace(self, model=others.without(cells[row]))
+    @cached_property
+    def _others(self) -> LeaveOneOut:
+        return LeaveOneOut(self.model)
+
+    def unusual_scores(self, encoded: Encoded) -> Floats:
+        return self._others.scores(self._joined(encoded.rows), self.threads)
+
+    def surprises(self, encoded: Encoded, positions: Integers) -> Surprises:
+        columns, rows = self.model.points.columns, self._joined(encoded.rows[positions])
+        return grouped_surprises(columns, *self._others.mended(rows, self.threads))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,6 @@ from softcount.errors import SoftcountError, counted
 from softcount.families.kernel.smoothing import SHAPES, SmoothingKernel
 from softcount.families.kernel.sums import CategoricalKernel, KernelSum
 from softcount.models.density.base import Density, Donors, SmoothingParameter
-from softcount.models.density.points import Points
 from softcount.threads import Threads, spans
 
 TERMS_AT_ONCE = 1 << 19
@@ -125,15 +124,25 @@ class KernelModel(Density):
         """Compute the factors that stand in for the kept rows' gaps, if they have any."""
         if not self._marginal_sums:
             return None
-        result = np.zeros(rows.shape)
-        for place, (marginal, positions) in self._marginal_sums.items():
-            observed = np.flatnonzero(~np.isnan(rows[:, place]))
-            total, left_out = self.points.value_counts[place].counts.sum(), None
-            if without is not None:
-                total = total - self.points.distinct.counts[without[observed]]
-                left_out = positions[without[observed]]
-            sums = marginal.log_sums(rows[observed, place, None], threads, None, left_out)
-            result[observed, place] = sums + log(ratio(1.0, total, 0.0))
+        columns = enumerate(rows.T)
+        return np.column_stack([self.log_marginal(*column, threads, without) for column in columns])
+
+    def log_marginal(
+        self, place: int, cells: Floats, threads: Threads, without: Integers | None
+    ) -> Floats:
+        """Compute one column's factor, less the distinct rows `without`, but for -1."""
+        result = np.zeros(len(cells))
+        if place not in self._marginal_sums:
+            return result
+        (marginal, positions), observed = self._marginal_sums[place], ~np.isnan(cells)
+        total, left_out = self.points.value_counts[place].counts.sum(), None
+        if without is not None:
+            rows, (values, counts) = without[observed], self.points.distinct
+            is_counted = (rows >= 0) & ~np.isnan(values[rows, place])
+            total = total - counts[rows] * is_counted
+            left_out = np.where(is_counted, positions[rows], -1)
+        sums = marginal.log_sums(cells[observed, None], threads, None, left_out)
+        result[observed] = sums + log(ratio(1.0, total, 0.0))
         return result
 
     def log_density(self, rows: Floats, threads: Threads) -> Floats:
@@ -200,45 +209,3 @@ class KernelModel(Density):
                 cells[gaps] = random.choice(observed, gaps.sum(), p=weights / weights.sum())
             cells[:] = self.draw_around(place, cells, random)
         return rows
-
-
-@dataclass(frozen=True, eq=False)
-class LeaveOneOutModel(KernelModel):
-    """A kernel density that judges each of its own rows by the other rows alone.
-
-    A row's own kernel puts a floor under its density. In several columns most rows lie near that
-    floor, so the odd ones would not stand out, and each cell would seem to be what its row expects.
-    """
-
-    @cached_property
-    def _removable(self) -> dict[bytes, int]:
-        """The distinct rows without copies, except any that holds a column's only observed cell."""
-        values, counts = self.points.distinct
-        observed = ~np.isnan(values)
-        is_needed = observed[:, observed.sum(axis=0) == 1].any(axis=1)
-        places = np.flatnonzero((counts < 2) & ~is_needed)
-        return dict(zip(_keys(values[places]), places.tolist(), strict=True))
-
-    def _places(self, rows: Floats) -> Integers:
-        return np.array([self._removable.get(key, -1) for key in _keys(rows)], np.intp)
-
-    def log_density(self, rows: Floats, threads: Threads) -> Floats:
-        places, scores = self._places(rows), np.empty(len(rows))
-        is_kept = places >= 0
-        if is_kept.any():
-            scores[is_kept] = self.leave_one_out(places[is_kept], threads)
-        if not is_kept.all():
-            scores[~is_kept] = super().log_density(rows[~is_kept], threads)
-        return scores
-
-    def without(self, row: Floats) -> KernelModel:
-        """Put the same kernels on all the rows but this one."""
-        values, counts = self.points.distinct
-        others = np.arange(len(counts)) != self._places(row[None])[0]
-        points = Points.of(self.points.columns, values[others], counts[others])
-        return KernelModel(points, self.kernel, self.bandwidths, self.bounds)
-
-
-def _keys(rows: Floats) -> list[bytes]:
-    """Equal rows get equal keys: adding 0 turns -0 into 0, and all gaps are alike."""
-    return [row.tobytes() for row in np.where(np.isnan(rows), np.inf, rows + 0.0)]

@@ -125,3 +125,8 @@ def patterns(rows: Floats) -> Iterator[tuple[Flags, Integers]]:
     changes = np.flatnonzero((observed[order[1:]] != observed[order[:-1]]).any(axis=1))
     for members in np.split(order, changes + 1):
         yield observed[members[0]], members
+
+
+def row_keys(rows: Floats) -> list[bytes]:
+    """Equal rows get equal keys: adding 0 turns -0 into 0, and all gaps are alike."""
+    return [row.tobytes() for row in np.where(np.isnan(rows), np.inf, rows + 0.0)]

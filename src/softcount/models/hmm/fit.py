@@ -1,21 +1,20 @@
 """A fitted hidden Markov model. It takes rows in any order, and answers in that order."""
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from softcount.arrays import Floats, Integers, ranges
+from softcount.arrays import Floats, Integers, log, ranges
 from softcount.errors import SoftcountError, listing
 from softcount.families.base import weighted_logs
 from softcount.families.distribution import Distribution
-from softcount.families.entries import Entry, keyed
 from softcount.forks import require_threads
-from softcount.models.fit import Fit, prediction_columns
+from softcount.models.fit import prediction_columns
 from softcount.models.hmm.chain import INITIAL, TRANSITION
 from softcount.models.hmm.forward_backward import (
     forward,
@@ -181,18 +180,10 @@ class HMMFit(StateFit):
             expected += weighted_logs(posterior[span].T * rows.weights[span], logs).sum()
         return float(np.maximum(self.record.log_likelihood - expected, 0))
 
-    def outlier_fits(
-        self, X: TableLike | Table, *, lengths: Lengths | None = None
-    ) -> tuple[Fit, Callable[[int], Fit]]:
-        """Judge a row's cells by the model whose first step has that row's forecast."""
-        sequences, order = in_sequence(self.encode(X, lengths=lengths))
-        forecasts = order.restored(self.state_forecasts(sequences, self.threads))
-        return self, lambda row: self._with_initial(forecasts[row])
-
-    def _with_initial(self, probabilities: Floats) -> Self:
-        initial = keyed([Entry(INITIAL.name, None, None, probabilities[:, None])])
-        chain = replace(self.model.chain, fixed={}).with_entries(initial)
-        return replace(self, model=self.model.with_latent(chain))
+    def log_state_priors(self, encoded: Encoded, positions: Integers) -> Floats:
+        """A row's cells are judged by the forecast from the earlier steps."""
+        sequences, order = in_sequence(encoded)
+        return log(self.state_forecasts(sequences, self.threads)[order.steps_of(positions)].T)
 
     # Imputing, querying and sampling
 

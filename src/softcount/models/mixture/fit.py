@@ -92,6 +92,9 @@ class MixtureFit(StateFit):
             result[span] = logs.T
         return result
 
+    def log_state_priors(self, encoded: Encoded, positions: Integers) -> Floats:
+        return log(self.model.mixing_weights_by_row(encoded.rows[positions]))
+
     def responsibilities_for_filling(
         self, encoded: Encoded, positions: Integers, random: np.random.Generator | None
     ) -> Iterator[tuple[slice, Floats]]:

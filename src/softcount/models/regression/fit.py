@@ -8,12 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import stats
 
-from softcount.arrays import Flags, Floats
+from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, notice
 from softcount.families.distribution import Distribution, mixture_of
 from softcount.families.registry import Real
 from softcount.families.statistics import Moments
 from softcount.models.fit import Completion, Fit, Likelihood, Task
+from softcount.models.mending import Surprises, gains_of
 from softcount.models.regression import inference
 from softcount.models.regression.coefficients import Coefficients
 from softcount.models.regression.factors import Factors
@@ -300,6 +301,16 @@ class RegressionFit(Fit):
         sums = {"count": weight, "mean": origin + mean, "scatter": weights @ (offsets - mean) ** 2}
         moments = Moments({part: np.full((1, 1), value) for part, value in sums.items()})
         return SquaredErrors(float(weights @ errors**2), weight, moments)
+
+    def surprises(self, encoded: Encoded, positions: Integers) -> Surprises:
+        """Only the target is judged."""
+        rows = encoded.rows[positions]
+        values = *rows.values[:2], self._by_blocks(inference.predict, rows)[:, None]
+        scores = partial(inference.scores, uncertain=self.model.keeps_posterior)
+        after = self._by_blocks(scores, Rows(values, rows.weights))
+        gains = np.zeros((len(rows), len(self.variables)))
+        gains[:, -1] = gains_of(after, self._by_blocks(scores, rows)) * has_target(rows)
+        return Surprises(values, gains)
 
     # Imputing, querying and sampling
 

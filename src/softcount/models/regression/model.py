@@ -14,10 +14,11 @@ from softcount.families.gaussian.least_squares import triangular_factor
 from softcount.models.regression.factors import Factors
 from softcount.models.regression.predictors import Completions, PredictorModel
 from softcount.models.regression.solving import Solution, residuals, sum_of_squares
+from softcount.models.regression.sparse_rows import N_SAMPLED, sampled_completions
 from softcount.models.regression.terms import Terms, has_target, missing_predictors, targets_of
 from softcount.tables.encoding import Rows
 
-MOST_COMPLETIONS = 1 << 17  # of one row
+MOST_COMPLETIONS = 1 << 17  # of one row; a row that has more takes a sample of them
 AT_ONCE = 1 << 21  # numbers in a working array
 GRID_RADIUS = 7.0  # of the grid over a missing predictor, in standard deviations
 FINE_GRID = 4096  # points in all, where a predictor's own quantiles are wanted
@@ -93,25 +94,20 @@ class RegressionModel:
         if needs_grid and fine:
             at_least = FINE_GRID ** (1 / np.maximum(n_missing, 1))
             n_nodes = np.maximum(n_nodes, at_least.astype(np.intp))
-        for batch in self._batches(missing, n_missing, n_nodes):
+        n_levels = [len(column.levels) for column in self.terms.categories]
+        log_counts = np.log(n_nodes) * n_missing + missing[:, n_reals:] @ np.log(n_levels)
+        is_sampled = log_counts > math.log(MOST_COMPLETIONS)
+        capacity = max(AT_ONCE // (self.terms.size + n_reals * n_missing.max()), 1)
+        listed = np.flatnonzero(~is_sampled)
+        for batch in _batches(listed, np.exp(log_counts[listed]).round(), capacity):
             places = incomplete[batch]
             cases = self.predictors.completions(reals[places], codes[places])
             if needs_grid:
                 cases = _on_grid(cases, n_nodes[batch][cases.rows], n_missing[batch][cases.rows])
             yield places, cases
-
-    def _batches(self, missing: Flags, n_missing: Integers, n_nodes: Integers) -> list[Integers]:
-        """Split incomplete rows into batches whose completions fit in a working array."""
-        terms = self.terms
-        n_reals = len(self.terms.reals)
-        n_levels = [len(column.levels) for column in terms.categories]
-        log_counts = np.log(n_nodes) * n_missing + missing[:, n_reals:] @ np.log(n_levels)
-        if log_counts.max() > math.log(MOST_COMPLETIONS):
-            cause = f"marginalising them in one row would take over {MOST_COMPLETIONS:,} cases"
-            raise self._refusal(missing[log_counts.argmax()], cause)
-        capacity = max(AT_ONCE // (terms.size + n_reals * n_missing.max()), 1)
-        batch_numbers = np.cumsum(np.exp(log_counts).round()) // capacity
-        return np.split(np.arange(len(missing)), np.flatnonzero(np.diff(batch_numbers)) + 1)
+        sampled = incomplete[is_sampled]
+        for some in _batches(sampled, np.full(len(sampled), float(N_SAMPLED)), capacity):
+            yield some, sampled_completions(self.predictors, reals[some], codes[some], needs_grid)
 
     def _refusal(self, missing: Flags, cause: str) -> SoftcountError:
         names = [name for name, gap in zip(self.terms.slots, missing, strict=True) if gap]
@@ -217,6 +213,12 @@ class RegressionModel:
         expected = completions.sum_by_row(probabilities[:, None] * design)
         expected *= np.sqrt(weights * noise / variances)[:, None]
         return triangular_factor(np.pad(expected, ((0, 0), (0, 1))))
+
+
+def _batches(rows: Integers, counts: Floats, capacity: int) -> list[Integers]:
+    """Split rows with so many completions each into batches that fit in a working array."""
+    numbers = np.cumsum(counts) // capacity
+    return np.split(rows, np.flatnonzero(np.diff(numbers)) + 1) if len(rows) else []
 
 
 def _on_grid(completions: Completions, n_nodes: Integers, n_missing: Integers) -> Completions:

@@ -17,7 +17,9 @@ from softcount.families.gaussian.base import COVARIANCE, MEAN, VARIANCE
 from softcount.families.gaussian.block import is_untransformed
 from softcount.families.gaussian.covariances import covariance_named
 from softcount.models.fit import Completion, ProductFit
+from softcount.models.mending import CELLS_AT_ONCE, Surprises
 from softcount.models.states.conditioning import announce_left_out, given_table, rows_left_out
+from softcount.models.states.mending import surprises
 from softcount.models.states.model import StateModel
 from softcount.tables.columns import Column, Label
 from softcount.tables.containers import series_of
@@ -30,7 +32,7 @@ from softcount.tables.parts.methods import by_parts
 from softcount.tables.sequences import Sequences
 from softcount.tables.subsampling import joined
 from softcount.tables.table import Table
-from softcount.threads import Threads
+from softcount.threads import Threads, spans
 from softcount.types import Frame, Lengths, TableLike
 
 STATE_ALIASES = ("state", "class", "component", "group")  # in a query
@@ -161,6 +163,19 @@ class StateFit(ProductFit):
     def predict_proba(self, X: TableLike | Table, *, lengths: Lengths | None = None) -> Floats:
         """Compute the (rows, states) posterior probabilities of a table's rows."""
         return self.posterior(self.encode(X, lengths=lengths))
+
+    # Unusual rows
+
+    @abstractmethod
+    def log_state_priors(self, encoded: Encoded, positions: Integers) -> Floats:
+        """Compute the (states, rows) log probabilities that hold before these rows' own cells."""
+
+    def surprises(self, encoded: Encoded, positions: Integers) -> Surprises:
+        rows, priors = encoded.rows[positions], self.log_state_priors(encoded, positions)
+        size = max(CELLS_AT_ONCE // (rows.cells_per_row * self.model.n_states), 1)
+        blocks = [surprises(self.model, rows[at], priors[:, at]) for at in spans(len(rows), size)]
+        expected = joined([Rows(tuple(x), np.ones(len(gains))) for x, gains in blocks])
+        return Surprises(expected.values, np.vstack([block.gains for block in blocks]))
 
     # Imputing
 
