@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from softcount.errors import SoftcountError, listing, notice, unknown
+from softcount.families.auto.choice import chosen, point_to_auto
 from softcount.families.kinds import kind_of
 from softcount.families.registry import Category, Checkbox, Real, Text
 from softcount.tables.columns import Column, Switch, check_width, used
@@ -59,12 +60,15 @@ def announce_doubts(table: Table, columns: Sequence[Column], named: Collection[s
 
 
 def describe(
-    table: Table, kinds: Any, threshold: float | None, total_weight: float
+    table: Table, kinds: Any, threshold: float | None, total_weight: float, is_plain: bool = False
 ) -> tuple[Column, ...]:
-    """Describe the columns of a first table. `kinds` is the user's `columns` argument."""
-    named = named_kinds(table, kinds)
+    """Describe the columns of a first table. `kinds` is the user's `columns` argument.
+
+    A model that `is_plain` holds only the kinds that can be inferred.
+    """
+    named, undecided = named_kinds(table, kinds), undecided_names(table, kinds)
     are_words = all(kind.support is Support.WORDS for kind in named.values())
-    is_one_kind = kinds is not None and not isinstance(kinds, Mapping)
+    is_one_kind = bool(named) and not isinstance(kinds, Mapping)
     if table.is_sparse or (table.is_plain and is_one_kind and are_words):
         if not are_words:
             raise SoftcountError(
@@ -86,10 +90,13 @@ def describe(
     for name, kind in named.items():
         columns.setdefault(name, Column(name, kind))
     rest = [name for name in table.places if name not in columns]
-    columns |= infer_columns(table, rest, total_weight)
+    for name, column in infer_columns(table, rest, total_weight).items():
+        columns[name] = chosen(table, column) if name in undecided and not is_plain else column
     result = table.annotated(survey(table, [columns[name] for name in table.places]))
     _announce(result)
     announce_doubts(table, result, named)
+    if not is_plain:
+        point_to_auto(table, result, {*named, *undecided})
     if not (table.file and table.file.options.spellings):
         announce_lookalikes({c.name: c.levels for c in result if c.is_categorical})
     return result
@@ -110,6 +117,8 @@ def extend(
     named = named_kinds(table, kinds, lenient=True)
     empty = [c.name for c in columns if wake and c.reason == EMPTY and c.name in table.places]
     woken = infer_columns(table, [name for name in empty if name not in named], total_weight)
+    undecided = undecided_names(table, kinds) & woken.keys()
+    woken |= {name: chosen(table, woken[name]) for name in undecided}
     woken |= {name: Column(name, named[name]) for name in empty if name in named}
     fresh = survey(table, [woken.get(column.name, column) for column in columns])
     constants = constants or {}
@@ -135,6 +144,17 @@ def _joined(old: Column, new: Column) -> Column:
 
 
 def named_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, ColumnKind]:
+    """Give the kinds that the user has decided on, by name."""
+    given = given_kinds(table, kinds, lenient)
+    return {name: kind for name, kind in given.items() if not kind.is_undecided}
+
+
+def undecided_names(table: Table, kinds: Any) -> set[str]:
+    """Name the columns whose kinds the user wants chosen."""
+    return {name for name, kind in given_kinds(table, kinds, True).items() if kind.is_undecided}
+
+
+def given_kinds(table: Table, kinds: Any, lenient: bool = False) -> dict[str, ColumnKind]:
     """Key the user's `columns` argument by name. If `lenient`, it may name absent columns."""
     if kinds is None:
         return {}
@@ -169,7 +189,7 @@ def why_ignored(columns: Iterable[Column]) -> str:
     """Word the reasons for which columns are ignored. It is empty if none is."""
     ignored = defaultdict(list)
     for column in columns:
-        if column.reason:
+        if column.is_ignored and column.reason:
             ignored[column.reason].append(column.name)
     return "; ".join(f"{listing(names)}, as {reason}" for reason, names in ignored.items())
 

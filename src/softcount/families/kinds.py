@@ -284,6 +284,8 @@ def kind_of(given: KindLike) -> ColumnKind:
 def continued(given: KindLike, old: ColumnKind) -> ColumnKind:
     """Take an earlier model's kind, if it only fills in arguments that the given one leaves out."""
     kind = kind_of(given)
+    if kind.is_undecided:
+        return old
     if type(kind) is not type(old) or not kind.config():
         return kind
     earlier = old.config()

@@ -1,5 +1,6 @@
 """The built-in kinds of column. Each registers itself, so a new one needs only its line here."""
 
+from softcount.families.auto.kind import Auto as Auto
 from softcount.families.beta import Proportion as Proportion
 from softcount.families.categorical.binned import Binned as Binned
 from softcount.families.categorical.category import Category as Category

@@ -61,7 +61,7 @@ def _column_table(columns: Sequence[Column], empty_cells: Mapping[str, int]) -> 
     has_labels = any(column.label for column in columns)
     lines = [["column", *(["label"] if has_labels else []), "kind", "empty"]]
     for column in columns[:MOST_COLUMNS]:
-        detail = _detail(column)
+        detail = "; ".join(filter(None, [_detail(column), printable(column.reason, 80)]))
         kind = f"{column.kind.name} ({detail})" if detail else column.kind.name
         n_empty = empty_cells.get(column.name)
         names = [printable(column.name), *([printable(column.label, 60)] if has_labels else [])]
@@ -87,4 +87,4 @@ def _detail(column: Column) -> str:
         noun = "word" if column.is_text else "value" if column.is_numeric else "level"
         noun = "range" if column.kind.ranges else noun
         return counted(len(column.levels), noun)
-    return "constant" if column.constant else printable(column.reason)
+    return "constant" if column.constant else ""

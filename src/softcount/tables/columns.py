@@ -161,7 +161,7 @@ class Column:
     levels: Sequence[Label] = ()
     switch: Switch | None = None
     constant: bool = False  # a Gaussian column with one value
-    reason: str = ""  # why softcount chose to ignore it
+    reason: str = field(default="", compare=False)  # why softcount chose its kind, or to ignore it
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
     label: str = field(default="", compare=False)  # the wording of its question, or its unit
     reading: "Reading | None" = field(default=None, compare=False)  # of its table

@@ -69,6 +69,7 @@ class ColumnKind(ABC):
     blank_level: ClassVar[str | None] = None  # what an empty cell says, if it is no gap
     is_ordered: ClassVar[bool] = False  # whether its levels have an order
     is_tabulated: ClassVar[bool] = True  # whether each level has a free probability
+    is_undecided: ClassVar[bool] = False  # whether it only asks for a kind to be chosen
     keeps_range: ClassVar[bool] = False  # whether it takes any numbers, and stays in their range
 
     @property

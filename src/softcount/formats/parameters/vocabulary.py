@@ -53,7 +53,8 @@ class Vocabulary:
         if columns is None:
             return self
         if not isinstance(columns, Mapping):
-            return replace(self, common_kind=kind_of(columns))  # type: ignore[arg-type]
+            kind = kind_of(columns)  # type: ignore[arg-type]
+            return self if kind.is_undecided else replace(self, common_kind=kind)
         kinds = {}
         for key, given in columns.items():
             kind = kind_of(given)

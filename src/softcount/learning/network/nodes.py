@@ -7,9 +7,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from softcount.errors import SoftcountError, listing, notice, unknown
-from softcount.families.columns import announce_doubts, infer_columns, named_kinds, why_ignored
+from softcount.families.auto.choice import chosen, point_to_auto
+from softcount.families.columns import (
+    announce_doubts,
+    infer_columns,
+    named_kinds,
+    undecided_names,
+    why_ignored,
+)
 from softcount.families.kinds import continued
-from softcount.families.registry import Category, Real
+from softcount.families.registry import Binned, Category, Real
 from softcount.learning.network.declaration import NetworkDeclaration
 from softcount.models.network.fit import NetworkFit
 from softcount.models.network.graph import Graph, representatives_of
@@ -50,6 +57,8 @@ def describe(
         columns[name] = Column(name, IGNORED, reason=reason)
     known = {column.name: column for graph in reversed(earlier) for column in graph.nodes}
     typed = _with_kinds(table, declared, named_kinds(table, kinds), known, names, total_weight)
+    undecided = undecided_names(table, kinds) - {*known, *declared.states}
+    typed = _with_choices(table, declared, typed, undecided, is_search)
     for column, surveyed in zip(typed, survey(table, typed), strict=True):
         columns[column.name] = _with_levels(column, surveyed, declared, known.get(column.name))
     for column in map(columns.__getitem__, observed):
@@ -70,7 +79,9 @@ def describe(
     if strangers:
         raise unknown("node", min(strangers), [column.name for column in listed])
     _announce(list(columns.values()))
-    announce_doubts(table, list(columns.values()), {*named_kinds(table, kinds, True), *known})
+    named = {*named_kinds(table, kinds, True), *known}
+    announce_doubts(table, list(columns.values()), named)
+    point_to_auto(table, list(columns.values()), named | undecided)
     graph, every = _assembled(listed, declared, columns.values())
     return Nodes(graph, table.annotated(every))
 
@@ -141,6 +152,49 @@ def _with_kinds(
     for name in _needed_as_categories(table, declared, columns, doubtful):
         columns[name] = Column(name, Category())
     return [columns[name] for name in names]
+
+
+def _with_choices(
+    table: Table,
+    declared: NetworkDeclaration,
+    typed: Sequence[Column],
+    undecided: set[str],
+    is_search: bool,
+) -> list[Column]:
+    """Choose the undecided kinds, among those that the graph allows.
+
+    Only a Gaussian node can have a Gaussian parent, and only it or a category can have children.
+    So a number far from Gaussian is cut into ranges unless it is sure to be a leaf.
+    """
+    if not undecided:
+        return list(typed)
+    columns = {column.name: column for column in typed}
+    tied = {name for group in declared.tied for name in group}
+    tied |= {parent for name in tied for parent in declared.parents.get(name, ())}
+    parents = {parent for nodes in declared.parents.values() for parent in nodes}
+    decided = tied | (columns.keys() - undecided)
+    held = {name for name, column in columns.items() if column.is_gaussian and name in decided}
+    for _ in declared.parents:  # all below a node that stays Gaussian must stay so too
+        below = {child for child, nodes in declared.parents.items() if held.intersection(nodes)}
+        if below <= held:
+            break
+        held |= below
+    for name in undecided & columns.keys():
+        inferred, best = columns[name], chosen(table, columns[name])
+        is_leaf = not is_search and name not in parents
+        if name in held or name in tied:
+            best = replace(inferred, reason=inferred.reason or "its place in the graph needs that")
+        elif best.kind != inferred.kind and not (is_leaf or best.is_tabulated):
+            kind = inferred.kind if inferred.is_categorical else Binned()
+            best = Column(name, kind, reason=f"{best.reason}; in this form it can be a parent")
+        columns[name] = best
+    waiting = [name for name, column in columns.items() if not column.is_gaussian]
+    while waiting:
+        for name in declared.parents.get(waiting.pop(), ()):
+            if name in undecided - held and name in columns and columns[name].is_gaussian:
+                columns[name] = Column(name, Binned(), reason="a child of it is not Gaussian")
+                waiting.append(name)
+    return list(columns.values())
 
 
 def _needed_as_categories(

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from softcount.errors import SoftcountError, listing, notice
-from softcount.families.columns import describe, infer_columns, named_kinds
+from softcount.families.auto.choice import kept_plain
+from softcount.families.columns import describe, infer_columns, named_kinds, undecided_names
 from softcount.families.kinds import KindLike, kind_of
 from softcount.families.registry import Real
 from softcount.forks import require_threads
@@ -51,7 +52,9 @@ def predictor_columns(inputs: Inputs, kinds: KindsLike | None) -> tuple[Column, 
     if inputs.labels and inputs.target:
         target = inputs.labels.with_places({inputs.target: inputs.labels.place(CELL)})
         doubt_codes(target, [inputs.target])
-    columns = describe(table, chosen, None, weight)
+    undecided = undecided_names(table, kinds)
+    columns = describe(table, chosen, None, weight, is_plain=True)
+    columns = tuple(kept_plain(c) if c.name in undecided else c for c in columns)
     texts = [column.name for column in columns if column.is_text]
     if texts:
         notice(f"Ignored {listing(texts)}, as it holds text.")

@@ -7,7 +7,8 @@ import polars as pl
 
 from softcount import checks
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.families.columns import named_kinds
+from softcount.families.columns import named_kinds, undecided_names
+from softcount.families.registry import Auto
 from softcount.families.roles import Roles
 from softcount.formats.parameters.vocabulary import CATEGORICAL, GAUSSIAN
 from softcount.tables.columns import NUMBER
@@ -72,7 +73,8 @@ def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> Kinds
     binary = [
         name for name, values in distinct.items() if values is not None and list(values) == [0, 1]
     ]
-    return named | dict.fromkeys(numbers, GAUSSIAN) | dict.fromkeys(binary, CATEGORICAL)
+    undecided = dict.fromkeys(undecided_names(table, kinds) - set(roles.names), Auto())
+    return undecided | named | dict.fromkeys(numbers, GAUSSIAN) | dict.fromkeys(binary, CATEGORICAL)
 
 
 def _holds_numbers(table: Table, name: str) -> bool:

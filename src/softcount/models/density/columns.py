@@ -6,7 +6,8 @@ import numpy as np
 
 from softcount.arrays import Floats, Values
 from softcount.errors import SoftcountError, listing, notice
-from softcount.families.columns import describe, named_kinds
+from softcount.families.auto.choice import kept_plain
+from softcount.families.columns import describe, named_kinds, undecided_names
 from softcount.families.registry import Category, Real
 from softcount.models.density.points import Points, total_weight
 from softcount.models.mending import Surprises
@@ -39,19 +40,19 @@ def density_columns(
         raise SoftcountError(
             f"{model_name} takes the kinds {choices}. Give {listing(refused)} one."
         )
-    columns, left_out = [], []
+    columns, left_out, undecided = [], [], undecided_names(table, kinds)
     boxes = checkboxes(table, (name for name in table.places if name not in named))
     if boxes:  # a density has no such kind
         kinds = {name: Real() if table.is_numeric(name) else Category() for name in boxes} | {
             **named
         }
-    for column in describe(table, kinds, None, total_weight(inputs.weights)):
+    for column in describe(table, kinds, None, total_weight(inputs.weights), is_plain=True):
         if column.name not in named and _holds_whole_numbers(column, table):
             column = Column(column.name, Real(), constant=len(column.levels) == 1)
         elif column.kind not in accepted:
             column = Column(column.name, IGNORED, reason="it holds no numbers")
             left_out.append(column.name)
-        columns.append(column)
+        columns.append(kept_plain(column) if column.name in undecided else column)
     if not used(columns):
         raise SoftcountError(
             f"{model_name} needs numbers, and there are none in {listing(left_out)}."

@@ -1,0 +1,1 @@
+"""Choosing the kinds of columns from their cells, for `columns="auto"`."""
