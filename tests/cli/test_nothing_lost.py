@@ -99,6 +99,13 @@ def test_a_model_without_a_header_reads_its_own_output(shell):
     assert len(load("m.json").predict("a.csv")) == len(load("m.json").predict("b.csv")) == 4
 
 
+def test_filled_percentages_are_read_back(shell):
+    Path("a.csv").write_text("share,fee\n1.5%,$2.5\n,$3.5\n2.5%,\n3.5%,$1\n")
+    shell("fit mixture a.csv -k 1 -o m.json")
+    shell("impute m.json a.csv -o b.csv")
+    assert read("b.csv").dtypes == [pl.Float64, pl.Float64]
+
+
 def test_an_ordinary_file_adds_nothing_to_the_model_file(shell):
     shell("fit mixture a.csv -k 1 -o m.json")
     assert "reading" not in json.loads(Path("m.json").read_text())

@@ -56,14 +56,15 @@ class Sheet:
         """Take from the imputed table the cells that were empty."""
         if self.kept is self.values:
             return imputed
-        return pl.DataFrame(
-            {
-                text.name: new.cast(pl.String).zip_with(old.is_null() & new.is_not_null(), text)
-                if text.dtype == pl.String
-                else new
-                for text, old, new in zip(self.kept, self.values, imputed, strict=True)
-            }
-        )
+        columns = []
+        plans = self.file.plan().columns
+        for plan, text, old, new in zip(plans, self.kept, self.values, imputed, strict=True):
+            if text.dtype == pl.String:
+                # A bare number among percentages would not be read back as one of them.
+                fills = new.cast(pl.String) + ("%" if plan.unit == "%" else "")
+                new = fills.zip_with(old.is_null() & new.is_not_null(), text)
+            columns.append(new.alias(text.name))
+        return frame_of(columns)
 
 
 Work = Callable[[Sheet], pl.DataFrame]

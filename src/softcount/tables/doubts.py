@@ -64,7 +64,7 @@ def _outlying_codes(cells: Floats) -> list[float]:
                 is_apart = is_apart and (gap > 0.7 if code > 0 else before >= 0)
             else:
                 is_apart = gap > 0.5 or (is_heap and gap > 0.1) or code < 0 <= before
-            if is_apart and (code < 0) == (side.step < 0):
+            if is_apart and abs(code - before) > 1 and (code < 0) == (side.step < 0):
                 result += values[list(range(place, side.stop, side.step))].tolist()
                 break
     return result
