@@ -392,6 +392,22 @@ def test_a_sheet_is_limited_by_its_filled_cells(tmp_path, stray):
             read(path)
 
 
+def test_a_sheet_with_a_margin_times_and_errors(tmp_path):
+    moments = [datetime.datetime(2024, 1, 2), datetime.datetime(2024, 1, 2, 3, 4, 5, 123000)]
+    with Workbook(tmp_path / "a.xlsx") as book:
+        chart = book.add_chart({"type": "line"})
+        book.add_chartsheet().set_chart(chart)
+        chart.add_series({"values": "=data!$D$2:$D$3"})
+        sheet = book.add_worksheet("data")
+        sheet.write_column("C1", ["at", *moments], book.add_format({"num_format": "d/m/yy h:mm"}))
+        sheet.write_column("D1", ["n", 1e17])
+        sheet.write_formula("D3", "=1/0", None, "#DIV/0!")
+    assert cells(tmp_path / "a.xlsx") == {
+        "at": ["2024-01-02 00:00:00", "2024-01-02 03:04:05.123"],
+        "n": [10**17, None],
+    }
+
+
 def test_a_misnamed_workbook(tmp_path):
     assert cells(workbook(tmp_path / "a.csv", data=[["a"], [1]])) == {"a": [1]}
 

@@ -1,41 +1,45 @@
-"""Excel and OpenDocument workbooks, through fastexcel."""
+"""Excel and OpenDocument workbooks, through calamine."""
 
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.tables.reading.forms import FORMS, POINTED
+from softcount.tables.reading.forms import POINTED
 from softcount.tables.reading.header import find_header, rows_to_sample
 from softcount.tables.reading.origins import Origin
-from softcount.tables.reading.plan import frame_of
 from softcount.tables.reading.sources import Request, Source, data_rows, empty_rows
 
 MOST_CELLS, MOST_UNPACKED = 10**8, 4 * 2**30  # in a sheet, which is loaded whole
+DAY_ZERO = datetime(1899, 12, 31)  # a time of day or a duration is a moment from then on
 
 
 def workbook(origin: Origin, request: Request) -> Source:
-    import fastexcel
-
     options, former, expected = request
     with origin.opened() as stream:
         data = stream.read()
         _check_size(data, origin)
     try:
-        book = fastexcel.read_excel(data)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         wanted = None if options.sheet == origin.member else options.sheet
         if wanted is None and former.sheet in book.sheet_names:
             wanted = former.sheet
         sheet, remarks = _sheet(book, wanted, origin)
-        grid = _grid(book, sheet)
-        places = _pointed(book, sheet, grid)
-    except fastexcel.FastExcelError as error:
-        cause = str(error).partition("\n")[0]
-        raise SoftcountError(f"Cannot read {origin} as a workbook: {cause}.") from error
+        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
+    except CalamineError as error:
+        raise SoftcountError(f"Cannot read {origin} as a workbook: {error}.") from error
+    columns = list(zip(*rows, strict=True))
+    del columns[: next((at for at, cells in enumerate(columns) if set(cells) != {""}), 0)]
+    grid = pl.DataFrame({str(place): _texts(cells) for place, cells in enumerate(columns)})
     sample = grid.head(rows_to_sample(options, former)).fill_null("").rows()
     header = find_header(sample, options, former, expected, f"sheet {sheet!r} of {origin}")
     grid = grid[header.row :, : len(header.names)]
@@ -46,9 +50,33 @@ def workbook(origin: Origin, request: Request) -> Source:
     grid = grid.head(filled[-1] + 1 if filled else 0)
     cells, n_empty, left_out = data_rows(grid, options.keep_empty_rows, skipped)
     source = Source(origin, header, cells.lazy(), sheet=sheet, n_empty=n_empty, left_out=left_out)
-    source.known = {name: POINTED for place, name in enumerate(header.names) if place in places}
+    source.known = {
+        name: POINTED
+        for name, column in zip(header.names, columns, strict=False)
+        if any(type(cell) is float and cell % 1 for cell in column)
+    }
     source.remarks = remarks
     return source
+
+
+def _texts(cells: Sequence[Any]) -> pl.Series:
+    """Write a column's cells as a text table would have them."""
+    has_times = any(type(cell) in (datetime, time, timedelta) for cell in cells)
+
+    def text(cell: Any) -> str | None:
+        if type(cell) is float:
+            return str(int(cell)) if cell.is_integer() and abs(cell) < 1e18 else repr(cell)
+        if type(cell) is str:
+            return cell or None
+        if type(cell) is timedelta:
+            cell = DAY_ZERO + cell
+        elif type(cell) is time:
+            cell = datetime.combine(DAY_ZERO, cell)
+        elif type(cell) is date and has_times:
+            cell = datetime.combine(cell, time())
+        return re.sub(r"(\.\d{3})000$", r"\1", str(cell).lower())
+
+    return pl.Series(list(map(text, cells)), dtype=pl.String)
 
 
 def _check_size(data: bytes, origin: Origin) -> None:
@@ -89,34 +117,12 @@ def _sheet(book: Any, given: str | int | None, origin: Origin) -> tuple[str, tup
         return str(name), ()
     if len(names) == 1:
         return names[0], ()
-    sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
-    filled = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"] or sheets
+    hidden = {
+        item.name for item in book.sheets_metadata if item.visible != SheetVisibleEnum.Visible
+    }
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    filled = [sheet for sheet in sheets if sheet.height and sheet.name not in hidden] or sheets
     first = next((sheet for sheet in filled if min(sheet.height, sheet.width) > 1), filled[0])
     others = [sheet.name for sheet in filled if sheet is not first]
     remark = f"Read sheet {first.name!r} of {origin}. For {listing(others)}, give --sheet."
     return first.name, (remark,) if others else ()
-
-
-def _loaded(book: Any, sheet: str, kind: str) -> pl.DataFrame:
-    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind))
-
-
-def _pointed(book: Any, sheet: str, grid: pl.DataFrame) -> set[int]:
-    """Find the columns in which 1.234 is a number. Loaded as truth values, only text is empty."""
-    doubtful = [text.str.contains(f"^{FORMS['1.234']}$") for text in grid]
-    if not any(marks.any() for marks in doubtful):
-        return set()
-    pairs = enumerate(zip(doubtful, _loaded(book, sheet, "boolean"), strict=True))
-    return {place for place, (marks, stored) in pairs if (marks & stored.is_not_null()).any()}
-
-
-def _grid(book: Any, sheet: str) -> pl.DataFrame:
-    """Load every cell as text. fastexcel's own text rounds numbers, so those are loaded again."""
-    texts, numbers = _loaded(book, sheet, "string"), _loaded(book, sheet, "float")
-    columns = []
-    for text, number in zip(texts, numbers, strict=True):
-        is_rounded = (text.cast(pl.Float64, strict=False) != number) & number.is_finite()
-        exact = number.cast(pl.String).zip_with(is_rounded.fill_null(False), text)
-        has_time = text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~text.str.ends_with(" 00:00:00")
-        columns.append(exact if has_time.any() else exact.str.strip_suffix(" 00:00:00"))
-    return frame_of(columns)
