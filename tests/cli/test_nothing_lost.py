@@ -64,6 +64,17 @@ def test_codes_and_weights_hold_for_later_files(shell, choice):
     assert "reading" in json.loads(Path("m.json").read_text())
 
 
+@pytest.mark.parametrize(
+    "model", ["naive-bayes --target n", "hmm -k 1", "network", "regression --target pay", "density"]
+)
+def test_every_model_remembers_through_an_update(shell, model):
+    shell(f"fit {model} a.csv --missing age=-99 -o m.json")
+    shell("update m.json a.csv")
+    shell("update m.json a.csv")
+    assert "\n-99," not in shell("impute m.json a.csv")[1]
+    assert json.loads(Path("m.json").read_text())["reading"] == {"missing": ["age=-99"]}
+
+
 def test_a_later_file_without_weights_is_said(shell):
     shell("fit mixture a.csv -k 1 --weights n -o m.json")
     Path("b.csv").write_text("age,pay\n1,2\n")

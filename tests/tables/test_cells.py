@@ -44,6 +44,12 @@ def test_a_blank_box_is_an_answer(tick, make, tmp_path):
     assert model.query("box")[tick] == pytest.approx(1 / 8)
 
 
+def test_a_surprising_blank_is_named():
+    table = {"box": ["Tea"] * 11 + [None]}
+    odd = Mixture(1).fit(table).unusual(table, 1).row(0, named=True)
+    assert (odd["row"], odd["value"], odd["expected"]) == (11, "unticked", "Tea")
+
+
 def test_a_query_leaves_a_box_open_unless_it_is_given():
     table = {"box": ["Tea", "Tea", None, None], "age": ["old", "old", "old", "young"]}
     model = BayesNet("age -> box", estimate="ml").fit(table)
@@ -55,6 +61,8 @@ def test_a_query_leaves_a_box_open_unless_it_is_given():
 def test_a_box_is_a_predictor(tick):
     table = {"box": [tick, None] * 6, "y": [5.0, 2.0] * 6 + np.repeat([0.1, -0.1], 6)}
     assert LinearGaussian().fit(table, "y").predict({"box": [tick, None]}) == pytest.approx([5, 2])
+    lines = Mixture(1, regress={"y": ["box"]}, estimate="ml").fit(table)
+    assert lines.query("y", {"box": "unticked"}).mean == pytest.approx(2)
 
 
 def test_what_is_no_checkbox():

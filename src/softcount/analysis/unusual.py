@@ -48,7 +48,7 @@ def unusual_rows(fit: Fit, data: Dataset, n_rows: int, n_cells: int) -> pl.DataF
             cells = responses.gather(listed[owners[lines]])
         else:
             cells = _cells(encoded.inputs.table, column.name, listed[owners[lines]])
-        texts[1, lines] = list(map(_text, cells))
+        texts[1, lines] = [_text(cell) or column.kind.blank_level for cell in cells]
         if not column.is_text:
             values = expected[column.name][1][owners[lines]]
             texts[2, lines] = list(map(_text, decode(column, values)))

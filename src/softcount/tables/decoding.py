@@ -20,7 +20,8 @@ from softcount.types import Frame
 def decode(column: Column, values: Values, random: np.random.Generator | None = None) -> pl.Series:
     """Turn one column's encoded values back into cells.
 
-    A range becomes a number that is drawn from it, or without `random` its middle.
+    A range becomes a number that is drawn from it, or without `random` its middle. An unticked
+    box is drawn as a blank, as in the data, and otherwise answered by its name.
     """
     ranges = column.kind.ranges
     if ranges:
@@ -34,7 +35,9 @@ def decode(column: Column, values: Values, random: np.random.Generator | None = 
         )
     if column.is_categorical:
         levels = (column.switch.off, column.switch.on) if column.switch else column.levels
-        cells = series_of([None, *(None if x == column.kind.blank_level else x for x in levels)])
+        if random and column.kind.blank_level:
+            levels = ["" if level == column.kind.blank_level else level for level in levels]
+        cells = series_of([None, *levels])
         if column.is_ordered and cells.dtype == pl.String:  # so that the table tells the order
             cells = cells.cast(pl.Enum(cells[1:]))
         return cells.gather(values)

@@ -72,10 +72,12 @@ def _outlying_codes(cells: Floats) -> list[float]:
 
 def doubt_identifiers(table: Table, names: Iterable[str]) -> None:
     """Give a notice of columns of measurements whose name or digits suggest an identifier."""
-    told = []
-    for name in names if table.library else ():
-        first = table.numbers([name])[slice(0, min(table.n_rows, 256))]
-        first = first[~np.isnan(first)]
+    if table.library is None:
+        return
+    told, names = [], list(names)
+    first_rows = table.numbers(names)[slice(0, min(table.n_rows, 256))]
+    for name, cells in zip(names, first_rows.T, strict=True):
+        first = cells[~np.isnan(cells)]
         if len(first) and (first == first.round()).all() and first.min() >= 0:
             is_long = first.min() >= LONG and np.ptp(np.floor(np.log10(first))) == 0
             is_long = is_long and len(first) >= 20 and (first % 1000).any()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -59,6 +60,7 @@ def infer_supports(table: Table, names: Sequence[str], total_weight: float) -> d
 def checkboxes(table: Table, names: Iterable[str]) -> list[str]:
     """Find the columns that have one level and blanks, and that declare no second level."""
     names = list(names) if table.library or table.matrix.dtype.kind not in "iuf" else []
+    names = [name for name in names if _may_have_gaps(table.cells(name))]
     numeric = distinct_numbers(table, {name: 1 for name in names if table.is_numeric(name)})
     result = []
     for name in names:
@@ -70,6 +72,12 @@ def checkboxes(table: Table, names: Iterable[str]) -> list[str]:
         if len(values) == 1 and not codes.all() and n_declared <= 1:
             result.append(name)
     return result
+
+
+def _may_have_gaps(cells: Any) -> bool:
+    if isinstance(cells, pl.Series):
+        return not cells.dtype.is_integer() or cells.has_nulls()
+    return cells.dtype.kind not in "iu"
 
 
 def _observed(table: Table, name: str) -> Floats:

@@ -12,6 +12,7 @@ from softcount.families.registry import Auto
 from softcount.families.roles import Roles
 from softcount.formats.parameters.vocabulary import CATEGORICAL, GAUSSIAN
 from softcount.tables.columns import NUMBER
+from softcount.tables.inference import checkboxes
 from softcount.tables.levels import distinct_numbers
 from softcount.tables.table import Table
 from softcount.types import ColumnKeys, KindsLike, Regressions
@@ -66,6 +67,8 @@ def kinds_in_roles(roles: Roles, table: Table, kinds: KindsLike | None) -> Kinds
         kinds = {name: kinds for name in table.places if name not in roles.names}
     named = named_kinds(table, kinds)
     numbers = [name for name in roles.names if name not in named and _holds_numbers(table, name)]
+    boxes = checkboxes(table, numbers)
+    numbers = [name for name in numbers if name not in boxes]
     numbers += [
         name for name in roles.conditioned if name in named and named[name].support.is_numeric
     ]

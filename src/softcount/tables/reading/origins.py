@@ -42,7 +42,7 @@ NOT_READ = {
     "HDF5": rb"\x89HDF", "NetCDF": rb"CDF[\x01\x02]", "a MATLAB file": rb"MATLAB \d\.\d MAT",
     "a NumPy array": rb"\x93NUMPY", "an SQLite database": rb"SQLite format 3\0",
     "a DuckDB database": rb"(?s).{8}DUCK.\0", "an Access database": rb"\0\x01\0\0Standard ",
-    "a dBase file": rb"(?s)[\x03\x30\x83].[\x01-\x0c][\x01-\x1f]", "Avro": rb"Obj\x01",
+    "a dBase file": rb"(?s)[\x03\x83].[\x01-\x0c][\x01-\x1f]", "Avro": rb"Obj\x01",
     "ORC": rb"ORC[^\n]{0,20}\0", "Feather of version 1": rb"FEA1\0", "a PDF": rb"%PDF-",
     "an Arrow stream": rb"\xff{4}", "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
     "XML": rb"\W*<\?xml", "HTML": rb"(?i)\W*<(!doctype html|html|table)[\s>]",
