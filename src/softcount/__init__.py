@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from softcount import kinds as kinds
     from softcount.estimators.bayes_net import BayesNet
     from softcount.estimators.descent import gradient_descent
+    from softcount.estimators.discovery import discover
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
     from softcount.estimators.kernel_density import KernelDensity
@@ -52,6 +53,7 @@ __all__ = [
     "SoftcountError",
     "SoftcountWarning",
     "capacity_curve",
+    "discover",
     "evaluate",
     "gradient_descent",
     "learning_curve",
@@ -79,6 +81,7 @@ _HOMES = {
     "NormalInverseGamma": "softcount.families.priors",
     "NormalInverseWishart": "softcount.families.priors",
     "capacity_curve": "softcount.estimators.selection",
+    "discover": "softcount.estimators.discovery",
     "evaluate": "softcount.estimators.selection",
     "gradient_descent": "softcount.estimators.descent",
     "learning_curve": "softcount.estimators.selection",

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from softcount.analysis.selection import Criterion
     from softcount.estimators.base import Estimator
     from softcount.estimators.em_estimator import EMEstimator
+    from softcount.report.results import Selection
     from softcount.tables.reading import File
 
 Grid = dict[str, Sequence[Any]]
@@ -40,8 +41,8 @@ INPUTS = "path", "test", "validation", "start", "structure", "required", "forbid
 
 
 @dataclass(frozen=True)
-class CommonOptions(Scaling):
-    """The options of every model."""
+class OutputOptions:
+    """What to model, and what to make of the result."""
 
     context: typer.Context
     output: Annotated[Path | None, option("MODEL", "Save the model here.", "--output", "-o")] = None
@@ -61,6 +62,11 @@ class CommonOptions(Scaling):
     report: Annotated[Path | None, option("PAGE.html", "Write the findings as one HTML page.")] = (
         None
     )
+
+
+@dataclass(frozen=True)
+class CommonOptions(OutputOptions, Scaling):
+    """The options of every model."""
 
 
 @dataclass(frozen=True)
@@ -141,10 +147,9 @@ def fit(
 
     `grid` has a list of values for some arguments. If any has several, the best model is kept.
     """
-    from softcount.cli.printing import print_model
     from softcount.estimators.em_estimator import EMEstimator
 
-    _check_outputs(common)
+    check_outputs(common, common.checkpoint)
     if common.bootstrap and not isinstance(model, EMEstimator):
         raise SoftcountError("--bootstrap is for mixtures, naive Bayes, HMMs and networks.")
     defaults = _configure(model, common, grid)
@@ -152,10 +157,10 @@ def fit(
     candidates = {name: values for name, values in grid.items() if len(values) > 1}
     common.prepare(model, source, is_one_fit=not candidates)
     if common.use:
-        _ignore_others(model, source, common.use, [common.weights, *arguments.values()])
+        ignore_others(model, source, common.use, [common.weights, *arguments.values()])
     test_rows = data.other_file(common.test)
 
-    selection = uncertainty = test = None
+    selection = None
     if candidates:
         if "start" in arguments:
             raise SoftcountError("--start begins one model, so it takes no list of candidates.")
@@ -178,13 +183,30 @@ def fit(
         model.fit(source, sample_weight=common.weights, **arguments)
     if common.checkpoint:
         model.set_params(checkpoint=None)
+    y, labels = arguments.get("y"), arguments.get("labels")
+    deliver(model, source, test_rows, common, selection, defaults, y, labels)
+
+
+def deliver(
+    model: "Estimator[Any]",
+    source: "File",
+    test_rows: "File | None",
+    common: OutputOptions,
+    selection: "Selection[Any] | None",
+    defaults: dict[str, Any],
+    y: str | None = None,
+    labels: str | None = None,
+) -> None:
+    """Save, judge and print a fitted model. Its file gets the `defaults` for some arguments."""
+    from softcount.cli.printing import print_model
+
     if common.output:
         copy.copy(model).set_params(**defaults).save(common.output)
     if common.context.obj.is_interrupted:  # refits would go on for far longer than the fit
         print_model(model, common.as_json, selection)
         return
 
-    y, labels, weights = arguments.get("y"), arguments.get("labels"), common.weights
+    weights, uncertainty, test = common.weights, None, None
     if common.bootstrap:
         model.bootstrap(source, common.bootstrap, sample_weight=weights, labels=labels)
         uncertainty = model.uncertainty_
@@ -199,8 +221,8 @@ def fit(
     print_model(model, common.as_json, selection, uncertainty, test)
 
 
-def _check_outputs(common: CommonOptions) -> None:
-    files = {"report": common.report, "output": common.output, "checkpoint": common.checkpoint}
+def check_outputs(common: OutputOptions, checkpoint: Path | None = None) -> None:
+    files = {"report": common.report, "output": common.output, "checkpoint": checkpoint}
     inputs = [common.context.params.get(name) for name in INPUTS]
     for path in files.values():
         check_output(path, *inputs)
@@ -213,7 +235,7 @@ def _check_outputs(common: CommonOptions) -> None:
         require_extension(common.report, "a page", ".html", ".htm")
 
 
-def _ignore_others(model: "Estimator[Any]", file: "File", use: list[str], roles: list[Any]) -> None:
+def ignore_others(model: "Estimator[Any]", file: "File", use: list[str], roles: list[Any]) -> None:
     """Ignore each column that --use does not name, unless another option gives it a role."""
     from softcount.tables.columns import is_named
 

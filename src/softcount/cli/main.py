@@ -12,7 +12,8 @@ import typer
 from typer.core import TyperGroup
 
 import softcount
-from softcount.cli import ask, fit, inspect, update, use
+from softcount.cli import ask, discover, fit, inspect, update, use
+from softcount.cli.kinds import CommandWithKinds
 from softcount.cli.options import Run, with_groups
 from softcount.errors import Interrupted, inert
 
@@ -23,7 +24,7 @@ class _FitFirst(TyperGroup):
     """Typer would list `fit` last, as it has commands of its own."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return sorted(self.commands, key=lambda name: name != "fit")
+        return sorted(self.commands, key=lambda name: name not in ("discover", "fit"))
 
 
 app = typer.Typer(
@@ -35,6 +36,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fit.app, name="fit")
+app.command(cls=CommandWithKinds, short_help=discover.discover.__doc__)(
+    with_groups(discover.discover)
+)
 for command in (*use.COMMANDS, *ask.COMMANDS, update.update, inspect.inspect):
     app.command(short_help=command.__doc__)(with_groups(command))
 

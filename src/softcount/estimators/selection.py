@@ -104,7 +104,7 @@ optional
     >>> sorted(found.best_.means_.ravel().round().tolist())
     [1.0, 5.0]
     """
-    given = _as_typed(select, locals())
+    given = as_typed(select, locals())
     data = Dataset.of(model, X, y, sample_weight, labels, lengths)
     candidates = candidates_of(model, grid)
     name = criterion_for(model, criterion, cv is not None, validation is not None)
@@ -134,11 +134,11 @@ optional
         _arguments=names_in(candidates),
         _given=given,
     )
-    _tell_winner(selection, data)
+    tell_winner(selection, data)
     return selection
 
 
-def _as_typed(function: Callable[..., object], values: Mapping[str, Any]) -> dict[str, str]:
+def as_typed(function: Callable[..., object], values: Mapping[str, Any]) -> dict[str, str]:
     """Write as Python the arguments of a call that differ from their defaults."""
     typed = {}
     for name, parameter in inspect.signature(function).parameters.items():
@@ -150,7 +150,7 @@ def _as_typed(function: Callable[..., object], values: Mapping[str, Any]) -> dic
     return typed
 
 
-def _tell_winner(selection: Selection[Any], data: Dataset) -> None:
+def tell_winner(selection: Selection[Any], data: Dataset) -> None:
     """Give the winner the table for its report, and what was learned in reading its file."""
     winner = selection.best_
     if not isinstance(winner, Refittable):

@@ -1,5 +1,6 @@
 """How `select` chose a model, in a sentence and in a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,9 @@ class Choice:
     arguments: list[str]  # that the grid names
     at_edge: list[str]
     given: dict[str, str]  # the arguments of `select`, as Python
+    function: str = "select"  # that was called
+    verdicts: Sequence[str] = ()  # in place of that on the criterion
+    cautions: Sequence[str] = ()
 
     @property
     def varied(self) -> list[str]:
@@ -47,11 +51,12 @@ class Choice:
         return -values if self.higher_is_better else values
 
     def call(self, rows: str) -> str:
-        """Write the call of `select`, with this expression for X."""
+        """Write the call that chose, with this expression for X."""
         given = dict(self.given)
-        positional = [given.pop("model"), rows, given.pop("grid")]
-        keywords = [f"{name}={text}" for name, text in given.items() if name != "X"]
-        return f"select({', '.join(positional + keywords)})"
+        given["X"] = rows
+        positional = [given.pop(name) for name in ("model", "X", "grid") if name in given]
+        keywords = [f"{name}={text}" for name, text in given.items()]
+        return f"{self.function}({', '.join(positional + keywords)})"
 
     def candidates(self) -> Grid:
         """Tabulate the candidates. If they are many, the winner is first and then the next best."""
@@ -66,13 +71,14 @@ class Choice:
 
     def tell(self, findings: Findings) -> None:
         """Add the verdict to the findings, with a caution if the winner lies at an edge."""
+        findings.cautions[:0] = self.cautions
         if len(self.table) < 2:
             return
         judge = HELD_OUT.get(self.criterion) or capital(term(self.column))
-        findings.verdicts.append(
+        findings.verdicts += self.verdicts or [
             f"{judge} chose {self._settings(self.best)} from {len(self.table):,} "
             f"candidates{self._lead()}."
-        )
+        ]
         if self.at_edge:
             findings.cautions.append(
                 f"The best {joined(map(_argument, self.at_edge))} lies at the edge of the values "

@@ -150,7 +150,8 @@ def _code(
         imports = provenance.class_name
         model = f"{provenance.constructor}.fit({', '.join([rows, *options])})"
     else:
-        imports = f"{provenance.class_name}, select"
+        classes = [provenance.class_name] if "model" in provenance.choice.given else []
+        imports = ", ".join([*classes, provenance.choice.function])
         model = f"{provenance.choice.call(rows)}.best_"
     if provenance.uncertainty is not None and len(provenance.uncertainty.draws) != REFITS:
         refits = len(provenance.uncertainty.draws)

@@ -182,8 +182,8 @@ def kept_plain(column: Column) -> Column:
     return replace(column, reason=reason)
 
 
-def other_kinds(columns: Sequence[Column]) -> list[dict[str, Choice]]:
-    """List changes to chosen kinds that only a whole model can judge.
+def other_kinds(columns: Sequence[Column]) -> dict[str, dict[str, Choice]]:
+    """Name changes to chosen kinds that only a whole model can judge.
 
     Each keeps masses as masses and densities as densities, so that likelihoods compare.
     """
@@ -197,7 +197,8 @@ def other_kinds(columns: Sequence[Column]) -> list[dict[str, Choice]]:
             correlated[name] = Choice(CORRELATED[column.kind], "skewed, and correlated")
         elif column.is_tabulated and len(levels) > 2 and all(type(x) is int for x in levels):
             ordered[name] = Choice(kinds.Ordinal(), "a scale that rises or falls with the groups")
-    return [changes for changes in (correlated, ordered) if changes]
+    named = {"correlated": correlated, "ordinal": ordered}
+    return {name: changes for name, changes in named.items() if changes}
 
 
 def point_to_auto(table: Table, columns: Sequence[Column], named: Collection[str]) -> None:

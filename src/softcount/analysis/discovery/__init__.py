@@ -1,0 +1,1 @@
+"""The search behind `discover`, and the checks of what it finds."""

@@ -1,0 +1,50 @@
+"""`softcount discover`: a table in, and the best honest model out."""
+
+from typing import Annotated
+
+import softcount
+from softcount.cli.data import Data
+from softcount.cli.fitting import OutputOptions, check_outputs, deliver, ignore_others
+from softcount.cli.kinds import kinds_in
+from softcount.cli.options import option
+
+
+def discover(
+    *,
+    data: Data,
+    sequence: Annotated[
+        str | None, option("COL", "The column that names each row's sequence; makes an HMM.")
+    ] = None,
+    time: Annotated[
+        str | None, option("COL", "The column that orders the rows; makes an HMM.")
+    ] = None,
+    time_step: Annotated[
+        str | None, option("STEP", "As 1, 15m, 1d, 1mo or auto: skipped steps become empty rows.")
+    ] = None,
+    max_states: Annotated[int, option("K", "The most groups or states.", min=1)] = 20,
+    resamples: Annotated[int, option("N", "Refits that measure stability.", min=0)] = 10,
+    budget: Annotated[
+        float | None, option("SECONDS", "Begin no further candidate or refit after this.")
+    ] = None,
+    common: OutputOptions,
+) -> None:
+    """Find the groups or regimes in a table, and say how far to trust them."""
+    check_outputs(common)
+    reader = softcount.Mixture(columns=kinds_in(common.kind or []))
+    if common.use:
+        ignore_others(reader, data.file, common.use, [common.weights, sequence, time])
+    test_rows = data.other_file(common.test)
+    found = softcount.discover(
+        data.file,
+        columns=reader.columns,
+        sequence=sequence,
+        time=time,
+        time_step=time_step,
+        sample_weight=common.weights,
+        max_states=max_states,
+        n_resamples=resamples,
+        budget=budget,
+        random_state=common.seed,
+        n_jobs=common.jobs,
+    )
+    deliver(found.best_, data.file, test_rows, common, found, {"n_jobs": None})
