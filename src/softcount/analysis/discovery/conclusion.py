@@ -153,8 +153,8 @@ def _of_choice(search: Search, noun: str) -> list[str]:
         skewed = [c.name for c in columns if c.is_numeric and c.reason and not c.is_gaussian]
         if skewed:
             sentences.append(
-                f"If {listing(skewed, 5)} were taken as Gaussian, {noun}s might appear that merely slice "
-                "one skewed cloud."
+                f"If {listing(skewed, 5)} were taken as Gaussian, {noun}s might appear that "
+                "merely slice one skewed cloud."
             )
         return sentences
     sentences = [f"Of {n_candidates}, the best has {counted(size, noun)}."]

@@ -25,9 +25,11 @@ from softcount.tables.columns import Column
 ROUGH_TOL = 1e-4  # per row
 ROUGH_STEPS = 200
 FEW_STARTS = 4  # one of each style
+SMALL_TABLE = 5000  # cells, up to which twice the starts cost hardly more
 PATIENCE = 2  # numbers of states that may fail to gain before the climb ends
 # Beyond this many states, the climb ends unless each new one gains so much BIC for every row.
 MANY_STATES, WORTHWHILE = 6, 0.1
+DISTINCT = 0.99  # in entropy: states as clear as this need only improve BIC
 PROBE = 12  # states: many groups in a row or a grid gain little until nearly all have a state
 CLOSE = 20  # in BIC: so near that the next sample could well reverse the order
 N_CARRIED = 3  # covariances that go on from one number of states to the next
@@ -76,6 +78,8 @@ class Search:
 
     def __post_init__(self) -> None:
         self.ceiling = self.most_states
+        is_small = len(self.data) * len(self.columns) <= SMALL_TABLE
+        self.n_starts = 2 * FEW_STARTS if is_small else FEW_STARTS
         self.changes = other_kinds([c for c in self.columns if c.name in self.undecided])
 
     @property
@@ -158,7 +162,7 @@ class Search:
         start = sound[0].model if sound and not n_init and setting.n_states > 1 else None
         try:
             with kept_notices():
-                model = trained(self.rough(setting, n_init or FEW_STARTS), self.data, start)
+                model = trained(self.rough(setting, n_init or self.n_starts), self.data, start)
                 trial = self.assessed(setting, model)
         except (ValueError, ArithmeticError) as failure:
             trial = Trial(setting, None, {}, [f"failed: {failure}"])
@@ -183,10 +187,7 @@ class Search:
             size += 1 if size < MANY_STATES else size // 3
             size = min(size if patience else max(size, PROBE), self.most_states)
             self._try_size(size, previous, N_CARRIED if patience else 1)
-            added = self.leader.setting.n_states - before.setting.n_states
-            gain = before.standing[1] - self.leader.standing[1]
-            least = WORTHWHILE * added * self.data.row_weights.sum() if size >= MANY_STATES else 0
-            if added > 0 and gain > least:
+            if self._is_worthwhile(before, size):
                 patience = PATIENCE
             elif not patience or size >= PROBE:
                 self.ceiling = max(before.setting.n_states, previous)
@@ -194,14 +195,23 @@ class Search:
             else:
                 patience = 0 if size >= MANY_STATES else patience - 1
 
+    def _is_worthwhile(self, before: Trial, size: int) -> bool:
+        """Tell whether the leader has more states than before, and if many, with good cause."""
+        leader = self.leader
+        added = leader.setting.n_states - before.setting.n_states
+        if added <= 0:
+            return False
+        least = WORTHWHILE * added * self.data.row_weights.sum()
+        has_gained = before.standing[1] - leader.standing[1] > least
+        return bool(size < MANY_STATES or has_gained or leader.criteria["entropy"] > DISTINCT)
+
     def _raise_ceiling(self) -> None:
         """Go on by single states while each is worthwhile, as a stride may have passed the best."""
         while self.leader.setting.n_states == self.ceiling < self.most_states:
             before = self.leader
             self.ceiling += 1
             self._try_size(self.ceiling, self.ceiling - 1, 1)
-            gain = before.standing[1] - self.leader.standing[1]
-            if not gain > WORTHWHILE * self.data.row_weights.sum():
+            if not self._is_worthwhile(before, self.ceiling):
                 self.ceiling -= 1
                 return
 
@@ -210,9 +220,11 @@ class Search:
         possible = self._covariances(size, changes, USUAL)
         ranked = [name for name in self._best_covariances(previous, changes) if name in possible]
         covariances = [*ranked, *possible][: None if size <= 3 else n_carried]
-        self.attempt(Setting(size, covariances[0], changes), FEW_STARTS)
-        if size <= 4 and covariances[0] != possible[0]:  # groups may show best under the plainest
-            self.attempt(Setting(size, possible[0], changes), FEW_STARTS)
+        self.attempt(Setting(size, covariances[0], changes), self.n_starts)
+        # Groups that are few, or many and small, may show only under a plain covariance.
+        plain = "tied-diag" if size > 2 and "tied-diag" in possible else possible[0]
+        if (size <= 4 or self.n_starts > FEW_STARTS) and covariances[0] != plain:
+            self.attempt(Setting(size, plain, changes), self.n_starts)
         for covariance in covariances:
             self.attempt(Setting(size, covariance, changes))
         if size == 2 and self._alike(size, changes):
