@@ -163,8 +163,8 @@ def _of_choice(search: Search, noun: str) -> list[str]:
             f"BIC narrowly prefers {leader.setting.n_states}, by "
             f"{winner.standing[1] - leader.standing[1]:.1f}, but those overlap more."
         )
-    if size == search.ceiling < search.most_states:
-        sentences.append(f"More {noun}s would each add little to the fit.")
+    if any(trial.standing < leader.standing for trial in search.trials.values()):
+        sentences.append(f"More {noun}s have a better BIC, but each adds little.")
     return sentences
 
 

@@ -63,6 +63,11 @@ def trained(model: Any, data: Dataset, start: Any = None) -> Any:
     return model.fit(data.X, start=start, **data.keywords("lengths", "sample_weight"))
 
 
+def _n_correlated(columns: Sequence[Column]) -> int:
+    """Count the columns to which a covariance applies."""
+    return sum(bool(isinstance(column.kind, Kind) and column.kind.block) for column in columns)
+
+
 @dataclass
 class Search:
     template: Any  # an unfitted estimator
@@ -88,7 +93,12 @@ class Search:
 
     @property
     def winner(self) -> Trial:
-        """The leader, unless fewer states come close to it and divide the rows more sharply."""
+        """The leader, unless fewer groups come close to it and divide the rows more sharply.
+
+        A spare Gaussian may only mend a group's shape. Latent classes and regimes often overlap.
+        """
+        if self.data.sequences is not None or not _n_correlated(self.columns):
+            return self.leader
         most = self.leader.setting.n_states
         rivals = [trial for trial in self._close(CLOSE) if 1 < trial.setting.n_states <= most]
         sharpest = min(rivals, key=lambda trial: trial.criteria["icl"], default=self.leader)
@@ -258,8 +268,7 @@ class Search:
         self, n_states: int, changes: frozenset[str], among: Sequence[str] | None = None
     ) -> list[str]:
         """List the covariances that differ for these columns, and that the rows can support."""
-        columns, n_rows = self.columns_under(changes), len(self.data)
-        width = sum(bool(isinstance(c.kind, Kind) and c.kind.block) for c in columns)
+        width, n_rows = _n_correlated(self.columns_under(changes)), len(self.data)
         if width <= 1:
             return ["full", "tied"] if width and n_states > 1 else ["full"]
         names = ["diag"]
