@@ -64,6 +64,7 @@ def test_codes_and_weights_hold_for_later_files(shell, choice):
     assert "reading" in json.loads(Path("m.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", ["naive-bayes --target n", "hmm -k 1", "network", "regression --target pay", "density"]
 )

@@ -22,11 +22,15 @@ from softcount.tables.reading.sources import CellBatch, Request, Source, data_ro
 from softcount.threads import spans
 
 SMALL = 1 << 16  # bytes; a smaller block is quicker to take as text
+TOO_LONG = f"has a cell of over {LONGEST_CELL:,} characters. Shorten it, or close its quotation."
+UNCLOSED = "has a quotation mark that is never closed. Close it, and double the marks in a cell."
 
 
 class Delimited(Source):
-    """Polars parses standard CSV. The first rows, and a block that breaks the standard with a
-    stray quotation mark or uneven rows, are split by the slow and lenient rules of spreadsheets.
+    """A text table, which Polars parses.
+
+    Polars takes standard CSV alone. So the first rows, which may be titles, and a block with stray
+    quotation marks, runs of spaces or uneven rows are split by the csv module's lenient rules.
     """
 
     encoding: str
@@ -34,15 +38,12 @@ class Delimited(Source):
 
     def __init__(self, origin: Origin, request: Request) -> None:
         options, former, expected = request
-        self.options = options
+        self.options, n_first = options, rows_to_sample(options, former)
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
         encoding = origin.encoding(options.encoding, former.encoding)
         with origin.opened() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
             every, kept = itertools.tee(text)
-            first = [
-                line.lstrip("\ufeff")
-                for line in itertools.islice(every, rows_to_sample(options, former))
-            ]
+            first = [line.lstrip("\ufeff") for line in itertools.islice(every, n_first)]
             if "\0" in "".join(first[:1]).strip(BLANKS):
                 raise UnicodeError
             start = min(options.header or [1])
@@ -51,7 +52,7 @@ class Delimited(Source):
             separator = options.separator or find_separator(shown, former.separator)
             self.origin, self.separator = origin, separator
             split = self._split(itertools.chain(first, every), 0)
-            sample = list(itertools.islice(split, rows_to_sample(options, former)))
+            sample = list(itertools.islice(split, n_first))
             rows = [row for row, _ in sample]
             is_quoted = "".join(first[-1:]).startswith('"')
             header = find_header(rows, options, former, expected, str(origin), is_quoted)
@@ -204,16 +205,8 @@ class Delimited(Source):
                 if spanned:
                     yield row, above + start
         except csv.Error as error:
-            raise SoftcountError(
-                f"Line {above + start + 1:,} of {self.origin} has "
-                + (
-                    f"a cell of over {LONGEST_CELL:,} characters, which is the limit. Shorten it, "
-                    "or close the quotation mark that opens it."
-                    if "limit" in str(error)
-                    else "a quotation mark that is never closed. Close it, and write the marks "
-                    "within a quoted cell twice."
-                )
-            ) from error
+            fault = TOO_LONG if "limit" in str(error) else UNCLOSED
+            raise SoftcountError(f"Line {above + start + 1:,} of {self.origin} {fault}") from error
 
     def _top_batch(self) -> CellBatch:
         return self._framed(self._top, [row - self.header.row - 1 for row in self.header.skipped])
