@@ -22,6 +22,7 @@ ROUND = 40  # starts in a round; a fifth of them are finished
 FEWEST_FINALISTS = 8
 SHORT_STEPS = (12, 50, 100)  # in each round
 AGREEMENT = 0.75  # of the finalists: those of all styles but one
+FAR_BEHIND = 0.02  # per unit of weight
 SAME_OPTIMUM = 1e-6  # per unit of weight
 ROUGH_TOL = 1e-8  # enough to compare finalists, where passes are dear
 # On a subsample, finer differences than these are lost in the noise of sampling.
@@ -159,7 +160,8 @@ class MultiStart(Generic[ModelType]):
         """Run the starts for a few steps, and finish the best of each style.
 
         Like starts end alike, so only the agreement of unlike ones means something. Where
-        finalists collapse, the next best take their places.
+        finalists collapse, the next best take their places. Where passes are dear, so they do for
+        those that are far behind.
         """
         by_style: dict[object, list[RankedRun[ModelType]]] = defaultdict(list)
         short_runs = self._runs(stage, partial(self._short, n_steps), starts)
@@ -167,10 +169,12 @@ class MultiStart(Generic[ModelType]):
             kept = by_style[blend, guess.careful, guess.focus is None]
             bisect.insort(kept, self._ranked(run))
             del kept[n_finalists:]  # runs can be large
+        limit = min(kept[0].loss for kept in by_style.values())
+        limit += math.inf if self.is_cheap else FAR_BEHIND * self.sample.weight
         waiting = [
             ranked
             for *_, ranked in sorted(
-                (ranked.is_rejected, place, ranked)
+                (ranked.is_rejected, ranked.loss > limit, place, ranked)
                 for kept in by_style.values()
                 for place, ranked in enumerate(kept)
             )
