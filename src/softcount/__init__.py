@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from softcount.estimators.discovery import discover
     from softcount.estimators.hmm import HMM
     from softcount.estimators.hypotheses import Hypotheses
+    from softcount.estimators.imputer import Imputer
     from softcount.estimators.kernel_density import KernelDensity
     from softcount.estimators.linear_gaussian import LinearGaussian
     from softcount.estimators.loading import load
     from softcount.estimators.mixture import Mixture
     from softcount.estimators.naive_bayes import NaiveBayes
     from softcount.estimators.neighbor_density import NeighborDensity
+    from softcount.estimators.outlier_detector import OutlierDetector
     from softcount.estimators.selection import capacity_curve, evaluate, learning_curve, select
     from softcount.families.distribution import Distribution
     from softcount.families.priors import (
@@ -43,6 +45,7 @@ __all__ = [
     "Expert",
     "Gamma",
     "Hypotheses",
+    "Imputer",
     "KernelDensity",
     "LinearGaussian",
     "Mixture",
@@ -50,6 +53,7 @@ __all__ = [
     "NeighborDensity",
     "NormalInverseGamma",
     "NormalInverseWishart",
+    "OutlierDetector",
     "SoftcountError",
     "SoftcountWarning",
     "capacity_curve",
@@ -73,6 +77,7 @@ _HOMES = {
     "Gamma": "softcount.families.priors",
     "HMM": "softcount.estimators.hmm",
     "Hypotheses": "softcount.estimators.hypotheses",
+    "Imputer": "softcount.estimators.imputer",
     "KernelDensity": "softcount.estimators.kernel_density",
     "LinearGaussian": "softcount.estimators.linear_gaussian",
     "Mixture": "softcount.estimators.mixture",
@@ -80,6 +85,7 @@ _HOMES = {
     "NeighborDensity": "softcount.estimators.neighbor_density",
     "NormalInverseGamma": "softcount.families.priors",
     "NormalInverseWishart": "softcount.families.priors",
+    "OutlierDetector": "softcount.estimators.outlier_detector",
     "capacity_curve": "softcount.estimators.selection",
     "discover": "softcount.estimators.discovery",
     "evaluate": "softcount.estimators.selection",

@@ -14,16 +14,12 @@ from types import ModuleType
 CONVERSION = "softcount.released_pickles"
 # The name of a class or of a function: not that of a submodule, nor one of Python's own.
 PICKLED_NAME = re.compile(r"[A-Z]|_[a-z]|(select|evaluate|\w+_curve|gradient_descent)$")
-# Packages of the release that are plain modules now. Python looks for submodules only in a package.
-FORMER_PACKAGES = ("softcount.estimators.density",)
 
 
 def new_module(spec: ModuleSpec) -> ModuleType:
     """Make an empty module that falls back on the names that it had in the release."""
     module = ModuleType(spec.name)
     vars(module)["__getattr__"] = partial(_released, spec.name)
-    if spec.name in FORMER_PACKAGES and spec.submodule_search_locations is None:
-        module.__path__ = []
     return module
 
 

@@ -113,7 +113,8 @@ def test_impute(shell, model, data, penguins):
     assert table_in(shell(f"impute {model} {data}")).equals(load(model).impute(penguins))
     shell(f"impute {model} {data} --draws 2 -o out.parquet")
     first, second = pl.read_parquet("out.parquet").partition_by("imputation", include_key=False)
-    assert first.equals(load(model).impute(penguins, draw=True, random_state=0))
+    drawn = table_in(shell(f"impute {model} {data} --draw"))
+    assert drawn.equals(load(model).impute(penguins, draw=True, random_state=0))
     assert first[:3].equals(second[:3])
     assert first["body_mass_g"][3] != second["body_mass_g"][3]
 

@@ -159,9 +159,12 @@ def test_joint_columns_predict_a_multivariate_t():
     assert integrate.quad(lambda y: joint.pdf([4, y]), low, high)[0] == pytest.approx(
         0.9 * first.pdf(4)
     )
-    gaps = np.tile([4, np.nan], (40_000, 1))
-    assert model.impute(gaps[:1])[0, 1] == pytest.approx(answer.mean)
-    assert_allclose(np.quantile(model.impute(gaps, True)[:, 1], [0.05, 0.95]), [low, high], 0, 0.1)
+    gaps = np.array([[4, np.nan]])
+    assert model.impute(gaps)[0, 1] == pytest.approx(answer.mean)
+    # The rows of one call share their parameters, so the predictive is that of separate calls.
+    draws = [model.impute(gaps, True, random_state=seed)[0, 1] for seed in range(600)]
+    given = stats.t(12.5, answer.mean, (high - low) / 2 / stats.t.ppf(0.95, 12.5))
+    assert stats.kstest(draws, given.cdf).pvalue > 0.01
     assert stats.kstest(model.sample(40_000)["x0"], first.cdf).pvalue > 0.01
     drawn = stats.invwishart(12.5, psi).rvs(100_000, random_state=0).reshape(-1, 4)
     found = model.parameters().filter(part="covariance")

@@ -8,7 +8,15 @@ import typer
 
 import softcount
 from softcount.cli.data import Data
-from softcount.cli.fitting import CommonOptions, EMFlags, Grid, SelectionOptions, fit, fit_by_em
+from softcount.cli.fitting import (
+    NO_SELECTION,
+    CommonOptions,
+    EMFlags,
+    Grid,
+    SelectionOptions,
+    fit,
+    fit_by_em,
+)
 from softcount.cli.kinds import CommandWithKinds
 from softcount.cli.options import all_or_each, option, pairs, with_groups
 from softcount.errors import SoftcountError
@@ -300,8 +308,24 @@ def density(
     fit(model, data, common, grid, selecting)
 
 
+def outliers(
+    *,
+    data: Data,
+    contamination: Annotated[
+        float | None,
+        option("SHARE", "The share of the rows to flag. By default, all that score below -2.5."),
+    ] = None,
+    common: CommonOptions,
+) -> None:
+    """Learn to tell odd rows from usual ones."""
+    if common.test:
+        raise SoftcountError("--test needs a likelihood, which an outlier detector has not.")
+    model = softcount.OutlierDetector("auto" if contamination is None else contamination)
+    fit(model, data, common, {}, NO_SELECTION)
+
+
 app = typer.Typer(help="Learn a model from a table.", no_args_is_help=True, rich_markup_mode=None)
-for command in naive_bayes, mixture, hmm, network, regression, density:
+for command in naive_bayes, mixture, hmm, network, regression, density, outliers:
     app.command(cls=CommandWithKinds, short_help=command.__doc__)(with_groups(command))
 
 

@@ -79,7 +79,7 @@ def _arguments(
     accepted = inspect.signature(estimator.partial_fit).parameters
     if "forget" not in accepted:
         if forget or target:
-            raise SoftcountError("A density model takes no --forget or --target.")
+            raise SoftcountError("A density or an outlier detector takes no --forget or --target.")
         return {}
     fit = estimator.__softcount_fit__()
     if target is None and not fit.predicts_any_column:

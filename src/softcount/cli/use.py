@@ -119,6 +119,8 @@ def score(
     source, totals = data.file_for(fit), _Totals()
     weights = fit.weights_for(source, weights)
     writes_rows = output is not None or not as_json
+    if not fit.has_likelihood and as_json:
+        raise SoftcountError(f"--json prints a log-likelihood, and {model} has none.")
 
     def work(sheet: "Sheet") -> pl.DataFrame:
         scores, inputs = estimator.score_samples(sheet.X), Inputs.of(sheet.X, None, weights)
@@ -127,7 +129,7 @@ def score(
         totals.log_likelihood += float(weighted_scores.sum())
         if fit.task == "classification":
             totals.add_hits(cast("NaiveBayesFit", fit), sheet, weights)
-        results = {"log_probability": scores}
+        results = {fit.score_name: scores}
         return sheet.beside(results, keep) if writes_rows else pl.DataFrame(results)
 
     rows = results_of([work], fit, source, output, "Scoring")
@@ -138,7 +140,7 @@ def score(
             pass
     if as_json:
         print(totals.as_json())
-    else:
+    elif fit.has_likelihood:
         print(totals, file=sys.stderr)
 
 
@@ -169,7 +171,12 @@ def impute(
         bool, typer.Option("--draw", help="Fill with a random draw, not the best value.")
     ] = False,
     draws: Annotated[
-        int | None, option("M", "Stack M drawn copies, numbered in a column 'imputation'.", min=1)
+        int | None,
+        option(
+            "M",
+            "Stack M imputations, each with its own parameters, numbered in 'imputation'.",
+            min=1,
+        ),
     ] = None,
     seed: Seed = 0,
     memory: Memory = None,
@@ -177,18 +184,25 @@ def impute(
     """Fill the empty cells."""
     import numpy as np
 
+    from softcount.analysis.imputation import parameter_draws
     from softcount.cli.sheets import add_columns, emit, results_of
 
     estimator, fit = open_model(model, output, data.path, memory)
     random = np.random.default_rng(seed)
 
+    source, is_draw = data.file_for(fit), draw or bool(draws)
+    fits = [fit]
+    if draws or (draw and fit.log_evidence is not None):
+        with progress_bar(True, "Drawing parameters"):
+            fits = parameter_draws(estimator, source, draws or 1, random)
+
     def work(number: int, sheet: "Sheet") -> "pl.DataFrame":
-        imputed = estimator.impute(sheet.X, draw or bool(draws), random_state=random)
+        imputed = fits[number - 1].impute(sheet.X, random=random if is_draw else None)
         table = sheet.filled(cast("pl.DataFrame", imputed))
         return add_columns(table, {"imputation": np.full(len(table), number)}) if draws else table
 
-    works = [partial(work, number) for number in range(1, (draws or 1) + 1)]
-    emit(results_of(works, fit, data.file_for(fit), output, "Imputing"), output)
+    works = [partial(work, number) for number in range(1, len(fits) + 1)]
+    emit(results_of(works, fit, source, output, "Imputing"), output)
 
 
 def forecast(

@@ -342,7 +342,9 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
             Whether a row's gaps are one joint random draw. Otherwise each gets its most probable
             level, or its mean, which for a count is rounded.
         random_state : int or Generator, optional
-            The seed of the draws, by default the model's. Vary it for multiple imputation.
+            The seed of the draws, by default the model's. Under `estimate="bayes"` each
+            call draws its own parameters too, as multiple imputation needs. For any other model,
+            `Imputer.draws` does that.
 
         Returns
         -------
@@ -360,8 +362,15 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         >>> model.impute({"plan": ["paid", None], "visits": [None, 0]}).rows()
         [('paid', 8), ('free', 0)]
         """
-        random = self._generator(random_state) if draw else None
-        return self._fitted.impute(X, random=random)
+        return self._imputed(X, draw, random_state)
+
+    def _imputed(
+        self, X: TableLike, draw: bool, random_state: RandomState, lengths: Lengths | None = None
+    ) -> Frame:
+        fit, random = self._fitted, self._generator(random_state) if draw else None
+        if random and fit.log_evidence is not None:
+            fit = fit.with_drawn_parameters(X, random, lengths)
+        return fit.impute(X, random=random, lengths=lengths)
 
     def query(self, target: ColumnKey, given: Findings | None = None) -> Distribution:
         """Compute the distribution of one column, or of the state, given the values of others.
@@ -443,7 +452,8 @@ class Estimator(BaseEstimator, Generic[FitType]):  # type: ignore[misc]
         -------
         table
             A line for each cell. `row` is the position in X. `surprise` is the log probability
-            that the row would gain with the `expected` value in the cell's place.
+            that the row would gain with the `expected` value in the cell's place. An
+            outlier detector has `score` in the place of `log_probability`.
 
         Examples
         --------

@@ -708,8 +708,7 @@ class HMM(DensityMixin, EMEstimator[HMMFit]):  # type: ignore[misc]
         >>> model.impute({"faults": [0, None, 1, 12, None, 10]})["faults"].to_list()
         [0, 1, 1, 12, 9, 10]
         """
-        random = self._generator(random_state) if draw else None
-        return self._fitted.impute(X, random=random, lengths=lengths)
+        return self._imputed(X, draw, random_state, lengths=lengths)
 
     def sample(
         self,

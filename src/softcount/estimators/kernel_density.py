@@ -11,7 +11,7 @@ from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, unknown
-from softcount.estimators.density import DensityEstimator
+from softcount.estimators.row_keeper import RowKeeper
 from softcount.families.kernel.smoothing import SHAPES
 from softcount.formats.parameters.keywords import as_numbers
 from softcount.models.density.bandwidths import RULES, by_rule, cross_validated
@@ -36,7 +36,7 @@ GRID_SIZES = (1024, 128, 32)  # by default, along each of one, two and three col
 MOST_GRID_POINTS = 1 << 24
 
 
-class KernelDensity(DensityEstimator[KernelDensityFit]):
+class KernelDensity(RowKeeper[KernelDensityFit]):
     """A kernel density over real and category columns, with weights, empty cells and bounds.
 
     The density is a weighted mean of one kernel for each row, and that kernel is a product over
@@ -111,6 +111,13 @@ class KernelDensity(DensityEstimator[KernelDensityFit]):
     @property
     def _effect_of_wild_values(self) -> str:
         return "They do not set the bandwidth." if isinstance(self.bandwidth, str) else ""
+
+    def _fit_to(
+        self, points: Points, columns: tuple[Column, ...], named: bool, library: str | None
+    ) -> KernelDensityFit:
+        with self._resources().threads() as threads:
+            model = self._smooth(points, columns, named, threads)
+        return KernelDensityFit(model, columns, named, library)
 
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads

@@ -25,7 +25,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Mixture, NaiveBayes, HMM, BayesNet, LinearGaussian, KernelDensity, NeighborDensity or Hypotheses
+    estimator or Hypotheses
         The model, with the arguments that it was saved with. It can go on learning.
 
     Raises

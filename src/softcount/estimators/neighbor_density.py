@@ -10,7 +10,7 @@ import numpy as np
 from softcount import checks
 from softcount.analysis.protocols import Traits
 from softcount.errors import SoftcountError, counted
-from softcount.estimators.density import DensityEstimator
+from softcount.estimators.row_keeper import RowKeeper
 from softcount.models.density.fit import NeighborDensityFit
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.neighbor_count import MOST_CANDIDATES, cross_validated
@@ -20,7 +20,7 @@ from softcount.threads import Threads
 from softcount.types import KindsLike, RandomState
 
 
-class NeighborDensity(DensityEstimator[NeighborDensityFit]):
+class NeighborDensity(RowKeeper[NeighborDensityFit]):
     """The density k / (n × the volume of the least ball that holds k rows), over real columns.
 
     The estimate does not integrate to 1, so `score`, `bic` and `aic` cannot choose k. "cv" can.
@@ -90,6 +90,13 @@ class NeighborDensity(DensityEstimator[NeighborDensityFit]):
     @property
     def _effect_of_wild_values(self) -> str:
         return "They widen a column's scale until it hardly counts." if self.standardize else ""
+
+    def _fit_to(
+        self, points: Points, columns: tuple[Column, ...], named: bool, library: str | None
+    ) -> NeighborDensityFit:
+        with self._resources().threads() as threads:
+            model = self._smooth(points, columns, named, threads)
+        return NeighborDensityFit(model, columns, named, library)
 
     def _smooth(
         self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads

@@ -155,6 +155,10 @@ class GammaPosterior(Posterior[Poisson]):
     def mean(self) -> dict[str, Floats]:
         return {"rate": self.fixed_or("rate", self.total["total"] / self.total["count"])}
 
+    def draw(self, random: np.random.Generator) -> dict[str, Floats]:
+        rates = random.standard_gamma(self.total["total"]) / self.total["count"]
+        return {"rate": self.fixed_or("rate", np.maximum(rates, np.exp(LEAST_LOG)))}
+
     def expected_logs(self) -> tuple[dict[str, Floats], Floats]:
         from scipy.special import digamma
 

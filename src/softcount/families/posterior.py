@@ -124,6 +124,14 @@ class Posterior(ABC, Generic[Likelihood]):
     def marginals(self, part: str) -> list[Marginal]:
         """Give the posterior of each number of one parameter."""
 
+    def draw(self, random: np.random.Generator) -> dict[str, Floats]:
+        """Draw all the parameters together. A posterior that cannot gives their means."""
+        return self.mean()
+
+    def at_draw(self, random: np.random.Generator) -> Likelihood:
+        """Give the plain family at one draw of its parameters."""
+        return replace(self.at_mean(), parameters=self.draw(random))
+
     def variational(self) -> Likelihood:
         """Give the family for the variational E-step."""
         parameters, gap = self.expected_logs()

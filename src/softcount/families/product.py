@@ -315,6 +315,10 @@ class Product:
         """Take families that average over the posterior."""
         return self._from_posteriors(statistics, lambda posterior: posterior.predictive())
 
+    def drawn(self, statistics: Statistics, random: np.random.Generator) -> Self:
+        """Take plain families at one draw from the posterior."""
+        return self._from_posteriors(statistics, lambda posterior: posterior.at_draw(random))
+
     def _from_posteriors(self, statistics: Statistics, make: Callable[[Any], Family]) -> Self:
         families = (
             make(family.conjugate(family, sums)) if family.keeps_posterior else family

@@ -211,6 +211,10 @@ class BetaPosterior(Posterior[Presence]):
     def mean(self) -> dict[str, Floats]:
         return {"presence": self._table.mean()[..., 0].copy()}
 
+    def draw(self, random: np.random.Generator) -> dict[str, Floats]:
+        presence = np.minimum(self._table.draw(random)[..., 0], 1 - 2.0**-53)
+        return {"presence": self.fixed_or("presence", presence)}
+
     def expected_logs(self) -> tuple[dict[str, Floats], Floats]:
         on, off = np.moveaxis(self._table.variational(), -1, 0)
         probabilities = self.fixed_or("presence", np.minimum(on / (on + off), 1 - 2.0**-53))

@@ -337,3 +337,6 @@ class WrappedPosterior(Posterior[Wrapper]):
 
     def predictive(self) -> Wrapper:
         return self.family.holding(self._inner.predictive())
+
+    def at_draw(self, random: np.random.Generator) -> Wrapper:
+        return self.family.holding(self._inner.at_draw(random))

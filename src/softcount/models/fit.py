@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from softcount.arrays import Flags, Floats, Integers, Values
-from softcount.errors import listing, notice, unknown
+from softcount.errors import kept_notices, listing, notice, unknown
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entry
 from softcount.families.product import Product, Statistics
@@ -37,6 +37,7 @@ from softcount.tables.encoding import Rows, Unseen, announce_unseen, encode, gap
 from softcount.tables.findings import QueryRow, column_for, question
 from softcount.tables.inputs import Encoded, Groups, Inputs, count_gaps
 from softcount.tables.parts.methods import by_parts, summed
+from softcount.tables.parts.pieces import is_in_parts
 from softcount.tables.reading import File
 from softcount.tables.reading.options import USUAL, Options
 from softcount.tables.resources import WHOLE_MACHINE, Resources, require_room
@@ -48,6 +49,7 @@ from softcount.types import Findings, Frame, LabelsLike, Lengths, TableLike, Wei
 
 Task = Literal["classification", "regression", "likelihood"]
 AnyInputs = TypeVar("AnyInputs", bound=Inputs)
+AUGMENTATION_STEPS = 20  # where gaps hold 80% of the information, 1% of the start is then left
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Fit:
     task: ClassVar[Task] = "likelihood"
     predicts_any_column: ClassVar[bool] = False
     is_normalized: ClassVar[bool] = True  # whether its density integrates to 1
+    has_likelihood: ClassVar[bool] = True  # whether its scores are log probabilities
     score_name: ClassVar[str] = "log_probability"  # the header of its rows' scores in a table
     takes_parts: ClassVar[bool] = True  # whether it streams large files and takes Dask tables
 
@@ -365,6 +368,12 @@ class Fit:
         With `random`, a row's gaps are one joint draw. Otherwise each gets its own best value.
         """
 
+    def with_drawn_parameters(
+        self, X: TableLike | Table, random: np.random.Generator, lengths: Lengths | None = None
+    ) -> Self:
+        """Draw the parameters with which to impute X once. A fit that cannot gives itself."""
+        return self
+
     def read_to_impute(self, X: TableLike | Table, lengths: Lengths | None) -> Inputs:
         """Read a table. The variables that are among the result's columns will be filled."""
         return self.read(X, lengths=lengths)
@@ -513,6 +522,53 @@ class ProductFit(Fit):
     def facts(self) -> dict[str, Any]:
         evidence = self.log_evidence
         return super().facts() | ({} if evidence is None else {"log_evidence": evidence})
+
+    def with_drawn_parameters(
+        self, X: TableLike | Table, random: np.random.Generator, lengths: Lengths | None = None
+    ) -> Self:
+        """Draw from the posterior, if one is kept.
+
+        A variational posterior counts filled gaps as if they had been seen, and is too narrow. So
+        for the training rows it only starts a chain that draws the gaps and the parameters in turn.
+        """
+        if self.log_evidence is None or self.statistics is None:
+            return self
+        model = self.model.drawn(self.statistics, random)
+        encoded = self._as_training_rows(X, lengths)
+        for _ in range(AUGMENTATION_STEPS if encoded else 0):
+            assert encoded
+            statistics = replace(self, model=model)._counted_after_drawing(encoded, random)
+            model = self.model.drawn(statistics, random)
+        return replace(self, model=model)
+
+    def _as_training_rows(self, X: TableLike | Table, lengths: Lengths | None) -> Encoded | None:
+        """Encode a table if it has the size, the gaps and any labels of the training rows."""
+        assert self.record
+        if is_in_parts(self.opened(X), self.resources, lengths):
+            return None
+        with kept_notices():  # imputing gives them
+            encoded = self.encoded(self.read_to_impute(X, lengths))
+        rows, empty_cells = count_gaps(self.groups, encoded.rows, self.threads)
+        is_labelled = self.task == "classification" or bool(self.record.labelled)
+        is_alike = (
+            (len(rows), rows.weights.sum()) == (self.record.n_rows, self.record.weight)
+            and empty_cells.items() >= self.record.empty_cells.items()
+            and (rows.labels is not None or not is_labelled)
+        )
+        return encoded._replace(rows=rows) if is_alike and any(empty_cells.values()) else None
+
+    def _counted_after_drawing(self, encoded: Encoded, random: np.random.Generator) -> Statistics:
+        """Draw all that is hidden in some rows, and count them as if it had been seen."""
+        sample = self.refit_sample(encoded.inputs.arranged(self.augmented(encoded, random)))
+        statistics: Statistics = sample.passes(sample.weights).e_step(sample.model)[0]
+        return statistics
+
+    def augmented(self, encoded: Encoded, random: np.random.Generator) -> Rows:
+        """Give all the rows, in order, with their gaps and hidden variables drawn."""
+        everywhere = np.ones(len(encoded.rows), bool)
+        wanted = {column.name: everywhere for column in self.variables}
+        _, rows = self.complete(encoded, wanted, random)
+        return replace(rows, weights=encoded.rows.weights)
 
     @abstractmethod
     def refit_sample(self, data: Any) -> Sample[Any]:

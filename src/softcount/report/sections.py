@@ -245,13 +245,13 @@ def least_likely_rows(view: AnyView) -> Iterator[Block]:
     ranked = view.data if view.ranks_all_rows else view.rows
     table = unusual_rows(view.fit, ranked, N_UNUSUAL_ROWS, N_UNUSUAL_CELLS)
     rows = []
-    for (row, score), cells in table.group_by("row", "log_probability", maintain_order=True):
+    for (row, score), cells in table.group_by("row", view.fit.score_name, maintain_order=True):
         surprises = cells.drop_nulls("column").select("column", "value", "expected").rows()
         rows.append([f"{row + 1:,}", rounded(score), "; ".join(starmap(_surprise, surprises))])
     caption = "Rows count from 1. The expected value is what the rest of the row suggests."
     if ranked is not view.data:
         caption += f" They are the least likely of {view.which_rows}."
-    headers = ["Row", "Log probability", "Most surprising cells"]
+    headers = ["Row", capital(term(view.fit.score_name)), "Most surprising cells"]
     yield Grid("The least likely rows", headers, rows, caption, texts=(2,))
 
 

@@ -40,6 +40,10 @@ class DirichletTable:
     def mean(self) -> Floats:
         return self.values + self.left * ratio(self.after, self._by_cell(self._sums(self.after)), 0)
 
+    def draw(self, random: np.random.Generator) -> Floats:
+        gammas = np.maximum(random.standard_gamma(self.after), np.exp(LEAST_LOG)) * self.free
+        return self.values + self.left * ratio(gammas, self._by_cell(self._sums(gammas)), 0)
+
     def variational(self) -> Floats:
         """Compute exp E log p, which sums to less than 1."""
         from scipy.special import digamma
@@ -99,6 +103,9 @@ class DirichletPosterior(Posterior[Family]):
 
     def mean(self) -> dict[str, Floats]:
         return self._with_others({part: table.mean() for part, table in self._tables.items()})
+
+    def draw(self, random: np.random.Generator) -> dict[str, Floats]:
+        return self._with_others({part: table.draw(random) for part, table in self._tables.items()})
 
     def expected_logs(self) -> tuple[dict[str, Floats], float]:
         variational = {part: table.variational() for part, table in self._tables.items()}

@@ -166,6 +166,19 @@ class BayesianLinearRegression(InverseWishartPosterior[LinearGaussianFamily]):
         shrinkage = (prior.log_determinants - posterior.log_determinants) * ~certain
         return Located(means, rows, before, np.maximum(after, before), shrinkage)
 
+    def draw_location(self, covariances: Floats, random: np.random.Generator) -> dict[str, Floats]:
+        """The fitted value at the predictors' means is independent of the coefficients."""
+        (base, centres, roots), means = self.predictive_variance, self.located.parameters
+        deviations = np.sqrt(covariances)
+        slopes = (
+            deviations * (random.standard_normal((len(roots), 1, roots.shape[1])) @ roots)[:, 0]
+        )
+        level = deviations * np.sqrt(2 * base) * random.standard_normal(base.shape)
+        return {
+            "intercept": means["intercept"] + level - (slopes * centres).sum(axis=1, keepdims=True),
+            "coefficient": means["coefficient"] + slopes,
+        }
+
     def jensen_gap(self, of_covariance: Floats) -> PredictiveVariance:
         return self.predictive_variance._replace(base=self.predictive_variance.base + of_covariance)
 

@@ -191,6 +191,27 @@ class InverseWishartPosterior(Posterior[Normal]):
         scale = self.scale_over(np.where(divisor > 0, divisor, self.degrees))
         return {**self.located.parameters, self.part: scale}
 
+    def draw(self, random: np.random.Generator) -> dict[str, Floats]:
+        """By Bartlett's decomposition, Σ = L A⁻ᵀ A⁻¹ Lᵀ, where L Lᵀ = Ψ."""
+        size, degrees = self.size, self.degrees
+        # Blocks that share their Σ take the draw of the first among them.
+        numbers = np.arange(float(degrees.size)).reshape(degrees.shape)
+        _, firsts, owners = np.unique(
+            self.family.tied_mean(numbers).ravel(), return_index=True, return_inverse=True
+        )
+        chis = np.sqrt(random.chisquare(degrees.reshape(-1, 1) - np.arange(size)))
+        bartlett = np.tril(random.standard_normal((degrees.size, size, size)), -1)
+        bartlett = (bartlett + chis[:, :, None] * np.eye(size))[firsts[owners]]
+        scales = self._joined(self.located.after)
+        roots = np.linalg.inv(bartlett.mT @ self._whitened(scales)[0])
+        drawn = self.fixed_or(self.part, (roots @ roots.mT).reshape(scales.shape))
+        location = self.draw_location(drawn, random)
+        return {**location, self.part: np.asarray(drawn * self.is_active)}
+
+    @abstractmethod
+    def draw_location(self, covariances: Floats, random: np.random.Generator) -> dict[str, Floats]:
+        """Draw the means or the coefficients, given Σ."""
+
     @abstractmethod
     def jensen_gap(self, of_covariance: Floats) -> Any:
         """Add what the uncertainty of the location costs to what that of Σ does."""

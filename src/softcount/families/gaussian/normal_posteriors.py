@@ -71,6 +71,12 @@ class NormalPosterior(InverseWishartPosterior[Normal]):
         rows, shrinkage = self._count(self.counted), np.log(self._count(prior) / self._count(total))
         return Located(means, rows, prior["scatter"], total["scatter"], shrinkage)
 
+    def draw_location(self, covariances: Floats, random: np.random.Generator) -> dict[str, Floats]:
+        whiteners, means = self._whitened(covariances)[0], self.total["mean"]
+        noise = np.linalg.solve(whiteners, random.standard_normal((len(whiteners), self.size, 1)))
+        offsets = noise.reshape(means.shape) / np.sqrt(self._count(self.total)) * self.is_active
+        return {"mean": self.fixed_or("mean", means + offsets)}
+
     def jensen_gap(self, of_covariance: Floats) -> Floats:
         return of_covariance + self.size / (2 * self._count(self.total))
 

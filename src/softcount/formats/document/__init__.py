@@ -32,6 +32,7 @@ SCHEMAS: dict[str, type[FitSchema]] = {
     "LinearGaussian": regression.RegressionSchema,
     "KernelDensity": densities.KernelDensitySchema,
     "NeighborDensity": densities.NeighborDensitySchema,
+    "OutlierDetector": densities.OutlierSchema,
 }
 
 

@@ -1,4 +1,4 @@
-"""The documents of densities, which hold their rows."""
+"""The documents of densities and of the outlier detector, which hold their rows."""
 
 from typing import Annotated
 
@@ -20,6 +20,8 @@ from softcount.models.density.fit import KernelDensityFit, NeighborDensityFit
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.neighbor import NeighborModel
 from softcount.models.density.points import Points
+from softcount.models.outliers.fit import OutlierFit
+from softcount.models.outliers.model import OutlierModel
 from softcount.tables.columns import LARGEST, used
 
 
@@ -95,6 +97,18 @@ class NeighborDensitySchema(PointsSchema):
         points = self.read_points(columns, takes_categories=False)
         model = NeighborModel(points, self.n_neighbors, self.standardize)
         return NeighborDensityFit(model, columns, self.named, self.library)
+
+
+class OutlierSchema(PointsSchema):
+    threshold: float
+
+    @classmethod
+    def write(cls, fit: OutlierFit) -> Document:
+        return {"threshold": fit.threshold, **_points_out(fit.points)}
+
+    def read(self, columns: Columns) -> OutlierFit:
+        model = OutlierModel(self.read_points(columns, takes_categories=True))
+        return OutlierFit(model, columns, self.named, self.library, threshold=self.threshold)
 
 
 def _points_out(points: Points) -> Document:

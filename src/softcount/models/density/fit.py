@@ -1,12 +1,11 @@
 """A fitted density estimate, and its answers about a user's table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import polars as pl
 
 from softcount.arrays import Flags, Floats, Integers
 from softcount.errors import SoftcountError, counted, notice
@@ -16,24 +15,24 @@ from softcount.families.registry import Category, Real
 from softcount.models.density import grid
 from softcount.models.density.base import Density
 from softcount.models.density.columns import (
-    dense_inputs,
     grouped_surprises,
-    groups_of,
     joined_cells,
     split_cells,
 )
 from softcount.models.density.kernel import KernelModel
 from softcount.models.density.leave_one_out import LeaveOneOut
 from softcount.models.density.neighbor import NeighborModel
-from softcount.models.fit import Completion, Fit, Likelihood, Record
+from softcount.models.density.points import Points
+from softcount.models.density.rows_fit import NamedValue, RowsFit
+from softcount.models.fit import Completion, Likelihood, Record
 from softcount.models.mending import Surprises
 from softcount.tables.encoding import Rows
 from softcount.tables.findings import together
-from softcount.tables.inputs import Encoded, Groups, Inputs
+from softcount.tables.inputs import Encoded
 from softcount.tables.kinds import ColumnKind
 from softcount.tables.table import Table
 from softcount.threads import SERIAL
-from softcount.types import Findings, LabelsLike, Lengths, TableLike, WeightsLike
+from softcount.types import Findings, Lengths, TableLike
 
 MOST_PAIRS = 1_000_000_000  # of rows, for a summary; beyond this it scores only some rows
 FEWEST_SCORED = 1000
@@ -41,32 +40,21 @@ GRID_MARGIN = 0.08  # of a column's range, where no kernel says how far the dens
 
 
 @dataclass(frozen=True, eq=False)
-class DensityFit(Fit):
-    """It keeps no `record`, since scoring its own rows costs far more than fitting to them."""
-
+class DensityFit(RowsFit):
     model: Density
 
-    kinds: ClassVar[tuple[ColumnKind, ...]]  # that its columns may have
     takes_parts: ClassVar[bool] = False
 
     @property
-    def groups(self) -> Groups:
-        return groups_of(self.model.points.columns)
+    def points(self) -> Points:
+        return self.model.points
+
+    def parameters(self) -> list[NamedValue]:
+        return self.model.parameters()
 
     def place_of(self, key: object) -> int:
         """Find a column among those in use. An array's columns also go by number."""
         return [column.name for column in self.variables].index(self.variable_name(key))
-
-    def parameter_table(self) -> pl.DataFrame:
-        """Make the tidy table of the smoothing."""
-        rows = [(part, None, name, None, value) for part, name, value in self.model.parameters()]
-        texts = dict.fromkeys(("part", "state", "column", "level"), pl.String)
-        return pl.DataFrame(rows, {**texts, "value": pl.Float64}, orient="row")
-
-    def kept_rows(self) -> pl.DataFrame:
-        """Decode the rows that the estimate holds."""
-        points = self.model.points
-        return pl.DataFrame(self.decoded(split_cells(points.columns, points.values)))
 
     # The fit to its own rows
 
@@ -87,10 +75,8 @@ class DensityFit(Fit):
         """Make the record, from `n_scored_rows` rows, or at the cost of scoring all of them."""
         n_rows = self._n_distinct if exact else self.n_scored_rows
         points, (total, _) = self.model.points, self.model.training_score(n_rows, self.threads)
-        names = [column.name for column in points.columns]
-        empty_cells = dict(zip(names, np.isnan(points.values).sum(axis=0).tolist(), strict=True))
         return Record(
-            len(points.values), points.weight, empty_cells, total, (total,), converged=True
+            len(points.values), points.weight, points.empty_cells, total, (total,), converged=True
         )
 
     @property
@@ -119,15 +105,6 @@ class DensityFit(Fit):
 
     # Answers
 
-    def read(
-        self,
-        X: TableLike | Table,
-        labels: LabelsLike | None = None,
-        sample_weight: WeightsLike | None = None,
-        lengths: Lengths | None = None,
-    ) -> Inputs:
-        return self.matched(dense_inputs(self.opened(X), sample_weight))
-
     def _joined(self, rows: Rows) -> Floats:
         return joined_cells(self.model.points.columns, rows.values)
 
@@ -136,6 +113,15 @@ class DensityFit(Fit):
 
     def predictions(self, X: TableLike | Table) -> dict[str, Any]:
         raise SoftcountError("A density has no classes to predict. Use score, impute or query.")
+
+    def with_drawn_parameters(
+        self, X: TableLike | Table, random: np.random.Generator, lengths: Lengths | None = None
+    ) -> Self:
+        """Weigh the rows anew, by the Bayesian bootstrap."""
+        values, counts = self.points.distinct
+        weights = np.maximum(random.standard_gamma(counts), 1e-12)
+        points = Points.of(self.points.columns, values, weights * counts.sum() / weights.sum())
+        return replace(self, model=replace(self.model, points=points))
 
     def complete(
         self, encoded: Encoded, wanted: Mapping[str, Flags], random: np.random.Generator | None

@@ -92,6 +92,11 @@ class Points:
         return total_weight(self.weights)
 
     @property
+    def empty_cells(self) -> dict[str, int]:
+        names = [column.name for column in self.columns]
+        return dict(zip(names, np.isnan(self.values).sum(axis=0).tolist(), strict=True))
+
+    @property
     def reals(self) -> list[int]:
         """The places of the real columns."""
         return [place for place, column in enumerate(self.columns) if column.is_numeric]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import stats
@@ -22,6 +22,7 @@ from softcount.models.regression.model import RegressionModel
 from softcount.models.regression.solving import (
     Estimation,
     LeastSquaresProblem,
+    Solution,
     residuals,
     sum_of_squares,
 )
@@ -313,6 +314,21 @@ class RegressionFit(Fit):
         return Surprises(values, gains)
 
     # Imputing, querying and sampling
+
+    def with_drawn_parameters(
+        self, X: TableLike | Table, random: np.random.Generator, lengths: Lengths | None = None
+    ) -> Self:
+        """Draw σ and the coefficients. The model of the predictors is taken as known."""
+        solution = self.model.solution
+        root, degrees = solution.covariance_root, solution.degrees_of_freedom
+        if root is None or not degrees or not solution.noise_scale:
+            return self
+        variance = solution.noise_scale
+        if degrees < np.inf:
+            variance *= degrees / random.chisquare(degrees)
+        offsets = np.sqrt(variance) * root @ random.standard_normal(root.shape[1])
+        drawn = Solution(solution.coefficients + offsets, variance, solution.rank)
+        return replace(self, model=replace(self.model, solution=drawn))
 
     def read_to_impute(self, X: TableLike | Table, lengths: Lengths | None) -> Inputs:
         """Read a table. If it has the target's column, that is evidence and is filled too."""

@@ -208,6 +208,14 @@ class StateFit(ProductFit):
                 blocks.append(self.model.fill(rows[span], responsibilities))
         return Completion(positions, joined(blocks))
 
+    def augmented(self, encoded: Encoded, random: np.random.Generator) -> Rows:
+        rows, blocks = encoded.rows, []
+        spanned = self.responsibilities_for_filling(encoded, np.arange(len(rows)), random)
+        for span, responsibilities in spanned:
+            states = draw_by_column(responsibilities, random)
+            blocks.append(self.model.emit(rows[span], states, random))
+        return joined(blocks)
+
     # Sampling
 
     def sampled_table(

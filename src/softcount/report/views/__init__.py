@@ -5,6 +5,7 @@ from softcount.models.fit import Fit
 from softcount.models.hmm.fit import HMMFit
 from softcount.models.mixture.fit import MixtureFit, NaiveBayesFit
 from softcount.models.network.fit import NetworkFit
+from softcount.models.outliers.fit import OutlierFit
 from softcount.models.regression.fit import RegressionFit
 from softcount.report.context import Provenance
 from softcount.report.views.base import AnyView
@@ -12,6 +13,7 @@ from softcount.report.views.density import DensityView
 from softcount.report.views.hmm import HMMView
 from softcount.report.views.mixture import MixtureView, NaiveBayesView
 from softcount.report.views.network import NetworkView
+from softcount.report.views.outliers import OutlierView
 from softcount.report.views.regression import RegressionView
 
 VIEWS: dict[type, type[AnyView]] = {
@@ -21,6 +23,7 @@ VIEWS: dict[type, type[AnyView]] = {
     NetworkFit: NetworkView,
     RegressionFit: RegressionView,
     DensityFit: DensityView,
+    OutlierFit: OutlierView,
 }
 
 

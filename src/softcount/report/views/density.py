@@ -123,9 +123,7 @@ class DensityView(View[DensityFit]):
     def account(self) -> Account:
         """The kept rows. A record would count them too, but only after scoring them."""
         points = self.fit.model.points
-        n_empty = np.isnan(points.values).sum(axis=0).tolist()
-        empty_cells = dict(zip(self.columns, n_empty, strict=True))
-        return Account(len(points.values), points.weight, empty_cells)
+        return Account(len(points.values), points.weight, points.empty_cells)
 
     def findings(self) -> Findings:
         names, rows = list(map(short, self.columns)), counted(self.account.n_rows, "row")

@@ -1,41 +1,40 @@
-"""What the density estimators share: they keep their rows, and choose how to smooth them."""
+"""What the densities and the outlier detector share: they keep their rows."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar
 
 from sklearn.utils import Tags
 
 from softcount.errors import SoftcountError, listing
 from softcount.estimators.base import Estimator
 from softcount.families.columns import extend
-from softcount.models.density.base import Density
 from softcount.models.density.columns import (
     announce_wild_values,
     dense_inputs,
     density_columns,
     points_of,
 )
-from softcount.models.density.fit import DensityFit
 from softcount.models.density.points import Points
+from softcount.models.density.rows_fit import RowsFit
 from softcount.models.fit import Record
 from softcount.tables.columns import Column, differing_columns, used
 from softcount.tables.inputs import Inputs
 from softcount.tables.resources import Resources
-from softcount.threads import Threads
 from softcount.types import Frame, LabelsLike, TableLike, WeightsLike
 
-DensityFitType = TypeVar("DensityFitType", bound=DensityFit)
+RowsFitType = TypeVar("RowsFitType", bound=RowsFit)
 
 
-class DensityEstimator(Estimator[DensityFitType], ABC):
-    """A nonparametric density, whose rows are all that it learns beside their smoothing."""
+class RowKeeper(Estimator[RowsFitType], ABC):
+    """A model that keeps its rows, and works out all else from them."""
 
-    _fit_class: ClassVar[type[DensityFit]]
+    _fit_class: ClassVar[type[RowsFit]]
+    _role: ClassVar[str] = "density_estimator"  # in scikit-learn
     _takes_sparse = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "density_estimator"
+        tags.estimator_type = self._role
         return tags
 
     def _resources(self) -> Resources:
@@ -47,21 +46,19 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
         return ""
 
     @abstractmethod
-    def _smooth(
-        self, points: Points, columns: tuple[Column, ...], named: bool, threads: Threads
-    ) -> Density:
-        """Check the arguments, and make the estimate of these rows."""
+    def _fit_to(
+        self, points: Points, columns: tuple[Column, ...], named: bool, library: str | None
+    ) -> RowsFitType:
+        """Check the arguments, and make the fit of these rows."""
 
-    def _learn(self, inputs: Inputs, columns: tuple[Column, ...], old: DensityFit | None) -> Self:
-        library, resources = old.library if old else inputs.table.library, self._resources()
+    def _learn(self, inputs: Inputs, columns: tuple[Column, ...], old: RowsFit | None) -> Self:
+        library = old.library if old else inputs.table.library
         named = old.named if old else library is not None
-        with resources.threads() as threads:
+        with self._resources().threads() as threads:
             points = points_of(inputs, used(columns), threads)
-            if old:
-                points = old.model.points + points
-            model = self._smooth(points, columns, named, threads)
-        fit = self._fit_class(model, columns, named, library)
-        self._store(cast(DensityFitType, fit))
+        if old:
+            points = old.points + points
+        self._store(self._fit_to(points, columns, named, library))
         if self._effect_of_wild_values:
             announce_wild_values(points, self._effect_of_wild_values)
         return self
@@ -69,7 +66,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
     def fit(
         self, X: TableLike, y: LabelsLike | None = None, *, sample_weight: WeightsLike | None = None
     ) -> Self:
-        """Keep the rows of a table, an array or a file, and choose their smoothing.
+        """Keep the rows of a table, an array or a file, and learn from them.
 
         Parameters
         ----------
@@ -82,8 +79,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
 
         Returns
         -------
-        KernelDensity or NeighborDensity
-            This model.
+        self
 
         Examples
         --------
@@ -107,8 +103,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
 
         Returns
         -------
-        KernelDensity or NeighborDensity
-            This model.
+        self
 
         Examples
         --------
@@ -131,13 +126,12 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
 
         Parameters
         ----------
-        other : KernelDensity or NeighborDensity
+        other : estimator
             A model of this class, with the same columns and kinds. It does not change.
 
         Returns
         -------
-        KernelDensity or NeighborDensity
-            This model.
+        self
 
         Examples
         --------
@@ -154,7 +148,7 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
             raise SoftcountError(
                 f"To merge, models need the same columns and kinds: see {listing(differing)}."
             )
-        return self.partial_fit(other_fit.kept_rows(), sample_weight=other_fit.model.points.weights)
+        return self.partial_fit(other_fit.kept_rows(), sample_weight=other_fit.points.weights)
 
     # Results
 
@@ -170,12 +164,12 @@ class DensityEstimator(Estimator[DensityFitType], ABC):
 
     @property
     def converged_(self) -> bool:
-        """It is true of any fitted density."""
+        """It is true of any such fit."""
         _ = self._fitted
         return True
 
     def parameters(self) -> Frame:
-        """List the smoothing in a tidy table.
+        """List the smoothing, or the threshold, in a tidy table.
 
         Returns
         -------

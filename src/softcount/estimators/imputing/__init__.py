@@ -1,0 +1,1 @@
+"""The model that `Imputer` chooses by itself."""
