@@ -74,7 +74,7 @@ def _verdict(model: Any, train: pd.DataFrame, test: pd.DataFrame) -> str:
     single = clone(model).set_params(n_components=1, covariance="full").fit(train)
     gain = model.score(test) - single.score(test)
     is_degenerate = len(model.collapsed_) or len(model.empty_)
-    return f"{model.n_components} | {gain:+.2f}{mark(is_degenerate or not gain > -1e-6)}"
+    return f"{model.n_components} | {gain:+.2f}{mark(is_degenerate or not gain > -0.001)}"
 
 
 def twenty_tables() -> None:

@@ -54,6 +54,7 @@ def conclude(template: Any, data: Dataset, limits: Limits, report: Report | None
     search.run()
     if search.winner.setting.n_states > 1:
         search.attempt(search.winner.setting, FINAL_STARTS)
+    search.rule_out_overfits()
     leader = search.winner
     if leader.model is None:
         raise SoftcountError(f"No candidate could be fitted. The first {leader.troubles[0]}")
@@ -115,8 +116,9 @@ def _finished(search: Search, leader: Trial, data: Dataset) -> Any:
     """Take the leader to its optimum on all the rows, and make it as a plain fit would be."""
     setting = leader.setting
     columns = {column.name: column for column in search.columns_under(setting.changes)}
+    tolerance = {"tol": FINAL_TOL} if setting.n_states > 1 else {}
     with kept_notices() as notices:
-        best = trained(search.estimator(setting, tol=FINAL_TOL), data, leader.model)
+        best = trained(search.estimator(setting, **tolerance), data, leader.model)
     if len(best.collapsed_) and not len(leader.model.collapsed_) and search.data is data:
         best = leader.model  # it was on its way to a collapse, and is better left where it was
     elif not best.converged_:

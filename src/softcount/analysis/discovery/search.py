@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
 from softcount.analysis.criteria import COLLAPSED, EMPTY_STATE, NOT_IDENTIFIED, assess
@@ -34,8 +35,9 @@ PROBE = 12  # states: many groups in a row or a grid gain little until nearly al
 CLOSE = 20  # in BIC: so near that the next sample could well reverse the order
 N_CARRIED = 3  # covariances that go on from one number of states to the next
 FEWEST_ROWS = 5  # in a state that is worth the name
-TINY_STATE = "tiny state"
-UNSOUND = {COLLAPSED, EMPTY_STATE, NOT_IDENTIFIED, TINY_STATE}
+N_FOLDS = 5
+TINY_STATE, OVERFITS = "tiny state", "overfits"
+UNSOUND = {COLLAPSED, EMPTY_STATE, NOT_IDENTIFIED, TINY_STATE, OVERFITS}
 USUAL = "diag", "tied-diag", "tied", "VEE", "full", "factor-1"
 
 
@@ -121,6 +123,43 @@ class Search:
                 for covariance in self._best_covariances(size, changes)[:2]:
                     if covariance in possible:
                         self.attempt(Setting(other, covariance, changes))
+
+    def rule_out_overfits(self) -> None:
+        """BIC fails where parameters are many for the rows. There held-out rows must agree with it.
+
+        They must be likelier under the winner than under one group, or the next best is asked.
+        """
+        singles: dict[Setting, float] = {}
+        while self.data.sequences is None and self.winner.setting.n_states > 1:
+            winner = self.winner
+            if 2 * winner.criteria["n_parameters"] < self.data.row_weights.sum():
+                return
+            changes = winner.setting.changes
+            for covariance in self._covariances(1, changes, USUAL):
+                self.attempt(Setting(1, covariance, changes))
+            if self.is_cut_short or winner.standing[0]:
+                return
+            single = self._alike(1, changes)[0]
+            if single.setting not in singles:
+                singles[single.setting] = self._held_out_score(single)
+            if self._held_out_score(winner) >= singles[single.setting]:
+                return
+            winner.troubles.append(OVERFITS)
+
+    def _held_out_score(self, trial: Trial) -> float:
+        """Cross-validate. Each refit begins at the trial, and so knows all the levels."""
+        random = np.random.default_rng(self.template.random_state)
+        folds, total = random.permutation(len(self.data)) % N_FOLDS, 0.0
+        for fold in np.unique(folds):
+            test = self.data.take(np.flatnonzero(folds == fold))
+            train = self.data.take(np.flatnonzero(folds != fold))
+            try:
+                with kept_notices():
+                    refit = trained(self.rough(trial.setting), train, trial.model)
+                    total += refit.score_samples(test.X) @ test.row_weights
+            except (ValueError, ArithmeticError):
+                return -math.inf
+        return total
 
     def _allowed(self) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.setting.n_states <= self.ceiling]
