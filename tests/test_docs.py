@@ -95,7 +95,7 @@ def test_the_five_jobs_of_the_readme(command):
     for name in "Mixture", "HMM":  # fewer starts, for time
         names[name] = partial(names[name], n_init=1)
     printed, results = [], []
-    for shell, python in re.findall(r"\| (`softcount fit .*) \| (.*) \|", readme):
+    for shell, python in re.findall(r"\| (`softcount (?:fit|discover) .*) \| (.*) \|", readme):
         fit, use = re.findall("`softcount (.*?)`", shell)
         command(fit + " --starts 1" * (" -k " in fit))
         printed.append(command(use).out)
