@@ -21,6 +21,7 @@ from softcount import (
     Mixture,
     NaiveBayes,
     SoftcountError,
+    SoftcountWarning,
 )
 
 
@@ -86,6 +87,13 @@ def test_draws_are_possible_values_that_keep_a_skewed_mean():
     assert drawn.mean() == pytest.approx(hidden.visits.mean(), abs=0.15)
     assert (drawn == 0).mean() == pytest.approx((table.visits == 0).mean(), abs=0.08)
     assert_allclose(copies.kind.value_counts(normalize=True), 1 / 3, atol=0.04)
+
+
+def test_a_wild_value_is_named():
+    _, hidden = mixed(60)
+    hidden.loc[3, "x"] = 54321
+    with pytest.warns(SoftcountWarning, match="54321 in 'x'"):
+        Imputer().fit(hidden)
 
 
 def test_in_a_pipeline():

@@ -6,11 +6,12 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from softcount import OutlierDetector, SoftcountError, load
+from softcount import OutlierDetector, SoftcountError, evaluate, load, select
 from softcount.models.outliers import model as numerics
 
 
@@ -102,6 +103,10 @@ def test_it_has_no_distribution():
     for verb, argument in ("impute", rows), ("bic", rows), ("sample", 2), ("query", "a"):
         with pytest.raises(SoftcountError, match="only scores rows"):
             getattr(model, verb)(argument)
+    with pytest.raises(SoftcountError, match="no likelihood"):
+        evaluate(model, rows)
+    with pytest.raises(SoftcountError, match="no likelihood"):
+        select(model, rows, {"contamination": [0.1, 0.2]})
 
 
 # The laws
@@ -141,6 +146,12 @@ def test_a_file_or_a_pickle_gives_the_same_model(tmp_path):
     for again in load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
         assert (again.get_params(), again.summary()) == (model.get_params(), model.summary())
         assert_array_equal(again.decision_function(rows), model.decision_function(rows))
+
+
+def test_a_version_1_file_scores_as_recorded():
+    folder = ROOT / "tests" / "formats" / "model_files"
+    scores = load(folder / "v1-outliers.json").score_samples(folder / "rows.csv")
+    assert_allclose(scores, [-5.8514, -4.42647, -3.27384, -4.76279, 0.45766, -0.90362], 0, 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::softcount.SoftcountWarning")

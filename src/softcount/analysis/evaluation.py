@@ -78,7 +78,10 @@ def _log_likelihood(scores: Floats, weights: Floats) -> dict[str, float]:
 
 
 def _likelihood(model: Fit | Learner, data: Dataset) -> Measures:
-    if not (model if isinstance(model, Fit) else traits_of(model)).is_normalized:
+    traits = model if isinstance(model, Fit) else traits_of(model)
+    if not traits.has_likelihood:
+        raise SoftcountError("This model's scores are no likelihood, so it cannot be evaluated.")
+    if not traits.is_normalized:
         notice(
             "This estimate does not integrate to 1, so its log-likelihood compares with no other."
         )

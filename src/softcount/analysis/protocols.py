@@ -26,6 +26,7 @@ class Traits(NamedTuple):
     target: ColumnKey | None = None  # the column that such a model predicts unless told otherwise
     state_count: str | None = None  # the argument that counts hidden states, for the ratio test
     default_criterion: str = "bic"  # of `select`
+    has_likelihood: bool = True  # whether its scores are log probabilities
     is_normalized: bool = True  # whether its density integrates to 1
 
 

@@ -318,8 +318,6 @@ def outliers(
     common: CommonOptions,
 ) -> None:
     """Learn to tell odd rows from usual ones."""
-    if common.test:
-        raise SoftcountError("--test needs a likelihood, which an outlier detector has not.")
     model = softcount.OutlierDetector("auto" if contamination is None else contamination)
     fit(model, data, common, {}, NO_SELECTION)
 

@@ -16,7 +16,8 @@ from softcount.estimators import pickling
 from softcount.estimators.base import Estimator, NotFitted
 from softcount.estimators.imputing.choice import chosen_model
 from softcount.estimators.imputing.filling import CodedTable
-from softcount.models.density.columns import dense_inputs
+from softcount.models.density.columns import announce_wild_values, dense_inputs
+from softcount.models.density.points import Points
 from softcount.models.fit import Fit, fit_of
 from softcount.types import Frame, KindsLike, RandomState, TableLike
 
@@ -105,6 +106,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         self.model_, self.n_features_in_, self._rows, self._coded = model, table.width, rows, coded
         if table.library is not None:
             self.feature_names_in_ = np.array(list(table.places), object)
+        if coded:
+            points = Points.of(coded.used, coded.cells, np.ones(table.n_rows))
+            announce_wild_values(points, "They pull the values that fill their columns.")
         return self
 
     def _checked_model(self) -> Any:

@@ -78,7 +78,7 @@ class OutlierDetector(RowKeeper[OutlierFit]):
         self.n_jobs = n_jobs
 
     def __softcount_traits__(self) -> Traits:
-        return Traits(is_normalized=False)
+        return Traits(has_likelihood=False, is_normalized=False)
 
     def _fit_to(
         self, points: Points, columns: tuple[Column, ...], named: bool, library: str | None

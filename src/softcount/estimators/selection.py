@@ -165,6 +165,8 @@ def tell_winner(selection: Selection[Any], data: Dataset) -> None:
 
 def _require_normalized(model: Learner) -> None:
     """Refuse scores that are no density's, since they favour whichever overshoots most."""
+    if not traits_of(model).has_likelihood:
+        raise SoftcountError("This model's scores are no likelihood, so they cannot compare fits.")
     if not traits_of(model).is_normalized:
         raise SoftcountError(
             "A nearest-neighbour estimate does not integrate to 1, so its scores cannot compare "
