@@ -367,7 +367,7 @@ def test_starts_in_a_stack_take_the_paths_that_they_would_alone(monkeypatch):
 
 
 def test_bayes_keeps_point_estimates_and_says_so():
-    named = "'visits', 'share', 'heading', 'mood', whose parameters are therefore point estimates"
+    named = "'visits', 'share', 'heading', 'mood'. The parameters that lack one are point"
     with pytest.warns(SoftcountWarning, match=named):
         model = NaiveBayes(columns=KINDS, estimate="bayes").fit(TABLE, "label")
     assert named in model.summary()

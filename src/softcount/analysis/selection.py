@@ -15,7 +15,7 @@ from softcount.analysis.folds import Fold, average
 from softcount.analysis.grids import Candidate, attempted, column_of, edges_of, names_in
 from softcount.analysis.protocols import Learner, LearnerType, Refittable, Resamplable, traits_of
 from softcount.analysis.replicates import ratio_test
-from softcount.errors import SoftcountError, kept_notices, listing, notice, unknown
+from softcount.errors import SoftcountError, counted, kept_notices, listing, notice, unknown
 from softcount.models.fit import fit_of
 
 Criterion: TypeAlias = Literal[
@@ -151,12 +151,10 @@ def _winner(trials: Mapping[int, _Trial], column: str) -> int:
 
     def standing(place: int) -> tuple[bool, float]:
         trial = trials[place]
-        # Under maximum likelihood, a collapsed fit's likelihood is an accident of the floor.
-        is_degenerate = (
-            COLLAPSED in trial.troubles
-            and column != HELD_OUT
-            and trial.model.get_params(deep=False).get("estimate") == "ml"
-        )
+        # A collapsed fit's likelihood is an accident of a floor or a prior. Held-out rows have the
+        # same ties, so where the states are hidden those reward it too.
+        is_judged_apart = column == HELD_OUT and "smallest_class" not in trial.criteria
+        is_degenerate = COLLAPSED in trial.troubles and not is_judged_apart
         value = trial.criteria[column]
         return is_degenerate, -value if column == LOG_EVIDENCE else value
 
@@ -177,6 +175,9 @@ def _announce(trials: Mapping[int, _Trial], best: int, edges: list[str], n_candi
         notice(f"{n_failed} of {n_candidates} candidates failed; the table's note says why.")
     if len({_kinds(trial.model) for trial in trials.values()}) > 1:
         notice("The candidates differ in their columns' kinds, so likelihoods do not compare.")
+    n_collapsed = sum(COLLAPSED in trial.troubles for trial in trials.values())
+    if n_collapsed and COLLAPSED not in trials[best].troubles:
+        notice(collapse_note(n_collapsed))
     if NOT_IDENTIFIED in trials[best].troubles:
         notice("The best model has more parameters than the data can identify.")
     if edges:
@@ -187,6 +188,13 @@ def _kinds(model: Learner) -> tuple[tuple[str, str], ...]:
     if not isinstance(model, Refittable):
         return ()
     return tuple((column.name, column.kind.name) for column in fit_of(model).columns)
+
+
+def collapse_note(n_collapsed: int) -> str:
+    return (
+        f"Passed over {counted(n_collapsed, 'candidate')} that collapsed on tied or too few rows. "
+        "With columns='auto' or a simpler covariance, more states may be sound."
+    )
 
 
 def edge_note(edges: Sequence[str]) -> str:

@@ -250,6 +250,11 @@ class Family(Parameterized, metaclass=WithFormerNames):
         """Word what a user should know of the estimates that a fit has ended with."""
         return []
 
+    def collapsed_columns(self, statistics: Sums) -> list[Column]:
+        """List the columns in which some state has collapsed, as far as it can tell them apart."""
+        has_collapsed = self.degenerate_log_likelihood(statistics).any()
+        return list(self.columns[self.n_predictors :]) if has_collapsed else []
+
     def observed_rows(self, statistics: Sums) -> Floats | None:
         """Give by state the weight of the rows that observe its last column, if that is counted."""
         return statistics["count"][:, -1] if "count" in statistics.parts else None

@@ -37,8 +37,8 @@ class Kind(ColumnKind):
     Examples
     --------
     >>> from softcount.kinds import Count
-    >>> Count().name, [parameter.name for parameter in Count().parameters]
-    ('count', ['rate'])
+    >>> Count().name, Count().parameters[0].name
+    ('count', 'rate')
     """
 
     families: ClassVar[tuple[type[Family], ...]]

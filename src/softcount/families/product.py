@@ -13,6 +13,7 @@ from softcount.errors import SoftcountError
 from softcount.families.base import Family, PriorRule
 from softcount.families.entries import Entries, Entry
 from softcount.families.gaussian.regression import Unmodelled
+from softcount.families.heaps import Heaped
 from softcount.families.kinds import Kind
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
@@ -63,7 +64,7 @@ def _wrapped(family: Family) -> Family:
     modelled = [column for column in family.columns if not column.is_conditioned]
     for wrapper in dict.fromkeys(each for column in modelled for each in _kind(column).wrappers):
         family = wrapper.around(family)
-    return family
+    return Heaped.around(family) if any(map(Heaped.changes, modelled)) else family
 
 
 def _kind(column: Column) -> Kind:
@@ -256,6 +257,10 @@ class Product:
     def degenerate_log_likelihood(self, statistics: Statistics) -> Floats:
         gains = [family.degenerate_log_likelihood(s) for family, s in self._paired(statistics)]
         return np.asarray(np.sum(gains, axis=0))
+
+    def collapsed_columns(self, statistics: Statistics) -> list[str]:
+        found = (family.collapsed_columns(sums) for family, sums in self._paired(statistics))
+        return [column.name for columns in found for column in columns]
 
     def by_model(self, terms: Iterable[Floats | float]) -> Totals:
         """Sum the families' terms for each model. In a stack each term is by state, or 0."""

@@ -60,11 +60,15 @@ class Wrapper(Family):
             conjugate=inner.conjugate and WrappedPosterior,
         )
 
+    @classmethod
+    def changes(cls, column: Column) -> bool:
+        """Tell whether it applies to a column. By default the column's kind asks for it."""
+        return cls in cast(Kind, column.kind).wrappers
+
     @cached_property
     def places(self) -> list[int]:
-        """The positions of the columns that it changes, whose kinds ask for it."""
-        kinds = enumerate(cast(Kind, column.kind) for column in self.columns)
-        return [place for place, kind in kinds if type(self) in kind.wrappers]
+        """The positions of the columns that it changes."""
+        return [place for place, column in enumerate(self.columns) if self.changes(column)]
 
     @abstractmethod
     def inner_values(self, values: Floats) -> Floats:
@@ -172,6 +176,9 @@ class Wrapper(Family):
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
         return self.inner.degenerate_log_likelihood(self.inner_statistics(statistics))
+
+    def collapsed_columns(self, statistics: Sums) -> list[Column]:
+        return self.inner.collapsed_columns(self.inner_statistics(statistics))
 
     def cautions(self, statistics: Sums) -> list[str]:
         return self.inner.cautions(self.inner_statistics(statistics))

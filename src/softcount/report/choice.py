@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from softcount.analysis.criteria import COLLAPSED
+from softcount.analysis.selection import collapse_note
+from softcount.arrays import Flags
 from softcount.errors import counted
 from softcount.report.blocks import Findings, Grid, grid_of
 from softcount.report.wording import capital, joined, number, paragraph, rounded, short, term
@@ -50,6 +53,10 @@ class Choice:
         values = self.table[self.column]
         return -values if self.higher_is_better else values
 
+    @property
+    def _collapsed(self) -> Flags:
+        return np.array([COLLAPSED in (note or "").split(", ") for note in self.table["note"]])
+
     def call(self, rows: str) -> str:
         """Write the call that chose, with this expression for X."""
         given = dict(self.given)
@@ -79,6 +86,8 @@ class Choice:
             f"{judge} chose {self._settings(self.best)} from {len(self.table):,} "
             f"candidates{self._lead()}."
         ]
+        if self._collapsed.any() and not self._collapsed[self.best]:
+            findings.cautions.append(collapse_note(int(self._collapsed.sum())))
         if self.at_edge:
             findings.cautions.append(
                 f"The best {joined(map(_argument, self.at_edge))} lies at the edge of the values "
@@ -88,6 +97,7 @@ class Choice:
     def _lead(self) -> str:
         """Say by how much the winner leads the runner-up, if there is one."""
         margins = (self._losses - self._losses[self.best]).to_numpy()
+        margins = np.where(self._collapsed, np.inf, margins)
         ranked = np.argsort(margins).tolist()
         rivals = [place for place in ranked if place != self.best and 0 <= margins[place] < np.inf]
         if not rivals:

@@ -8,6 +8,7 @@ import numpy as np
 from softcount.arrays import Floats, Integers
 from softcount.families.base import Family
 from softcount.families.entries import Entries, Entry
+from softcount.families.heaps import HEAP
 from softcount.families.parameters import Axis, Role
 from softcount.families.roles import split_logit_term
 from softcount.models.states.fit import StateFit
@@ -59,6 +60,16 @@ class ColumnParameters:
         if self.moments is None:
             return [entry for _, entry in numbers]
         return [entry for role, entry in numbers if role is Role.OTHER and len(self.entries) > 1]
+
+    @property
+    def heaps(self) -> list[tuple[str, Floats]]:
+        """A label for each heap that was found in a real column, with its share of each state."""
+        entries = [entry for _, entry in self.entries if entry.part == HEAP.name]
+        return [
+            (f"exactly {value:,g}", shares)
+            for entry in entries
+            for value, shares in zip(entry.levels or (), entry.values.T, strict=True)
+        ]
 
     # A linear function: a response's regression, or the log odds of the states
 

@@ -150,6 +150,8 @@ def profiles_of(fit: StateFit, column: Column) -> list[Profile]:
     if (column.is_numeric or column.is_ordered) and parameters.moments is not None:
         means, variances = parameters.moments
         mean = parameters.by_role.get(Role.MEAN)
+        if mean and not np.allclose(mean.values[:, 0], parameters.moments[0], 1e-6, 0):
+            mean = None  # it is that of the cells off the heaps
         if column.is_circular:
             start = fit.state_distribution(name).start
             return [CircularProfile(name, None, means, variances, weights, mean, start=start)]

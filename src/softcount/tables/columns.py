@@ -162,6 +162,8 @@ class Column:
     switch: Switch | None = None
     constant: bool = False  # a Gaussian column with one value
     reason: str = field(default="", compare=False)  # why softcount chose its kind, or to ignore it
+    heaps: tuple[float, ...] = ()  # a real column's values that have a share of their own
+    resolution: float = field(default=0.0, compare=False)  # twice its least standard deviation
     markers: tuple[str, ...] = field(default=(), compare=False)  # of gaps, found in its file
     label: str = field(default="", compare=False)  # the wording of its question, or its unit
     reading: "Reading | None" = field(default=None, compare=False)  # of its table

@@ -42,9 +42,11 @@ def timeline_of(sequence: Any, time: Any, time_step: Any) -> Timeline:
 
 def announce_lengths_as_y(y: Any, X: Any) -> None:
     """Warn if the ignored `y` looks like lengths, which other libraries take second."""
-    if y is None or is_dask(X) or is_dask(y) or isinstance(y, str) or np.ndim(y) != 1:
+    if y is None or is_dask(X) or is_dask(y) or isinstance(y, str):
         return
     given = np.asarray(y)
+    if given.ndim != 1:
+        return
     if given.dtype.kind in "iuf" and 1 < len(given) < given.sum() == Table(X).n_rows:
         notice("y is ignored. If it holds the sequences' lengths, pass it as lengths=.")
 

@@ -54,7 +54,7 @@ class Gaussian(Family):
     statistics_type = Moments
     can_overshoot = False
     signed_statistics: ClassVar[tuple[str, ...]] = ("mean", "scatter")
-    layout_properties = "varying", "prior_scatter", "_units"
+    layout_properties: ClassVar[tuple[str, ...]] = "varying", "prior_scatter", "_units"
 
     def __post_init__(self) -> None:
         if self.constraint:
@@ -131,11 +131,19 @@ class Gaussian(Family):
 
     def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
         variances, typical = self.parameters["variance"], self.tied_mean(self.typical[None])
-        count, scatter = statistics["count"][:, : variances.shape[1]], self.scatter(statistics)
-        flat = self.tied_mean(scatter) < COLLAPSED * typical * self.tied_mean(count)
-        flat = self.collapsed(flat & self.free("variance") & (variances > 0), statistics)
+        count, flat = statistics["count"][:, : variances.shape[1]], self.flat_columns(statistics)
         narrowing = np.where(flat, np.maximum(ratio(typical, variances), 1.01), 1.0)
         return np.asarray(0.5 * (count * np.log(narrowing)).sum(axis=1))
+
+    def flat_columns(self, statistics: Sums) -> Flags:
+        """Tell by state and column where a variance has collapsed."""
+        variances, typical = self.parameters["variance"], self.tied_mean(self.typical[None])
+        count = self.tied_mean(statistics["count"][:, : variances.shape[1]])
+        flat = self.tied_mean(self.floored_scatter(statistics)) < COLLAPSED * typical * count
+        return self.collapsed(flat & self.free("variance") & (variances > 0), statistics)
+
+    def floored_scatter(self, statistics: Sums) -> Floats:
+        return self.scatter(statistics)
 
     def collapsed(self, is_flat: Flags, statistics: Sums) -> Flags:
         """Tell which of the directions in which the rows do not vary have collapsed."""

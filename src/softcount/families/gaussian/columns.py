@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ class GaussianColumns(Gaussian):
 
     spread_part: ClassVar[str]  # the variances or the covariances
     stackable = True
+    layout_properties = (*Gaussian.layout_properties, "floors")
 
     @abstractmethod
     def n_observed(self, block: Any) -> Floats:
@@ -34,7 +36,7 @@ class GaussianColumns(Gaussian):
         assert self.constraint
         size, is_empty = len(self.columns), ~(rows > 0)
         if is_empty.any():
-            fallback = self.parameters.get(self.spread_part, self.typical_spread)
+            fallback = self.parameters.get(self.spread_part, self.as_spread(self.typical[None]))
             sample = np.where(is_empty.repeat(sample.shape[1] // size, axis=1), fallback, sample)
         by_model = self.n_models, self.n_states // self.n_models
 
@@ -56,10 +58,9 @@ class GaussianColumns(Gaussian):
         assert self.constraint
         return [self.spread_part, *(parameter.name for parameter in self.constraint.declarations)]
 
-    @property
     @abstractmethod
-    def typical_spread(self) -> Floats:
-        """The typical variances, in the shape of one state's `spread_part`."""
+    def as_spread(self, variances: Floats) -> Floats:
+        """Put (states, columns) variances in the shape of the `spread_part`."""
 
     def n_constrained(self) -> int:
         """Count the free parameters of the constrained covariances."""
@@ -84,15 +85,28 @@ class GaussianColumns(Gaussian):
         found = self.constrained(self.parameters[self.spread_part], rows)
         return replace(self, parameters={**self.parameters, **found})
 
+    @cached_property
+    def floors(self) -> Floats:
+        """The least variance of each column."""
+        resolutions = np.array([column.resolution for column in self.columns])
+        return np.asarray(np.maximum(FLOOR * self.typical, (resolutions / 2) ** 2))
+
+    def floored_scatter(self, statistics: Sums) -> Floats:
+        """Add the scatter that a column's resolution allows, unless the prior's far exceeds it."""
+        rounding = self.rows(statistics) * (self.floors > 2 * FLOOR * self.typical) * self.floors
+        rounding = np.where(4 * rounding >= self.prior_scatter, rounding, 0.0)
+        return self.scatter(statistics) + self.as_spread(rounding)
+
     def collapsed(self, is_flat: Flags, statistics: Sums) -> Flags:
         """A constraint may hold such a direction open. If not, a higher floor would widen it."""
         if not (self.constraint and is_flat.any()):
             return is_flat
         rows, scatter = self.rows(statistics), self.scatter(statistics)
         sample = ratio(scatter, rows.repeat(scatter.shape[1] // rows.shape[1], axis=1), 0.0)
-        floored = (sample + floor * self.typical_spread for floor in (FLOOR, 1e3 * FLOOR))
+        floor = self.as_spread(FLOOR * self.typical[None])
         low, high = (
-            self.widths(self.constrained(each, rows)[self.spread_part]) for each in floored
+            self.widths(self.constrained(sample + times * floor, rows)[self.spread_part])
+            for times in (1, 1000)
         )
         return np.asarray(is_flat & (high > 2 * low))
 

@@ -9,13 +9,13 @@ import numpy as np
 from softcount.arrays import Floats, Integers, Values, ratio
 from softcount.families.distribution import Distribution
 from softcount.families.entries import Entries
-from softcount.families.gaussian.base import FLOOR, LOG_TAU, MEAN, VARIANCE, moments
+from softcount.families.gaussian.base import LOG_TAU, MEAN, VARIANCE, moments
 from softcount.families.gaussian.columns import GaussianColumns
 from softcount.families.mending import Mended, mended_normals
 from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, scatter_about
 from softcount.kernels.independent import add_normal
-from softcount.tables.columns import as_label
+from softcount.tables.columns import Column, as_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,12 @@ class IndependentGaussian(GaussianColumns):
     def n_tied(self) -> int:
         return super().n_tied * (max(int(self.varying.sum()), 1) if self.is_spherical else 1)
 
-    @property
-    def typical_spread(self) -> Floats:
-        return self.typical
+    def as_spread(self, variances: Floats) -> Floats:
+        return variances
+
+    def collapsed_columns(self, statistics: Sums) -> list[Column]:
+        is_flat = self.flat_columns(statistics) & (statistics["count"] > 0)
+        return [self.columns[place] for place in np.flatnonzero(is_flat.any(axis=0))]
 
     def widths(self, spread: Floats) -> Floats:
         return spread / self.typical
@@ -75,7 +78,7 @@ class IndependentGaussian(GaussianColumns):
         rows = self.tied_mean(count + self.prior_degrees)
         if not self.constraint:  # which sets the variances of a state with no rows
             rows = np.where(self.tied_mean(count) > 0, rows, np.nan)
-        variances = np.maximum(ratio(scatter, rows), FLOOR * self._over_columns(self.typical))
+        variances = np.maximum(ratio(scatter, rows), self._over_columns(self.floors))
         means = np.where(statistics["count"] > 0, centres, np.nan)
         if self.constraint:
             return {"mean": means, **self.constrained(variances, rows)}

@@ -18,12 +18,14 @@ from softcount.families.gaussian.base import (
     moments,
 )
 from softcount.families.gaussian.columns import GaussianColumns
+from softcount.families.gaussian.factors import FactorConstraint
 from softcount.families.mending import Mended, mended_normals
 from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
 from softcount.kernels.conditional_gaussian import condition
 from softcount.kernels.joint_gaussian import add_joint_normal, joint_moments, whiten
 from softcount.kernels.tiles import states_last, zeros_states_last
+from softcount.tables.columns import Column
 
 NO_GAPS = np.empty(0, np.int32)
 NO_FILLS = np.empty((0, 0))
@@ -188,6 +190,8 @@ class JointGaussian(GaussianColumns):
             scatter_about(statistics, centres) if "mean" in self.fixed else statistics["scatter"]
         )
         scatter = self.tied_mean(scatter) + (self.prior_scatter * np.eye(len(self.columns))).ravel()
+        if self.shrinkage and self.parameters:
+            scatter, count = scatter + self.shrinkage * self._common[0], count + self.shrinkage
         rows = self.tied_mean(count + self.prior_degrees)
         covariances = self._floored(self.square(ratio(scatter, rows, 0.0))).reshape(len(count), -1)
         means = np.where(statistics["count"] > 0, centres, np.nan)
@@ -199,8 +203,41 @@ class JointGaussian(GaussianColumns):
         }
 
     @property
-    def typical_spread(self) -> Floats:
-        return np.diag(self.typical).ravel()
+    def shrinkage(self) -> float:
+        """How many pseudo-rows of each state have the states' common covariance."""
+        size, is_default = len(self.columns), not (self.prior or self.keeps_posterior)
+        is_own = self.n_states > self.n_models and not (self.is_tied or "covariance" in self.fixed)
+        if not (is_default and is_own and self.prior_degrees and size > 4):
+            return 0.0
+        has_factors = isinstance(self.constraint, FactorConstraint)  # which need no more steadying
+        return 0.0 if has_factors else min((size - 4) ** 2 / 6, 2 * size)
+
+    @cached_property
+    def _common(self) -> tuple[Floats, Floats]:
+        """By state, the harmonic mean of its model's covariances, and the log of its determinant.
+
+        A tight state counts for more in it than a wide one, and so keeps its width.
+        """
+        each, size = self.n_states // self.n_models, len(self.columns)
+        means = self.precisions.reshape(self.n_models, each, size, size).mean(axis=1)
+        whiteners, logs = np.zeros_like(means), np.empty(self.n_models)
+        whiten(means, whiteners, logs)
+        common = (whiteners.mT @ whiteners).reshape(self.n_models, -1)
+        return common.repeat(each, axis=0), -logs.repeat(each)
+
+    @property
+    def is_iterative(self) -> bool:
+        return super().is_iterative or bool(self.shrinkage)
+
+    def log_prior(self) -> Floats | float:
+        """The pseudo-rows cost their divergence from each state's Gaussian, whose traces cancel."""
+        if not self.shrinkage:
+            return super().log_prior()
+        excess = self.factors.peaks + 0.5 * (self._common[1] + len(self.columns) * LOG_TAU)
+        return np.asarray(super().log_prior() + self.shrinkage * excess)
+
+    def as_spread(self, variances: Floats) -> Floats:
+        return (variances[:, :, None] * np.eye(len(self.columns))).reshape(len(variances), -1)
 
     def widths(self, spread: Floats) -> Floats:
         return np.asarray(np.linalg.eigvalsh(self.square(spread) / self._units))
@@ -208,11 +245,14 @@ class JointGaussian(GaussianColumns):
     def _floored(self, covariances: Floats) -> Floats:
         """Find the most likely covariances that have no direction narrower than the floor."""
         work, logs = np.zeros_like(covariances), np.empty(len(covariances))
-        if whiten(covariances - np.diag(FLOOR * self.typical), work, logs) > 0:
+        if whiten(covariances - np.diag(self.floors), work, logs) > 0:
             return covariances
-        sizes, axes = np.linalg.eigh(covariances / self._units)
-        lift = (axes * np.maximum(FLOOR - sizes, 0)[:, None, :]) @ axes.mT
-        return np.asarray(covariances + 0.5 * (lift + lift.mT) * self._units)
+        # In units of the floors, a variance λ below 1 is a large eigenvalue 1 / (1 + λ) of this.
+        roots, work = np.sqrt(self.floors), np.zeros_like(covariances)
+        whiten(covariances + np.diag(self.floors), work, logs)
+        sizes, axes = np.linalg.eigh((work * roots).mT @ (work * roots))
+        lift = (axes * (2 - 1 / sizes.clip(0.5, 1))[:, None, :]) @ axes.mT
+        return np.asarray(covariances + 0.5 * (lift + lift.mT) * (roots[:, None] * roots))
 
     def expected_log_probability(self, statistics: Sums) -> Floats:
         scatter = self.square(self.scatter(statistics))
@@ -223,11 +263,24 @@ class JointGaussian(GaussianColumns):
         distance = (self.factors.whiteners**2 * scatter).sum(axis=(1, 2))
         return np.asarray(np.ravel(count) * self.factors.peaks - 0.5 * distance)
 
-    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
-        squares = self.widths(self.tied_mean(self.scatter(statistics)))
-        count = statistics["count"][:, :1]
+    def _flat_directions(self, statistics: Sums) -> tuple[Flags, Floats]:
+        """Tell by state which of the scatter's axes have collapsed, and give the axes."""
+        scatter = self.square(self.tied_mean(self.floored_scatter(statistics)))
+        (squares, axes), count = np.linalg.eigh(scatter / self._units), statistics["count"][:, :1]
         flat = squares < np.maximum(COLLAPSED * self.tied_mean(count), 1e-15 * squares[:, -1:])
-        flat = self.collapsed(flat & self.free("covariance")[:, :1], statistics)
+        if self.shrinkage and flat.any():  # the other states may hold it open
+            by_prior = self.prior_degrees / (self.rows(statistics)[:, :1] + self.shrinkage)
+            flat &= self.widths(self.parameters["covariance"]) < 4 * by_prior
+        return self.collapsed(flat & self.free("covariance")[:, :1], statistics), axes
+
+    def collapsed_columns(self, statistics: Sums) -> list[Column]:
+        flat, axes = self._flat_directions(statistics)
+        flat &= statistics["count"][:, :1] > 0
+        parts = (axes**2 * flat[:, None, :]).sum(axis=2).max(axis=0)
+        return [self.columns[place] for place in np.flatnonzero(parts > 0.02 * parts.max())]
+
+    def degenerate_log_likelihood(self, statistics: Sums) -> Floats:
+        count, (flat, _) = statistics["count"][:, :1], self._flat_directions(statistics)
         sizes = self.widths(self.parameters["covariance"])
         narrowing = np.where(flat, np.clip(sizes, FLOOR, 0.99), 1.0)
         return np.asarray(-0.5 * (count * np.log(narrowing)).sum(axis=1))

@@ -12,7 +12,9 @@ from softcount.families.gaussian.normal_posteriors import (
     NormalInverseWishartPosterior,
 )
 from softcount.families.gaussian.regression import RegressionFamily
+from softcount.families.heaps import HEAP
 from softcount.families.kinds import register
+from softcount.families.parameters import Parameter
 from softcount.families.roles import Design
 from softcount.tables.columns import Column
 from softcount.tables.kinds import Support
@@ -40,6 +42,11 @@ class Real(BlockKind):
     support = Support.REAL
     is_gaussian = True
     families = (IndependentGaussian, JointGaussian, LinearGaussianFamily)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The declarations of all the parameters that a column of this kind may have."""
+        return *super().parameters, HEAP
 
     def regression(self, column: Column, design: Design, n_states: int, covariance: str) -> Family:
         """Make the linear regression of a response."""

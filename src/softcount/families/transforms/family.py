@@ -13,6 +13,7 @@ from softcount.families.base import Family
 from softcount.families.entries import Entries, Entry
 from softcount.families.gaussian.block import BlockKind
 from softcount.families.gaussian.real import Real
+from softcount.families.heaps import HEAP
 from softcount.families.parameters import Parameter, Role
 from softcount.families.statistics import Sums
 from softcount.families.transforms.base import (
@@ -210,4 +211,8 @@ class TransformedKind(BlockKind):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """The declarations of all the parameters that a column of this kind may have."""
-        return tuple(on_scale(parameter, self.scale) for parameter in Real().parameters)
+        return tuple(
+            on_scale(parameter, self.scale)
+            for parameter in Real().parameters
+            if parameter is not HEAP
+        )

@@ -133,6 +133,8 @@ class ColumnSchema(Strict):
     width: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     switch: SwitchSchema | None = None
     constant: bool = False
+    heaps: list[float] = []
+    resolution: Annotated[float, Field(ge=0, le=1e101)] = 0.0
     reason: str = ""
     markers: list[str] = []
     label: str = ""
@@ -150,6 +152,8 @@ class ColumnSchema(Strict):
             "levels": None if column.is_matrix else tuple(column.levels),
             "switch": asdict(column.switch) if column.switch else None,
             "constant": column.constant,
+            "heaps": list(column.heaps),
+            "resolution": column.resolution,
             "reason": column.reason,
             "markers": list(column.markers),
             "label": column.label,
@@ -168,6 +172,8 @@ class ColumnSchema(Strict):
             range(self.width) if self.width else levels,
             switch=Switch(**dict(self.switch)) if self.switch else None,
             constant=self.constant,
+            heaps=tuple(self.heaps),
+            resolution=self.resolution,
             reason=self.reason,
             markers=tuple(self.markers),
             label=self.label,
@@ -179,7 +185,8 @@ class ColumnSchema(Strict):
             bool(column.levels) == takes_levels,
             has_words if column.is_text else not column.is_matrix,
             column.is_matrix or is_binary or not column.switch,
-            column.is_gaussian or not column.constant,
+            column.is_gaussian or not (column.constant or column.heaps or column.resolution),
+            self.heaps == sorted(set(self.heaps)) and not (self.heaps and self.constant),
             not column.is_ordered or column.having_levels(levels) == column,
         ]
         require(all(checks), f"The details of column {self.name!r} do not suit its kind.")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,20 @@ def adopted(
     if not isinstance(kinds, Mapping) and all(kept[name] == kind_of(named[name]) for name in kept):
         return entries, kinds
     return entries, {**inherited, **named, **kept}
+
+
+def recorded_like(columns: Sequence[Column], start: StateFit, table: Table) -> tuple[Column, ...]:
+    """Give real columns the heaps and the resolution that the start's parameters go with."""
+    recorded = [column for column in start.columns if column.heaps or column.resolution]
+    if not recorded:
+        return tuple(columns)
+    places = match(table, start.columns, start.named, start.model_name).places
+    earlier, result = {places[column.name]: column for column in recorded}, list(columns)
+    for position, column in enumerate(columns):
+        old = earlier.get(table.places.get(column.name, -1))
+        if old and column.is_gaussian and column.is_plain and not column.constant:
+            result[position] = replace(column, heaps=old.heaps, resolution=old.resolution)
+    return tuple(result)
 
 
 def _renamed_levels(

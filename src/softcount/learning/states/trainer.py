@@ -14,6 +14,7 @@ from softcount.families.columns import describe, extend
 from softcount.families.entries import Entry, keyed
 from softcount.families.gaussian.block import require_few_joint
 from softcount.families.gaussian.covariances import covariance_named
+from softcount.families.gaussian.recording import as_recorded
 from softcount.families.parameters import Parameter
 from softcount.families.roles import Roles
 from softcount.formats.parameters.states import SpecifiedStates
@@ -104,6 +105,11 @@ class StateTrainer(EMTrainer[StateFitType]):
             self.fixed, initial, states, columns, self.covariance, vocabulary
         )
         columns = given.with_levels_of(columns, initial + fixed, vocabulary)
+        if self.estimate == "map" and start:
+            columns = given.recorded_like(columns, start, table)
+        elif self.estimate == "map" and self._finds_states(inputs, fixed):
+            is_joint = covariance_named(self.covariance).is_joint
+            columns = as_recorded(table, columns, is_joint)
 
         blank = self._blank_fit(columns, states, table.library is not None)
         target = inputs.target or blank.target
@@ -209,6 +215,11 @@ class StateTrainer(EMTrainer[StateFitType]):
 
     # Arguments
 
+    def _finds_states(self, inputs: Inputs, fixed: Sequence[Entry]) -> bool:
+        """Tell whether the rows alone decide what the states are."""
+        is_guided = inputs.has_labels or self.prior is not None
+        return not (is_guided or any(entry.column for entry in fixed))
+
     def _kinds_in(self, inputs: Inputs) -> KindsLike | None:
         """A kind for the column of labels, sequences or times is passed over."""
         kinds = self.columns
@@ -285,12 +296,13 @@ class StateTrainer(EMTrainer[StateFitType]):
 
         if record.collapsed and (is_ml or is_hidden):
             support = "a floor, so the likelihood means little" if is_ml else "the prior alone"
-            remedy = "estimate='map'" if is_ml else "another column kind"
+            remedy = "estimate='map'" if is_ml else "another kind, as columns='auto' chooses,"
             if is_hidden:
                 remedy += f" or fewer {noun}s"
             notice(
-                f"{named(record.collapsed)} collapsed: its rows do not vary in some direction, "
-                f"as when they are too few, tied or collinear. That variance rests on {support}. "
+                f"{named(record.collapsed)} collapsed: its rows do not vary in some direction of "
+                f"{listing(fit.model.collapsed_columns(fit.statistics))}, as when they are too "
+                f"few, tied or collinear. That variance rests on {support}. "
                 f"Consider {remedy}."
             )
         # Variational Bayes is meant to empty the states that it does not need.

@@ -83,7 +83,10 @@ class StateFit(ProductFit):
 
     def means(self) -> Floats:
         """Give the (states, columns) means of the real and student columns but responses."""
-        return self._gaussian_array(MEAN.name)
+        means = self._gaussian_array(MEAN.name)
+        for place, distribution in self._with_heaps():
+            means[:, place] = distribution.mean()
+        return means
 
     def covariances(self) -> Floats:
         """Give the same columns' covariances, in scikit-learn's shape for the covariance type."""
@@ -92,9 +95,22 @@ class StateFit(ProductFit):
             size = self.means().shape[1]
             matrices = self._gaussian_array(COVARIANCE.name, by_column=True)
             matrices = matrices.reshape(len(self.states), size, size)
+            for place, distribution in self._with_heaps():
+                matrices[:, place] *= distribution.rest[:, None]
+                matrices[:, :, place] *= distribution.rest[:, None]
+                matrices[:, place, place] = distribution.var()
+            if form.is_tied and self._with_heaps():
+                return np.asarray(np.average(matrices, axis=0, weights=self.mixing_weights))
             return matrices[0] if form.is_tied else matrices
         variances = self._gaussian_array(VARIANCE.name)
+        for place, distribution in [] if form.is_spherical else self._with_heaps():
+            variances[:, place] = distribution.var()
         return variances.max(axis=1, initial=0) if form.is_spherical else variances
+
+    def _with_heaps(self) -> list[tuple[int, Any]]:
+        """Give the place and the distribution of those columns whose moments include heaps."""
+        columns = enumerate(filter(is_untransformed, self.columns))
+        return [(place, self.state_distribution(c.name)) for place, c in columns if c.heaps]
 
     def _gaussian_array(self, part: str, by_column: bool = False) -> Floats:
         """A constant column has no covariance with the others, which is 0 here."""

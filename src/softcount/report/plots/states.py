@@ -16,8 +16,8 @@ from softcount.families.distribution import (
     quantiles_of,
     wrapped,
 )
+from softcount.families.heaps import without_heaps
 from softcount.families.parameters import Role
-from softcount.families.zero_inflation import without_heap_at_zero
 from softcount.models.states.fit import StateFit
 from softcount.report.parameters import ColumnParameters
 from softcount.report.plots.canvas import INK, MUTED, Canvas, label, percent_ticks
@@ -135,7 +135,7 @@ def _ellipses(fit: StateFit, across: str, up: str) -> tuple[Floats, Floats]:
 def density(view: StateView[StateFit], canvas: Canvas) -> str:
     name = view.among(canvas.asked, view.distributed_numbers, "numeric column")[0]
     column, whole = view.columns[name], view.fit.state_distribution(name)
-    distribution, at_zero = without_heap_at_zero(whole)
+    distribution, heaps, rest = without_heaps(whole)
     is_mass = is_discrete(distribution)
     may_be_skewed = not (is_mass or column.is_circular or column.is_gaussian or column.has_knots)
     is_logarithmic = may_be_skewed and _needs_log_axis(distribution)
@@ -145,16 +145,19 @@ def density(view: StateView[StateFit], canvas: Canvas) -> str:
     else:
         middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
     masses = np.diff([distribution.cdf(edge) for edge in edges], axis=0)  # (bins, states)
-    weights = view.fit.mixing_weights * (1 - at_zero)
+    weights = view.fit.mixing_weights * rest
     heights = masses / widths[:, None] * weights / weights.sum()
     ax = canvas.axes(f"Distribution of {short(name)}", 3.2)
     caption = f"Each {view.fit.noun} is scaled by its share, and the dashed line is their sum."
-    if distribution is not whole:
-        caption += f" The zeros, {percent(1 - weights.sum())} of all, are left out."
+    if len(heaps):
+        values = joined(f"{heap:,g}" for heap in heaps)
+        caption += (
+            f" The {percent(1 - weights.sum())} of the rows at exactly {values} are left out."
+        )
     if view.data is not None:
         cells = view.table.floats(name)
         cells = wrapped(cells, distribution.start) if column.is_circular else cells
-        cells = cells if distribution is whole else np.where(cells == 0, np.nan, cells)
+        cells = np.where(np.isin(cells, heaps), np.nan, cells)
         bins = edges if column.kind.keeps_range else None
         canvas.histogram(cells, view.rows.row_weights, is_logarithmic, bins)
         caption += " The rows are in grey."

@@ -21,7 +21,7 @@ from softcount.report.blocks import Cell, Grid, Row, width_of
 from softcount.report.parameters import ColumnParameters
 from softcount.report.profiles import MOST_ORDERED, Profile, leading, level_profiles
 from softcount.report.terminal import MOST_COLUMNS, Line, panels, printable
-from softcount.report.wording import color, deviation, number, paragraph, short
+from softcount.report.wording import color, deviation, number, paragraph, percent, short
 from softcount.tables.columns import Column
 
 if TYPE_CHECKING:
@@ -132,6 +132,8 @@ def _number_lines(parameters: ColumnParameters, column: Column) -> Iterator[Line
         means, variances = parameters.moments
         yield ["mean ± sd", *_measurements(means, np.sqrt(variances))]
         entries = parameters.beyond_moments
+    for label, shares in parameters.heaps:
+        yield [label, *percentages(shares)]
     for entry in entries:
         yield [entry.part, *map(text, entry.values[:, 0])]
 
@@ -235,4 +237,7 @@ def _shape_rows(view: StateView[StateFit], name: str) -> list[Row]:
         rows = [_profile_row(view, profile) for profile in level_profiles(view.fit, column)]
         slots = _logit_slots(ColumnParameters.of(view.fit, name), column)
         return rows + [[short(text, 28), *view.cells(entry, slot=at)] for text, entry, at in slots]
-    return [[short(entry.part, 28), *view.cells(entry)] for entry in view.shape_of(name)]
+    rows = [[short(entry.part, 28), *view.cells(entry)] for entry in view.shape_of(name)]
+    for label, shares in ColumnParameters.of(view.fit, name).heaps:
+        rows.append([label, *(Cell(percent(share)) for share in shares)])
+    return rows

@@ -1,0 +1,208 @@
+"""How real columns were recorded: rounded, heaped on a value, or as a total of others.
+
+A Gaussian gains without limit by narrowing on tied values, so hidden states would follow these and
+not the groups. Under "map", a heap gets a share of its own in each state, and all else gives the
+column a `resolution`, half of which is the least standard deviation. See docs/formulas.md.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from softcount.arrays import Flags, Floats, ratio
+from softcount.errors import listing, notice
+from softcount.families.gaussian.prior_scale import of_hidden_states
+from softcount.tables.columns import LARGEST, Column
+from softcount.tables.knots import Heaps
+from softcount.tables.table import Table
+from softcount.threads import SERIAL
+
+FEWEST_VALUES = 5  # with fewer, a column has levels and no spacing
+LEAST_SHARE, FEWEST_HEAPED, MOST_HEAPS = 0.01, 10, 6
+LEAST_ROUND_SHARE = 0.05
+FEWEST_IN_STATE = 25  # a smaller heap that lies apart is left to collapse, and so to be noticed
+LEAST_TIED = 0.3  # of the rows, in a column that is rounded
+NEIGHBOURS = 20  # values on each side, among which one of like weight is looked for
+MOST_RELATED = 500  # columns among which totals are looked for
+
+
+def as_recorded(table: Table, columns: Sequence[Column], is_joint: bool) -> tuple[Column, ...]:
+    """Give the real columns their heaps and resolutions."""
+    reals = [c.name for c in columns if c.is_gaussian and c.is_plain and not c.constant]
+    if not reals:
+        return tuple(columns)
+    sample = _sample(table, reals)
+    ordered = np.sort(sample, axis=0)
+    has_ties = (ordered[1:] == ordered[:-1]).sum(axis=0) >= max(LEAST_SHARE * len(sample) / 2, 2)
+    tied = [name for name, x in zip(reals, has_ties, strict=True) if x or table.weights is not None]
+    found = dict(zip(tied, map(_recording, _heaps_by_column(table, tied)), strict=True))
+
+    is_related = _in_exact_relation(sample) if is_joint else np.zeros(len(reals), bool)
+    n_rows = table.all_parts().total(_weight) if is_related.any() else 0
+    for place in np.flatnonzero(is_related):
+        kept, resolution = found.get(reals[place], ((), 0.0))
+        found[reals[place]] = kept, max(resolution, _finest_resolution(sample[:, place], n_rows))
+    _announce(
+        {name: kept for name, (kept, _) in found.items() if kept},
+        np.array(reals)[is_related].tolist(),
+    )
+    return tuple(
+        replace(c, heaps=found[c.name][0], resolution=found[c.name][1]) if c.name in found else c
+        for c in columns
+    )
+
+
+def _sample(table: Table, names: Sequence[str]) -> Floats:
+    step = max(table.n_rows * len(names) // 100_000, 1) if table.n_rows > 2000 else 1
+    rows = np.arange(table.n_rows) % min(step, max(table.n_rows // 2000, 1)) == 0
+    numbers = table.where(rows).numbers(names)
+    return np.clip(numbers[slice(0, int(rows.sum()))], -LARGEST, LARGEST)
+
+
+def _weight(table: Table) -> float:
+    return float(table.n_rows if table.weights is None else table.weights.sum())
+
+
+def _heaps_by_column(table: Table, names: Sequence[str]) -> list[Heaps]:
+    if not names:
+        return []
+    return table.all_parts().total(
+        lambda part: [Heaps.of(part.floats(name), part.weights) for name in names],
+        lambda ones, others: list(map(Heaps.joined, ones, others)),
+    )
+
+
+def _recording(heaps: Heaps) -> tuple[tuple[float, ...], float]:
+    """Give one column's heaps that are to have shares, and its resolution."""
+    values, counts = heaps.values, heaps.counts / min(heaps.counts.min(initial=1), 1)
+    if len(values) < FEWEST_VALUES:
+        return (), 0.0
+    is_heap, is_round = _tall_values(values, counts)
+    rest = Heaps(values[~is_heap], counts[~is_heap])
+    kept, resolutions = [], [_rounding(*rest)]
+    for value in values[is_heap]:
+        if not _is_isolated(value, rest):
+            kept.append(float(value))
+        elif counts[values == value] >= FEWEST_IN_STATE:
+            resolutions.append(_finest_resolution(rest.values, counts.sum()))
+    for place in np.flatnonzero(is_round):
+        is_other = rest.values != values[place]
+        others = Heaps(rest.values[is_other], rest.counts[is_other])
+        resolutions.append(_width(values[place], counts[place], others))
+    return tuple(kept), float(max(resolutions))
+
+
+def _tall_values(values: Floats, counts: Floats) -> tuple[Flags, Flags]:
+    """Mark the heaps, and the round numbers. Both are far commoner than the values next to them.
+
+    A heap is so among the nearest fifth of the values too, while a round number has its like there.
+    """
+    is_heap, is_round = np.zeros((2, len(values)), bool)
+    n_tried = min(MOST_HEAPS, len(values) - FEWEST_VALUES + 1)
+    for place in np.argsort(-counts, kind="stable")[:n_tried]:
+        if counts[place] < max(LEAST_SHARE * counts.sum(), FEWEST_HEAPED):
+            break
+        others = np.delete(np.arange(len(values)), [place, *np.flatnonzero(is_heap)])
+        distances = abs(values[others] - values[place])
+        nearest = counts[others[np.argsort(distances, kind="stable")]]
+        if nearest[:2].max() >= 5 and _is_peak(distances, counts[others]):
+            continue
+        rivals = 1.5 * np.array([nearest[:3].max(), nearest[: max(len(others) // 5, 3)].max()])
+        is_tall, is_heap[place] = counts[place] >= rivals + 4 * np.sqrt(rivals)
+        is_round[place] = is_tall and counts[place] >= LEAST_ROUND_SHARE * counts.sum()
+    return is_heap, is_round & ~is_heap
+
+
+def _is_peak(distances: Floats, counts: Floats) -> bool:
+    """Tell whether rows fall away within a few steps, as in a cluster as narrow as the rounding."""
+    is_common = counts >= counts[np.argsort(distances, kind="stable")[:3]].max() / 4
+    steps = distances / distances[is_common].min()
+    return bool(counts[(steps > 2.5) & (steps < 6.5)].sum() < counts[steps <= 2.5].sum() / 3)
+
+
+def _rounding(values: Floats, counts: Floats) -> float:
+    """Find the median, over the rows, of the distance to the nearest value of like weight."""
+    if counts[counts >= 2].sum() < LEAST_TIED * counts.sum():
+        return 0.0
+    distances = np.full(len(values), np.inf)
+    for offset in range(1, min(NEIGHBOURS + 1, len(values))):
+        steps, lower, upper = values[offset:] - values[:-offset], counts[:-offset], counts[offset:]
+        distances[:-offset] = np.fmin(
+            distances[:-offset], np.where(3 * upper >= lower, steps, np.inf)
+        )
+        distances[offset:] = np.fmin(
+            distances[offset:], np.where(3 * lower >= upper, steps, np.inf)
+        )
+    gaps = np.diff(values)
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    distances = np.where(distances <= NEIGHBOURS * np.median(gaps), distances, nearest)
+    return _quantile(distances, counts, 0.5)
+
+
+def _quantile(values: Floats, counts: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=counts, method="inverted_cdf"))
+
+
+def _is_isolated(value: float, rest: Heaps) -> bool:
+    """Tell whether a heap lies well apart from the other rows, as when a machine is off."""
+    distances = abs(rest.values - value)
+    near, lower, middle = (_quantile(distances, rest.counts, share) for share in (0.02, 0.1, 0.3))
+    return near > 2 * (middle - lower)
+
+
+def _width(value: float, count: float, rest: Heaps) -> float:
+    """Find the range that a heap's rows would fill, at the density of the rows next to it."""
+    share = min(count / 4 / rest.counts.sum(), 0.1)
+    reach = _quantile(abs(rest.values - value), rest.counts, share)
+    sides = 1 + (rest.values[0] < value < rest.values[-1])
+    return min(sides * reach * count / (share * rest.counts.sum()), _spread(rest))
+
+
+def _spread(rest: Heaps) -> float:
+    return float(np.sqrt(np.cov(rest.values, aweights=rest.counts, ddof=0)))
+
+
+def _finest_resolution(values: Floats, n_rows: float) -> float:
+    """Give the width that the prior leaves to one state that does not vary. It is free of K."""
+    typical = 64 * of_hidden_states(values[:, None], 8, SERIAL)[0]
+    return float(2 * np.sqrt(typical / max(n_rows, 100)))
+
+
+def _in_exact_relation(sample: Floats) -> Flags:
+    """Mark the columns of which some linear function is constant, in all the complete rows.
+
+    The unit is a state's typical width, since clusters that lie far apart are nearly on a line.
+    """
+    rows, size = sample[~np.isnan(sample).any(axis=1)], sample.shape[1]
+    is_related = np.zeros(size, bool)
+    if not 1 < size <= min(len(rows) - 5, MOST_RELATED):
+        return is_related
+    rows = rows - np.median(rows, axis=0)
+    rows -= rows.mean(axis=0)
+    standard = ratio(rows, rows.std(axis=0), 0.0)
+    if np.linalg.eigvalsh(standard.T @ standard / len(rows))[0] > 1e-9:
+        return is_related
+    rows = ratio(rows, np.sqrt(64 * of_hidden_states(rows, 8, SERIAL)), 0.0)
+    if len(np.unique(rows, axis=0)) >= size + 5:
+        _, sizes, axes = np.linalg.svd(rows / np.sqrt(len(rows)), full_matrices=False)
+        is_related = ((axes[sizes < 1e-5] ** 2).sum(axis=0) > 1e-6) & rows.any(axis=0)
+    return is_related
+
+
+def _announce(heaps: dict[str, tuple[float, ...]], related: Sequence[str]) -> None:
+    if heaps:
+        told = [
+            f"{', '.join(f'{x:g}' for x in values)} in {name!r}" for name, values in heaps.items()
+        ]
+        more = f"; and in {len(told) - 5} more columns" if len(told) > 5 else ""
+        notice(
+            f"Many rows have exactly {'; '.join(told[:5])}{more}. Each such heap gets a share "
+            "in every state, beside the Gaussian of the other values. If it stands for a gap, "
+            "name it as a missing code. For a plain Gaussian, use estimate='ml'."
+        )
+    if len(related):
+        notice(
+            f"One of {listing(related)} follows from the others, as a total does. "
+            "It adds no evidence, so consider ignoring it."
+        )
