@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from kernels.cases import covariance_matrices, with_gaps
+from softcount.arrays import read_only
 from softcount.kernels.joint_gaussian import add_joint_normal, joint_moments, whiten
 
 COLUMNS = [1, 2, 3, 7]  # whiteners go two columns at a time, and products three
@@ -76,3 +77,12 @@ def test_joint_moments_keep_a_light_states_digits_far_from_the_other_rows(random
     no_gaps = np.empty(0, np.int32), np.empty((0, 0))
     joint_moments(values, *no_gaps, centres, weights, counts, means, scatters)
     assert_allclose([counts.item(), means.item(), scatters.item()], [3e-30, 1e12 + 1, 2e-30], 1e-13)
+
+
+def test_the_moments_of_no_rows_read_no_cell():
+    beyond = np.full((1, 2), 1e300)
+    (counts, means), scatters = np.zeros((2, 1, 2)), np.empty((1, 2, 2))
+    no_gaps = np.empty(0, np.int32), np.empty((0, 0))
+    values, weights = read_only(beyond[:0]), np.empty((1, 0))
+    joint_moments(values, *no_gaps, np.zeros((1, 2)), weights, counts, means, scatters)
+    assert not np.concatenate([counts, means, scatters], axis=None).any()

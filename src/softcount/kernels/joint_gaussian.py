@@ -167,7 +167,7 @@ def joint_moments(
     size = (columns + 3) // 3 * 3  # features: √weight × (x - centre), √weight, padding
     tile, roots, features = scratch(columns, TILE), scratch(states, TILE), scratch(size, TILE)
     products = scratch(states * size, size).reshape((states, size, size))
-    for state in range(states):
+    for state in range(states if len(values) else 0):
         heaviest = _heaviest(weights, state, roots)
         gap = _count_below(gaps, heaviest * columns)
         for column in range(columns):

@@ -9,7 +9,7 @@ import numpy as np
 from softcount.arrays import Floats
 from softcount.errors import SoftcountError, listing, unknown
 from softcount.families.entries import Entry
-from softcount.families.kinds import parameters_of
+from softcount.families.kinds import parameters_of, regression_parameters
 from softcount.families.parameters import Axis, Parameter, Role
 from softcount.formats.arrows import Parents
 from softcount.formats.parameters.keywords import Keywords, as_numbers, named_items
@@ -70,8 +70,10 @@ def specified_node_entries(given: Keywords, graph: Graph) -> list[Entry]:
     entries = _node_entries(given, graph)
     present = {(e.part, graph.representatives[graph.places[str(e.column)]]) for e in entries}
     for node, column in enumerate(graph.nodes):
+        unused = set() if column.is_gaussian else regression_parameters(column.kind)
         for parameter in parameters_of(column.kind):
-            default = 0.0 if parameter.role is Role.INTERCEPT else parameter.default
+            is_intercept = parameter.role is Role.INTERCEPT and parameter not in unused
+            default = 0.0 if is_intercept else parameter.default
             if default is not None and (parameter.name, graph.representatives[node]) not in present:
                 values = np.full((graph.n_settings(node), 1), default)
                 entries.append(Entry(parameter.name, column.name, None, values))
