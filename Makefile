@@ -25,7 +25,7 @@ lint: .venv/installed-lint
 benchmark: .venv/installed-peers
 	$(BIN)/python benchmarks/run.py $(NAMES)
 
-# Compiled kernels. Numba does not notice an edit to a kernel that another file calls.
+# Compiled kernels.
 clean:
 	find src -name '*.nb[ic]' -delete
 

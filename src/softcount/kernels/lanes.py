@@ -5,7 +5,6 @@ lowers a vector of any width to the registers the machine has. Multiplies and ad
 NaN and infinity keep their meaning.
 
 Loads and stores check their bounds only under NUMBA_BOUNDSCHECK=1, as Numba's indexing does.
-Numba's cache does not notice edits here: run `make clean` after one.
 """
 
 import math
@@ -17,6 +16,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from softcount.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,10 +31,9 @@ WORD = ir.IntType(64)
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    try:
-        return cast(Function, njit(nogil=True, cache=True, error_model="numpy")(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, njit(nogil=True, error_model="numpy")(function))
+    dispatcher = njit(nogil=True, error_model="numpy")(function)
+    dispatcher._cache = KernelCache(function)  # where Numba's cache=True would put its own
+    return cast(Function, dispatcher)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
