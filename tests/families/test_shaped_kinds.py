@@ -178,6 +178,13 @@ def test_angles_come_back_in_the_turn_that_they_came_in():
         assert model.log_likelihood_ == pytest.approx(fitted("angle", signed).log_likelihood_)
 
 
+def test_a_constant_angle_leaves_the_groups_to_other_columns():
+    table = {"heading": [2.0] * 40, "x": np.r_[np.linspace(0, 1, 20), np.linspace(8, 9, 20)]}
+    model = Mixture(2, columns={"heading": "angle"}, n_init=2).fit(table)
+    assert model.query("heading").mean == pytest.approx(2)
+    assert_allclose(np.sort(model.means_[:, 0]), [0.5, 8.5], atol=1e-6)
+
+
 def test_a_bootstrap_does_not_see_the_cut():
     values = np.random.default_rng(0).vonmises(0, 4, 200)
     errors = []

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from softcount import HMM, BayesNet, Mixture, NaiveBayes, SoftcountWarning
+from softcount import HMM, BayesNet, Mixture, NaiveBayes, SoftcountWarning, load
 
 INNER = {  # by kind, a distribution from two numbers that may have any sign
     "zero+count": lambda a, b: stats.poisson(np.exp(a)),
@@ -121,6 +121,25 @@ def test_a_response_is_the_direct_maximum(kind):
     assert (model.impute(rows, draw=True)["y"] == 0).mean() > 0.2
     again = Mixture.from_parameters(model.parameters(), columns={"y": kind})
     assert again.query("y", {"x": 1}).mean == pytest.approx(model.query("y", {"x": 1}).mean)
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "zero+lognormal"])
+def test_a_saved_response_may_have_negative_means(kind, tmp_path):
+    x = np.linspace(-9, -1, 40)
+    table = {"x": x, "y": np.exp(x + np.random.default_rng(0).normal(size=40))}
+    model = Mixture(1, regress={"y": ["x"]}, columns={"y": kind}).fit(table)
+    model.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").score(table) == pytest.approx(model.score(table))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_response_of_large_counts_has_its_share_of_zeros_for_inflation(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=120)
+    y = 10**6 * random.negative_binomial(2, special.expit(-x / 2)) * (random.random(120) < 0.7)
+    kinds = {"y": "zero+negative-binomial"}
+    model = Mixture(1, regress={"y": ["x"]}, columns=kinds, estimate="ml").fit({"x": x, "y": y})
+    assert model.query("y", {"x": 0})[0] == pytest.approx((y == 0).mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -85,10 +85,11 @@ class VonMisesFamily(ExponentialFamily):
     def coordinates(self, values: Values, weights: Floats) -> Values:
         """Take each angle as a point of the unit circle, with a variance of 1 in all."""
         observed = weights[:, None] * ~np.isnan(values)
-        points, totals = np.exp(1j * np.nan_to_num(values)), observed.sum(axis=0)
-        centred = (points - ratio((observed * points).sum(axis=0), totals, 0.0)) * ~np.isnan(values)
-        variances = ratio((observed * abs(centred) ** 2).sum(axis=0), totals, 0.0)
-        scaled = ratio(centred, np.sqrt(variances) * (variances > 1e-24), 0.0)
+        points = np.exp(1j * np.nan_to_num(values))
+        shares = ratio(observed, observed.sum(axis=0), 0.0)
+        centred = (points - (shares * points).sum(axis=0)) * ~np.isnan(values)
+        variances = (shares * abs(centred) ** 2).sum(axis=0)
+        scaled = centred * ratio(1.0, np.sqrt(variances) * (variances > 1e-24), 0.0)
         return np.hstack([scaled.real, scaled.imag])
 
     def distribution(self, place: int, states: Integers) -> Any:

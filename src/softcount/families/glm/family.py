@@ -71,10 +71,15 @@ class ResponseSums(Quadratic):
         return type(self)({**pooled.parts, "origin": np.tile(origin, (n_states, 1))})
 
     def kept_near(self, safe: Self) -> Self:
-        """A state whose weight would shrink a hundredfold stays as in `safe`."""
+        """A state whose weight would shrink a hundredfold stays as in `safe`.
+
+        Any further parts are a wrapper's plain sums, which must not pass zero either.
+        """
         is_sound = self["count"] >= 0.01 * safe["count"]
+        own = {part: self[part] for part in GeneralizedLinear.statistic_parts}
+        parts = {**Sums.kept_near(self, safe).parts, **own}
         return type(self)(
-            {part: np.where(is_sound, values, safe[part]) for part, values in self.parts.items()}
+            {part: np.where(is_sound, values, safe[part]) for part, values in parts.items()}
         )
 
     def gradient(self, theta: Floats) -> Floats:

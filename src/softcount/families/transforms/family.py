@@ -53,7 +53,7 @@ class Transformed(Wrapper):
         super().__post_init__()
         inner, scales = self.template, {kind.scale for kind in self.kinds.values()}
         renamed = [on_scale(p, scale) for scale in sorted(scales) for p in inner.declarations]
-        signed = *(inner.signed_statistics or ()), *(parameter.name for parameter in renamed)
+        signed = *(inner.signed_statistics or ()), *(f"{scale}_mean" for scale in sorted(scales))
         declarations = tuple(dict.fromkeys([*inner.declarations, *renamed]))
         self.declare(declarations=declarations, signed_statistics=signed)
         if self.design:
