@@ -132,6 +132,14 @@ def test_a_saved_response_may_have_negative_means(kind, tmp_path):
     assert load(tmp_path / "model.json").score(table) == pytest.approx(model.score(table))
 
 
+def test_huge_rates_have_intervals():
+    given = {"weights": [1], "rates": {"x": [1e12]}}
+    plain = Mixture.from_parameters(**given).query("x").interval()
+    assert_allclose(plain, stats.norm(1e12, 1e6).interval(0.95), rtol=0, atol=2)
+    inflated = Mixture(1, columns={"x": "zero+count"}).fit({"x": [0, 1e12, 1e12]})
+    assert inflated.query("x").interval()[0] == 0
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_response_of_large_counts_has_its_share_of_zeros_for_inflation(seed):
     random = np.random.default_rng(seed)

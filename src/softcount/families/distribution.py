@@ -262,6 +262,13 @@ def quantiles_of(components: Any, probability: float) -> Floats:
     return np.asarray(np.clip(components.ppf(probability), -1e150, 1e150))
 
 
+def _cantelli_bounds(components: Any, probability: float) -> Floats:
+    """Give whole numbers below and above each component's quantile, from its moments."""
+    (means, variances), odds = moments_of(components), probability / (1 - probability)
+    below, above = means - np.sqrt(variances / odds), means + np.sqrt(variances * odds)
+    return np.array([np.floor(below), np.ceil(above)])
+
+
 def nearest_values(components: Any, values: Floats) -> Floats:
     """Round to what the components can give, as one with a `nearest` method knows for itself."""
     if hasattr(components, "nearest"):
@@ -283,6 +290,8 @@ def mixture_quantiles(
         return np.asarray((weights * components.cdf(values[:, None])).sum(axis=1) < probability)
 
     quantiles, is_whole = quantiles_of(components, probability), is_discrete(components)
+    if np.isnan(quantiles).any():  # as SciPy's search gives for Poisson means beyond 1e10
+        quantiles = _cantelli_bounds(components, probability)
     low = np.full(len(weights), quantiles.min())
     high = np.where(is_below(low), quantiles.max(), low)  # a heap may lie at the lowest
     tolerance = 0.0
