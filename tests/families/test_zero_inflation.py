@@ -132,6 +132,16 @@ def test_a_saved_response_may_have_negative_means(kind, tmp_path):
     assert load(tmp_path / "model.json").score(table) == pytest.approx(model.score(table))
 
 
+@pytest.mark.parametrize("kind", ["lognormal", *INNER])
+def test_a_response_that_lacks_its_predictor_adds_nothing_to_the_score(kind):
+    y = drawn(kind, size=60) if kind in INNER else drawn("zero+lognormal", inflation=0, size=60)
+    table = {"x": np.linspace(0, 1, 60), "y": y}
+    model = Mixture(1, regress={"y": ["x"]}, columns={"y": kind}).fit(table)
+    with pytest.warns(SoftcountWarning, match="Left out 'y'"):
+        scores = model.score_samples({"x": [np.nan, np.nan], "y": [3, 50]})
+    assert_allclose(scores, 0, atol=1e-12)
+
+
 def test_huge_rates_have_intervals():
     given = {"weights": [1], "rates": {"x": [1e12]}}
     plain = Mixture.from_parameters(**given).query("x").interval()

@@ -80,6 +80,8 @@ class Transformed(Wrapper):
 
     def prepare(self, values: Floats) -> TransformedBlock:
         scores, log_jacobians, variances = self._scores(values)
+        if self.design:  # a response that lacks a predictor is left out whole
+            log_jacobians[np.isnan(scores).any(axis=1)] = 0
         ties = Ties.of(self.inner, scores, variances) if variances.any() else None
         return TransformedBlock(self.inner.prepare(scores), log_jacobians, ties)
 
