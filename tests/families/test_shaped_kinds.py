@@ -456,3 +456,18 @@ def test_a_version_1_file_scores_as_recorded():
     recorded = json.loads((FILES / "recorded.json").read_text())["v1-mixture-shaped"]
     model = load(FILES / "v1-mixture-shaped.json")
     assert_allclose(model.score_samples(FILES / "rows.csv"), recorded, 1e-12)
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas", "numpy"])
+def test_draws_into_single_precision_stay_in_the_support(library):
+    given = {"shapes": {"x0": [0.01]}, "scales": {"x0": [1]}}
+    given |= {"alphas": {"x1": [1]}, "betas": {"x1": [0.02]}}
+    model = Mixture.from_parameters(weights=[1], **given)
+    empty = np.full((200, 2), np.nan, np.float32)
+    empty[0] = 0.5
+    table = pl.DataFrame(empty, ["x0", "x1"], nan_to_null=True)
+    table = {"polars": table, "pandas": table.to_pandas(), "numpy": empty}[library]
+    filled = np.asarray(model.impute(table, draw=True, random_state=0))
+    assert filled.dtype == np.float32
+    assert filled.min() > 0
+    assert filled[:, 1].max() < 1

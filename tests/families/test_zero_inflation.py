@@ -42,6 +42,7 @@ def test_one_state_is_the_direct_maximum(kind):
     assert answer.mean == pytest.approx(rest * inner.mean(), 1e-4)
     assert answer.std**2 + answer.mean**2 == pytest.approx(rest * inner.moment(2), 1e-4)
     assert answer.interval(0.9) == (0, pytest.approx(inner.isf(0.05 / rest), 1e-4))
+    assert answer[0] == pytest.approx(np.exp(logs(best)[x == 0][0]), 1e-4)
     sample = model.sample(20_000, random_state=0)["x"]
     assert (sample == 0).mean() == pytest.approx((x == 0).mean(), abs=0.01)
     assert sample.min() == 0

@@ -16,8 +16,8 @@ class Distribution:
     """The distribution of one column, of several jointly, or of the state.
 
     Over labels, `answer[label]` is a probability. Over numbers there are `mean`, `std` and
-    `interval`, and for a count `answer[3]` is the probability of 3. Ordered levels and the
-    ranges of a binned column have all of these.
+    `interval`, and for a count or a heap `answer[3]` is the probability of 3. Ordered levels and
+    the ranges of a binned column have all of these.
 
     Parameters
     ----------
@@ -62,6 +62,9 @@ class Distribution:
         if self._components is not None and not (self.probabilities and isinstance(label, str)):
             if is_discrete(self._components):
                 return float(self._weights @ self._components.pmf(label))
+            if hasattr(self._components, "nearest") and isinstance(label, int | float):
+                before = self._components.cdf(np.nextafter(label, -np.inf))  # it may be a heap
+                return float(self._weights @ (self._components.cdf(label) - before))
             raise SoftcountError(f"{self.name!r} is continuous: use mean, std or interval().")
         if isinstance(label, Hashable) and label in self.probabilities:
             return float(self.probabilities[label])

@@ -92,7 +92,7 @@ def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) 
         for place, (rows, cells) in by_place.items():
             fits = array.dtype.kind == "f" and cells.dtype.is_numeric()
             array = array if fits else array.astype(object, copy=False)
-            array[rows, place] = cells.to_list()
+            array[rows, place] = (_narrowed(cells, array.dtype) if fits else cells).to_list()
         return array
     filled = [
         _in_polars(table.frame.to_series(place), *change) for place, change in by_place.items()
@@ -105,6 +105,18 @@ def with_cells(table: Table, changes: Mapping[str, tuple[Integers, pl.Series]]) 
     return arrow.with_columns(*(new[name] for name in new.columns)).to_native()
 
 
+def _narrowed(cells: pl.Series, dtype: Any) -> pl.Series:
+    """Keep a narrower float from rounding numbers to 0, 1 or infinity, which a kind may refuse."""
+    limits = np.finfo(dtype)
+    if limits.bits >= 64 or not cells.dtype.is_float():
+        return cells
+    values = cells.to_numpy().clip(float(limits.min), float(limits.max))
+    inside = values.clip(float(limits.tiny), 1 - float(limits.epsneg))
+    return pl.Series(
+        cells.name, np.where((values > 0) & (values < 1), inside, values), nan_to_null=True
+    )
+
+
 def _in_polars(old: pl.Series, rows: Integers, cells: pl.Series) -> pl.Series:
     """Fill the rows, and keep the column's type if the new cells fit it."""
     require_threads("Filling a table that is not pandas'")
@@ -115,6 +127,8 @@ def _in_polars(old: pl.Series, rows: Integers, cells: pl.Series) -> pl.Series:
         dtype = pl.Float64
     if cells.cast(dtype, strict=False).null_count() > cells.null_count():
         dtype = pl.Int64 if dtype.is_integer() and cells.dtype.is_integer() else pl.String
+    if dtype == pl.Float32:
+        cells = _narrowed(cells, np.float32)
     source = np.arange(len(old))
     source[rows] = len(old) + np.arange(len(rows))
     return pl.concat([old.cast(dtype), cells.cast(dtype).alias(old.name)]).gather(source)
@@ -127,7 +141,8 @@ def _in_pandas(old: Any, rows: Integers, cells: pl.Series) -> Any:
         wanted = cells.drop_nulls().unique(maintain_order=True).to_list()
         old = old.cat.add_categories([x for x in wanted if x not in old.cat.categories])
     elif old.dtype.kind == "f" and cells.dtype.is_numeric():
-        values = values.astype(getattr(old.dtype, "numpy_dtype", old.dtype))
+        dtype = getattr(old.dtype, "numpy_dtype", old.dtype)
+        values = _narrowed(cells, dtype).to_numpy().astype(dtype)
     elif old.dtype.kind in "iu" and cells.dtype.is_float():
         old = old.astype("Float64")
     new = old.copy()
