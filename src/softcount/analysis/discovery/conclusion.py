@@ -86,6 +86,11 @@ def conclude(template: Any, data: Dataset, limits: Limits, report: Report | None
             f"The candidates competed on {len(search.data):,} of the rows, and the winner was "
             "then fitted to all."
         )
+    if len(best.collapsed_):
+        cautions.append(
+            "The rows do not vary in some direction, which inflates the likelihood. If a column "
+            "follows from others, give it the kind 'ignore'."
+        )
     if search.is_cut_short:
         cautions.append("The time budget ended the search, so a better model may exist.")
 
