@@ -10,7 +10,7 @@ from measuring import REPEATS, Side, Workloads, mark, seconds
 
 from softcount import Mixture
 
-ROWS, COLUMNS, STATES, STEPS = 500_000, 10, 8, 20
+ROWS, COLUMNS, STATES, STEPS = 500_000, 10, 8, 12
 Draw = Callable[[np.random.Generator, Any], Any]  # cells, from each one's level between 0 and 1
 
 
@@ -81,22 +81,21 @@ def _pass(side: Side) -> float:
     return (seconds(lambda: side(1 + STEPS)) - seconds(lambda: side(1))) / STEPS
 
 
-def passes() -> None:
+def passes(gaps: float) -> None:
     print(
         f"\n| A pass over {ROWS:,} × {COLUMNS}, K={STATES} | Gaps | ms | `real` ms | Ratio | Goal |"
     )
     print("|---|---|---|---|---|---|")
-    for gaps in 0.0, 0.1:
-        for description, case in CASES.items():
-            sides = _side(case, gaps), _side(Case("real", normal, covariance=case.covariance), gaps)
-            turns = [[_pass(side) for side in sides] for _ in range(REPEATS)]
-            ours, gaussian = map(statistics.median, zip(*turns, strict=True))
-            print(
-                f"| {description} | {gaps:.0%} | {ours * 1e3:,.1f} | {gaussian * 1e3:,.1f} "
-                f"| {ours / gaussian:.1f}×{mark(ours > case.goal * gaussian)} | {case.goal:g}× |",
-                flush=True,
-            )
+    for description, case in CASES.items():
+        sides = _side(case, gaps), _side(Case("real", normal, covariance=case.covariance), gaps)
+        turns = [[_pass(side) for side in sides] for _ in range(REPEATS)]
+        ours, gaussian = map(statistics.median, zip(*turns, strict=True))
+        print(
+            f"| {description} | {gaps:.0%} | {ours * 1e3:,.1f} | {gaussian * 1e3:,.1f} "
+            f"| {ours / gaussian:.1f}×{mark(ours > case.goal * gaussian)} | {case.goal:g}× |",
+            flush=True,
+        )
 
 
 WORKLOADS: Workloads = {}
-TABLES = {"kind-passes": passes}
+TABLES = {"kind-passes": partial(passes, 0.0), "kind-gaps": partial(passes, 0.1)}
