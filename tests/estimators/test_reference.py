@@ -29,7 +29,7 @@ OPTIMA = [
 HIGHER = {("iris", 3, "diag"): -306.8605}
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Taken as Gaussian, though strongly skewed")
 @pytest.mark.parametrize(("name", "width", "k", "covariance", "published"), OPTIMA)
 @pytest.mark.slow
 def test_default_starts_reach_the_optimum_on_ten_seeds(

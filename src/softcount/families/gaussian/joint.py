@@ -1,6 +1,6 @@
 """Real columns that are jointly Gaussian given the state, and so may be correlated."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from softcount.arrays import Flags, Floats, Integers, Values, ratio, read_only
 from softcount.errors import SoftcountError
+from softcount.families.base import PriorRule
 from softcount.families.entries import Entries, Slot
 from softcount.families.gaussian.base import (
     COLLAPSED,
@@ -49,8 +50,11 @@ class Whitening(NamedTuple):
     least_pivot: float
 
 
+@dataclass(frozen=True, eq=False)
 class JointGaussian(GaussianColumns):
     """Covariances and scatters are stored flat, (states, columns²)."""
+
+    rows_per_state: float = np.inf  # on average, as the prior was set
 
     declarations: ClassVar[tuple[Parameter, ...]] = (MEAN, COVARIANCE)
     spread_part = "covariance"
@@ -202,6 +206,10 @@ class JointGaussian(GaussianColumns):
             "covariance": np.where(self.tied_mean(count) > 0, covariances, np.nan),
         }
 
+    def with_prior(self, rule: PriorRule, pooled: Sums) -> Self:
+        rows = float(self.rows(pooled)[0, 0])
+        return replace(super().with_prior(rule, pooled), rows_per_state=rows)
+
     @property
     def shrinkage(self) -> float:
         """How many pseudo-rows of each state have the states' common covariance."""
@@ -210,7 +218,8 @@ class JointGaussian(GaussianColumns):
         if not (is_default and is_own and self.prior_degrees and size > 4):
             return 0.0
         has_factors = isinstance(self.constraint, FactorConstraint)  # which need no more steadying
-        return 0.0 if has_factors else min((size - 4) ** 2 / 6, 2 * size)
+        for_few_rows = size * (3 * size / max(self.rows_per_state, size)) ** 2
+        return 0.0 if has_factors else max(min((size - 4) ** 2 / 6, 2 * size), for_few_rows)
 
     @cached_property
     def _common(self) -> tuple[Floats, Floats]:
