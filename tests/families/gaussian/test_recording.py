@@ -161,3 +161,11 @@ def test_extrapolation_survives_a_state_with_next_to_no_rows():
         for x in ([1e-320, 0, 0, 1e-320], [1.0, 0, 0, 1.0])
     )
     assert_allclose(far.kept_near(safe)["scatter"], safe["scatter"])
+
+
+def test_a_total_in_a_small_rounded_table_is_no_collapse():
+    asleep = (10 + 4 * noise(1, 60)[:, 0]).round(1)
+    with pytest.warns(SoftcountWarning, match="One of 'asleep', 'awake' follows"):
+        model = Mixture(1).fit({"asleep": asleep, "awake": 24 - asleep})
+    assert not len(model.collapsed_)
+    assert_allclose(model.covariances_[0].diagonal(), asleep.var(), 0.03)

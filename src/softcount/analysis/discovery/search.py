@@ -16,6 +16,7 @@ from sklearn.base import clone
 from softcount.analysis.criteria import COLLAPSED, EMPTY_STATE, NOT_IDENTIFIED, assess
 from softcount.analysis.dataset import Dataset
 from softcount.analysis.protocols import traits_of
+from softcount.arrays import Floats
 from softcount.errors import kept_notices
 from softcount.families.auto.choice import other_kinds
 from softcount.families.kinds import Kind
@@ -35,7 +36,7 @@ PROBE = 12  # states: many groups in a row or a grid gain little until nearly al
 CLOSE = 20  # in BIC: so near that the next sample could well reverse the order
 N_CARRIED = 3  # covariances that go on from one number of states to the next
 FEWEST_ROWS = 5  # in a state that is worth the name
-N_FOLDS = 5
+N_FOLDS, SURE = 5, 2  # the held-out gain must be so many standard errors
 TINY_STATE, OVERFITS = "tiny state", "overfits"
 UNSOUND = {COLLAPSED, EMPTY_STATE, NOT_IDENTIFIED, TINY_STATE, OVERFITS}
 USUAL = "diag", "tied-diag", "tied", "VEE", "full", "factor-1"
@@ -127,9 +128,10 @@ class Search:
     def rule_out_overfits(self) -> None:
         """BIC fails where parameters are many for the rows. There held-out rows must agree with it.
 
-        They must be likelier under the winner than under one group, or the next best is asked.
+        They must be clearly likelier under the winner than under any one group, or the next best
+        is asked.
         """
-        singles: dict[Setting, float] = {}
+        singles: dict[frozenset[str], Floats] = {}
         while self.data.sequences is None and self.winner.setting.n_states > 1:
             winner = self.winner
             if 2 * winner.criteria["n_parameters"] < self.data.row_weights.sum():
@@ -139,27 +141,29 @@ class Search:
                 self.attempt(Setting(1, covariance, changes))
             if self.is_cut_short or winner.standing[0]:
                 return
-            single = self._alike(1, changes)[0]
-            if single.setting not in singles:
-                singles[single.setting] = self._held_out_score(single)
-            if self._held_out_score(winner) >= singles[single.setting]:
-                return
+            if changes not in singles:
+                fitted = (trial for trial in self._alike(1, changes) if trial.model is not None)
+                singles[changes] = max(map(self._held_out_score, fitted), key=np.sum)
+            with np.errstate(invalid="ignore"):  # a fold that failed
+                gains = self._held_out_score(winner) - singles[changes]
+                if np.mean(gains) >= SURE * np.std(gains) / np.sqrt(N_FOLDS - 1):
+                    return
             winner.troubles.append(OVERFITS)
 
-    def _held_out_score(self, trial: Trial) -> float:
-        """Cross-validate. Each refit begins at the trial, and so knows all the levels."""
+    def _held_out_score(self, trial: Trial) -> Floats:
+        """Score each fold by a fresh fit to the others, since the trial has seen the fold."""
         random = np.random.default_rng(self.template.random_state)
-        folds, total = random.permutation(len(self.data)) % N_FOLDS, 0.0
+        folds, totals = random.permutation(len(self.data)) % N_FOLDS, np.zeros(N_FOLDS)
         for fold in np.unique(folds):
             test = self.data.take(np.flatnonzero(folds == fold))
             train = self.data.take(np.flatnonzero(folds != fold))
             try:
                 with kept_notices():
-                    refit = trained(self.rough(trial.setting), train, trial.model)
-                    total += refit.score_samples(test.X) @ test.row_weights
+                    refit = trained(self.rough(trial.setting), train)
+                    totals[fold] = refit.score_samples(test.X) @ test.row_weights
             except (ValueError, ArithmeticError):
-                return -math.inf
-        return total
+                totals[fold] = -math.inf
+        return totals
 
     def _allowed(self) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.setting.n_states <= self.ceiling]

@@ -165,8 +165,9 @@ def _spread(rest: Heaps) -> float:
 
 def _finest_resolution(values: Floats, n_rows: float) -> float:
     """Give the width that the prior leaves to one state that does not vary. It is free of K."""
-    typical = 64 * of_hidden_states(values[:, None], 8, SERIAL)[0]
-    return float(2 * np.sqrt(typical / max(n_rows, 100)))
+    wide, narrow = (of_hidden_states(values[:, None], size, SERIAL)[0] for size in (1, 8))
+    typical = min(wide, 2000 * narrow)  # the wide windows may span the space between states
+    return float(2 * np.sqrt(typical / max(n_rows, 50)))
 
 
 def _in_exact_relation(sample: Floats) -> Flags:
