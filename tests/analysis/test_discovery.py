@@ -62,6 +62,22 @@ def test_a_skewed_cloud_is_one_group_and_its_slices_get_the_first_word_of_the_re
     assert "discover(X, columns=" in page
 
 
+def beside_noise(cells):
+    return {"cells": cells, "noise": np.random.default_rng(1).normal(size=len(cells))}
+
+
+@pytest.mark.parametrize("values", [np.arange(1, 32), [0.5, 1, 2]], ids=["days", "doses"])
+def test_evenly_used_values_make_no_groups(values):
+    found = discover(beside_noise(np.resize(values, 620)), max_states=3, n_resamples=0)
+    assert found.best_params_["n_components"] == 1
+
+
+def test_slices_of_a_flat_cloud_get_a_caution():
+    X = beside_noise(np.linspace(18, 80, 400))
+    found = discover(X, columns="real", max_states=3, n_resamples=0)
+    assert "Once the shape of 'cells' is allowed for" in found.cautions_[0]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [7, 10, 13])
 def test_the_range_widens_to_many_groups_in_a_row(size):

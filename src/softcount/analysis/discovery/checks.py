@@ -9,7 +9,7 @@ from softcount.analysis.dataset import Dataset
 from softcount.analysis.discovery.search import Search, Setting, trained
 from softcount.arrays import Floats, Integers, ratio
 from softcount.errors import kept_notices
-from softcount.families.auto.shapes import has_modes, lopsidedness
+from softcount.families.auto.shapes import flatness, has_modes, lopsidedness
 from softcount.families.registry import Quantile
 from softcount.models.fit import fit_of
 from softcount.tables.knots import heaps_of
@@ -18,6 +18,7 @@ from softcount.tables.table import Table
 RESAMPLED = 0.7  # of the rows. Repeats would look like heaps, so none is drawn twice.
 FEWEST_SEQUENCES = 10  # to be drawn whole
 SKEWED = 0.1  # in `lopsidedness`
+FLAT = 0.43  # in `flatness`
 
 
 def stability(
@@ -76,7 +77,7 @@ def _resample(data: Dataset, random: np.random.Generator) -> Integers:
 
 
 def sliced_columns(search: Search, setting: Setting, best: Any) -> list[str]:
-    """Name the skewed columns, if their skew is all that the groups of a mixture explain.
+    """Name the skewed or flat columns, if their shape is all that a mixture's groups explain.
 
     That is so if no column has two modes, and one group beats several once each is made Gaussian.
     """
@@ -86,8 +87,12 @@ def sliced_columns(search: Search, setting: Setting, best: Any) -> list[str]:
     table = Table(data.X)
     table.weights = data.weights
     cells = {c.name: heaps_of(table, c.name) for c in fit_of(best).columns if c.is_numeric}
-    skewed = [name for name, column in cells.items() if abs(lopsidedness(column)) > SKEWED]
-    if not skewed or any(map(has_modes, cells.values())):
+    misshapen = [
+        name
+        for name, column in cells.items()
+        if abs(lopsidedness(column)) > SKEWED or flatness(column) > FLAT
+    ]
+    if not misshapen or any(map(has_modes, cells.values())):
         return []
     kinds = {c.name: Quantile() if c.name in cells else c.kind for c in columns}
     if all(type(c.kind) is type(kinds[c.name]) for c in columns):  # the search has compared these
@@ -105,4 +110,4 @@ def sliced_columns(search: Search, setting: Setting, best: Any) -> list[str]:
             ]
     except (ValueError, ArithmeticError):
         return []
-    return skewed if min(bics[:2]) < min(bics[2:]) else []
+    return misshapen if min(bics[:2]) < min(bics[2:]) else []

@@ -175,12 +175,12 @@ def _of_choice(search: Search, noun: str) -> list[str]:
     return sentences
 
 
-def _of_slices(skewed: list[str]) -> list[str]:
-    if not skewed:
+def _of_slices(misshapen: list[str]) -> list[str]:
+    if not misshapen:
         return []
     return [
-        f"The groups may merely slice one skewed cloud. Once the skew of {listing(skewed, 5)} is "
-        "allowed for, as by columns='quantile', one group does better."
+        "The groups may merely slice one skewed cloud, or a flat one. Once the shape of "
+        f"{listing(misshapen, 5)} is allowed for, as by columns='quantile', one group does better."
     ]
 
 

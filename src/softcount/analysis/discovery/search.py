@@ -111,6 +111,9 @@ class Search:
     def run(self) -> None:
         self._climb()
         self._raise_ceiling()
+        # Several states may only make up for a kind that another would mend in one.
+        for single in self._alike(1, frozenset())[:1]:
+            self._try_kinds(single.setting)
         before = None
         while self.leader.setting != before:
             before = self.leader.setting

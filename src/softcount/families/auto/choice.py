@@ -66,8 +66,10 @@ def of_numbers(cells: Heaps, column: Column) -> Choice:
         trails_off = len(values) > 5 and values[0] == 0 and cells.counts[-1] < 0.02 * n_rows
         found = _of_counts(cells) if trails_off and n_rows >= FEWEST_ROWS else None
         return found or Choice(kinds.Category(), "a few whole numbers")
-    if n_rows < FEWEST_ROWS or len(values) < 5:
+    if n_rows < FEWEST_ROWS or len(values) < 2:
         return Choice(kinds.Real(), "too few values to judge a shape")
+    if len(values) < 5:  # as doses are, each of which would get a Gaussian of its own
+        return Choice(kinds.Quantile(), "it takes only a few values")
     is_turn = abs(values).max() < 2 * np.pi + 0.01 and 5 < np.ptp(values) < 2 * np.pi + 0.01
     if is_turn and ANGLE_NAME.fullmatch(column.name):
         return Choice(kinds.Angle(), "its name and range are those of radians")

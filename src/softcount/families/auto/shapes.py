@@ -23,6 +23,12 @@ def lopsidedness(column: Heaps) -> float:
     return float((high + low - 2 * middle) / (high - low)) if high > low else 0.0
 
 
+def flatness(column: Heaps) -> float:
+    """Compare the range of the middle half with that of 95%: 0.34 if Gaussian, 0.53 if uniform."""
+    low, lower, upper, high = quantiles(column, [0.025, 0.25, 0.75, 0.975])
+    return float((upper - lower) / (high - low)) if high > low else 0.0
+
+
 def heaped(column: Heaps) -> Flags:
     """Mark the values that are far commoner than their neighbours, beyond any chance."""
     counts = column.counts
