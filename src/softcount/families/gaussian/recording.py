@@ -200,7 +200,8 @@ def _announce(heaps: dict[str, tuple[float, ...]], related: Sequence[str]) -> No
         notice(
             f"Many rows have exactly {'; '.join(told[:5])}{more}. Each such heap gets a share "
             "in every state, beside the Gaussian of the other values. If it stands for a gap, "
-            "name it as a missing code. For a plain Gaussian, use estimate='ml'."
+            "name it as a missing code. If it is a floor or a ceiling, the means may be biased: "
+            "give the column the kind 'quantile'. For a plain Gaussian, use estimate='ml'."
         )
     if len(related):
         notice(
