@@ -171,10 +171,11 @@ def test_a_total_in_a_small_rounded_table_is_no_collapse():
     assert_allclose(model.covariances_[0].diagonal(), asleep.var(), 0.03)
 
 
-def test_the_notice_of_a_floor_names_a_kind_that_keeps_the_mean():
+def test_a_floor_that_another_column_predicts_keeps_its_mean():
     x, noise = np.random.default_rng(0).normal(size=(2, 1000))
     X = {"x": x, "y": np.maximum(x + 0.3 * noise, 0)}
-    with pytest.warns(SoftcountWarning, match="floor or a ceiling.*'quantile'"):
-        Mixture(1).fit(X)
+    model = Mixture(1).fit(X)
+    assert_allclose(model.means_[0], [x.mean(), X["y"].mean()])
+    assert_allclose(model.covariances_[0], np.cov(x, X["y"]), atol=0.02)
     drawn = Mixture(1, columns={"y": "quantile"}).fit(X).sample(5000, random_state=0)
     assert drawn["y"].mean() == pytest.approx(X["y"].mean(), abs=0.03)

@@ -22,6 +22,7 @@ FEWEST_VALUES = 5  # with fewer, a column has levels and no spacing
 LEAST_SHARE, FEWEST_HEAPED, MOST_HEAPS = 0.01, 10, 6
 LEAST_ROUND_SHARE = 0.05
 FEWEST_IN_STATE = 25  # a smaller heap that lies apart is left to collapse, and so to be noticed
+MOST_BIAS = 0.15  # standard deviations, beyond which heaps stay in the Gaussian
 LEAST_TIED = 0.3  # of the rows, in a column that is rounded
 NEIGHBOURS = 20  # values on each side, among which one of like weight is looked for
 MOST_RELATED = 500  # columns among which totals are looked for
@@ -32,11 +33,16 @@ def as_recorded(table: Table, columns: Sequence[Column], is_joint: bool) -> tupl
     reals = [c.name for c in columns if c.is_gaussian and c.is_plain and not c.constant]
     if not reals:
         return tuple(columns)
-    sample = _sample(table, reals)
+    sample, weights = _sample(table, reals)
     ordered = np.sort(sample, axis=0)
     has_ties = (ordered[1:] == ordered[:-1]).sum(axis=0) >= max(LEAST_SHARE * len(sample) / 2, 2)
     tied = [name for name, x in zip(reals, has_ties, strict=True) if x or table.weights is not None]
-    found = dict(zip(tied, map(_recording, _heaps_by_column(table, tied)), strict=True))
+    found, places = {}, {name: place for place, name in enumerate(reals)}
+    for name, heaps in zip(tied, _heaps_by_column(table, tied), strict=True):
+        found[name] = _recording(heaps, may_share=True)
+        kept = found[name][0]
+        if is_joint and kept and _bias(sample, weights, places[name], kept) > MOST_BIAS:
+            found[name] = _recording(heaps, may_share=False)
 
     is_related = _in_exact_relation(sample) if is_joint else np.zeros(len(reals), bool)
     n_rows = table.all_parts().total(_weight) if is_related.any() else 0
@@ -53,11 +59,30 @@ def as_recorded(table: Table, columns: Sequence[Column], is_joint: bool) -> tupl
     )
 
 
-def _sample(table: Table, names: Sequence[str]) -> Floats:
+def _sample(table: Table, names: Sequence[str]) -> tuple[Floats, Floats]:
+    """Take some of the rows at even steps, with their weights."""
     step = max(table.n_rows * len(names) // 100_000, 1) if table.n_rows > 2000 else 1
-    rows = np.arange(table.n_rows) % min(step, max(table.n_rows // 2000, 1)) == 0
-    numbers = table.where(rows).numbers(names)
-    return np.clip(numbers[slice(0, int(rows.sum()))], -LARGEST, LARGEST)
+    some = table.where(np.arange(table.n_rows) % min(step, max(table.n_rows // 2000, 1)) == 0)
+    values = np.clip(some.numbers(names)[slice(0, some.n_rows)], -LARGEST, LARGEST)
+    return values, np.ones(some.n_rows) if some.weights is None else some.weights
+
+
+def _bias(sample: Floats, weights: Floats, place: int, heaps: Sequence[float]) -> float:
+    """Tell by how many standard deviations another column would shift this one, were heaps gaps.
+
+    That is their correlation off the heaps, times how far the other's mean there is from its whole.
+    """
+    is_shown = ~np.isnan(sample) & ~np.isnan(sample[:, [place]])
+    every = weights[:, None] * is_shown
+    off = every * ~np.isin(sample[:, [place]], heaps)
+
+    def mean(values: Floats, masses: Floats = off) -> Floats:
+        return ratio((masses * np.nan_to_num(values)).sum(axis=0), masses.sum(axis=0), 0.0)
+
+    own, others = (values - mean(values) for values in (sample[:, [place]], sample))
+    others = ratio(others, np.sqrt(mean(others**2)), 0.0)
+    shifts = ratio(mean(own * others), np.sqrt(mean(own**2)), 0.0) * mean(others, every)
+    return float(abs(np.delete(shifts, place)).max(initial=0))
 
 
 def _weight(table: Table) -> float:
@@ -73,7 +98,7 @@ def _heaps_by_column(table: Table, names: Sequence[str]) -> list[Heaps]:
     )
 
 
-def _recording(heaps: Heaps) -> tuple[tuple[float, ...], float]:
+def _recording(heaps: Heaps, may_share: bool) -> tuple[tuple[float, ...], float]:
     """Give one column's heaps that are to have shares, and its resolution."""
     values, counts = heaps.values, heaps.counts / min(heaps.counts.min(initial=1), 1)
     if len(values) < FEWEST_VALUES:
@@ -82,10 +107,14 @@ def _recording(heaps: Heaps) -> tuple[tuple[float, ...], float]:
     rest = Heaps(values[~is_heap], counts[~is_heap])
     kept, resolutions = [], [_rounding(*rest)]
     for value in values[is_heap]:
-        if not _is_isolated(value, rest):
+        (count,) = counts[values == value]
+        if _is_isolated(value, rest):
+            if count >= FEWEST_IN_STATE:
+                resolutions.append(_finest_resolution(rest.values, counts.sum()))
+        elif may_share:
             kept.append(float(value))
-        elif counts[values == value] >= FEWEST_IN_STATE:
-            resolutions.append(_finest_resolution(rest.values, counts.sum()))
+        else:
+            resolutions.append(min(_width(value, count, rest), _spread(Heaps(values, counts))))
     for place in np.flatnonzero(is_round):
         is_other = rest.values != values[place]
         others = Heaps(rest.values[is_other], rest.counts[is_other])
@@ -200,8 +229,8 @@ def _announce(heaps: dict[str, tuple[float, ...]], related: Sequence[str]) -> No
         notice(
             f"Many rows have exactly {'; '.join(told[:5])}{more}. Each such heap gets a share "
             "in every state, beside the Gaussian of the other values. If it stands for a gap, "
-            "name it as a missing code. If it is a floor or a ceiling, the means may be biased: "
-            "give the column the kind 'quantile'. For a plain Gaussian, use estimate='ml'."
+            "name it as a missing code. If it is a floor or a ceiling, consider the kind "
+            "'quantile'. For a plain Gaussian, use estimate='ml'."
         )
     if len(related):
         notice(
