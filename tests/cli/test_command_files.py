@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from python_calamine import CalamineWorkbook
 
 from softcount import load
 from softcount.tables.reading import read
@@ -73,7 +74,8 @@ def test_formulas_stay_text(shell):
     assert set(notes) == {"'=SUM(A1:A2)", "'@home", "'-2+3", "-5"}
     assert "apostrophe before 9 cells" in printed.err
     shell("impute model.json table.csv -o out.xlsx")
-    assert set(pl.read_excel("out.xlsx")["note"]) == set(NOTES)  # a formula would read as 0
+    names, *rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()
+    assert {row[names.index("note")] for row in rows} == set(NOTES)  # a formula would read as 0
 
 
 def test_output_has_one_decimal_mark(shell):
