@@ -92,7 +92,8 @@ def twenty_tables() -> None:
         cells += [f"{seconds:.1f}" for seconds in times[-1]]
         print(f"| {' | '.join(cells)} |", flush=True)
     ours, theirs = np.array(times)[np.isfinite(times).all(axis=1)].sum(axis=0)
-    print(f"| In all | | | | | {ours:.0f}{mark(ours > MOST_TIME * theirs)} | {theirs:.0f} |")
+    if theirs:
+        print(f"| In all | | | | | {ours:.0f}{mark(ours > MOST_TIME * theirs)} | {theirs:.0f} |")
 
 
 def sampled_rows() -> None:
