@@ -13,8 +13,8 @@ from typing import ClassVar
 import numpy as np
 
 from softcount.arrays import Floats
+from softcount.families.gaussian.least_squares import whitened
 from softcount.families.parameters import Parameter
-from softcount.kernels.joint_gaussian import whiten
 from softcount.kernels.rotations import rotate_to_common_axes
 
 MOST_ROUNDS = 200
@@ -156,9 +156,7 @@ def _proportional_matrices(sample: Floats, rows: Floats) -> Floats:
 
 def _inverses_and_logs(matrices: Floats) -> tuple[Floats, Floats]:
     """Compute the inverses and the log determinants."""
-    flat = np.ascontiguousarray(matrices).reshape(-1, *matrices.shape[2:])
-    whiteners, logs = np.zeros_like(flat), np.empty(len(flat))
-    whiten(flat, whiteners, logs)
+    whiteners, logs = whitened(matrices.reshape(-1, *matrices.shape[2:]))
     return (whiteners.mT @ whiteners).reshape(matrices.shape), logs.reshape(matrices.shape[:2])
 
 

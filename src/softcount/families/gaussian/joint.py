@@ -20,6 +20,7 @@ from softcount.families.gaussian.base import (
 )
 from softcount.families.gaussian.columns import GaussianColumns
 from softcount.families.gaussian.factors import FactorConstraint
+from softcount.families.gaussian.least_squares import whitened
 from softcount.families.mending import Mended, mended_normals
 from softcount.families.parameters import TINY, Parameter
 from softcount.families.statistics import Moments, Sums, products_of_deviations, scatter_about
@@ -229,8 +230,7 @@ class JointGaussian(GaussianColumns):
         """
         each, size = self.n_states // self.n_models, len(self.columns)
         means = self.precisions.reshape(self.n_models, each, size, size).mean(axis=1)
-        whiteners, logs = np.zeros_like(means), np.empty(self.n_models)
-        whiten(means, whiteners, logs)
+        whiteners, logs = whitened(means)
         common = (whiteners.mT @ whiteners).reshape(self.n_models, -1)
         return common.repeat(each, axis=0), -logs.repeat(each)
 
@@ -257,9 +257,9 @@ class JointGaussian(GaussianColumns):
         if whiten(covariances - np.diag(self.floors), work, logs) > 0:
             return covariances
         # In units of the floors, a variance λ below 1 is a large eigenvalue 1 / (1 + λ) of this.
-        roots, work = np.sqrt(self.floors), np.zeros_like(covariances)
-        whiten(covariances + np.diag(self.floors), work, logs)
-        sizes, axes = np.linalg.eigh((work * roots).mT @ (work * roots))
+        roots = np.sqrt(self.floors)
+        whiteners = whitened(covariances + np.diag(self.floors))[0] * roots
+        sizes, axes = np.linalg.eigh(whiteners.mT @ whiteners)
         lift = (axes * (2 - 1 / sizes.clip(0.5, 1))[:, None, :]) @ axes.mT
         return np.asarray(covariances + 0.5 * (lift + lift.mT) * (roots[:, None] * roots))
 
