@@ -104,8 +104,6 @@ class Parameter:
         The statistic that counts its events, if it is a probability or a rate.
     default : float, optional
         The value that `from_parameters` takes if the parameter is left out.
-    scale : str, optional
-        The scale that it is on, such as "log", if that is not the column's own.
 
     Examples
     --------
@@ -120,7 +118,6 @@ class Parameter:
     role: Role = Role.OTHER
     counted_by: str | None = None
     default: float | None = None
-    scale: str = ""
 
     def __post_init__(self) -> None:
         plural = re.sub(r"(?<=[^aeiou])y$", "ie", self.name) + "s"

@@ -195,7 +195,7 @@ def on_scale(parameter: Parameter, scale: str) -> Parameter:
     if parameter.name not in RENAMED:
         return parameter
     role = Role.OTHER if parameter.role is Role.MEAN else parameter.role
-    return replace(parameter, name=f"{scale}_{parameter.name}", keyword="", role=role, scale=scale)
+    return replace(parameter, name=f"{scale}_{parameter.name}", keyword="", role=role)
 
 
 class TransformedKind(BlockKind):
